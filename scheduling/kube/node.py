@@ -1,0 +1,86 @@
+"""A node, as the scheduler reads it."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from scheduling.kube.manifest import Manifest, section
+from scheduling.kube.quantity import amount
+from scheduling.kube.taints import Taint
+
+HOSTNAME = "kubernetes.io/hostname"
+ZONE, REGION = "topology.kubernetes.io/zone", "topology.kubernetes.io/region"
+BETA_ZONE, BETA_REGION = "failure-domain.beta.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/region"
+POOL_LABELS = (
+    "eks.amazonaws.com/nodegroup",
+    "alpha.eksctl.io/nodegroup-name",
+    "cloud.google.com/gke-nodepool",
+    "kubernetes.azure.com/agentpool",
+    "agentpool",
+    "karpenter.sh/nodepool",
+    "karpenter.sh/provisioner-name",
+    "kops.k8s.io/instancegroup",
+)
+CLUSTER_API_OWNER = "cluster.x-k8s.io/owner-name"
+_INFORMAL_POOL_LABELS = ("pool", "nodepool", "node-pool", "node.kubernetes.io/instance-type")
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    kind: ClassVar[str] = "Node"
+    namespace: ClassVar[str] = ""
+
+    name: str
+    uid: str
+    labels: dict[str, str]
+    taints: tuple[Taint, ...]
+    unschedulable: bool
+    allocatable: dict[str, int]
+    image_sizes: dict[str, int]
+    manifest: Manifest
+
+    @classmethod
+    def parse(cls, manifest: Manifest) -> "Node":
+        metadata, spec, status = manifest["metadata"], section(manifest, "spec"), section(manifest, "status")
+        return cls(
+            name=metadata["name"],
+            uid=metadata.get("uid", ""),
+            labels=section(metadata, "labels"),
+            taints=tuple(map(Taint.parse, spec.get("taints", ()))),
+            unschedulable=spec.get("unschedulable", False),
+            allocatable=_amounts(status.get("allocatable") or section(status, "capacity")),
+            image_sizes={
+                name: image.get("sizeBytes", 0) for image in status.get("images", ()) for name in image.get("names", ())
+            },
+            manifest=manifest,
+        )
+
+    @property
+    def key(self) -> str:
+        return self.name
+
+    @property
+    def capacity(self) -> dict[str, int]:
+        return _amounts(section(self.manifest, "status", "capacity")) or self.allocatable
+
+    @property
+    def kubelet_version(self) -> str:
+        return str(section(self.manifest, "status", "nodeInfo").get("kubeletVersion", ""))
+
+    @property
+    def zone(self) -> str:
+        return self.labels.get(ZONE) or self.labels.get(BETA_ZONE, "")
+
+    @property
+    def node_group(self) -> str:
+        """The group that its platform puts it in, if it says."""
+        named = next((self.labels[label] for label in POOL_LABELS if label in self.labels), None)
+        return named or str(section(self.manifest, "metadata", "annotations").get(CLUSTER_API_OWNER, ""))
+
+    @property
+    def pool(self) -> str:
+        """Its node group, or the nearest thing to one, for showing like nodes together."""
+        return self.node_group or next((self.labels[key] for key in _INFORMAL_POOL_LABELS if key in self.labels), "")
+
+
+def _amounts(quantities: Manifest) -> dict[str, int]:
+    return {resource: amount(resource, quantity) for resource, quantity in quantities.items()}

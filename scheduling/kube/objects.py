@@ -1,0 +1,15 @@
+"""The three forms in which a Kubernetes object is held. Each has `kind`, `namespace`, `name`, `uid`, `key`,
+`labels` and `manifest`."""
+
+from scheduling.kube.manifest import Manifest, Resource
+from scheduling.kube.node import Node
+from scheduling.kube.pod import Pod, PodParser
+
+KubeObject = Node | Pod | Resource
+
+
+def parse_object(manifest: Manifest, pods: PodParser | None = None) -> KubeObject:
+    """From a trimmed, defaulted manifest. Pods share shapes when they come through one parser."""
+    if manifest["kind"] == "Pod":
+        return (pods or PodParser()).parse(manifest)
+    return Node.parse(manifest) if manifest["kind"] == "Node" else Resource.parse(manifest)

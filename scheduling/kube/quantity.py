@@ -1,0 +1,69 @@
+"""Resource quantities, exactly.
+
+The API server rounds every quantity up to a thousandth, so thousandths are exact integers.
+An *amount* is what the scheduler counts: millicores for CPU, whole units for the rest.
+"""
+
+import math
+import re
+from fractions import Fraction
+from functools import lru_cache
+from types import MappingProxyType
+
+from scheduling.kube.errors import InputError
+
+LARGEST = 2**63 - 1
+_BINARY = MappingProxyType({"Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40, "Pi": 2**50, "Ei": 2**60})
+_DECIMAL = MappingProxyType({"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18})
+_QUANTITY = re.compile(
+    r"([+-]?(?:\d{1,40}\.?\d{0,40}|\.\d{1,40}))(?:[eE]([+-]?\d{1,3})|([KMGTPE]i|[numkMGTPE]?))", re.A
+)
+_BYTE_UNIT = re.compile(r"([\d.]+)\s*([kmgtpe])(i?)b?", re.I)
+
+
+class QuantityError(InputError):
+    pass
+
+
+def exact(text: str) -> Fraction:
+    found = _QUANTITY.fullmatch(text.strip())
+    if not found:
+        raise QuantityError(f"{text[:40]!r} is not a quantity; {_advice(text)}")
+    number, exponent, suffix = found.groups()
+    if suffix in _BINARY:
+        return Fraction(number) * _BINARY[suffix]
+    return Fraction(number) * Fraction(10) ** (int(exponent) if exponent else _DECIMAL[suffix])
+
+
+@lru_cache(maxsize=8192)
+def thousandths(text: str) -> int:
+    return math.ceil(exact(text) * 1000)
+
+
+def to_amount(resource: str, count_of_thousandths: int) -> int:
+    return min(LARGEST, count_of_thousandths if resource == "cpu" else -(-count_of_thousandths // 1000))
+
+
+def amount(resource: str, text: str) -> int:
+    return to_amount(resource, thousandths(text))
+
+
+def is_bytes(resource: str) -> bool:
+    return resource in ("memory", "ephemeral-storage", "storage") or resource.startswith("hugepages-")
+
+
+def format_amount(resource: str, value: int) -> str:
+    """The shortest usual spelling that is exact, and so valid in a manifest."""
+    if resource == "cpu":
+        return str(value // 1000) if value % 1000 == 0 else f"{value}m"
+    if not value or not is_bytes(resource):
+        return str(value)
+    units = {**_BINARY, **{suffix: 10**power for suffix, power in _DECIMAL.items() if power >= 0}}
+    return min((f"{value // size}{suffix}" for suffix, size in units.items() if value % size == 0), key=len)
+
+
+def _advice(text: str) -> str:
+    if unit := _BYTE_UNIT.fullmatch(text.strip()):
+        number, letter = unit[1], unit[2].upper()
+        return f"write {number}{letter}i for powers of 1024, or {number}{letter.replace('K', 'k')} for powers of 1000"
+    return "write a number with an optional suffix, such as 250m, 2 or 512Mi"

@@ -1,0 +1,149 @@
+"""What pods of one workload have in common, parsed once and shared."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from scheduling.kube.manifest import Manifest, section
+from scheduling.kube.placement import (
+    AffinityTerm,
+    NodePreference,
+    NodeRules,
+    SpreadConstraint,
+    affinity_terms,
+    node_preferences,
+)
+from scheduling.kube.quantity import thousandths
+from scheduling.kube.taints import Toleration
+
+DEFAULT_SCHEDULER = "default-scheduler"
+ANY_ADDRESS = "0.0.0.0"
+DISK_SOURCES = ("awsElasticBlockStore", "gcePersistentDisk", "iscsi", "rbd", "azureDisk", "cinder")
+
+
+class Owner(NamedTuple):
+    kind: str
+    name: str
+    uid: str
+
+
+class HostPort(NamedTuple):
+    protocol: str
+    port: int
+    address: str
+
+
+class ClaimUse(NamedTuple):
+    """A volume that is backed by a PersistentVolumeClaim."""
+
+    name: str
+    ephemeral: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Container:
+    """Quantities are in thousandths."""
+
+    name: str
+    role: Literal["container", "init", "sidecar"]
+    image: str
+    requests: dict[str, int]
+    limits: dict[str, int]
+    held: dict[str, int] | None  # what the kubelet reports, which differs from `requests` during a resize
+    host_ports: tuple[HostPort, ...]
+
+
+@dataclass(frozen=True, slots=True, eq=False, weakref_slot=True)
+class Shape:
+    """Compared by identity: pods that share the object are alike to every built-in plugin."""
+
+    digest: str
+    manifest: Manifest  # without any pod's own values; `Pod.manifest` is the whole
+    namespace: str
+    labels: dict[str, str]
+    owner: Owner | None
+    phase: str
+    scheduler_name: str
+    priority: int
+    containers: tuple[Container, ...]  # init containers first, in their order
+    node_rules: NodeRules
+    node_preferences: tuple[NodePreference, ...]
+    tolerations: tuple[Toleration, ...]
+    affinity_terms: tuple[AffinityTerm, ...]
+    spread_constraints: tuple[SpreadConstraint, ...]
+    disks: tuple[tuple[str, Manifest], ...]  # inline volumes, as (source type, source)
+    claims: tuple[ClaimUse, ...] = ()
+    terminating: bool = False
+    derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)  # cached pure results
+
+    @classmethod
+    def parse(cls, digest: str, manifest: Manifest) -> "Shape":
+        metadata, spec, status = manifest["metadata"], section(manifest, "spec"), section(manifest, "status")
+        namespace = metadata.get("namespace", "default")
+        node_affinity = section(spec, "affinity", "nodeAffinity")
+        return cls(
+            digest=digest,
+            manifest=manifest,
+            namespace=namespace,
+            labels=section(metadata, "labels"),
+            owner=controller_of(metadata),
+            phase=status.get("phase", "Pending"),
+            scheduler_name=spec.get("schedulerName") or DEFAULT_SCHEDULER,
+            priority=spec.get("priority", 0),
+            containers=tuple(_containers(spec, status)),
+            node_rules=NodeRules.parse(section(spec, "nodeSelector"), node_affinity),
+            node_preferences=node_preferences(node_affinity),
+            tolerations=tuple(map(Toleration.parse, spec.get("tolerations", ()))),
+            affinity_terms=tuple(affinity_terms(section(spec, "affinity"), namespace)),
+            spread_constraints=tuple(map(SpreadConstraint.parse, spec.get("topologySpreadConstraints", ()))),
+            disks=tuple((kind, v[kind]) for v in spec.get("volumes", ()) for kind in DISK_SOURCES if kind in v),
+        )
+
+    @property
+    def spec(self) -> Manifest:
+        return self.manifest.get("spec") or {}
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+
+def controller_of(metadata: Manifest) -> Owner | None:
+    for reference in metadata.get("ownerReferences", ()):
+        if reference.get("controller"):
+            return Owner(reference.get("kind", ""), reference.get("name", ""), reference.get("uid", ""))
+    return None
+
+
+def quantities(manifest: Manifest, *path: str) -> dict[str, int]:
+    """The resource list at a path, in thousandths."""
+    return {resource: thousandths(quantity) for resource, quantity in section(manifest, *path).items()}
+
+
+def held_resources(status: Manifest) -> dict[str, int] | None:
+    """The larger of what is enacted and what is allocated, or None when the kubelet has not said."""
+    if "resources" not in status:
+        return None
+    enacted, allocated = quantities(status, "resources", "requests"), quantities(status, "allocatedResources")
+    return {resource: max(enacted.get(resource, 0), allocated.get(resource, 0)) for resource in enacted | allocated}
+
+
+def _containers(spec: Manifest, status: Manifest) -> Iterator[Container]:
+    reported = (*status.get("containerStatuses", ()), *status.get("initContainerStatuses", ()))
+    statuses = {entry.get("name"): entry for entry in reported}
+    for listed in ("initContainers", "containers"):
+        for container in spec.get(listed, ()):
+            restarts = container.get("restartPolicy") == "Always"
+            yield Container(
+                name=container.get("name", ""),
+                role="container" if listed == "containers" else "sidecar" if restarts else "init",
+                image=container.get("image", ""),
+                requests=quantities(container, "resources", "requests"),
+                limits=quantities(container, "resources", "limits"),
+                held=held_resources(statuses.get(container.get("name"), {})),
+                host_ports=tuple(
+                    HostPort(port.get("protocol") or "TCP", port["hostPort"], port.get("hostIP") or ANY_ADDRESS)
+                    for port in container.get("ports", ())
+                    if port.get("hostPort", 0) > 0
+                ),
+            )

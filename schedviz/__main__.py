@@ -1,0 +1,5 @@
+import sys
+
+from schedviz.cli import main
+
+sys.exit(main())
