@@ -1,0 +1,3 @@
+from scheduling.models.cluster import Cluster as Cluster
+from scheduling.models.run import Run as Run
+from scheduling.models.run import UploadChunk as UploadChunk

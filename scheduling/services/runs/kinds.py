@@ -1,0 +1,21 @@
+"""What workers do. Functions are named by dotted path, so that a web process never imports them."""
+
+from types import MappingProxyType
+from typing import NamedTuple
+
+
+class Kind(NamedTuple):
+    handler: str
+    serial: bool = False  # serial runs of one cluster go one at a time, oldest first
+
+
+KINDS: MappingProxyType[str, Kind] = MappingProxyType(
+    {
+        "housekeeping": Kind("scheduling.services.runs.housekeeping.keep_house"),
+    }
+)
+
+# Each is called with no arguments about once an hour. One that returns True is called again in the next slice.
+CHORES: tuple[str, ...] = (
+    "scheduling.services.runs.housekeeping.forget_old_housekeeping",
+)  # fmt: skip

@@ -1,0 +1,41 @@
+"""Runs one worker, which uses one core. Any number can share a database and a broker."""
+
+import argparse
+import logging
+import os
+import warnings
+from typing import Any
+
+from schedviz import startup
+
+log = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    startup.add_data_dir(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    os.environ["CELERY_SKIP_CHECKS"] = "1"  # Django's checks would import every view
+    startup.open_database(args)
+
+    from celery import signals
+    from celery.exceptions import SecurityWarning
+
+    from schedviz.celery import app
+
+    def keep_our_logging(**_: Any) -> None:
+        """Celery leaves logging alone if anything listens to this signal."""
+
+    signals.setup_logging.connect(keep_our_logging)
+    warnings.filterwarnings("ignore", category=SecurityWarning)  # about root and pickle, which is not accepted
+    worker = app.Worker(
+        quiet=True,
+        redirect_stdouts=False,
+        concurrency=1,
+        without_gossip=True,
+        without_heartbeat=True,
+        without_mingle=True,
+    )
+    worker.start()
+    return int(worker.exitcode or 0)

@@ -1,0 +1,112 @@
+"""Reads SCHEDVIZ_* variables. A bad value is an InputError that names the variable."""
+
+import os
+import secrets
+import tempfile
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Any
+
+import dj_database_url
+
+from scheduling.kube.errors import InputError
+
+SQLITE_WAIT_SECONDS = 120  # longer than the largest import holds the write lock
+
+
+def text(name: str, default: str = "") -> str:
+    return os.environ.get(f"SCHEDVIZ_{name}", "").strip() or default
+
+
+def items(name: str) -> list[str]:
+    return [item.strip() for item in text(name).split(",") if item.strip()]
+
+
+def number(name: str, default: int, least: int = 0) -> int:
+    value = text(name, str(default))
+    if not (value.isascii() and value.isdigit()) or int(value) < least:
+        raise InputError(f"SCHEDVIZ_{name} must be a whole number, {least} or more, not {value!r}")
+    return int(value)
+
+
+def choice(name: str, allowed: tuple[str, ...], default: str = "") -> str:
+    value = text(name, default).lower()
+    if value != default and value not in allowed:
+        raise InputError(f"SCHEDVIZ_{name} must be one of {', '.join(allowed)}, not {value!r}")
+    return value
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def data_dir() -> Path:
+    """The folder for the embedded database, the broker and the secret key. Made private if it is new."""
+    base = os.environ.get("XDG_DATA_HOME") or "~/.local/share"
+    folder = Path(text("DATA_DIR", f"{base}/schedviz")).expanduser().resolve()
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"cannot use {folder} as the data folder: {error.strerror}. Choose one with --data-dir."
+        ) from None
+    return folder
+
+
+def secret_key(folder: Path) -> str:
+    if given := text("SECRET_KEY"):
+        return given
+    path = folder / "secret-key"
+    try:
+        if not path.exists():
+            # Linking a finished, owner-only file means that processes starting together agree on one key.
+            with tempfile.NamedTemporaryFile("w", dir=folder) as draft:
+                draft.write(secrets.token_urlsafe(50))
+                draft.flush()
+                os.fsync(draft.fileno())
+                path.hardlink_to(draft.name)
+    except FileExistsError:
+        pass
+    except OSError as error:
+        raise InputError(
+            f"cannot write {path}: {error.strerror}. Set SCHEDVIZ_SECRET_KEY, or use --data-dir."
+        ) from None
+    return path.read_text().strip()
+
+
+def database(folder: Path) -> dict[str, Any]:
+    url = text("DATABASE_URL")
+    scheme = url.partition("://")[0]
+    if url and scheme not in ("postgres", "postgresql", "sqlite"):
+        raise InputError("SCHEDVIZ_DATABASE_URL must start with postgres:// or sqlite://")
+    try:
+        config: dict[str, Any] = dict(dj_database_url.parse(url)) if url else {}
+    except ValueError:
+        raise InputError("SCHEDVIZ_DATABASE_URL is not a valid URL. Percent-encode the password.") from None
+    if scheme.startswith("postgres"):
+        options = {"connect_timeout": 5, **config.get("OPTIONS", {})}
+        return {**config, "OPTIONS": options, "CONN_MAX_AGE": 300, "CONN_HEALTH_CHECKS": True}
+    return {
+        "ENGINE": "django.db.backends.sqlite3",
+        "NAME": config.get("NAME") or str(folder / "schedviz.sqlite3"),
+        "CONN_MAX_AGE": None,
+        "OPTIONS": {
+            # A deferred transaction that starts to write fails at once under contention, whatever the timeout.
+            "transaction_mode": "IMMEDIATE",
+            "timeout": SQLITE_WAIT_SECONDS,
+            "init_command": (
+                "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA journal_size_limit=67108864;"
+                "PRAGMA cache_size=-32768"
+            ),
+        },
+    }
+
+
+def broker_url() -> str:
+    url = text("BROKER_URL")
+    if url and not url.startswith(("redis://", "rediss://", "redis+socket://")):
+        raise InputError("SCHEDVIZ_BROKER_URL must start with redis:// or rediss://. Unset it for the embedded broker.")
+    return url

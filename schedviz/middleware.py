@@ -1,0 +1,89 @@
+"""What every request passes through before a view sees it."""
+
+import logging
+from collections.abc import Callable
+from types import MappingProxyType
+from urllib.parse import urlsplit
+
+from django.conf import settings
+from django.core.exceptions import DisallowedHost
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.utils.deprecation import MiddlewareMixin
+
+from scheduling.services.runs.faults import storage_fault
+from schedviz import health
+from schedviz.environment import is_loopback
+
+Handler = Callable[[HttpRequest], HttpResponse]
+
+PROBES = MappingProxyType({"/healthz": health.healthz, "/readyz": health.readyz})
+SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
+
+log = logging.getLogger(__name__)
+
+
+def probes(get_response: Handler) -> Handler:
+    """A kubelet probes by the pod's address, which no list of host names can hold."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        probe = PROBES.get(request.path_info) if settings.LOGIN_REQUIRED else None
+        return (probe or get_response)(request)
+
+    return middleware
+
+
+def same_site_only(get_response: Handler) -> Handler:
+    """Without a login, this is all that keeps another site's pages from reading or writing through the browser."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        try:
+            host = request.get_host()
+        except DisallowedHost:
+            return _refuse(request, 400, "This server does not answer to that host name. Set SCHEDVIZ_PUBLIC_URL.")
+        if not settings.LOGIN_REQUIRED and not is_loopback(request.META.get("REMOTE_ADDR", "")):
+            return _refuse(request, 403, "Without a login, only this machine is served. Set SCHEDVIZ_AUTH.")
+        if request.method not in SAFE_METHODS and _is_cross_site(request, host):
+            return _refuse(request, 403, "Cross-site writes are refused.")
+        return get_response(request)
+
+    return middleware
+
+
+def content_security_policy(get_response: Handler) -> Handler:
+    def middleware(request: HttpRequest) -> HttpResponse:
+        response = get_response(request)
+        response.headers.setdefault("Content-Security-Policy", settings.CONTENT_SECURITY_POLICY)
+        return response
+
+    return middleware
+
+
+class StorageFailures(MiddlewareMixin):
+    """A full disk or an absent database is a clear 503, not an anonymous 500."""
+
+    def process_exception(self, request: HttpRequest, exception: Exception) -> HttpResponse | None:
+        if (fault := storage_fault(exception)) is None:
+            return None
+        log.error("%s (%s)", fault.value, exception)
+        response = _refuse(request, 503, fault.value)
+        response["Retry-After"] = "5"
+        return response
+
+
+def _is_cross_site(request: HttpRequest, host: str) -> bool:
+    """Browsers send one of these headers with every write. Scripts send neither."""
+    origin = request.headers.get("Origin")
+    if origin in settings.CSRF_TRUSTED_ORIGINS:
+        return False
+    if request.headers.get("Sec-Fetch-Site", "same-origin") not in ("same-origin", "none"):
+        return True
+    try:
+        return origin is not None and urlsplit(origin).netloc != host
+    except ValueError:
+        return True
+
+
+def _refuse(request: HttpRequest, status: int, reason: str) -> HttpResponse:
+    if request.path_info.startswith("/api/"):
+        return JsonResponse({"detail": reason}, status=status)
+    return HttpResponse(f"{reason}\n", content_type="text/plain", status=status)

@@ -1,0 +1,145 @@
+"""Django settings, from SCHEDVIZ_* environment variables. docs/deployment.md lists them."""
+
+from importlib.metadata import version
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import django_stubs_ext
+
+from schedviz import environment, logs
+
+django_stubs_ext.monkeypatch()  # lets annotations subscript Django's generic classes
+
+# A wheel carries templates/ and static/ inside this package; a checkout has them beside it.
+_PACKAGE = Path(__file__).resolve().parent
+_ASSETS = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent
+
+DATA_DIR = environment.data_dir()
+SECRET_KEY = environment.secret_key(DATA_DIR)
+DEBUG = False
+
+# Who can reach the server
+
+HOST = environment.text("HOST", "127.0.0.1")
+_PUBLIC = urlsplit(environment.text("PUBLIC_URL"))
+_EXPOSED = not all(environment.is_loopback(host) for host in (HOST, _PUBLIC.hostname) if host)
+AUTH = environment.choice("AUTH", ("password", "oidc", "proxy")) or ("password" if _EXPOSED else "")
+LOGIN_REQUIRED = bool(AUTH)
+
+_NAMES = [host for host in (HOST, _PUBLIC.hostname) if host]
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *(f"[{host}]" if ":" in host else host for host in _NAMES)]
+ALLOWED_HOSTS += environment.items("ALLOWED_HOSTS") if LOGIN_REQUIRED else []
+if _EXPOSED and not _PUBLIC.hostname and not environment.items("ALLOWED_HOSTS"):
+    ALLOWED_HOSTS = ["*"]  # the name is unknown, and the login protects the data
+CSRF_TRUSTED_ORIGINS = [f"{_PUBLIC.scheme}://{_PUBLIC.netloc}"] if _PUBLIC.netloc else []
+
+BASE_PATH = f"/{_PUBLIC.path.strip('/')}".rstrip("/")
+FORCE_SCRIPT_NAME = BASE_PATH or None
+SESSION_COOKIE_PATH = CSRF_COOKIE_PATH = f"{BASE_PATH}/"
+# Cookies ignore ports, so Django's default names would clash with other servers on localhost.
+SESSION_COOKIE_NAME, CSRF_COOKIE_NAME = "schedviz_session", "schedviz_csrf"
+
+HTTPS = _PUBLIC.scheme == "https"
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = HTTPS
+SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = HTTPS
+SECURE_HSTS_SECONDS = 30 * 24 * 3600 if HTTPS else 0
+CONTENT_SECURITY_POLICY = (
+    "default-src 'self'; img-src 'self' data:; object-src 'none'; base-uri 'none'; form-action 'self'; "
+    "frame-ancestors 'none'"
+)
+
+# Django
+
+INSTALLED_APPS = [
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.humanize",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "django_filters",
+    "django_htmx",
+    "drf_spectacular",
+    "drf_spectacular_sidecar",
+    "rest_framework",
+    "scheduling",
+    "schedviz",
+]
+MIDDLEWARE = [
+    "schedviz.middleware.probes",
+    "django.middleware.security.SecurityMiddleware",
+    "schedviz.middleware.same_site_only",
+    "schedviz.middleware.content_security_policy",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "schedviz.middleware.StorageFailures",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+]
+ROOT_URLCONF = "schedviz.urls"
+WSGI_APPLICATION = "schedviz.wsgi.application"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [_ASSETS / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ],
+        },
+    }
+]
+MESSAGE_STORAGE = "django.contrib.messages.storage.cookie.CookieStorage"
+DATABASES = {"default": environment.database(DATA_DIR)}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+TIME_ZONE = "UTC"
+USE_I18N = False
+
+STATIC_URL = f"{BASE_PATH}/static/"
+STATICFILES_DIRS = [_ASSETS / "static"]
+WHITENOISE_USE_FINDERS = True  # no collectstatic step
+
+LOGGING = logs.configuration(
+    environment.choice("LOG_FORMAT", ("text", "json"), "text"),
+    environment.choice("LOG_LEVEL", ("debug", "info", "warning", "error"), "info"),
+)
+
+# The API
+
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": [],
+    "DEFAULT_PERMISSION_CLASSES": [],
+    "DEFAULT_FILTER_BACKENDS": ["django_filters.rest_framework.DjangoFilterBackend"],
+    "DEFAULT_PAGINATION_CLASS": "scheduling.api.paging.Paging",
+    "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
+    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
+    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "EXCEPTION_HANDLER": "scheduling.api.errors.respond",
+    "TEST_REQUEST_DEFAULT_FORMAT": "json",
+}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "schedviz",
+    "DESCRIPTION": "The flight recorder for Kubernetes scheduling.",
+    "VERSION": version("schedviz"),
+    "SCHEMA_PATH_PREFIX": "/api/v1",
+    "SERVERS": [{"url": BASE_PATH}] if BASE_PATH else [],
+    "COMPONENT_SPLIT_REQUEST": True,
+    "SERVE_INCLUDE_SCHEMA": False,
+    "SWAGGER_UI_DIST": "SIDECAR",
+    "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
+    "REDOC_DIST": "SIDECAR",
+}
+
+# Runs
+
+BROKER_URL = environment.broker_url()
+MAX_QUEUED_RUNS = environment.number("MAX_QUEUED_RUNS", 50, least=1)
+MAX_UPLOAD_BYTES = environment.number("MAX_UPLOAD_BYTES", 4 << 30, least=1)
+WORKER_TIMEOUT_SECONDS = environment.number("WORKER_TIMEOUT_SECONDS", 20, least=2)
