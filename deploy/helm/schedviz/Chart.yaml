@@ -1,0 +1,6 @@
+apiVersion: v2
+name: schedviz
+description: The flight recorder for Kubernetes scheduling
+type: application
+version: 0.1.0
+appVersion: "0.1.0"

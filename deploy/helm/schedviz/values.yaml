@@ -1,0 +1,52 @@
+image:
+  # Build deploy/Dockerfile and push it to your own registry.
+  repository: registry.example.com/schedviz
+  tag: "" # default: the chart's appVersion
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# A Secret that you create. It must hold SCHEDVIZ_DATABASE_URL, SCHEDVIZ_BROKER_URL and SCHEDVIZ_SECRET_KEY.
+# Its other keys become variables too.
+existingSecret: schedviz
+
+# The address that users type, such as https://ops.example.com/schedviz. The Ingress takes its host and path from it.
+publicUrl: ""
+
+# More SCHEDVIZ_* variables, for every process.
+env:
+  SCHEDVIZ_LOG_FORMAT: json
+
+web:
+  replicas: 2
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 1Gi}
+
+worker:
+  replicas: 1
+  resources:
+    requests: {cpu: 500m, memory: 1Gi}
+    limits: {memory: 3Gi}
+
+# Records the cluster that the chart is installed in. Only this pod gets a service account token.
+watch:
+  enabled: true
+  cluster: default
+  resources:
+    requests: {cpu: 250m, memory: 512Mi}
+    limits: {memory: 3Gi}
+
+service:
+  port: 80
+
+ingress:
+  enabled: false
+  className: ""
+  tlsSecret: ""
+  annotations: {}
+
+# schedviz is needed most when the cluster is full, so consider a high priority.
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
