@@ -1,0 +1,27 @@
+"""From the bytes that people save to parsed objects.
+
+unpack (archives, compression) → documents (JSON, YAML, the text around them) → trimming (by the schemas)
+→ admission (for what no API server has seen) → Export.
+"""
+
+from scheduling.kube.intake.admission import Lookup, admit, lookup_in
+from scheduling.kube.intake.events import SchedulerEvent, trim_event
+from scheduling.kube.intake.export import Change, Export
+from scheduling.kube.intake.loading import load, read_document, read_documents
+from scheduling.kube.intake.trimming import trim
+from scheduling.kube.intake.unpack import Source
+
+__all__ = [
+    "Change",
+    "Export",
+    "Lookup",
+    "SchedulerEvent",
+    "Source",
+    "admit",
+    "load",
+    "lookup_in",
+    "read_document",
+    "read_documents",
+    "trim",
+    "trim_event",
+]

@@ -1,0 +1,91 @@
+"""Finds the JSON and YAML documents in a file, among whatever else a terminal or a dump put there."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from scheduling.kube.errors import InputError
+from scheduling.kube.intake import limits
+from scheduling.kube.intake.cursor import Cursor
+from scheduling.kube.intake.json_stream import read_json
+from scheduling.kube.intake.mistakes import KUBECTL_ERROR, lookalike, nothing_in, template_error
+from scheduling.kube.intake.unpack import File
+from scheduling.kube.intake.yaml_stream import CHATTER, read_yaml
+
+_LINE_START = re.compile(
+    rb"(?:\xef\xbb\xbf)?(?:"
+    rb"(?P<blank>(?:[ \t\r]*(?:#.*)?\n)++|[ \t\r]++\Z|(?:---|\.\.\.)(?:[ \t]+|(?=\s|\Z)))"
+    rb"|(?P<log>==== START logs )"
+    rb"|(?P<chatter>" + CHATTER + rb"|%YAML|[ \t]*(?:#|//))"
+    rb"|(?P<json>\s*+(?:\[\s*+)*+(?:\{\s*+(?:[\"}]|\Z)|(?<=\[)\s*\]|(?<=\[\[)))"
+    rb"|(?P<yaml>[ \t]*+(?:- +)*+(?:&\S+\s+)?"
+    rb"(?:[\[{\s]*+[\"']?[a-z_.<][\w./<-]*+[\"']?|Kind|A[Pp][Ii]Version) *:(?:\s|\Z)"
+    rb"|-\s|\{\s*#|&\w)"
+    rb"|(?P<fragment>\s*(?:[\]},]|\"[^\"\n]*\" *:)))",
+    re.M,
+)
+_LOOKS_LIKE_OBJECTS = re.compile(rb"\b(?:apiVersion|kind|items|metadata)[\"']? *:")
+_START_BYTES = 2**13
+
+
+def documents(file: File, warn: Callable[[str], None], as_objects: bool = True) -> Iterator[Any]:
+    """Each is a JsonText, a Listing or a decoded value, and must be used before the next is asked for."""
+    cursor = Cursor(file.name, file.chunks)
+    head = cursor.peek(_START_BYTES)
+    if file.bundled and (b"\0" in head or not _LOOKS_LIKE_OBJECTS.search(cursor.peek(8 * _START_BYTES))):
+        return
+    start = head.decode(errors="replace")
+    found, stray, remarks = False, 0, list[str]()
+    while ahead := cursor.peek(_START_BYTES):
+        line = _LINE_START.match(ahead)
+        form = line.lastgroup if line else None
+        if form == "json":
+            cursor.next_byte()
+            yield read_json(cursor)
+        elif form == "yaml":
+            if not found and remarks and (error := lookalike(file.name, start)):
+                if file.bundled:
+                    return
+                raise error
+            yield read_yaml(cursor, keep_spelling=as_objects)
+        elif form == "log":
+            cursor.skip_to(b"==== END logs ")
+            cursor.skip_to(b"\n")
+        elif line and form == "blank":
+            cursor.take(line.end())
+            stray += 0 if line[0].strip() else line.end()
+        else:
+            text = ahead.partition(b"\n")[0]
+            if form == "fragment" and (found or not file.bundled):
+                raise InputError(
+                    f"{cursor.place()}: this JSON belongs to no document, so its start is missing or a bracket "
+                    "is one too many; copy or export it again"
+                )
+            if len(remarks) < 3 and (remark := _remark(cursor, text.decode(errors="replace"), form == "chatter")):
+                remarks.append(remark)
+            stray += len(cursor.take(len(text) or 1)) + 16  # so that a flood of short lines ends quickly too
+        if form in ("json", "yaml"):
+            found, stray = True, 0
+        if stray > limits.MAX_STRAY_BYTES:
+            if found:
+                raise limits.LimitError(
+                    f"{cursor.place()}: more than {limits.spelt(limits.MAX_STRAY_BYTES)} of text that is neither "
+                    "JSON nor YAML; remove it"
+                )
+            break
+    if found:
+        for remark in remarks:
+            warn(remark)
+    elif as_objects and not file.bundled and (stray or not start.strip()):
+        raise nothing_in(file.name, start)
+
+
+def _remark(cursor: Cursor, text: str, is_chatter: bool) -> str | None:
+    """What to say of a line that is passed over."""
+    if KUBECTL_ERROR.match(text):
+        return f"{cursor.place()}: kubectl reported an error, so the export may be incomplete: {text[:200].strip()}"
+    if is_chatter:
+        return None
+    if text.lstrip().startswith(("{{", "{%")) and (error := template_error(cursor.place(), text)):
+        raise error
+    return f"{cursor.place()}: passed over text that is neither JSON nor YAML"

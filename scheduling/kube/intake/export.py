@@ -1,0 +1,70 @@
+"""What an input turned out to hold."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from scheduling.kube.errors import InputError
+from scheduling.kube.intake.events import SchedulerEvent
+from scheduling.kube.intake.mistakes import how_to_export
+from scheduling.kube.kinds import KINDS, missing_kinds
+from scheduling.kube.objects import KubeObject
+from scheduling.kube.pod import Pod
+
+
+class Change(NamedTuple):
+    """One event of a watch stream."""
+
+    type: str  # ADDED, MODIFIED or DELETED
+    object: KubeObject
+    time: str  # the newest timestamp in this version of the object, or empty
+
+
+@dataclass(frozen=True, slots=True)
+class Export:
+    objects: list[KubeObject]  # by kind and key, so that the order of the input never matters
+    kinds: frozenset[str]  # with those of which it holds an empty list
+    warnings: list[str] = field(default_factory=list)
+    newest: str = ""  # the latest timestamp in it, which tells its age
+    events: list[SchedulerEvent] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)
+    coverage: Mapping[str, frozenset[str] | None] = field(default_factory=dict)  # None is every namespace
+    origins: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # kind, key: file
+
+    @property
+    def has_nodes(self) -> bool:
+        return any(found.kind == "Node" for found in self.objects)
+
+    def covers(self, kind: str, namespace: str = "") -> bool:
+        """Whether it lists all such objects, so that one which it lacks is gone."""
+        namespaces = self.coverage.get(kind, frozenset())
+        return namespaces is None or namespace in namespaces
+
+    def source_of(self, found: KubeObject) -> str:
+        return self.origins.get(found.kind, {}).get(found.key, "")
+
+    def require_nodes(self) -> None:
+        if not self.has_nodes:
+            raise InputError(f"the input has no nodes, so no pod can be judged. {how_to_export()}")
+
+    def gaps(self, also_present: Collection[str] = ()) -> list[str]:
+        """Warnings about the kinds that pending pods refer to, and of which there is none."""
+        present = self.kinds.union(also_present)
+        pods_by_kind = defaultdict(list)
+        for pod in self.objects:
+            if isinstance(pod, Pod) and pod.pending:
+                for kind in missing_kinds(pod.shape, present):
+                    pods_by_kind[kind].append(pod.key)
+        lines = [
+            f"the input has no {KINDS[kind].plural}, but {_named(pods)} on them, so the answer may be wrong."
+            for kind, pods in pods_by_kind.items()
+        ]
+        if lines:
+            devices = any(KINDS[kind].api_version.startswith("resource.") for kind in pods_by_kind)
+            lines[-1] += f" {how_to_export(devices)}"
+        return lines
+
+
+def _named(pods: list[str]) -> str:
+    return f"pod {pods[0]} depends" if len(pods) == 1 else f"pod {pods[0]} and {len(pods) - 1:,} more depend"

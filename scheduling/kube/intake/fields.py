@@ -1,0 +1,153 @@
+"""The parts that schemas are made of. A schema says which fields are kept, and what each must hold.
+
+`conform` reads a decoded value with care: it drops nulls, converts what people type loosely and names each fault.
+`strict_type` is the same schema for msgspec, which is many times faster and accepts only what `conform` would
+leave as it is.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, NotRequired, Protocol, TypedDict
+
+from msgspec import Meta
+
+from scheduling.kube.manifest import Manifest
+
+Path = tuple[str | int, ...]
+Unknown = Callable[[Path, str, "Record"], None]  # told of each field that is not kept
+
+
+class FieldError(Exception):
+    def __init__(self, problem: str, *path: str | int) -> None:
+        super().__init__(problem)
+        self.path = path
+
+    def under(self, *path: str | int) -> "FieldError":
+        self.path = (*path, *self.path)
+        return self
+
+    def __str__(self) -> str:
+        return f"{dotted(self.path)}: {self.args[0]}" if self.path else str(self.args[0])
+
+
+class Field(Protocol):
+    def conform(self, value: Any, path: Path, unknown: Unknown) -> Any: ...
+
+    def strict_type(self) -> Any: ...
+
+
+Fields = Mapping[str, Field]
+
+
+class Scalar:
+    def __init__(self, convert: Callable[[Any], Any], strict: Any) -> None:
+        self.convert, self._strict = convert, strict
+
+    def conform(self, value: Any, path: Path, unknown: Unknown) -> Any:
+        try:
+            return self.convert(value)
+        except FieldError as error:
+            raise error.under(*path) from None
+
+    def strict_type(self) -> Any:
+        return self._strict
+
+
+class ListOf:
+    def __init__(self, item: Field) -> None:
+        self.item = item
+
+    def conform(self, value: Any, path: Path, unknown: Unknown) -> list[Any]:
+        if not isinstance(value, list):
+            if value == {}:  # Helm's usual empty value
+                return []
+            raise FieldError(f"must be a list, not {described(value)}; start each entry with '- '", *path)
+        conform = self.item.conform
+        return [conform(item, (*path, index), unknown) for index, item in enumerate(value) if item is not None]
+
+    def strict_type(self) -> Any:
+        return list[self.item.strict_type()]  # type: ignore[misc]
+
+
+class MapOf:
+    def __init__(self, key: Scalar, value: Field, null: str | None = None) -> None:
+        self.key, self.value, self.null = key, value, null
+
+    def conform(self, value: Any, path: Path, unknown: Unknown) -> Manifest:
+        conformed = {}
+        for key, item in _mapping(value, path).items():
+            if item is not None or self.null is not None:
+                name = self.key.conform(key, path, unknown)
+                conformed[name] = self.null if item is None else self.value.conform(item, (*path, name), unknown)
+        return conformed
+
+    def strict_type(self) -> Any:
+        return dict[str, self.value.strict_type()]  # type: ignore[misc]
+
+
+class Record:
+    """The fields that it `needs` may not be absent or empty. `check` raises FieldError for what spans fields."""
+
+    def __init__(
+        self,
+        fields: Fields | None = None,
+        /,
+        *,
+        needs: tuple[str, ...] = (),
+        check: Callable[[Manifest], None] | None = None,
+        **named: Field,
+    ) -> None:
+        self.fields = {**(fields or {}), **named}
+        self.needs, self.check = needs, check
+
+    def conform(self, value: Any, path: Path, unknown: Unknown) -> Manifest:
+        conformed, fields = {}, self.fields
+        for key, item in _mapping(value, path).items():
+            if item is None:
+                continue
+            if field := fields.get(key):
+                conformed[key] = field.conform(item, (*path, key), unknown)
+            elif isinstance(key, str):
+                unknown(path, key, self)
+        for key in self.needs:
+            if conformed.get(key, "") in ("", []):
+                alike = next((k for k in value if k != key and str(k).lower() in (key.lower(), key[:-1])), None)
+                raise FieldError(
+                    f"is required; correct the spelling of {alike!r}" if alike else "is required", *path, key
+                )
+        if self.check:
+            try:
+                self.check(conformed)
+            except FieldError as error:
+                raise error.under(*path) from None
+        return conformed
+
+    def strict_type(self) -> Any:
+        types = {}
+        for key, field in self.fields.items():
+            strict = field.strict_type()
+            if key not in self.needs:
+                strict = NotRequired[strict]
+            elif strict is str or isinstance(field, ListOf):
+                strict = Annotated[strict, Meta(min_length=1)]
+            types[key] = strict
+        return TypedDict("Strict", types)  # type: ignore[operator]
+
+
+def dotted(path: Path) -> str:
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step[:80]}" for step in path).removeprefix(".")
+
+
+def described(value: Any) -> str:
+    if isinstance(value, dict | list):
+        return "a mapping" if isinstance(value, dict) else "a list"
+    return repr(value[:60]) if isinstance(value, str) else str(value).lower()[:60]
+
+
+def _mapping(value: Any, path: Path) -> dict[Any, Any]:
+    if isinstance(value, dict):
+        return value
+    if value == []:
+        return {}
+    if isinstance(value, str) and value.startswith(("@{", "System.")):
+        raise FieldError("was flattened to text by PowerShell; give ConvertTo-Json the option -Depth 100", *path)
+    raise FieldError(f"must be a mapping of 'key: value', not {described(value)}", *path)

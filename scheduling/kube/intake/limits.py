@@ -1,0 +1,31 @@
+"""How much is read before a refusal. docs/limits.md gives the same figures."""
+
+from scheduling.kube.errors import InputError
+
+MIB, GIB = 2**20, 2**30
+
+MAX_INPUT_BYTES = 4 * GIB
+MAX_UNPACKED_BYTES = 8 * GIB
+MAX_COMPRESSION_RATIO = 500  # exports reach about 100
+RATIO_FREE_BYTES = 128 * MIB  # the ratio is not held against less than this
+MAX_HELD_BYTES = 1 * GIB  # of what has to wait in memory for the end of its file
+MAX_WRAPPINGS = 4  # a .tar.gz counts as two
+MAX_FILES = 500_000
+MAX_OBJECTS = 1_000_000
+MAX_OBJECT_BYTES = 8 * MIB  # etcd stores at most 1.5 MiB, and indentation multiplies that
+MAX_YAML_DOCUMENT_BYTES = 16 * MIB  # of one that cannot be read item by item
+MAX_STRAY_BYTES = 1 * MIB  # text in one file that is neither a document nor a pod's log
+MAX_NESTING = 100
+MAX_ALIAS_VALUES = 1_000_000  # what the aliases of one YAML document may stand for, in all
+
+
+class LimitError(InputError):
+    """Unlike other faults, this is not forgiven in a stray file of a bundle."""
+
+
+def spelt(size: int) -> str:
+    return f"{size // GIB} GiB" if size >= GIB else f"{size // MIB} MiB"
+
+
+def too_deep(place: str) -> LimitError:
+    return LimitError(f"{place}: nested more than {MAX_NESTING} levels deep, which no Kubernetes object is")

@@ -1,0 +1,87 @@
+"""The ways in: a whole export, or the documents of a configuration file."""
+
+import gc
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from scheduling.kube.errors import InputError
+from scheduling.kube.intake import limits
+from scheduling.kube.intake.admission import Lookup
+from scheduling.kube.intake.documents import documents
+from scheduling.kube.intake.export import Export
+from scheduling.kube.intake.fields import FieldError
+from scheduling.kube.intake.json_stream import decode
+from scheduling.kube.intake.listing import JsonText, Listing
+from scheduling.kube.intake.mistakes import how_to_export
+from scheduling.kube.intake.reader import Reader
+from scheduling.kube.intake.scalars import plain
+from scheduling.kube.intake.unpack import Source, Unpacker
+
+_MOST_DOCUMENTS = 1000
+
+
+def load(
+    sources: Iterable[Source], *, progress: Callable[[int, int], None] | None = None, known: Lookup | None = None
+) -> Export:
+    """Reads all the sources as one input, or raises InputError.
+
+    `progress` is told the bytes and objects read so far. Hand-typed objects are admitted against the input's own
+    objects and those that are `known`.
+    """
+    reader = Reader()
+    reported = 0
+
+    def on_read(size: int) -> None:
+        nonlocal reported
+        if progress and size - reported >= limits.MIB:
+            reported = size
+            progress(size, reader.count)
+
+    unpacker = Unpacker(on_read)
+    names = []
+    with _collector_paused():
+        for source in sources:
+            names.append(source.name)
+            for file in unpacker.files(source):
+                reader.read(file)
+        if not reader.recognised:
+            where = names[0] if len(names) == 1 else "the input"
+            raise InputError(f"{where} holds no Kubernetes objects: nothing in it has a kind. {how_to_export()}")
+        return reader.finish(known)
+
+
+def read_documents(data: bytes, name: str) -> list[Any]:
+    """The JSON or YAML 1.1 documents of a small file, as plain values."""
+    found: list[Any] = []
+    try:
+        for file in Unpacker().files(Source.of_bytes(name, data)):
+            for document in documents(file._replace(bundled=False), lambda _: None, as_objects=False):
+                if isinstance(document, Listing) or len(found) == _MOST_DOCUMENTS:
+                    raise limits.LimitError(f"{name} is too large for a configuration file")
+                value = decode(document, name, keep_spelling=False) if isinstance(document, JsonText) else document
+                found.append(plain(value))
+    except FieldError as error:
+        raise InputError(f"{name}: a value {error}") from None
+    return found
+
+
+def read_document(data: bytes, name: str) -> Any:
+    found = read_documents(data, name)
+    if not found:
+        raise InputError(f"{name} holds no JSON or YAML document")
+    if len(found) > 1:
+        raise InputError(f"{name} holds {len(found)} documents; keep only the one that is meant")
+    return found[0]
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Loading makes no cycles, and looking for them took two thirds of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -1,0 +1,58 @@
+"""Files that people take for an export, and what to tell them."""
+
+import re
+
+from scheduling.kube.errors import InputError
+from scheduling.kube.kinds import export_command
+
+_TEMPLATE = re.compile(r"\{\{.*?\}\}|\{\{-|\{%.*?%\}")
+_LOOKALIKES = (
+    (r"[\x00-\x08]", "is not text, nor an archive that can be read (gzip, bzip2, xz, zstd, zip or tar)"),
+    (
+        r"(?m)^\s*Name: +\S+\s*\n(.*\n){0,12}?\s*(Labels|Namespace|Roles): ",
+        "is `kubectl describe` text, which omits too much",
+    ),
+    (r"(?m)^\W*(NAMESPACE|NAME|LAST SEEN)[ \t,;]+[A-Z]{3}", "is a table from `kubectl get`, which needs `-o json`"),
+    (r"(?i)\A\s*<(!doctype|html|\?xml)", "is a web page, perhaps a login or error page"),
+    (r"\A\{\\rtf", "is rich text; save it as plain text"),
+    (r"\A\s*([\w.-]+/[\w.-]+\s+)+\Z", "holds only names, as from `-o name`"),
+)
+KUBECTL_ERROR = re.compile(r"(?m)^(Error from server|error: |The connection to the server|Unable to connect).{0,200}")
+
+
+def how_to_export(devices: bool = False) -> str:
+    return f"To export everything:\n  {export_command(devices)}"
+
+
+def lookalike(name: str, start: str) -> InputError | None:
+    """From the first of a file's text."""
+    for pattern, verdict in _LOOKALIKES:
+        if found := re.search(pattern, start):
+            line = start.count("\n", 0, found.end() - len(found[0].lstrip())) + 1
+            return InputError(f"{name}, line {line}: this {verdict}. {how_to_export()}")
+    return None
+
+
+def nothing_in(name: str, start: str) -> InputError:
+    """For a file in which no document was found."""
+    if error := KUBECTL_ERROR.search(start):
+        return InputError(f"{name} holds only kubectl's error: {error[0].strip()}\n{how_to_export()}")
+    if not start.strip():
+        return InputError(f"{name} is empty. {how_to_export()}")
+    return lookalike(name, start) or InputError(
+        f"{name} holds no Kubernetes objects in JSON or YAML. {how_to_export()}"
+    )
+
+
+def cut_short(place: str) -> InputError:
+    return InputError(f"{place}: the file is cut short, in the middle of a document; copy or export it again")
+
+
+def template_error(place: str, line: str) -> InputError | None:
+    if found := _TEMPLATE.search(line[:400]):
+        return InputError(f"{place}: {unrendered(found[0])}")
+    return None
+
+
+def unrendered(text: str) -> str:
+    return f"{text[:60]} is an unrendered template; render it first, as with `helm template`, and pass the result"

@@ -1,0 +1,97 @@
+"""A manifest cut down to its scheduling fields, checked and in one form."""
+
+from collections.abc import Callable
+from typing import Any
+
+from scheduling.kube.errors import InputError
+from scheduling.kube.intake.device_schema import DEVICE_SCHEMAS, tidy_devices
+from scheduling.kube.intake.fields import FieldError, Path, Record, dotted
+from scheduling.kube.intake.pod_schema import tidy_pod, tidy_pod_spec
+from scheduling.kube.intake.schemas import CONFIG_MAP_KEYS, SCHEMAS
+from scheduling.kube.intake.spelling import slip
+from scheduling.kube.kinds import KINDS
+from scheduling.kube.manifest import Manifest, section
+
+Warn = Callable[[str], None]
+
+
+def trim(manifest: Manifest, kind: str = "", warn: Warn | None = None) -> Manifest | None:
+    """None for what has no bearing on scheduling. `kind` is for the items of a typed list, which name none."""
+    kind = _kind_kept(manifest, kind)
+    if not kind:
+        return None
+
+    def unknown(path: Path, key: str, record: Record) -> None:
+        if warn and (advice := slip(key, record)):
+            warn(f"{title(manifest, kind)}: {dotted((*path, key))} is not a field there and has no effect; {advice}")
+
+    try:
+        trimmed = SCHEMAS[kind].conform(manifest, (), unknown)
+        if "metadata" not in trimmed:
+            raise FieldError("is required", "metadata", "name")
+    except FieldError as error:
+        raise InputError(f"{title(manifest, kind)}: {error}") from None
+    return tidied(trimmed, kind)
+
+
+def tidied(manifest: Manifest, kind: str) -> Manifest:
+    """Finishes, in place, a manifest that conforms to its schema."""
+    known, metadata = KINDS.get(kind), manifest["metadata"]
+    manifest["kind"], manifest["apiVersion"] = kind, known.api_version if known else "v1"
+    if known and not known.namespaced:
+        metadata.pop("namespace", None)
+    elif not metadata.get("namespace"):
+        metadata["namespace"] = "default"
+    if not metadata.get("annotations", True):
+        del metadata["annotations"]
+
+    if kind == "Pod":
+        tidy_pod(manifest)
+    elif kind in DEVICE_SCHEMAS:
+        tidy_devices(manifest)
+    elif kind == "ConfigMap":
+        key = CONFIG_MAP_KEYS[metadata["name"]]
+        manifest["data"] = {name: text for name, text in section(manifest, "data").items() if name == key}
+    elif spec := section(section(manifest, "spec", "jobTemplate") or manifest, "spec", "template", "spec"):
+        tidy_pod_spec(spec)
+    return manifest
+
+
+def title(manifest: Manifest, kind: str = "") -> str:
+    """How a message names an object, however broken it is."""
+    kind = str(manifest.get("kind") or kind)
+    name, namespace = found_at(manifest, "metadata", "name"), found_at(manifest, "metadata", "namespace")
+    if not name or not isinstance(name, str | int):
+        return f"a {kind} without a name"
+    return f"{kind} {f'{namespace}/{name}' if namespace and isinstance(namespace, str) else name}"[:330]
+
+
+def found_at(value: Any, *path: str) -> Any:
+    """The value at a path of something unchecked, or None."""
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def is_foreign(api_group: str) -> bool:
+    """Longhorn has a Node, Knative a Service and Volcano a Job."""
+    return "." in api_group and not api_group.endswith(".k8s.io")
+
+
+def _kind_kept(manifest: Manifest, listed_as: str) -> str:
+    kind, api_version = manifest.get("kind") or listed_as, manifest.get("apiVersion")
+    group = api_version.rpartition("/")[0] if isinstance(api_version, str) else ""
+    if not isinstance(kind, str) or is_foreign(group):
+        return ""
+    if kind == "ConfigMap":
+        name = found_at(manifest, "metadata", "name")
+        return kind if isinstance(name, str) and name in CONFIG_MAP_KEYS else ""
+    if kind in DEVICE_SCHEMAS and "v1alpha" in str(api_version):
+        return ""  # another design altogether, which no default scheduler ran
+    if kind in KINDS:
+        return kind
+    if meant := next(
+        (known.name for known in KINDS.values() if kind.lower() in (known.name.lower(), known.plural)), ""
+    ):
+        raise InputError(f"{title(manifest, kind)}: kind: must be written {meant}")
+    return ""

@@ -1,0 +1,226 @@
+"""Compression and archives, told by their first bytes and never by a name. Nothing is written to disk."""
+
+import io
+import re
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import IO, Any, NamedTuple
+
+from scheduling.kube.errors import InputError
+from scheduling.kube.intake import limits
+from scheduling.kube.intake.limits import LimitError, spelt
+
+CHUNK_BYTES = limits.MIB
+_HEAD_BYTES = 512
+_COMPRESSED = re.compile(rb"(?P<gzip>\x1f\x8b)|(?P<bz2>BZh\d1AY)|(?P<xz>\xfd7zXZ\0)|(?P<zstd>\x28\xb5\x2f\xfd)")
+_ZIP = (b"PK\x03\x04", b"PK\x05\x06")
+_NEVER_AN_EXPORT = re.compile(r"(^|/)(\.git/|__MACOSX/|\._|logs\.txt$)|\.log(\.\d+)?(\.gz)?$")
+_Members = Iterator[tuple[str, IO[bytes]]]
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    name: str
+    open: Callable[[], IO[bytes]]
+    bundled: bool = False  # found in a folder, so it may well be something other than an export
+    size: int | None = None
+
+    @classmethod
+    def of_bytes(cls, name: str, data: bytes) -> "Source":
+        return cls(name, lambda: io.BytesIO(data), size=len(data))
+
+
+class File(NamedTuple):
+    name: str
+    chunks: Iterator[bytes]
+    bundled: bool
+
+
+class _Metered(io.RawIOBase):
+    """A stream that reports how much was read from it."""
+
+    def __init__(self, stream: IO[bytes], count: Callable[[int], None]) -> None:
+        self._stream, self._count = stream, count
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return self._stream.seekable()
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        return self._stream.seek(offset, whence)
+
+    def readinto(self, target: Any) -> int:
+        data = self._stream.read(len(target))
+        self._count(len(data))
+        target[: len(data)] = data
+        return len(data)
+
+
+class _Rejoined(io.RawIOBase):
+    """A stream with the bytes that were looked at put back, since a pipe cannot seek."""
+
+    def __init__(self, head: bytes, rest: IO[bytes]) -> None:
+        self._head, self._rest = io.BytesIO(head), rest
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, target: Any) -> int:
+        data = self._head.read(len(target)) or self._rest.read(len(target))
+        target[: len(data)] = data
+        return len(data)
+
+
+class Unpacker:
+    """Opens the sources of one load, and holds them to the limits together."""
+
+    def __init__(self, on_read: Callable[[int], None] = lambda _: None) -> None:
+        self._on_read = on_read
+        self._read = self._unpacked = self._files = 0
+
+    def files(self, source: Source) -> Iterator[File]:
+        """Each file must be used before the next is asked for."""
+        if source.bundled and _NEVER_AN_EXPORT.search(source.name):
+            return
+        if (source.size or 0) > limits.MAX_INPUT_BYTES:
+            raise _too_large(source.name)
+        with _faults_named(source.name), source.open() as stream:
+            metered = io.BufferedReader(_Metered(stream, lambda size: self._count_read(source.name, size)))
+            yield from self._opened(source.name, metered, source.bundled, 0)
+
+    def _opened(self, name: str, stream: IO[bytes], bundled: bool, depth: int) -> Iterator[File]:
+        self._files += 1
+        if self._files > limits.MAX_FILES:
+            raise LimitError(f"{name}: the input has more than {limits.MAX_FILES:,} files; pass only the exports")
+        if depth > limits.MAX_WRAPPINGS:
+            raise LimitError(f"{name}: packed more than {limits.MAX_WRAPPINGS} times over; unpack it first")
+        head = stream.read(_HEAD_BYTES)
+        if head.startswith(_ZIP) and depth == 0 and stream.seekable():
+            yield from self._members(name, _zip_members(stream), depth)
+            return
+        whole = io.BufferedReader(_Rejoined(head, stream))
+        if compressed := _COMPRESSED.match(head):
+            yield from self._opened(name, self._counted(name, _inflated(compressed, whole)), bundled, depth + 1)
+        elif head.startswith(_ZIP):
+            yield from self._members(name, _zip_members(_in_memory(name, whole)), depth)
+        elif head[257:262] == b"ustar":
+            yield from self._members(name, _tar_members(whole), depth, inflates=False)
+        else:
+            yield File(name, _chunks(name, whole), bundled)
+
+    def _members(self, archive: str, members: _Members, depth: int, inflates: bool = True) -> Iterator[File]:
+        for path, stream in members:
+            name = f"{archive}/{path.removeprefix('./')}"
+            if _NEVER_AN_EXPORT.search(path):
+                stream = io.BytesIO()  # it still counts as a file
+            yield from self._opened(name, self._counted(name, stream) if inflates else stream, True, depth + 1)
+
+    def _counted(self, name: str, stream: IO[bytes]) -> IO[bytes]:
+        return io.BufferedReader(_Metered(stream, lambda size: self._count_unpacked(name, size)))
+
+    def _count_read(self, name: str, size: int) -> None:
+        self._read += size
+        if self._read > limits.MAX_INPUT_BYTES:
+            raise _too_large(name)
+        self._on_read(self._read)
+
+    def _count_unpacked(self, name: str, size: int) -> None:
+        self._unpacked += size
+        if self._unpacked > limits.MAX_UNPACKED_BYTES:
+            raise LimitError(f"{name}: unpacks to more than {spelt(limits.MAX_UNPACKED_BYTES)}; pass only the exports")
+        if self._unpacked > max(limits.RATIO_FREE_BYTES, self._read * limits.MAX_COMPRESSION_RATIO):
+            raise LimitError(
+                f"{name}: unpacks to more than {limits.MAX_COMPRESSION_RATIO} times its size; "
+                "if it really is an export, unpack it first"
+            )
+
+
+def _too_large(name: str) -> LimitError:
+    return LimitError(f"{name}: the input is larger than {spelt(limits.MAX_INPUT_BYTES)}; compress it with gzip")
+
+
+@contextmanager
+def _faults_named(name: str) -> Iterator[None]:
+    try:
+        yield
+    except EOFError:
+        raise InputError(f"{name}: the file is cut short; copy or export it again") from None
+    except OSError as error:
+        if error.strerror:
+            raise InputError(f"{name}: cannot be read: {error.strerror}") from None
+        raise _damaged(name, error) from None
+    except Exception as error:
+        # Each format has an error class of its own, and naming them would import every format on every start.
+        if isinstance(error, zlib.error) or type(error).__module__.strip("_").startswith(
+            ("zip", "tar", "lzma", "zstd")
+        ):
+            raise _damaged(name, error) from None
+        raise
+
+
+def _damaged(name: str, error: Exception) -> InputError:
+    return InputError(f"{name}: the archive is damaged or cut short ({error}); copy or export it again")
+
+
+def _chunks(name: str, stream: IO[bytes]) -> Iterator[bytes]:
+    with _faults_named(name):
+        while chunk := stream.read(CHUNK_BYTES):
+            yield chunk
+
+
+def _inflated(magic: re.Match[bytes], stream: IO[bytes]) -> Any:
+    if magic.lastgroup == "gzip":
+        import gzip
+
+        return gzip.open(stream)
+    if magic.lastgroup == "bz2":
+        import bz2
+
+        return bz2.open(stream)
+    if magic.lastgroup == "xz":
+        import lzma
+
+        return lzma.open(stream)
+    import zstandard
+
+    return zstandard.ZstdDecompressor().stream_reader(stream, read_across_frames=True)
+
+
+def _in_memory(name: str, stream: IO[bytes]) -> IO[bytes]:
+    """A zip's index is at its end, so one that arrives through a pipe or another archive is held whole."""
+    held = io.BytesIO()
+    for chunk in _chunks(name, stream):
+        held.write(chunk)
+        if held.tell() > limits.MAX_HELD_BYTES:
+            raise LimitError(
+                f"{name}: a zip in a pipe or in another archive may hold {spelt(limits.MAX_HELD_BYTES)}; "
+                "pass it as a file of its own"
+            )
+    return held
+
+
+def _zip_members(stream: IO[bytes]) -> _Members:
+    import zipfile
+
+    try:
+        with zipfile.ZipFile(stream) as archive:
+            for entry in archive.infolist():
+                if not entry.is_dir():
+                    with archive.open(entry) as member:
+                        yield entry.filename.replace("\\", "/"), member
+    except (RuntimeError, ValueError) as error:  # a password, a rare compression method, a wild offset
+        raise zipfile.BadZipFile(str(error)[-120:]) from None
+
+
+def _tar_members(stream: IO[bytes]) -> _Members:
+    import tarfile
+
+    with tarfile.open(fileobj=stream, mode="r|", errors="replace") as archive:
+        for entry in archive:
+            # Links, devices and sparse files are passed over.
+            member = archive.extractfile(entry) if entry.isfile() and not entry.issparse() else None
+            yield entry.name, member or io.BytesIO()

@@ -1,0 +1,108 @@
+"""YAML documents, one at a time, and a large list a few items at a time."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from scheduling.kube.errors import InputError
+from scheduling.kube.intake import limits
+from scheduling.kube.intake.cursor import Cursor
+from scheduling.kube.intake.listing import Listing
+from scheduling.kube.intake.yaml_text import ANCHOR, parse_yaml
+from scheduling.kube.manifest import Manifest
+
+# What a terminal leaves between documents: prompts, kubectl's remarks, klog lines, Markdown fences.
+CHATTER = (
+    rb"[$%>] |\$\r?$|PS [A-Z/]|[A-Z]:\\|\[?[\w.-]+@[\w.-]+[: ]|\xe2\x9d\xaf|\xe2\x9e\x9c|```|kubectl |"
+    rb"[Ww]arning: |WARNING: |error: |Error from server|No resources found|[IWE]\d{4} \d\d:|Cluster info dumped|NOTES:"
+)
+_BOUNDARY = re.compile(
+    rb"\n(?:\xef\xbb\xbf)?(?:(?P<end>(?:---|\.\.\.)(?=\s|\Z)|==== START logs|\{\s*\"|" + CHATTER + rb")"
+    rb"|(?P<key>apiVersion|kind|metadata|items):)",
+    re.M,
+)
+_FIRST_KEY = re.compile(rb"(\w+):")
+_ITEMS = re.compile(rb"^items:[ \t\r]*\n(?=( *)- )", re.M)
+_WINDOW = 2**14
+_BATCH_BYTES = 2**16
+
+
+def read_yaml(cursor: Cursor, keep_spelling: bool) -> Any:
+    """The document at the cursor. A Listing must be used up before the cursor is used again."""
+    window = _WINDOW
+    while True:
+        ahead = cursor.peek(window + 1)
+        if (end := _document_end(ahead, len(ahead) <= window, set())) is not None:
+            return _take(cursor, end, keep_spelling)
+        items = _ITEMS.search(ahead)
+        if items and keep_spelling and window >= _BATCH_BYTES and not ANCHOR.search(ahead):
+            head: Manifest = _as_mapping(_take(cursor, items.start(), True))
+            cursor.take(len(items[0]))
+            return Listing(_items(cursor, items[1], head), head)
+        window = _widened(cursor, window)
+
+
+def _items(cursor: Cursor, indent: bytes, head: Manifest) -> Iterator[Any]:
+    after_items = re.compile(rb"\n(?![\s#]|%s- )." % indent)
+    window = _BATCH_BYTES
+    while True:
+        ahead = cursor.peek(window + 1)
+        end = after_items.search(ahead, 0, max(0, len(ahead) - 2 * (len(ahead) > window)))
+        if end and (ahead[end.end() - 1 : end.end() + 1] != b"- " or indent):
+            yield from _batch(cursor, end.start() + 1)
+            break
+        if len(ahead) <= window:
+            yield from _batch(cursor, len(ahead))
+            break
+        cut = ahead.rfind(b"\n%s- " % indent)
+        if cut > 0 and not ANCHOR.search(ahead):  # a later item may refer to an anchor
+            yield from _batch(cursor, cut + 1)
+            window = _BATCH_BYTES
+        else:
+            window = _widened(cursor, window)
+    ahead = b"\n" + cursor.peek(_WINDOW)
+    head.update(_as_mapping(_take(cursor, (_document_end(ahead, True, {"items", *head}) or 1) - 1, True)))
+
+
+def _batch(cursor: Cursor, size: int) -> list[Any]:
+    place = _placer(cursor)
+    items = _take(cursor, size, True)
+    if not isinstance(items, list):
+        raise InputError(f"{place(0)}: not valid YAML: expected the items of a list. Check the indentation there")
+    return items
+
+
+def _document_end(ahead: bytes, is_all: bool, keys: set[str]) -> int | None:
+    """Output appended with >> has no --- in it, so a top-level key that comes again starts a document too."""
+    if first := _FIRST_KEY.match(ahead):
+        keys.add(first[1].decode())
+    for found in _BOUNDARY.finditer(ahead):
+        if not is_all and found.end() == len(ahead):
+            break
+        if found["end"] or found["key"].decode() in keys:
+            return found.start() + 1
+        keys.add(found["key"].decode())
+    return len(ahead) if is_all else None
+
+
+def _widened(cursor: Cursor, window: int) -> int:
+    if window >= limits.MAX_YAML_DOCUMENT_BYTES:
+        raise limits.LimitError(
+            f"{cursor.place()}: this YAML document is larger than {limits.spelt(limits.MAX_YAML_DOCUMENT_BYTES)} and "
+            "cannot be read item by item; export it with `-o json`"
+        )
+    return min(window * 4, limits.MAX_YAML_DOCUMENT_BYTES)
+
+
+def _take(cursor: Cursor, size: int, keep_spelling: bool) -> Any:
+    value = parse_yaml(cursor.peek(size), _placer(cursor), keep_spelling)
+    cursor.take(size)
+    return value
+
+
+def _placer(cursor: Cursor) -> Callable[[int], str]:
+    return lambda line: f"{cursor.name}, line {cursor.line() + line}"
+
+
+def _as_mapping(value: Any) -> Manifest:
+    return value if isinstance(value, dict) else {}

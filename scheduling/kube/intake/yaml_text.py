@@ -1,0 +1,116 @@
+"""One piece of YAML 1.1, which is what kubectl reads, as Python values.
+
+ryaml is ten times faster than PyYAML, so PyYAML does only what ryaml cannot: measure a document before it is
+built, and keep the spelling of a scalar.
+"""
+
+import re
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from scheduling.kube.errors import InputError
+from scheduling.kube.intake import limits
+from scheduling.kube.intake.mistakes import template_error
+
+ANCHOR = re.compile(rb"&(?<![^\s\[{,]&)[\w-]")
+_DEEP_BLOCK = re.compile(rb"\n[ ?:-]{%d}" % limits.MAX_NESTING)
+# Plain scalars whose typed value does not spell them again, such as 1.10, 0755, 12:30, yes and dates.
+_RETYPED = re.compile(
+    rb"(?:[:,\[{-][ \t]*|\n[ \t]*)(?:[-+]?(?:\d*\.[\d_]*(?:[eE][-+]\d+)?|0\w+|\d+(?:[_:]\d+)+)|\+\d+|-0|=|"
+    rb"\d{4}-\d\d?-\d\d?|[Yy]es|YES|[Nn]o|NO|[Oo]n|ON|[Oo]ff|OFF|True|TRUE|False|FALSE)"
+    rb"(?<![ \t]\.)[ \t]*(?:[\r\n,\]}#]|:\s|\Z)"
+)
+_LINE = re.compile(r"line (\d+),? column \d+:? ?")
+_TAG = "tag:yaml.org,2002:"
+
+
+def parse_yaml(data: bytes, place: Callable[[int], str], keep_spelling: bool) -> Any:
+    """`place` names a line of `data`, counted from 0. With `keep_spelling`, a scalar that typing would alter
+    stays text, for the schema to type: as a label, `1.10` is not 1.1 and `no` is not false."""
+    import ryaml
+
+    text = data.decode(errors="replace")
+    try:
+        if ANCHOR.search(data) or _may_be_deep(data):
+            _measure(text, place)
+        if keep_spelling and _RETYPED.search(data):
+            return _spelling_loader()(text).get_single_data()
+        return ryaml.loads(text)
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # besides their own errors, both let through those of int(), date() and dict
+        raise _explained(error, text, place) from None
+
+
+def _may_be_deep(data: bytes) -> bool:
+    """ryaml builds values by recursion, and would overflow the stack."""
+    opened = data.count(b"[") + data.count(b"{") - data.count(b"{}") - data.count(b"[]")
+    return opened > 10 * limits.MAX_NESTING or bool(_DEEP_BLOCK.search(b"\n" + data))
+
+
+def _measure(text: str, place: Callable[[int], str]) -> None:
+    import yaml
+
+    sizes: dict[str | None, int] = {}
+    unclosed: list[tuple[str | None, int]] = []
+    values = aliased = 0
+    for event in yaml.parse(text, yaml.CSafeLoader):
+        values += 1
+        if isinstance(event, yaml.CollectionStartEvent):
+            unclosed.append((event.anchor, values))
+            sizes[event.anchor] = limits.MAX_ALIAS_VALUES + 1  # until it is closed, an alias to it is endless
+            if len(unclosed) > limits.MAX_NESTING:
+                raise limits.too_deep(place(event.start_mark.line if event.start_mark else 0))
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, start = unclosed.pop()
+            sizes[anchor] = values - start
+        elif isinstance(event, yaml.ScalarEvent):
+            sizes[event.anchor] = 1 + len(event.value) // 64
+        elif isinstance(event, yaml.AliasEvent):
+            values += sizes.get(event.anchor, 0)
+            aliased += sizes.get(event.anchor, 0)
+            if aliased > limits.MAX_ALIAS_VALUES:
+                raise limits.LimitError(
+                    f"{place(event.start_mark.line if event.start_mark else 0)}: its YAML aliases expand to more "
+                    f"than {limits.MAX_ALIAS_VALUES:,} values; remove the aliases that repeat other aliases"
+                )
+
+
+@cache
+def _spelling_loader() -> Any:
+    import yaml
+
+    class SpellingLoader(yaml.CSafeLoader):
+        yaml_implicit_resolvers: dict[Any, Any] = {}
+
+    for tag, pattern in (
+        ("null", "~|null|Null|NULL|"),
+        ("bool", "true|false"),
+        ("int", "0|-?[1-9][0-9]{0,30}"),
+        ("merge", "<<"),
+    ):
+        SpellingLoader.add_implicit_resolver(_TAG + tag, re.compile(f"(?:{pattern})$"), None)
+    return SpellingLoader
+
+
+def _explained(error: Exception, text: str, place: Callable[[int], str]) -> InputError:
+    lines = text.split("\n")
+    mark, said = getattr(error, "problem_mark", None), _LINE.search(str(error))
+    at = min(mark.line if mark else int(said[1]) - 1 if said else 0, len(lines) - 1)
+    for number, line in enumerate(lines):
+        # Annotations and ConfigMaps hold templates of their own, so only one at the fault is blamed.
+        near = abs(number - at) <= 2 or "unhashable" in str(error)
+        if near and (template := template_error(place(number), line.partition(" #")[0])):
+            return template
+    problem = str(getattr(error, "problem", None) or error)
+    problem = _LINE.sub("", re.sub(r"^\w+ error: | \(line .*", "", problem)).partition("\n")[0][:160]
+    if "\t" in lines[at][: len(lines[at]) - len(lines[at].lstrip())]:
+        advice = "Indent with spaces, not tabs"
+    elif "\xa0" in lines[at]:
+        advice = "The line has no-break spaces, as text copied from a page does; type them again"
+    elif at >= len(text.rstrip().split("\n")) - 1:
+        advice = "The document ends there, so it may be cut short; copy or export it again"
+    else:
+        advice = "Check the indentation and quotes there"
+    return InputError(f"{place(at)}: not valid YAML: {problem}. {advice}")
