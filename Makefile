@@ -1,0 +1,49 @@
+PYTHON ?= python3
+VENV ?= .venv
+PORT ?= 8000
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint requirements.txt
+
+.PHONY: run test test-postgres lint format install pins
+
+# Serves the dashboard with a demo cluster.
+run: $(VENV)/.runtime
+	$(BIN)/schedviz serve --demo --data-dir .data --port $(PORT)
+
+# Tests that need a program that is not installed skip, and say so. ARGS goes to pytest.
+test: install
+	$(BIN)/pytest $(ARGS)
+
+# The tests that use the database or the broker, on PostgreSQL and Redis.
+test-postgres: install
+	SCHEDVIZ_TEST_BACKEND=postgres $(BIN)/pytest -m storage --ignore tests/browser $(ARGS)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: install
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+install: $(VENV)/.development
+
+# Rewrites requirements.txt from pyproject.toml. ARGS=--upgrade moves to the newest versions.
+pins: $(BIN)/uv
+	$(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --all-extras --group dev \
+		--no-annotate --custom-compile-command "make pins" --output-file requirements.txt $(ARGS)
+
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "schedviz needs Python 3.11 or newer: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
+
+$(VENV)/.runtime: pyproject.toml requirements.txt | $(BIN)/uv
+	$(INSTALL) --editable .
+	@touch $@
+
+$(VENV)/.development: pyproject.toml requirements.txt | $(BIN)/uv
+	$(INSTALL) --editable ".[all]" --group dev
+	@touch $@ $(VENV)/.runtime
