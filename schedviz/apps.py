@@ -1,4 +1,8 @@
+from typing import Any
+
 from django.apps import AppConfig
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.backends.signals import connection_created
 
 
 class ProjectConfig(AppConfig):
@@ -9,3 +13,12 @@ class ProjectConfig(AppConfig):
         from schedviz.celery import app
 
         app.set_default()
+        connection_created.connect(_notice_dead_clients)
+
+
+def _notice_dead_clients(connection: BaseDatabaseWrapper, **_: Any) -> None:
+    """If a worker's machine dies inside a transaction, PostgreSQL by default keeps its locks for two hours."""
+    if connection.vendor == "postgresql":
+        connection.connection.execute(
+            "SET tcp_keepalives_idle = 15; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3"
+        )

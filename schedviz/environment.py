@@ -1,11 +1,14 @@
 """Reads SCHEDVIZ_* variables. A bad value is an InputError that names the variable."""
 
 import os
+import re
 import secrets
 import tempfile
+from importlib.util import find_spec
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
+from urllib.parse import SplitResult, urlsplit
 
 import dj_database_url
 
@@ -41,6 +44,13 @@ def is_loopback(host: str) -> bool:
         return ip_address(host.strip("[]")).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def public_url() -> SplitResult:
+    url = text("PUBLIC_URL")
+    if not re.fullmatch(r"(https?://([\w.-]+|\[[0-9a-f:]+\])(:\d+)?)?(/[\w.~-]+)*/?", url, re.ASCII):
+        raise InputError(f"SCHEDVIZ_PUBLIC_URL must be like https://example.com/schedviz or /schedviz, not {url!r}")
+    return urlsplit(url)
 
 
 def data_dir() -> Path:
@@ -87,7 +97,10 @@ def database(folder: Path) -> dict[str, Any]:
     except ValueError:
         raise InputError("SCHEDVIZ_DATABASE_URL is not a valid URL. Percent-encode the password.") from None
     if scheme.startswith("postgres"):
-        options = {"connect_timeout": 5, **config.get("OPTIONS", {})}
+        if find_spec("psycopg") is None:
+            raise InputError("SCHEDVIZ_DATABASE_URL names PostgreSQL, which needs schedviz's `postgres` extra")
+        keepalives = {"keepalives_idle": 15, "keepalives_interval": 5, "keepalives_count": 3}
+        options = {"connect_timeout": 5, **keepalives, **config.get("OPTIONS", {})}
         return {**config, "OPTIONS": options, "CONN_MAX_AGE": 300, "CONN_HEALTH_CHECKS": True}
     return {
         "ENGINE": "django.db.backends.sqlite3",

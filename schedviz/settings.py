@@ -2,7 +2,6 @@
 
 from importlib.metadata import version
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import django_stubs_ext
 
@@ -21,7 +20,7 @@ DEBUG = False
 # Who can reach the server
 
 HOST = environment.text("HOST", "127.0.0.1")
-_PUBLIC = urlsplit(environment.text("PUBLIC_URL"))
+_PUBLIC = environment.public_url()
 _EXPOSED = not all(environment.is_loopback(host) for host in (HOST, _PUBLIC.hostname) if host)
 AUTH = environment.choice("AUTH", ("password", "oidc", "proxy")) or ("password" if _EXPOSED else "")
 LOGIN_REQUIRED = bool(AUTH)

@@ -1,0 +1,53 @@
+import json
+import os
+import subprocess
+
+import pytest
+
+from scheduling.kube.kinds import KINDS
+from schedviz.cli import COMMANDS
+from tests.support import require
+from tests.support.chart import CHART, rbac, render
+
+WITH_INGRESS = ("--set", "ingress.enabled=true,ingress.tlsSecret=tls,publicUrl=https://ops.example/schedviz")
+
+
+def pod_specs():
+    return [obj["spec"]["template"]["spec"] for obj in render() if obj["kind"] == "Deployment"]
+
+
+@pytest.mark.parametrize("options", [(), WITH_INGRESS, ("--set", "watch.enabled=false")])
+def test_the_chart_lints(options):
+    linted = subprocess.run([require("helm"), "lint", "--strict", CHART, *options], capture_output=True, text=True)
+    assert linted.returncode == 0, linted.stdout
+
+
+def test_the_role_reads_what_the_watcher_needs_and_nothing_else():
+    [rules] = [obj["rules"] for obj in rbac() if obj["kind"] == "ClusterRole"]
+    assert all(rule["verbs"] == ["get", "list", "watch"] for rule in rules)
+    granted = {
+        (group, resource, name)
+        for rule in rules
+        for group in rule["apiGroups"]
+        for resource in rule["resources"]
+        for name in rule.get("resourceNames", [None])
+    }
+    assert granted == {(kind.api_version.rpartition("/")[0], kind.plural, None) for kind in KINDS.values()} | {
+        ("", "events", None),
+        ("events.k8s.io", "events", None),
+        ("", "configmaps", "cluster-autoscaler-priority-expander"),
+        ("", "configmaps", "cluster-autoscaler-status"),
+    }
+
+
+def test_only_the_watcher_gets_a_token():
+    tokens = {spec["containers"][0]["args"][0]: spec.get("automountServiceAccountToken", True) for spec in pod_specs()}
+    assert tokens == {"web": False, "worker": False, "watch": True}
+
+
+def test_the_compose_file_is_valid_and_runs_our_commands():
+    command = [require("docker-compose"), "-f", CHART.parents[1] / "compose.yaml", "--profile=watch", "config"]
+    variables = {**os.environ, "POSTGRES_PASSWORD": "a", "SCHEDVIZ_SECRET_KEY": "b"}
+    services = json.loads(subprocess.check_output([*command, "--format=json"], env=variables))["services"]
+    ours = {service["command"][0] for service in services.values() if "build" in service}
+    assert ours == {"migrate", "web", "worker", "watch"} <= set(COMMANDS)
