@@ -8,6 +8,8 @@ from hypothesis import settings as hypothesis_settings
 from tests.support.backends import ON_POSTGRES, Postgres, Redis
 from tests.support.server import Server
 
+pytest_plugins = ["tests.lab.fixtures"]
+
 STORAGE_FIXTURES = {"db", "transactional_db", "live_server", "new_storage"}
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
