@@ -133,6 +133,8 @@ def tidy_devices(manifest: Manifest) -> None:
     if manifest["kind"] == "ResourceSlice":
         for device in manifest["spec"].get("devices", ()):
             device.update(device.pop("basic", ()))
+            if "attributes" in device:  # one of a type that is newer than this schema is left with no value
+                device["attributes"] = {name: value for name, value in device["attributes"].items() if value}
         return
     for request in device_requests(manifest):
         wanted = {key: request.pop(key) for key in _WANTED if key in request}

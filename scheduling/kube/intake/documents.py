@@ -14,18 +14,20 @@ from scheduling.kube.intake.yaml_stream import CHATTER, read_yaml
 
 _LINE_START = re.compile(
     rb"(?:\xef\xbb\xbf)?(?:"
-    rb"(?P<blank>(?:[ \t\r]*(?:#.*)?\n)++|[ \t\r]++\Z|(?:---|\.\.\.)(?:[ \t]+|(?=\s|\Z)))"
+    rb"(?P<blank>(?:[ \t\r]*(?:#.*)?\n)++|[ \t\r]++\Z|[ \t]*#.*|(?:---|\.\.\.)(?:[ \t]+|(?=\s|\Z)))"
     rb"|(?P<log>==== START logs )"
-    rb"|(?P<chatter>" + CHATTER + rb"|%YAML|[ \t]*(?:#|//))"
+    rb"|(?P<chatter>" + CHATTER + rb"|%YAML|[ \t]*//)"
     rb"|(?P<json>\s*+(?:\[\s*+)*+(?:\{\s*+(?:[\"}]|\Z)|(?<=\[)\s*\]|(?<=\[\[)))"
     rb"|(?P<yaml>[ \t]*+(?:- +)*+(?:&\S+\s+)?"
     rb"(?:[\[{\s]*+[\"']?[a-z_.<][\w./<-]*+[\"']?|Kind|A[Pp][Ii]Version) *:(?:\s|\Z)"
     rb"|-\s|\{\s*#|&\w)"
+    rb"|(?P<key>[\w-]+:\s)"
     rb"|(?P<fragment>\s*(?:[\]},]|\"[^\"\n]*\" *:)))",
     re.M,
 )
 _LOOKS_LIKE_OBJECTS = re.compile(rb"\b(?:apiVersion|kind|items|metadata)[\"']? *:")
 _START_BYTES = 2**13
+_LINE_COST = 8  # added to each stretch that is passed over, so that a flood of short lines ends quickly too
 
 
 def documents(file: File, warn: Callable[[str], None], as_objects: bool = True) -> Iterator[Any]:
@@ -35,49 +37,55 @@ def documents(file: File, warn: Callable[[str], None], as_objects: bool = True) 
     if file.bundled and (b"\0" in head or not _LOOKS_LIKE_OBJECTS.search(cursor.peek(8 * _START_BYTES))):
         return
     start = head.decode(errors="replace")
-    found, stray, remarks = False, 0, list[str]()
+    found, has_text, stray, remarks = False, not start.strip(), 0, list[str]()
     while ahead := cursor.peek(_START_BYTES):
         line = _LINE_START.match(ahead)
         form = line.lastgroup if line else None
         if form == "json":
             cursor.next_byte()
             yield read_json(cursor)
-        elif form == "yaml":
-            if not found and remarks and (error := lookalike(file.name, start)):
+        elif form == "yaml" or (form == "key" and not as_objects):
+            if not found and has_text and (error := lookalike(file.name, start)):
                 if file.bundled:
                     return
                 raise error
             yield read_yaml(cursor, keep_spelling=as_objects)
-        elif form == "log":
-            cursor.skip_to(b"==== END logs ")
-            cursor.skip_to(b"\n")
-        elif line and form == "blank":
-            cursor.take(line.end())
-            stray += 0 if line[0].strip() else line.end()
         else:
-            text = ahead.partition(b"\n")[0]
-            if form == "fragment" and (found or not file.bundled):
-                raise InputError(
-                    f"{cursor.place()}: this JSON belongs to no document, so its start is missing or a bracket "
-                    "is one too many; copy or export it again"
-                )
-            if len(remarks) < 3 and (remark := _remark(cursor, text.decode(errors="replace"), form == "chatter")):
-                remarks.append(remark)
-            stray += len(cursor.take(len(text) or 1)) + 16  # so that a flood of short lines ends quickly too
-        if form in ("json", "yaml"):
-            found, stray = True, 0
-        if stray > limits.MAX_STRAY_BYTES:
-            if found:
-                raise limits.LimitError(
-                    f"{cursor.place()}: more than {limits.spelt(limits.MAX_STRAY_BYTES)} of text that is neither "
-                    "JSON nor YAML; remove it"
-                )
-            break
+            if form == "log":
+                cursor.skip_to(b"==== END logs ")
+                cursor.skip_to(b"\n")
+            elif line and form == "blank":
+                stray += len(cursor.take(line.end()))
+            else:
+                text = ahead.partition(b"\n")[0]
+                if form == "fragment" and (found or not file.bundled):
+                    raise _fragment(cursor)
+                if len(remarks) < 3 and (remark := _remark(cursor, text.decode(errors="replace"), form == "chatter")):
+                    remarks.append(remark)
+                stray += len(cursor.take(len(text) or 1))
+                has_text = True
+            stray += _LINE_COST
+            if stray <= limits.MAX_STRAY_BYTES:
+                continue
+            if has_text and not found:
+                break
+            raise limits.LimitError(
+                f"{cursor.place()}: more than {limits.spelt(limits.MAX_STRAY_BYTES)} of text that is neither "
+                "JSON nor YAML; remove it"
+            )
+        found, stray = True, 0
     if found:
         for remark in remarks:
             warn(remark)
-    elif as_objects and not file.bundled and (stray or not start.strip()):
+    elif as_objects and has_text and not file.bundled:
         raise nothing_in(file.name, start)
+
+
+def _fragment(cursor: Cursor) -> InputError:
+    return InputError(
+        f"{cursor.place()}: this JSON belongs to no document, so its start is missing or a bracket is one too many; "
+        "copy or export it again"
+    )
 
 
 def _remark(cursor: Cursor, text: str, is_chatter: bool) -> str | None:

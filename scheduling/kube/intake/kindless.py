@@ -25,3 +25,5 @@ def refuse_non_object(manifest: Manifest, kind: object) -> None:
     name = found_at(manifest, "metadata", "name")
     if not kind and isinstance(name, str):
         raise InputError(f"{name[:253]}: kind: is required; add one such as `kind: Pod`")
+    if not kind and "spec" in manifest:
+        raise InputError("a document has a spec but no kind or name; look for a stray --- or a missing first half")

@@ -13,10 +13,12 @@ MAX_WRAPPINGS = 4  # a .tar.gz counts as two
 MAX_FILES = 500_000
 MAX_OBJECTS = 1_000_000
 MAX_OBJECT_BYTES = 8 * MIB  # etcd stores at most 1.5 MiB, and indentation multiplies that
-MAX_YAML_DOCUMENT_BYTES = 16 * MIB  # of one that cannot be read item by item
-MAX_STRAY_BYTES = 1 * MIB  # text in one file that is neither a document nor a pod's log
+MAX_STRAY_BYTES = 8 * MIB  # of text in a row that is neither a document nor a pod's log
+MAX_STRAY_VALUES = 50_000  # documents and items that are not Kubernetes objects
 MAX_NESTING = 100
-MAX_ALIAS_VALUES = 1_000_000  # what the aliases of one YAML document may stand for, in all
+MAX_YAML_DOCUMENT_BYTES = 16 * MIB  # of one that cannot be read item by item
+MAX_YAML_VALUES = 1_000_000  # in such a document, with its aliases expanded
+MAX_ALIAS_GROWTH = 100  # times the values that are written out
 
 
 class LimitError(InputError):

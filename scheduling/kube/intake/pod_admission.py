@@ -1,41 +1,33 @@
 """The API server's defaults and admission plugins for a new pod, in its order. Every step edits in place."""
 
-import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from types import MappingProxyType
 
-from scheduling.kube.intake.fields import FieldError, Path
+from scheduling.kube.intake.fields import FieldError
 from scheduling.kube.intake.mistakes import how_to_export
+from scheduling.kube.intake.pod_checks import check_pod, containers_of
 from scheduling.kube.manifest import Manifest, Resource, section
 from scheduling.kube.placement import PREFERRED, REQUIRED
-from scheduling.kube.quantity import format_amount, thousandths
+from scheduling.kube.quantity import format_amount
 from scheduling.kube.shape import DEFAULT_SCHEDULER, quantities
 
 _SYSTEM_PRIORITIES = MappingProxyType({"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000})
 _TOLERATED_BRIEFLY = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
-_STANDARD_RESOURCE = re.compile(r"cpu|memory|ephemeral-storage|hugepages-.+|.+/.+")
 
 
 def admit_pod(pod: Manifest, lookup: Callable[[str], Iterable[Resource]], warn: Callable[[str], None]) -> None:
     spec, namespace = pod["spec"], pod["metadata"].get("namespace", "default")
     _set_defaults(spec)
-    for limit_range in lookup("LimitRange"):
-        if limit_range.namespace == namespace:
-            _apply_limit_range(spec, limit_range)
+    limit_ranges = [found for found in lookup("LimitRange") if found.namespace == namespace]
+    for limit_range in limit_ranges:
+        _apply_limit_range(spec, limit_range)
     _set_priority(spec, list(lookup("PriorityClass")), warn)
     _tolerate_brief_outages(spec)
     if spec.get("runtimeClassName"):
         _apply_runtime_class(spec, lookup("RuntimeClass"))
     _merge_label_keys(spec, section(pod, "metadata", "labels"))
-    for path, container in _containers(spec):
-        _check_resources(section(container, "resources"), (*path, "resources"))
+    check_pod(pod, limit_ranges, warn)
     pod.setdefault("status", {}).setdefault("phase", "Pending")
-
-
-def _containers(spec: Manifest) -> Iterator[tuple[Path, Manifest]]:
-    for listed in ("initContainers", "containers"):
-        for index, container in enumerate(spec.get(listed, ())):
-            yield ("spec", listed, index), container
 
 
 def _fill(container: Manifest, side: str, defaults: Manifest) -> None:
@@ -46,7 +38,7 @@ def _fill(container: Manifest, side: str, defaults: Manifest) -> None:
 
 def _set_defaults(spec: Manifest) -> None:
     spec["schedulerName"] = spec.get("schedulerName") or DEFAULT_SCHEDULER
-    for _, container in _containers(spec):
+    for _, container in containers_of(spec):
         _fill(container, "requests", section(container, "resources", "limits"))
         for port in container.get("ports", ()):
             port["protocol"] = port.get("protocol") or "TCP"
@@ -64,7 +56,7 @@ def _container_totals(spec: Manifest) -> dict[str, str]:
     for resource in ("cpu", "memory"):
         running = peak = 0
         requested = False
-        for path, container in _containers(spec):
+        for path, container in containers_of(spec):
             requests = quantities(container, "resources", "requests")
             requested |= resource in requests
             if "initContainers" in path and container.get("restartPolicy") != "Always":
@@ -86,7 +78,7 @@ def _apply_limit_range(spec: Manifest, limit_range: Resource) -> None:
             default = section(entry, "max") | section(entry, "default")
             limits |= default
             requests |= section(entry, "min") | default | section(entry, "defaultRequest")
-    for _, container in _containers(spec):
+    for _, container in containers_of(spec):
         _fill(container, "limits", limits)
         _fill(container, "requests", requests)
 
@@ -164,22 +156,3 @@ def _merge_label_keys(spec: Manifest, labels: dict[str, str]) -> None:
                         expressions = term["labelSelector"].setdefault("matchExpressions", [])
                         if (added := {"key": key, "operator": operator, "values": [labels[key]]}) not in expressions:
                             expressions.append(added)
-
-
-def _check_resources(resources: Manifest, path: Path) -> None:
-    limits = section(resources, "limits")
-    for resource, request in section(resources, "requests").items():
-        if not _STANDARD_RESOURCE.fullmatch(resource):
-            raise FieldError(
-                "is not a resource; use cpu, memory, ephemeral-storage, hugepages-SIZE or one like nvidia.com/gpu",
-                *path,
-                "limits" if resource in limits else "requests",
-                resource,
-            )
-        if resource in limits and thousandths(request) > thousandths(limits[resource]):
-            raise FieldError(
-                f"{request} is above the limit of {limits[resource]} (the container's own, or a LimitRange's default)",
-                *path,
-                "requests",
-                resource,
-            )

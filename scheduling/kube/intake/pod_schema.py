@@ -72,7 +72,7 @@ _RESOURCES = Record(requests=QUANTITIES, limits=QUANTITIES, claims=ListOf(Record
 _CONTAINERS = ListOf(
     Record(
         name=TEXT,
-        image=TEXT,
+        image=PROSE,  # an API server accepts anything here
         resources=_RESOURCES,
         ports=ListOf(
             Record(containerPort=_PORT, hostPort=_PORT, hostIP=TEXT, protocol=one_of("", "TCP", "UDP", "SCTP"))

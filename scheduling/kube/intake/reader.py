@@ -1,5 +1,6 @@
 """Turns the documents of one load into objects, events and changes."""
 
+import re
 from collections import Counter
 from typing import Any
 
@@ -7,6 +8,7 @@ from scheduling.kube.errors import InputError
 from scheduling.kube.intake import limits
 from scheduling.kube.intake.admission import Lookup
 from scheduling.kube.intake.age import newest_pod_time, newest_time
+from scheduling.kube.intake.bulk import decode_usual
 from scheduling.kube.intake.coverage import Coverage, Seen
 from scheduling.kube.intake.documents import documents
 from scheduling.kube.intake.events import SchedulerEvent, trim_event
@@ -15,15 +17,16 @@ from scheduling.kube.intake.inventory import Entry, Inventory
 from scheduling.kube.intake.json_stream import as_listing, decode
 from scheduling.kube.intake.kindless import kind_by_shape, refuse_non_object
 from scheduling.kube.intake.listing import JsonText, Listing
-from scheduling.kube.intake.placed_pods import decode_placed_pod
 from scheduling.kube.intake.trimming import found_at, is_foreign, tidied, trim
 from scheduling.kube.intake.unpack import File
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.objects import parse_object
+from scheduling.kube.pod import Pod
 
 # Only the careful way notices a misspelt field, so it takes all of a file small enough to have been edited.
 _CAREFUL_OBJECTS = 300
 _MOST_WARNINGS = 30
+_NAMED_AS_DATA = re.compile(r"\.(json|jsonl|ya?ml)\b", re.I)
 _WATCHED = ("ADDED", "MODIFIED", "DELETED")
 
 
@@ -42,11 +45,20 @@ class Reader:
         self._generated = Counter[str]()
         self._checked_shapes: set[str] = set()
         self._newest = ""
+        self._strays = 0
 
     def read(self, file: File) -> None:
         self._file = file
-        for document in documents(file, self._warn):
-            self._take(document, "", self._unlisted, 0)
+        before = self.recognised
+        try:
+            for document in documents(file, self._warn):
+                self._take(document, "", self._unlisted, 0)
+        except InputError as error:
+            # A bundle holds all sorts of text, some of which only resembles YAML.
+            stray = file.bundled and self.recognised == before and not _NAMED_AS_DATA.search(file.name)
+            if not stray or isinstance(error, limits.LimitError):
+                raise
+            self._warn(f"passed over {error}")
         self._coverage.end_section()
 
     def finish(self, known: Lookup | None) -> Export:
@@ -78,7 +90,7 @@ class Reader:
         """False for an item that names no kind, if it may wait for its list to name one."""
         self._count(depth)
         if isinstance(value, JsonText):
-            if self.count > _CAREFUL_OBJECTS and self._take_placed_pod(value, listed_as, seen):
+            if self.count > _CAREFUL_OBJECTS and self._take_usual(value, listed_as, seen):
                 return True
             value = as_listing(value) or decode(value, self._file.name)
         if isinstance(value, list):
@@ -87,7 +99,9 @@ class Reader:
             value = Listing(value["items"] or [], value)
         if isinstance(value, Listing):
             self._take_list(value, depth)
-        elif isinstance(value, dict):
+        elif not isinstance(value, dict) or not value.keys() & {"kind", "metadata", "object", "spec"}:
+            self._count_stray()
+        else:
             if may_wait and not listed_as and not value.keys() & {"kind", "object"} and not kind_by_shape(value):
                 return False
             try:
@@ -106,6 +120,14 @@ class Reader:
         if depth > limits.MAX_NESTING:
             raise limits.too_deep(self._file.name)
 
+    def _count_stray(self) -> None:
+        self._strays += 1
+        if self._strays > limits.MAX_STRAY_VALUES:
+            raise limits.LimitError(
+                f"{self._file.name}: more than {limits.MAX_STRAY_VALUES:,} entries are not Kubernetes objects; "
+                "pass only the exports"
+            )
+
     def _take_list(self, listing: Listing, depth: int) -> None:
         seen: Seen = set()
         kind, waiting, held = _item_kind(listing.head), [], 0
@@ -119,24 +141,31 @@ class Reader:
         self.count -= len(waiting)  # they are met again
         for item in waiting:
             self._take(item, kind, seen, depth + 1)
-        self.recognised += "kind" in listing.head
+        if "kind" in listing.head:
+            self.recognised += 1
+        elif not seen:
+            self._count_stray()
         if found_at(listing.head, "metadata", "continue"):
             self._warn(f"{self._file.name}: this is one page of a longer list; export it with `kubectl get`")
         else:
             self._coverage.add_list(seen, kind, self._file.name if self._file.bundled else "")
 
-    def _take_placed_pod(self, text: JsonText, listed_as: str, seen: Seen) -> bool:
-        manifest = decode_placed_pod(text.data, listed_as or "Pod")
+    def _take_usual(self, text: JsonText, listed_as: str, seen: Seen) -> bool:
+        """False for what needs the careful way: pending pods, and the first of each thing that a person wrote."""
+        manifest = decode_usual(text.data, listed_as)
         if manifest is None:
             return False
-        served, version = _provenance(manifest["metadata"])
-        self._newest = max(self._newest, newest_pod_time(manifest))
-        pod = self._inventory.pods.parse(tidied(manifest, "Pod"))
-        if not served and pod.shape.digest not in self._checked_shapes:
-            self._checked_shapes.add(pod.shape.digest)
+        kind, (served, version) = manifest["kind"], _provenance(manifest["metadata"])
+        if not (manifest["spec"].get("nodeName") if kind == "Pod" else served):
+            return False
+        manifest["metadata"].pop("resourceVersion", None)
+        self._newest = max(self._newest, newest_pod_time(manifest) if kind == "Pod" else newest_time(manifest))
+        found = parse_object(tidied(manifest, kind), self._inventory.pods)
+        if not served and isinstance(found, Pod) and found.shape.digest not in self._checked_shapes:
+            self._checked_shapes.add(found.shape.digest)
             return False
         self.recognised += 1
-        self._keep(Entry(pod, self._file.name, served, version), seen)
+        self._keep(Entry(found, self._file.name, served, version), seen)
         return True
 
     def _take_mapping(self, manifest: Manifest, listed_as: str, seen: Seen) -> None:
@@ -158,6 +187,8 @@ class Reader:
         self._newest = max(self._newest, time)
         if kind == "Event":
             self._take_event(manifest, seen)
+        elif kind == "KubeSchedulerConfiguration":
+            self._warn(f"{self._file.name}: a scheduler configuration is passed over in an export; give it as --config")
         elif trimmed := trim(self._named(manifest), kind, lambda text: self._warn(f"{self._file.name}: {text}")):
             found = parse_object(trimmed, self._inventory.pods)
             entry = Entry(found, self._file.name, *_provenance(manifest["metadata"]))

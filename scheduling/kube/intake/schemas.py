@@ -47,7 +47,7 @@ _NODE = Record(
     status=Record(
         capacity=QUANTITIES,
         allocatable=QUANTITIES,
-        conditions=ListOf(Record(type=TEXT, status=CONDITION_STATUS, reason=TEXT)),
+        conditions=ListOf(Record(type=TEXT, status=CONDITION_STATUS, reason=TEXT, lastHeartbeatTime=TIME)),
         images=ListOf(Record(names=TEXTS, sizeBytes=whole(-INT64, INT64))),
         nodeInfo=Record(kubeletVersion=TEXT),
         declaredFeatures=TEXTS,

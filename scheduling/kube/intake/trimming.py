@@ -47,6 +47,9 @@ def tidied(manifest: Manifest, kind: str) -> Manifest:
 
     if kind == "Pod":
         tidy_pod(manifest)
+    elif kind == "Node":
+        for condition in section(manifest, "status").get("conditions", ()):
+            condition.pop("lastHeartbeatTime", None)  # read only to tell the age of an export
     elif kind in DEVICE_SCHEMAS:
         tidy_devices(manifest)
     elif kind == "ConfigMap":

@@ -16,7 +16,7 @@ CHUNK_BYTES = limits.MIB
 _HEAD_BYTES = 512
 _COMPRESSED = re.compile(rb"(?P<gzip>\x1f\x8b)|(?P<bz2>BZh\d1AY)|(?P<xz>\xfd7zXZ\0)|(?P<zstd>\x28\xb5\x2f\xfd)")
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06")
-_NEVER_AN_EXPORT = re.compile(r"(^|/)(\.git/|__MACOSX/|\._|logs\.txt$)|\.log(\.\d+)?(\.gz)?$")
+_NEVER_AN_EXPORT = re.compile(r"(^|/)(\.git/|__MACOSX/|\._|logs\.txt$)|\.(log(\.\d+)?(\.gz)?|md|html|sh|py|go)$")
 _Members = Iterator[tuple[str, IO[bytes]]]
 
 
@@ -224,3 +224,4 @@ def _tar_members(stream: IO[bytes]) -> _Members:
             # Links, devices and sparse files are passed over.
             member = archive.extractfile(entry) if entry.isfile() and not entry.issparse() else None
             yield entry.name, member or io.BytesIO()
+            archive.members.clear()  # type: ignore[attr-defined]

@@ -8,12 +8,14 @@ from scheduling.kube.errors import InputError
 from scheduling.kube.intake import limits
 from scheduling.kube.intake.cursor import Cursor
 from scheduling.kube.intake.listing import Listing
+from scheduling.kube.intake.mistakes import cut_short
 from scheduling.kube.intake.yaml_text import ANCHOR, parse_yaml
 from scheduling.kube.manifest import Manifest
 
 # What a terminal leaves between documents: prompts, kubectl's remarks, klog lines, Markdown fences.
 CHATTER = (
     rb"[$%>] |\$\r?$|PS [A-Z/]|[A-Z]:\\|\[?[\w.-]+@[\w.-]+[: ]|\xe2\x9d\xaf|\xe2\x9e\x9c|```|kubectl |"
+    rb"[~/(][^\n]{0,80}[$%#>](?: |\r?$)|"
     rb"[Ww]arning: |WARNING: |error: |Error from server|No resources found|[IWE]\d{4} \d\d:|Cluster info dumped|NOTES:"
 )
 _BOUNDARY = re.compile(
@@ -21,8 +23,11 @@ _BOUNDARY = re.compile(
     rb"|(?P<key>apiVersion|kind|metadata|items):)",
     re.M,
 )
-_FIRST_KEY = re.compile(rb"(\w+):")
+_FIRST_KEY = re.compile(rb"(?:\xef\xbb\xbf)?(\w+):")
 _ITEMS = re.compile(rb"^items:[ \t\r]*\n(?=( *)- )", re.M)
+# kubectl writes a list's kind last, so a list without one has lost its end, however well it parses.
+_LIST_START = re.compile(rb"(?:\xef\xbb\xbf)?apiVersion: v1\r?\nitems:")
+_KIND = re.compile(rb"\nkind: ")
 _WINDOW = 2**14
 _BATCH_BYTES = 2**16
 
@@ -33,6 +38,8 @@ def read_yaml(cursor: Cursor, keep_spelling: bool) -> Any:
     while True:
         ahead = cursor.peek(window + 1)
         if (end := _document_end(ahead, len(ahead) <= window, set())) is not None:
+            if _LIST_START.match(ahead) and not _KIND.search(ahead, 0, end):
+                raise cut_short(cursor.place(end - 1))
             return _take(cursor, end, keep_spelling)
         items = _ITEMS.search(ahead)
         if items and keep_spelling and window >= _BATCH_BYTES and not ANCHOR.search(ahead):
@@ -43,15 +50,17 @@ def read_yaml(cursor: Cursor, keep_spelling: bool) -> Any:
 
 
 def _items(cursor: Cursor, indent: bytes, head: Manifest) -> Iterator[Any]:
-    after_items = re.compile(rb"\n(?![\s#]|%s- )." % indent)
+    after_items = re.compile(rb"\n(?![\s#]|-\s)." if not indent else rb"\n[^\s#]")
     window = _BATCH_BYTES
     while True:
         ahead = cursor.peek(window + 1)
-        end = after_items.search(ahead, 0, max(0, len(ahead) - 2 * (len(ahead) > window)))
-        if end and (ahead[end.end() - 1 : end.end() + 1] != b"- " or indent):
+        end = after_items.search(ahead)
+        if end and end.end() <= window:
             yield from _batch(cursor, end.start() + 1)
             break
         if len(ahead) <= window:
+            if "apiVersion" in head and "kind" not in head:
+                raise cut_short(cursor.place(len(ahead) - 1))
             yield from _batch(cursor, len(ahead))
             break
         cut = ahead.rfind(b"\n%s- " % indent)

@@ -17,11 +17,13 @@ ANCHOR = re.compile(rb"&(?<![^\s\[{,]&)[\w-]")
 _DEEP_BLOCK = re.compile(rb"\n[ ?:-]{%d}" % limits.MAX_NESTING)
 # Plain scalars whose typed value does not spell them again, such as 1.10, 0755, 12:30, yes and dates.
 _RETYPED = re.compile(
-    rb"(?:[:,\[{-][ \t]*|\n[ \t]*)(?:[-+]?(?:\d*\.[\d_]*(?:[eE][-+]\d+)?|0\w+|\d+(?:[_:]\d+)+)|\+\d+|-0|=|"
+    rb"(?:[:-][ \t]|[,\[{\n])[ \t]*+(?=[-+.\d=yYnNoOTF])"
+    rb"(?:[-+]?(?:\d*\.[\d_]*(?:[eE][-+]\d+)?|0\w+|\d+(?:[_:]\d+)+)|\+\d+|-0|=|"
     rb"\d{4}-\d\d?-\d\d?|[Yy]es|YES|[Nn]o|NO|[Oo]n|ON|[Oo]ff|OFF|True|TRUE|False|FALSE)"
-    rb"(?<![ \t]\.)[ \t]*(?:[\r\n,\]}#]|:\s|\Z)"
+    rb"(?<!\s\.)[ \t]*(?:[\r\n,\]}#]|:\s|\Z)"
 )
 _LINE = re.compile(r"line (\d+),? column \d+:? ?")
+_ALIAS_ALLOWANCE = 200  # values that a small document is credited with
 _TAG = "tag:yaml.org,2002:"
 
 
@@ -32,9 +34,9 @@ def parse_yaml(data: bytes, place: Callable[[int], str], keep_spelling: bool) ->
 
     text = data.decode(errors="replace")
     try:
-        if ANCHOR.search(data) or _may_be_deep(data):
+        if len(data) > limits.MAX_YAML_VALUES or ANCHOR.search(data) or _may_be_deep(data):
             _measure(text, place)
-        if keep_spelling and _RETYPED.search(data):
+        if keep_spelling and _RETYPED.search(b"\n" + data):
             return _spelling_loader()(text).get_single_data()
         return ryaml.loads(text)
     except (InputError, MemoryError):
@@ -44,37 +46,42 @@ def parse_yaml(data: bytes, place: Callable[[int], str], keep_spelling: bool) ->
 
 
 def _may_be_deep(data: bytes) -> bool:
-    """ryaml builds values by recursion, and would overflow the stack."""
     opened = data.count(b"[") + data.count(b"{") - data.count(b"{}") - data.count(b"[]")
     return opened > 10 * limits.MAX_NESTING or bool(_DEEP_BLOCK.search(b"\n" + data))
 
 
 def _measure(text: str, place: Callable[[int], str]) -> None:
+    """Holds a document to the limits before anything is built from it."""
     import yaml
 
     sizes: dict[str | None, int] = {}
     unclosed: list[tuple[str | None, int]] = []
-    values = aliased = 0
-    for event in yaml.parse(text, yaml.CSafeLoader):
+    values = 0
+    for written, event in enumerate(yaml.parse(text, yaml.CSafeLoader), _ALIAS_ALLOWANCE):
         values += 1
+        line = event.start_mark.line if event.start_mark else 0
         if isinstance(event, yaml.CollectionStartEvent):
             unclosed.append((event.anchor, values))
-            sizes[event.anchor] = limits.MAX_ALIAS_VALUES + 1  # until it is closed, an alias to it is endless
+            sizes[event.anchor] = limits.MAX_YAML_VALUES  # until it is closed, an alias to it is endless
             if len(unclosed) > limits.MAX_NESTING:
-                raise limits.too_deep(place(event.start_mark.line if event.start_mark else 0))
+                raise limits.too_deep(place(line))
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, start = unclosed.pop()
             sizes[anchor] = values - start
         elif isinstance(event, yaml.ScalarEvent):
-            sizes[event.anchor] = 1 + len(event.value) // 64
+            sizes[event.anchor] = len(event.value) // 64
         elif isinstance(event, yaml.AliasEvent):
             values += sizes.get(event.anchor, 0)
-            aliased += sizes.get(event.anchor, 0)
-            if aliased > limits.MAX_ALIAS_VALUES:
+            if values > min(written * limits.MAX_ALIAS_GROWTH, limits.MAX_YAML_VALUES):
                 raise limits.LimitError(
-                    f"{place(event.start_mark.line if event.start_mark else 0)}: its YAML aliases expand to more "
-                    f"than {limits.MAX_ALIAS_VALUES:,} values; remove the aliases that repeat other aliases"
+                    f"{place(line)}: YAML aliases expand this document more than {limits.MAX_ALIAS_GROWTH} times over, "
+                    f"or past {limits.MAX_YAML_VALUES:,} values; remove the aliases that repeat other aliases"
                 )
+        if values > limits.MAX_YAML_VALUES:
+            raise limits.LimitError(
+                f"{place(0)}: this YAML document has more than {limits.MAX_YAML_VALUES:,} values and cannot be read "
+                "item by item; export it with `-o json`"
+            )
 
 
 @cache
