@@ -74,7 +74,8 @@ class Shape:
     disks: tuple[tuple[str, Manifest], ...]  # inline volumes, as (source type, source)
     claims: tuple[ClaimUse, ...] = ()
     terminating: bool = False
-    derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)  # cached pure results
+    # Cached results that depend on `manifest` alone, so the variants of a shape share them.
+    derived: dict[Hashable, Any] = field(default_factory=dict, repr=False)
 
     @classmethod
     def parse(cls, digest: str, manifest: Manifest) -> "Shape":

@@ -1,0 +1,44 @@
+"""Go's arithmetic on arrays: division toward zero, rounding half away from zero, and int64 that wraps."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from scheduling.engine.arrays import Floats, Ints
+
+MAX_SCORE = 100
+# Below this, 100 times an integer is exact as a float64, and a float quotient truncates to the integer one.
+_EXACT_AS_FLOAT = 2**53 // 100
+
+
+def divide(dividend: Ints, divisor: Ints | int) -> Ints:
+    quotient: Ints = np.abs(dividend) // np.abs(divisor)
+    return np.where((dividend < 0) != (np.asarray(divisor) < 0), -quotient, quotient)
+
+
+def percent(part: Ints, whole: Ints | int, largest: int) -> Ints:
+    """`part * 100 / whole` for parts in [0, largest] and positive wholes."""
+    if largest < _EXACT_AS_FLOAT:
+        scaled = part * 100.0
+        scaled /= whole  # several times faster than integer division
+        return scaled.astype(np.int64)
+    return divide(part * 100, whole)
+
+
+def round_half_away(values: Floats) -> Ints:
+    # Adding exactly 0.5 would carry the float just below a half over the edge.
+    return (values + np.copysign(0.49999999999999994, values)).astype(np.int64)
+
+
+def max_normalize(raw: Ints) -> Ints:
+    highest = int(raw.max())
+    return percent(raw, highest, highest) if highest > 0 else np.zeros_like(raw)
+
+
+def broken_line(points: tuple[tuple[int, int], ...], at: Ints) -> Ints:
+    """The value at each utilisation in [0, 100] of a line through (utilisation, score) points, flat outside them."""
+    table = np.full(MAX_SCORE + 1, points[0][1], np.int64)
+    for (x0, y0), (x1, y1) in pairwise(points):
+        table[x0 : x1 + 1] = y0 + divide((y1 - y0) * np.arange(x1 - x0 + 1), x1 - x0)
+    table[points[-1][0] :] = points[-1][1]
+    return table.take(at, mode="clip")

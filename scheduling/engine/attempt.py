@@ -1,0 +1,125 @@
+"""The record of one scheduling attempt. It holds no reference to the snapshot, which may change afterwards."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from scheduling.engine.arrays import Ints, Mask, Rows
+from scheduling.engine.verdict import Fault, Finding, any_failed
+from scheduling.kube.manifest import Resource
+from scheduling.kube.pod import Pod
+
+Outcome = Literal["scheduled", "unschedulable", "gated", "ignored", "error"]
+Decision = Literal["score", "tie", "only-node", "nomination", "algorithm"]
+
+
+class FilterColumn(NamedTuple):
+    """What one filter says of every node, as if it ran alone. No findings means that every node passes."""
+
+    plugin: str
+    findings: Sequence[Finding] = ()
+    skipped: bool = False  # it has nothing to check for this pod
+    asked: Mask | None = None  # the nodes that it was asked about, if not all; the rest were not evaluated
+
+    @property
+    def failed(self) -> Mask | None:
+        return any_failed(self.findings)
+
+
+class ScoreColumn(NamedTuple):
+    """`raw` and `normalized` have an entry for each of `Matrix.scored`."""
+
+    plugin: str
+    weight: int
+    raw: Ints
+    normalized: Ints
+
+
+class Failure(NamedTuple):
+    plugin: str
+    fault: Fault
+    operands: dict[str, int]
+
+
+@dataclass(frozen=True, eq=False)
+class Matrix:
+    """Every verdict and score. Pods that are alike may share one."""
+
+    names: tuple[str, ...]
+    filters: tuple[FilterColumn, ...]
+    feasible: Mask
+    sampled: Mask | None  # the nodes that kube-scheduler would have looked at, if it samples
+    scored: Rows  # ascending: the feasible nodes among those
+    scores: tuple[ScoreColumn, ...]  # without the plugins that skipped
+
+    @cached_property
+    def totals(self) -> Ints:
+        """An entry for each of `scored`."""
+        totals = np.zeros(len(self.scored), np.int64)
+        for column in self.scores:
+            totals += column.normalized if column.weight == 1 else column.normalized * column.weight
+        return totals
+
+    @cached_property
+    def best(self) -> Rows:
+        """The rows with the highest total."""
+        return self.scored[self.totals == self.totals.max()] if len(self.scored) else self.scored
+
+    def failures(self, row: int) -> Iterator[Failure]:
+        for column in self.filters:
+            for finding in column.findings:
+                if code := finding.codes[row]:
+                    operands = {name: int(values[row]) for name, values in finding.operands.items()}
+                    yield Failure(column.plugin, finding.faults[code - 1], operands)
+
+    def score_position(self, row: int) -> int | None:
+        """Where the row's entries are in `totals` and the score columns, if it was scored."""
+        position = int(np.searchsorted(self.scored, row))
+        return position if position < len(self.scored) and self.scored[position] == row else None
+
+
+@dataclass(frozen=True, eq=False)
+class Preemption:
+    """Victims are `namespace/name`, the most important first. The lists have an entry for each candidate node."""
+
+    node: str
+    rule: str  # what decided between the candidates
+    candidate_nodes: Sequence[str]
+    victim_counts: Sequence[int]
+    budget_violations: Sequence[int]
+    all_victims: Sequence[str]  # the victims of each candidate, one after another
+
+    @cached_property
+    def candidates(self) -> dict[str, list[str]]:
+        spans = zip(self.candidate_nodes, self.victim_counts, accumulate(self.victim_counts), strict=True)
+        return {node: list(self.all_victims[end - count : end]) for node, count, end in spans}
+
+    @cached_property
+    def victims(self) -> list[str]:
+        position = self.candidate_nodes.index(self.node)
+        start = sum(self.victim_counts[:position])
+        return list(self.all_victims[start : start + self.victim_counts[position]])
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Attempt:
+    """A gated or ignored pod is still judged on every node, to show where it would fit."""
+
+    pod: Pod
+    profile: str
+    outcome: Outcome
+    matrix: Matrix
+    node: str | None = None
+    message: str | None = None
+    decided_by: Decision | None = None
+    preemption: Preemption | None = None
+    not_evaluated: tuple[str, ...] = ()
+    rejected_by: tuple[str, ...] = ()  # the plugins behind the message
+    changed: tuple[Resource, ...] = ()  # volumes and claims, as this attempt leaves them
+    clears_nomination: bool = False
+    cursor: int = 0  # where sampling or round-robin started; a replay needs it
+    next_cursor: int = 0

@@ -1,0 +1,158 @@
+"""The placed pods by shape, and the tallies over them."""
+
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
+from itertools import chain, islice
+
+import numpy as np
+
+from scheduling.engine.arrays import Ints, Rows
+from scheduling.engine.tally import Facet, Scope, Tally
+from scheduling.kube.placement import AffinityTerm
+from scheduling.kube.pod import Pod
+from scheduling.kube.shape import Shape
+
+_MOST_TALLIES = 2048
+Label = tuple[str, str]
+
+
+class Census:
+    """Holds only pods whose node exists."""
+
+    def __init__(self, row_of: Mapping[str, int], pods: Iterable[Pod]) -> None:
+        self._row_of = row_of
+        self._hosts: dict[Shape, list[str]] = {}
+        self._shapes: dict[Facet, dict[Hashable, set[Shape]]] = {}
+        self._terms: dict[Label | None, dict[AffinityTerm, int]] = {}
+        self._tallies: dict[Tally, Ints] = {}
+        self._scopes: dict[Tally, Scope] = {}
+        self._watchers: dict[Facet, dict[Hashable, set[Tally]]] = {}
+        for pod in pods:
+            self._hosts.setdefault(pod.shape, []).append(pod.node_name)
+        for shape in self._hosts:
+            self._count_terms(shape, 1)
+
+    @property
+    def shapes(self) -> Collection[Shape]:
+        return self._hosts.keys()
+
+    def hosts(self, shape: Shape) -> list[str]:
+        """The node of each placed pod of that shape."""
+        return self._hosts.get(shape, [])
+
+    def add(self, pod: Pod) -> None:
+        shape = pod.shape
+        if shape not in self._hosts:
+            self._hosts[shape] = []
+            self._count_terms(shape, 1)
+            for facet, index in self._shapes.items():
+                for value in facet.values(shape):
+                    index.setdefault(value, set()).add(shape)
+        self._hosts[shape].append(pod.node_name)
+        self._adjust(pod, 1)
+
+    def remove(self, pod: Pod) -> None:
+        shape = pod.shape
+        self._adjust(pod, -1)
+        self._hosts[shape].remove(pod.node_name)
+        if not self._hosts[shape]:
+            del self._hosts[shape]
+            self._count_terms(shape, -1)
+            for facet, index in self._shapes.items():
+                for value in facet.values(shape):
+                    _discard(index, value, shape)
+
+    def move_to(self, row_of: Mapping[str, int], sources: Rows) -> None:
+        """Follow a change of the node table. Row i was row `sources[i]`, or is new and empty where that is -1."""
+        self._row_of = row_of
+        self._tallies = {tally: np.append(column, 0)[sources] for tally, column in self._tallies.items()}
+
+    def tally(self, tally: Tally) -> Ints:
+        """The live column: it changes with the snapshot, so whoever keeps it copies it."""
+        column = self._tallies.get(tally)
+        if column is None:
+            if len(self._tallies) >= _MOST_TALLIES:
+                self._forget_oldest_tallies()
+            facet, values = scope = min(tally.scopes(), key=self._breadth)
+            column = self._sum(tally, scope)
+            self._tallies[tally], self._scopes[tally] = column, scope
+            for value in values:
+                self._watchers.setdefault(facet, {}).setdefault(value, set()).add(tally)
+        return column
+
+    def filed_under(self, facet: Facet, values: Iterable[Hashable]) -> set[Shape]:
+        index = self._index(facet)
+        return set().union(*(index.get(value, ()) for value in values))
+
+    def counted_by(self, tally: Tally) -> list[Shape]:
+        return [shape for shape in self.filed_under(*min(tally.scopes(), key=self._breadth)) if tally.amount(shape)]
+
+    def terms_selecting(self, labels: Mapping[str, str]) -> Iterator[AffinityTerm]:
+        """The distinct affinity terms of placed pods whose label selector matches these labels."""
+        for label in (None, *labels.items()):
+            for term in self._terms.get(label, ()):
+                if term.selector is not None and term.selector.matches(labels):
+                    yield term
+
+    def _sum(self, tally: Tally, scope: Scope) -> Ints:
+        amounts = {shape: amount for shape in self.filed_under(*scope) if (amount := tally.amount(shape))}
+        hosts = [self._hosts[shape] for shape in amounts]
+        rows = np.fromiter(map(self._row_of.__getitem__, chain.from_iterable(hosts)), np.intp)
+        column = np.zeros(len(self._row_of), np.int64)
+        if amounts:
+            np.add.at(column, rows, np.repeat(np.array(list(amounts.values()), np.int64), list(map(len, hosts))))
+        return column
+
+    def _adjust(self, pod: Pod, sign: int) -> None:
+        shape, row = pod.shape, self._row_of[pod.node_name]
+        affected: set[Tally] = set()
+        for facet, watchers in self._watchers.items():
+            for value in facet.values(shape):
+                affected.update(watchers.get(value, ()))
+        for tally in affected:
+            if amount := tally.amount(shape):
+                self._tallies[tally][row] += sign * amount
+
+    def _index(self, facet: Facet) -> dict[Hashable, set[Shape]]:
+        index = self._shapes.get(facet)
+        if index is None:
+            index = {}
+            for shape in self._hosts:
+                for value in facet.values(shape):
+                    index.setdefault(value, set()).add(shape)
+            self._shapes[facet] = index
+        return index
+
+    def _breadth(self, scope: Scope) -> int:
+        index = self._index(scope[0])
+        return sum(len(index.get(value, ())) for value in scope[1])
+
+    def _forget_oldest_tallies(self) -> None:
+        for tally in list(islice(self._tallies, _MOST_TALLIES // 4)):
+            del self._tallies[tally]
+            facet, values = self._scopes.pop(tally)
+            for value in values:
+                _discard(self._watchers[facet], value, tally)
+
+    def _count_terms(self, shape: Shape, step: int) -> None:
+        for term in shape.affinity_terms:
+            for label in _labels_needed(term):
+                counts = self._terms.setdefault(label, {})
+                counts[term] = counts.get(term, 0) + step
+                if not counts[term]:
+                    del counts[term]
+                if not counts:
+                    del self._terms[label]
+
+
+def _labels_needed(term: AffinityTerm) -> Collection[Label | None]:
+    """Labels of which a pod must have one to match the term, or just None if there are no such."""
+    requirements = term.selector.requirements if term.selector else ()
+    listed = next((requirement for requirement in requirements if requirement.operator == "In"), None)
+    return {(listed.key, value) for value in listed.values} if listed else (None,)
+
+
+def _discard(index: dict[Hashable, set[Shape]] | dict[Hashable, set[Tally]], value: Hashable, member: object) -> None:
+    if value in index:
+        index[value].difference_update((member,))
+        if not index[value]:
+            del index[value]

@@ -1,0 +1,16 @@
+"""Bounds on the work of allocating devices. They count steps, not seconds, so that a replay gives the same answer."""
+
+from scheduling.engine.errors import SchedulingError
+
+MOST_DEVICES_PER_CLAIM = 32
+MOST_STEPS_PER_NODE = 20_000
+MOST_STEPS_PER_POD = 500_000
+MOST_CEL_CHARACTERS = 10_240
+MOST_CEL_GROWTH = 10**8
+
+
+class NotModelled(SchedulingError):
+    """The answer depends on something that schedviz cannot evaluate, so it gives none."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(f"not evaluated: {what}")

@@ -1,0 +1,85 @@
+"""Extenders as the engine sees them. The wire format lives with the HTTP client."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from scheduling.engine.arrays import Mask, Rows
+from scheduling.engine.attempt import FilterColumn, ScoreColumn
+from scheduling.engine.errors import SchedulingError
+from scheduling.engine.node_table import NodeTable
+from scheduling.engine.snapshot import Snapshot
+from scheduling.engine.verdict import Fault, listed
+from scheduling.kube.node import Node
+from scheduling.kube.pod import Pod
+
+# kube-scheduler has no words for this, and leaves such nodes out of its message.
+DROPPED = Fault("", detail="left out of the extender's reply, with no reason given")
+_SCORE_SCALE = 10
+
+
+class Victims(NamedTuple):
+    pods: Sequence[Pod]
+    budget_violations: int
+
+
+class Extender(Protocol):
+    """Each call raises SchedulingError when it fails."""
+
+    name: str
+    ignorable: bool
+    weight: int
+    verbs: frozenset[str]  # of "filter", "prioritize" and "preempt"
+    node_cache_capable: bool
+
+    def is_interested(self, pod: Pod) -> bool: ...
+
+    def filter(self, pod: Pod, nodes: Sequence[Node]) -> Mapping[str, Fault]:
+        """A fault for every node that did not survive."""
+
+    def prioritize(self, pod: Pod, nodes: Sequence[Node]) -> Mapping[str, int]: ...
+
+    def preempt(self, pod: Pod, candidates: Mapping[str, Victims], snapshot: Snapshot) -> Mapping[str, Victims]:
+        """The candidates that replace these. Each is a node of the snapshot, with some of its own pods."""
+
+
+def with_verb(extenders: Sequence[Extender], verb: str) -> list[Extender]:
+    return sorted((extender for extender in extenders if verb in extender.verbs), key=lambda e: e.ignorable)
+
+
+def filter_columns(
+    extenders: Sequence[Extender], pod: Pod, table: NodeTable, survivors: Mask, not_evaluated: list[str]
+) -> list[FilterColumn]:
+    """Each extender is asked about the nodes that survived everything before it."""
+    columns = []
+    for extender in with_verb(extenders, "filter"):
+        faults: Mapping[str, Fault] = {}
+        asked = survivors
+        try:
+            if asked.any():
+                faults = extender.filter(pod, [table.nodes[row] for row in np.flatnonzero(asked)])
+        except SchedulingError as error:
+            if not extender.ignorable:
+                raise
+            not_evaluated.append(f"{extender.name} is ignorable, and its filter failed: {error}")
+            asked = np.zeros_like(asked)
+        columns.append(FilterColumn(extender.name, listed(map(faults.get, table.names)), asked=asked))
+        survivors = survivors & ~table.named(faults)
+    return columns
+
+
+def score_columns(
+    extenders: Sequence[Extender], pod: Pod, table: NodeTable, rows: Rows, not_evaluated: list[str]
+) -> list[ScoreColumn]:
+    columns = []
+    for extender in with_verb(extenders, "prioritize"):
+        nodes = [table.nodes[row] for row in rows]
+        try:
+            scores = extender.prioritize(pod, nodes)
+        except SchedulingError as error:
+            not_evaluated.append(f"{extender.name} gave no scores: {error}")
+            continue
+        raw = np.array([scores.get(node.name, 0) for node in nodes], np.int64)
+        columns.append(ScoreColumn(extender.name, extender.weight, raw, raw * _SCORE_SCALE))
+    return columns

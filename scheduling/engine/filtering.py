@@ -1,0 +1,82 @@
+"""Running prepared filters, and deriving kube-scheduler's narrower view: each node's first failure."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from scheduling.engine.arrays import Mask
+from scheduling.engine.errors import PluginError
+from scheduling.engine.plugin import Check
+from scheduling.engine.verdict import Finding, any_failed, first_of
+from scheduling.engine.view import View, WithNominees
+
+Findings = Mapping[str, Sequence[Finding]]
+
+
+@dataclass(frozen=True, slots=True)
+class Verdicts:
+    """A node with nominated pods must pass with them, and then without them."""
+
+    with_nominees: Findings  # empty when there are none
+    without: Findings
+
+    def of(self, plugin: str) -> Sequence[Finding]:
+        own = self.without.get(plugin, ())
+        return first_of(self.with_nominees[plugin], own) if plugin in self.with_nominees else own
+
+    def failed(self) -> Mask | None:
+        return any_failed(
+            f for by_plugin in (self.with_nominees, self.without) for fs in by_plugin.values() for f in fs
+        )
+
+    def in_order(self) -> list[tuple[str, Sequence[Finding]]]:
+        """In the order in which kube-scheduler would meet them."""
+        first_pass = [(name, self.with_nominees.get(name, findings)) for name, findings in self.without.items()]
+        return first_pass + [(name, self.without[name]) for name in self.with_nominees]
+
+
+@dataclass(frozen=True, slots=True)
+class FirstFailures:
+    reasons: Counter[str]
+    unresolvable: Mask
+    plugins: tuple[str, ...]
+
+
+def run_filters(checks: Mapping[str, Check], view: View, with_nominees: WithNominees | None) -> Verdicts:
+    without = {name: _run(name, check, view) for name, check in checks.items()}
+    if with_nominees is None or not with_nominees.by_position:
+        return Verdicts({}, without)
+    return Verdicts({name: _run(name, c, with_nominees) for name, c in checks.items() if c.reads_pods}, without)
+
+
+def first_failures(in_order: Sequence[tuple[str, Sequence[Finding]]], among: Mask) -> FirstFailures:
+    reasons: Counter[str] = Counter()
+    unresolvable = np.zeros_like(among)
+    plugins: dict[str, None] = {}
+    for plugin, findings in in_order:
+        for finding in findings:
+            here = finding.failed & among
+            if not (count := int(np.count_nonzero(here))):
+                continue
+            plugins[plugin] = None
+            if len(finding.faults) == 1:
+                reasons[finding.faults[0].reason] += count
+                if finding.faults[0].unresolvable:
+                    unresolvable |= here
+                continue
+            counts = np.bincount(finding.codes[here], minlength=len(finding.faults) + 1)[1:].tolist()
+            for fault, nodes in zip(finding.faults, counts, strict=True):
+                reasons[fault.reason] += nodes
+            unresolvable |= finding.unresolvable() & here
+        if (failed := any_failed(findings)) is not None:
+            among = among & ~failed
+    return FirstFailures(reasons, unresolvable, tuple(plugins))
+
+
+def _run(name: str, check: Check, view: View) -> Sequence[Finding]:
+    try:
+        return check.filter(view)
+    except Exception as error:
+        raise PluginError(name, "filter", error) from error

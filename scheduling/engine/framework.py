@@ -1,0 +1,206 @@
+"""One profile's plugins, and the scheduling cycle that runs them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from scheduling.engine import extender, message, sampling
+from scheduling.engine.arrays import Mask, Rows
+from scheduling.engine.attempt import Attempt, Decision, FilterColumn, Matrix, ScoreColumn
+from scheduling.engine.chance import draw
+from scheduling.engine.errors import PluginError
+from scheduling.engine.filtering import Verdicts, first_failures, run_filters
+from scheduling.engine.plugin import Cycle, Handle, PostFilterResult, Registry
+from scheduling.engine.pre_filtering import PreFiltered, run_pre_filters
+from scheduling.engine.profile import Profile
+from scheduling.engine.snapshot import Snapshot
+from scheduling.engine.verdict import any_failed
+from scheduling.engine.view import View, WithNominees
+from scheduling.kube.errors import InputError
+from scheduling.kube.pod import Pod
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Judgement:
+    """All that is known before a node is chosen. Pods that are alike share it."""
+
+    cycle: Cycle
+    pre_filtered: PreFiltered
+    verdicts: Verdicts
+    extender_columns: Sequence[FilterColumn]
+    matrix: Matrix
+    cursor: int
+    next_cursor: int
+
+
+class Framework:
+    def __init__(self, profile: Profile, registry: Registry, handle: Handle) -> None:
+        self.profile, self._handle = profile, handle
+        names = dict.fromkeys(name for at_point in profile.points.values() for name in at_point)
+        if unknown := [name for name in names if name not in registry]:
+            raise InputError(f'plugin "{unknown[0]}" does not exist')
+        self.plugins = {name: registry[name](profile.args.get(name, {}), handle) for name in names}
+        self.reads_shape_only = all(plugin.reads_shape_only for plugin in self.plugins.values())
+        self._pre_filters, self._filters = self._at("preFilter"), self._at("filter")
+        self._pre_filters_only = [name for name in self._pre_filters if name not in self._filters]
+
+    def gate(self, pod: Pod, snapshot: Snapshot) -> str | None:
+        for name in self._at("preEnqueue"):
+            if reason := _guarded(name, "preEnqueue", self.plugins[name].pre_enqueue, pod, snapshot):
+                return reason
+        return None
+
+    def judge(self, cycle: Cycle, cursor: int, scoring: bool = True) -> Judgement:
+        table = cycle.snapshot.nodes
+        cycle.not_evaluated += [f"Plugin {name} is not available." for name in self.profile.missing_plugins]
+        pre_filtered = run_pre_filters(self.plugins, self._pre_filters, self._filters, cycle)
+        view = View(cycle.snapshot)
+        verdicts = run_filters(cycle.checks, view, WithNominees(view, cycle.nominees) if cycle.nominees else None)
+        columns = [pre_filtered.column(name, verdicts, table) for name in self._filters]
+        columns += [c for name in self._pre_filters_only if (c := pre_filtered.column(name, verdicts, table)).findings]
+        feasible = _passing(np.ones(table.size, np.bool_), columns)
+        sampled, next_cursor = self._sample(cycle, pre_filtered, feasible, cursor) if scoring else (None, cursor)
+        extender_columns = []
+        if cycle.extenders:
+            survivors = feasible if sampled is None else feasible & sampled
+            extender_columns = extender.filter_columns(
+                cycle.extenders, cycle.pod, table, survivors, cycle.not_evaluated
+            )
+            feasible = _passing(feasible, extender_columns)
+        columns += extender_columns
+        columns += [FilterColumn(name, asked=np.zeros_like(feasible)) for name in self.profile.missing_plugins]
+        scored = np.flatnonzero(feasible if sampled is None else feasible & sampled)
+        scores = self._score(cycle, scored) if scoring and len(scored) else ()
+        matrix = Matrix(table.names, tuple(columns), feasible, sampled, scored, scores)
+        return Judgement(cycle, pre_filtered, verdicts, extender_columns, matrix, cursor, next_cursor)
+
+    def place(self, pod: Pod, judgement: Judgement) -> Attempt | None:
+        """The attempt that puts the pod on a node, unless there is none."""
+        matrix, cycle, next_cursor = judgement.matrix, judgement.cycle, judgement.next_cursor
+        row = cycle.snapshot.nodes.row_of.get(pod.nominated_node)
+        decided_by: Decision
+        if self.profile.chooser:
+            row, next_cursor = self.profile.chooser(matrix, draw(self._handle.seed, pod.key), judgement.cursor)
+            decided_by = "algorithm"
+        elif row is not None and matrix.feasible[row]:
+            decided_by, next_cursor = "nomination", judgement.cursor
+        elif len(best := matrix.best):
+            row = int(best[draw(self._handle.seed, pod.key) % len(best)])
+            decided_by = "only-node" if len(matrix.scored) == 1 else "tie" if len(best) > 1 else "score"
+        else:
+            return None
+        if row is None:
+            return None
+        checks = cycle.checks.items() if matrix.feasible[row] else ()
+        changed = [obj for name, check in checks for obj in _guarded(name, "reserve", check.reserve, row)]
+        return Attempt(
+            pod,
+            self.profile.scheduler_name,
+            "scheduled",
+            matrix,
+            node=matrix.names[row],
+            decided_by=decided_by,
+            not_evaluated=tuple(cycle.not_evaluated),
+            changed=tuple(changed),
+            cursor=judgement.cursor,
+            next_cursor=next_cursor,
+        )
+
+    def fail(self, pod: Pod, judgement: Judgement) -> Attempt:
+        """The attempt of a pod that fits nowhere, with kube-scheduler's message and any preemption."""
+        matrix, cycle = judgement.matrix, judgement.cycle
+        body, resolvable, rejected_by = self._first_failures(judgement)
+        results = self._post_filter(cycle, resolvable)
+        reasons = ", ".join(result.reason for result in results if result.reason)
+        if self.profile.no_fit_message:
+            text = self.profile.no_fit_message(pod, matrix)
+        else:
+            text = message.no_fit(len(matrix.names), body, reasons) if matrix.names else message.NO_NODES
+        return Attempt(
+            pod,
+            self.profile.scheduler_name,
+            "unschedulable",
+            matrix,
+            message=text,
+            preemption=next((result.preemption for result in results if result.preemption), None),
+            not_evaluated=tuple(cycle.not_evaluated),
+            rejected_by=rejected_by,
+            changed=tuple(obj for result in results for obj in result.changed),
+            clears_nomination=any(result.clears_nomination for result in results),
+            cursor=judgement.cursor,
+            next_cursor=judgement.next_cursor,
+        )
+
+    def _at(self, point: str) -> Sequence[str]:
+        return self.profile.points.get(point, ())
+
+    def _sample(self, cycle: Cycle, pre_filtered: PreFiltered, feasible: Mask, cursor: int) -> tuple[Mask | None, int]:
+        percentage, table = self.profile.percentage_of_nodes_to_score, cycle.snapshot.nodes
+        if percentage is None or pre_filtered.rejection is not None or not table.size:
+            return None, cursor
+        eligible = None if pre_filtered.eligible is None else table.named(pre_filtered.eligible)
+        ranks = self._at("score") or any(other.verbs - {"preempt"} for other in cycle.extenders)
+        count = table.size if eligible is None else int(eligible.sum())
+        wanted = sampling.nodes_to_find(count, percentage) if ranks else 1
+        sampled, next_cursor = sampling.sample(table, eligible, feasible, wanted, cursor)
+        sampled |= table.named([cycle.pod.nominated_node])
+        if eligible is not None:
+            sampled |= ~eligible  # a pre-filter judged these
+        return None if sampled.all() else sampled, next_cursor
+
+    def _score(self, cycle: Cycle, rows: Rows) -> tuple[ScoreColumn, ...]:
+        filters = extender.with_verb(cycle.extenders, "filter")
+        cycle.scores_empty_nodes = self._handle.release.extender_nodes_arrive_empty and any(
+            not other.node_cache_capable for other in filters
+        )
+        columns = [
+            ScoreColumn(name, self.profile.weights[name], *scores)
+            for name in self._at("score")
+            if (scores := _guarded(name, "score", self.plugins[name].score, cycle, rows)) is not None
+        ]
+        if cycle.extenders and len(rows) > 1:
+            table = cycle.snapshot.nodes
+            columns += extender.score_columns(cycle.extenders, cycle.pod, table, rows, cycle.not_evaluated)
+        return tuple(columns)
+
+    def _first_failures(self, judgement: Judgement) -> tuple[str, Mask, tuple[str, ...]]:
+        """The body of the message, the nodes where preemption might help, and the plugins to blame."""
+        pre_filtered, table = judgement.pre_filtered, judgement.cycle.snapshot.nodes
+        if pre_filtered.rejection is not None:
+            return pre_filtered.rejection, np.zeros(table.size, np.bool_), pre_filtered.rejected_by
+        eligible = np.ones(table.size, np.bool_)
+        if pre_filtered.eligible is not None:
+            eligible = table.named(pre_filtered.eligible)
+        by_extenders = [(column.plugin, column.findings) for column in judgement.extender_columns]
+        first = first_failures(judgement.verdicts.in_order() + by_extenders, eligible)
+        if pre_filtered.eligible is not None and (reason := self._handle.release.narrowed_reason):
+            first.reasons[reason.format(plugins=" ".join(sorted(pre_filtered.node_names)))] += int((~eligible).sum())
+        resolvable = eligible & ~first.unresolvable & ~judgement.matrix.feasible
+        return message.histogram(first.reasons), resolvable, (*pre_filtered.node_names, *first.plugins)
+
+    def _post_filter(self, cycle: Cycle, resolvable: Mask) -> list[PostFilterResult]:
+        results = []
+        for name in self._at("postFilter"):
+            result = _guarded(name, "postFilter", self.plugins[name].post_filter, cycle, resolvable)
+            if result.final:
+                return [result]
+            results.append(result)
+        return results
+
+
+def _passing(nodes: Mask, columns: Sequence[FilterColumn]) -> Mask:
+    failed = any_failed(finding for column in columns for finding in column.findings)
+    return nodes if failed is None else nodes & ~failed
+
+
+def _guarded(plugin: str, point: str, call: Callable[..., T], *arguments: object) -> T:
+    try:
+        return call(*arguments)
+    except PluginError:
+        raise
+    except Exception as error:
+        raise PluginError(plugin, point, error) from error

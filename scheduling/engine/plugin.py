@@ -1,0 +1,121 @@
+"""The scheduling framework's interfaces. A plugin judges or scores all nodes at once."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar, NamedTuple
+
+from scheduling.engine.arrays import Ints, Mask, Rows
+from scheduling.engine.attempt import Preemption
+from scheduling.engine.extender import Extender
+from scheduling.engine.release import Release
+from scheduling.engine.snapshot import Snapshot
+from scheduling.engine.verdict import Fault, Finding
+from scheduling.engine.view import View
+from scheduling.kube.manifest import Manifest, Resource
+from scheduling.kube.pod import Pod
+
+
+@dataclass(frozen=True, slots=True)
+class Handle:
+    """What a scheduler gives each plugin that it makes."""
+
+    release: Release
+    seed: int
+
+
+class Check:
+    """A filter, prepared for one pod against one snapshot."""
+
+    reads_pods: bool = True  # False when adding or removing pods cannot change the answer
+    node_names: frozenset[str] | None = None  # the only nodes worth looking at, if it can tell
+
+    def filter(self, view: View) -> Sequence[Finding]:
+        raise NotImplementedError
+
+    def reserve(self, row: int) -> Sequence[Resource]:
+        """The objects, in their new form, that placing the pod on that node would change."""
+        return ()
+
+
+class FixedCheck(Check):
+    """Findings that depend on no other pod."""
+
+    reads_pods = False
+
+    def __init__(self, findings: Sequence[Finding], node_names: frozenset[str] | None = None) -> None:
+        self.findings, self.node_names = findings, node_names
+
+    def filter(self, view: View) -> Sequence[Finding]:
+        return [finding.take(view.rows) for finding in self.findings]
+
+
+@dataclass(slots=True)
+class Cycle:
+    """One pod's attempt, while it runs."""
+
+    pod: Pod
+    snapshot: Snapshot
+    extenders: Sequence[Extender] = ()
+    nominees: Mapping[int, Sequence[Pod]] = field(default_factory=dict)  # by row: pods that count as placed
+    checks: dict[str, Check] = field(default_factory=dict)  # the enabled filters that did not skip, in order
+    pre_filtered: Sequence[str] = ()  # the plugins that kube-scheduler reaches before any rejects the pod
+    not_evaluated: list[str] = field(default_factory=list)  # sentences
+    scores_empty_nodes: bool = False  # nodes that an extender sent back as objects have lost their pods and images
+
+
+class Scores(NamedTuple):
+    """An entry for each scored node."""
+
+    raw: Ints
+    normalized: Ints
+
+
+@dataclass(frozen=True, slots=True)
+class PostFilterResult:
+    reason: str = ""
+    final: bool = False  # no later plugin runs, and only this reason is reported
+    preemption: Preemption | None = None
+    clears_nomination: bool = False
+    changed: Sequence[Resource] = ()
+
+
+class Plugin:
+    """Override the methods of the extension points listed in `points`, which carry upstream's names."""
+
+    name: str
+    points: ClassVar[tuple[str, ...]] = ()
+    reads_shape_only: ClassVar[bool] = False  # lets pods of one shape share their result
+
+    def __init__(self, args: Manifest, handle: Handle) -> None:
+        self.release = handle.release
+
+    def pre_enqueue(self, pod: Pod, snapshot: Snapshot) -> str | None:
+        """Why the pod may not be attempted yet."""
+        return None
+
+    def pre_filter(self, cycle: Cycle) -> Check | Fault | None:
+        """The prepared filter; or a fault that rejects the pod on every node; or None to skip."""
+        return None
+
+    def post_filter(self, cycle: Cycle, resolvable: Mask) -> PostFilterResult:
+        """Called when no node fits. `resolvable` marks the nodes where removing pods might help."""
+        return PostFilterResult()
+
+    def score(self, cycle: Cycle, rows: Rows) -> Scores | None:
+        """Pre-score, score and normalise for the feasible rows; None to skip."""
+        return None
+
+    def helped_by(self, placed: Pod) -> Callable[[Pod], bool] | None:
+        """A test for the pods, among those that this plugin rejected, that a placement could let through."""
+        return None
+
+
+class InTreePlugin(Plugin):
+    reads_shape_only = True
+
+    def __init_subclass__(cls) -> None:
+        cls.name = cls.__name__
+
+
+PluginFactory = Callable[[Manifest, Handle], Plugin]
+Registry = Mapping[str, PluginFactory]

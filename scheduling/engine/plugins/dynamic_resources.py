@@ -1,0 +1,235 @@
+"""DynamicResources: devices that are asked for through ResourceClaims."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import takewhile
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from scheduling.engine.arithmetic import max_normalize
+from scheduling.engine.arrays import Mask, Rows
+from scheduling.engine.demand import demand_of
+from scheduling.engine.devices.allocator import Allocator, Grant, SearchTooLong
+from scheduling.engine.devices.claims import (
+    ClaimUnavailable,
+    allocated_devices,
+    choices_of,
+    claims_of,
+    class_backing,
+    new_claim,
+)
+from scheduling.engine.devices.inventory import Device, devices_by_node
+from scheduling.engine.errors import PluginError, SchedulingError
+from scheduling.engine.filtering import run_filters
+from scheduling.engine.memo import Memo
+from scheduling.engine.plugin import Check, Cycle, FixedCheck, Handle, InTreePlugin, PostFilterResult, Scores
+from scheduling.engine.release import Release
+from scheduling.engine.snapshot import Snapshot
+from scheduling.engine.verdict import Fault, Finding, first_of, listed, where
+from scheduling.engine.view import View
+from scheduling.kube.manifest import Manifest, Resource, section
+from scheduling.kube.node import Node
+from scheduling.kube.pod import Pod, node_pin
+from scheduling.kube.selectors import node_terms
+
+if TYPE_CHECKING:
+    from scheduling.engine.devices.cel import Selectors
+
+CANNOT_ALLOCATE_REASON = "cannot allocate all claims"
+ELSEWHERE_REASON = "resourceclaim not available on the node"
+TIMEOUT_REASON = "timed out trying to allocate devices"
+INVALID_POOLS_REASON = "invalid resource pools were encountered"
+_MOST_CHOICES = 8
+
+
+class DeviceCheck(FixedCheck):
+    def __init__(
+        self, cycle: Cycle, claims: Sequence[Resource], backed: Manifest, allocator: Allocator, release: Release
+    ) -> None:
+        """`backed` holds a device request for each extended resource that a node may lack."""
+        self._cycle, self._backed, self._release, self.claims = cycle, backed, release, claims
+        self._unallocated = [claim for claim in claims if "allocation" not in claim.status]
+        self._faults: dict[tuple[object, ...], Fault] = {}
+        self.grants: dict[int, tuple[Grant, ...]] = {}
+        table = cycle.snapshot.nodes
+        self.allocation = listed(
+            self._allocate(row, allocator) for row in range(table.size if self._unallocated or backed else 0)
+        )
+        self.elsewhere = {claim.name: _elsewhere(claim, cycle) for claim in claims if "allocation" in claim.status}
+        super().__init__(first_of(self.allocation, *self.elsewhere.values()))
+        if allocator.not_modelled:
+            features = ", ".join(sorted(allocator.not_modelled))
+            cycle.not_evaluated.append(f"Device features ({features}): each device was taken as whole and untainted.")
+
+    def reserve(self, row: int) -> Sequence[Resource]:
+        pod, grants = self._cycle.pod, self.grants.get(row, ())
+        holder = {"resource": "pods", "name": pod.name, "uid": pod.uid}
+        claims = {claim.name: claim for claim in (*self.claims, *(grant.claim for grant in grants))}
+        changed = []
+        for claim in claims.values():
+            others = [entry for entry in claim.status.get("reservedFor", ()) if entry != holder]
+            own = [grant for grant in grants if grant.claim is claim]
+            allocation = claim.status.get("allocation") or _allocation(own, self._cycle.snapshot.nodes.names[row])
+            changed.append(claim.patched({"status": {"allocation": allocation, "reservedFor": [*others, holder]}}))
+        return changed
+
+    def preference(self, row: int) -> int:
+        """Higher when earlier choices of `firstAvailable` were taken."""
+        if row not in self.grants:
+            return 0
+        taken = {(grant.claim.name, grant.request.name) for grant in self.grants[row]}
+        taken |= {
+            (claim.name, result.get("request", "")) for claim in self.claims for result in allocated_devices(claim)
+        }
+        return sum(
+            _MOST_CHOICES - position
+            for claim in self.claims
+            for choices in choices_of(claim)
+            for position, choice in enumerate(choices)
+            if "/" in choice.name and (claim.name, choice.name) in taken
+        )
+
+    def _allocate(self, row: int, allocator: Allocator) -> Fault | None:
+        snapshot = self._cycle.snapshot
+        node, reachable = snapshot.nodes.nodes[row], devices_by_node(snapshot)[row]
+        claims = [*self._unallocated, *self._extended_claim(node)]
+        try:
+            grants = allocator.allocate(claims, reachable)
+        except SearchTooLong:
+            return self._too_long(node)
+        except SchedulingError as error:
+            raise PluginError(DynamicResources.name, "filter", error) from error
+        if grants is not None:
+            self.grants[row] = grants
+            return None
+        invalid = self._release.reports_invalid_pools and reachable.invalid_pools
+        reason = INVALID_POOLS_REASON if invalid else CANNOT_ALLOCATE_REASON
+        shortage = allocator.shortage(claims, reachable)
+        data = dict(zip(("claim", "request", "deviceClass", "wanted", "matching", "free"), shortage, strict=True))
+        data = data if shortage.claim else {"claims": [claim.name for claim in claims]}
+        return self._faults.setdefault((reason, *shortage), Fault(reason, data=data))
+
+    def _extended_claim(self, node: Node) -> list[Resource]:
+        requests = [request for resource, request in self._backed.items() if not node.allocatable.get(resource)]
+        return (
+            [new_claim(self._cycle.pod, "extended-resources", {"devices": {"requests": requests}})] if requests else []
+        )
+
+    def _too_long(self, node: Node) -> Fault:
+        if self._release.allocation_timeout_is_error:
+            raise PluginError(DynamicResources.name, "filter", SchedulingError(f"node {node.name}: {TIMEOUT_REASON}"))
+        if (TIMEOUT_REASON,) not in self._faults:
+            self._cycle.not_evaluated.append("The device search reached its bound; kube-scheduler may get further.")
+        return self._faults.setdefault((TIMEOUT_REASON,), Fault(TIMEOUT_REASON))
+
+
+class DynamicResources(InTreePlugin):
+    points = ("preEnqueue", "preFilter", "filter", "postFilter", "score", "reserve", "preBind")
+
+    def __init__(self, args: Manifest, handle: Handle) -> None:
+        super().__init__(args, handle)
+        self._verdicts = Memo(100_000)
+
+    def pre_enqueue(self, pod: Pod, snapshot: Snapshot) -> str | None:
+        try:
+            claims_of(pod, snapshot)
+        except ClaimUnavailable as error:
+            return str(error)
+        return None
+
+    def pre_filter(self, cycle: Cycle) -> Check | Fault | None:
+        try:
+            claims = claims_of(cycle.pod, cycle.snapshot)
+        except ClaimUnavailable as error:
+            return Fault(str(error))
+        backed = self._backed_requests(cycle) if self.release.extended_devices else {}
+        if not claims and not backed:
+            return None
+        for claim in (claim for claim in claims if "allocation" not in claim.status):
+            for name, request in (request for choices in choices_of(claim) for request in choices):
+                if cycle.snapshot.get("DeviceClass", wanted := request.get("deviceClassName", "")) is None:
+                    data = {"claim": claim.name, "request": name, "deviceClass": wanted}
+                    return Fault(f"request {name}: device class {wanted} does not exist", data=data)
+        return DeviceCheck(cycle, claims, backed, Allocator(cycle.snapshot, self.release, self._selects), self.release)
+
+    def post_filter(self, cycle: Cycle, resolvable: Mask) -> PostFilterResult:
+        check, speaks = cycle.checks.get(self.name), self.release.reports_device_post_filter
+        if self.name not in cycle.pre_filtered:
+            return PostFilterResult("not found", final=True) if speaks else PostFilterResult()
+        if not isinstance(check, DeviceCheck):
+            return PostFilterResult("no new claims to deallocate" if speaks else "")
+        if stuck := self._releasable(cycle, check):
+            released = stuck.patched({"status": {"allocation": None, "reservedFor": None}})
+            return PostFilterResult("deallocation of ResourceClaim completed", changed=[released])
+        return PostFilterResult("still not schedulable" if speaks else "")
+
+    def score(self, cycle: Cycle, rows: Rows) -> Scores | None:
+        check = cycle.checks.get(self.name)
+        if not self.release.scores_devices or not isinstance(check, DeviceCheck):
+            return None
+        raw = np.array([check.preference(row) for row in rows.tolist()], np.int64)
+        return Scores(raw, max_normalize(raw))
+
+    @cached_property
+    def _selectors(self) -> "Selectors":
+        from scheduling.engine.devices.cel import Selectors  # slow to import, and most clusters never need it
+
+        return Selectors()
+
+    def _selects(self, expression: str, device: Device) -> bool:
+        return self._verdicts.get(
+            (expression, device.traits), lambda: self._selectors.matches(expression, device.id[0], device.manifest)
+        )
+
+    def _backed_requests(self, cycle: Cycle) -> Manifest:
+        backed = {
+            resource: {"name": resource.replace("/", "-"), "exactly": {"deviceClassName": device_class, "count": count}}
+            for resource, count in demand_of(cycle.pod.shape, self.release.accounting).requests.items()
+            if (device_class := class_backing(cycle.snapshot, resource))
+        }
+        if backed:
+            cycle.not_evaluated.append(f"The resource scores leave out the devices that back {', '.join(backed)}.")
+        return backed
+
+    def _releasable(self, cycle: Cycle, check: DeviceCheck) -> Resource | None:
+        """An allocated claim that nobody else holds, and that alone kept the pod off some node."""
+        earlier = dict(takewhile(lambda item: item[0] != self.name, cycle.checks.items()))
+        for claim in check.claims:
+            holders = claim.status.get("reservedFor", ())
+            if check.elsewhere.get(claim.name) and all(entry.get("uid") == cycle.pod.uid for entry in holders):
+                blocked = check.elsewhere[claim.name][0].failed
+                for failed in (
+                    run_filters(earlier, View(cycle.snapshot), None).failed(),
+                    *(f.failed for f in check.allocation),
+                ):
+                    blocked = blocked if failed is None else blocked & ~failed
+                if blocked.any():
+                    return claim
+        return None
+
+
+def _elsewhere(claim: Resource, cycle: Cycle) -> list[Finding]:
+    terms = node_terms(section(claim.status, "allocation").get("nodeSelector"))
+    fault = Fault(ELSEWHERE_REASON, data={"claim": claim.name, "terms": [str(term) for term in terms or ()]})
+    return where(~cycle.snapshot.nodes.matching_terms(terms), fault)
+
+
+def _allocation(grants: Sequence[Grant], node_name: str) -> Manifest:
+    results = [
+        {"request": request.name, **dict(zip(("driver", "pool", "device"), device.id, strict=True))}
+        | ({"adminAccess": True} if request.manifest.get("adminAccess") else {})
+        for _, request, device in grants
+    ]
+    placements = [grant.device.placement for grant in grants]
+    if any(placement.get("nodeName") for placement in placements):
+        return {"devices": {"results": results}, "nodeSelector": node_pin(node_name)}
+    terms = [
+        term for placement in placements for term in section(placement, "nodeSelector").get("nodeSelectorTerms", ())
+    ]
+    joined = {
+        key: found
+        for key in ("matchExpressions", "matchFields")
+        if (found := [r for t in terms for r in t.get(key, ())])
+    }
+    return {"devices": {"results": results}} | ({"nodeSelector": {"nodeSelectorTerms": [joined]}} if joined else {})

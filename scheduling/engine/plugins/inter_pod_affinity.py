@@ -1,0 +1,142 @@
+"""InterPodAffinity: the incoming pod's rules about other pods, and their rules about it."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from scheduling.engine.arithmetic import MAX_SCORE
+from scheduling.engine.arrays import Ints, Mask, Rows
+from scheduling.engine.node_table import Topology
+from scheduling.engine.plugin import Check, Cycle, Handle, InTreePlugin, Scores
+from scheduling.engine.plugins.affinity_tallies import Holding, MatchingAll, matched_by, terms_matching
+from scheduling.engine.snapshot import Snapshot
+from scheduling.engine.tally import Tally
+from scheduling.engine.verdict import Fault, Finding, first_of, where
+from scheduling.engine.view import View
+from scheduling.kube.manifest import Manifest
+from scheduling.kube.placement import AffinityTerm
+from scheduling.kube.pod import Pod
+
+AFFINITY_REASON = "node(s) didn't match pod affinity rules"
+ANTI_AFFINITY_REASON = "node(s) didn't match pod anti-affinity rules"
+EXISTING_REASON = "node(s) didn't satisfy existing pods anti-affinity rules"
+
+
+class Rule(NamedTuple):
+    """A required term, with the pods that it concerns in each node's domain."""
+
+    term: AffinityTerm
+    pods: Tally
+    topology: Topology
+    in_domain: Ints
+
+    @classmethod
+    def of(cls, term: AffinityTerm, pods: Tally, snapshot: Snapshot) -> "Rule":
+        topology = snapshot.nodes.topology(term.topology_key)
+        return cls(term, pods, topology, topology.shared(snapshot.tally(pods)))
+
+    def counts(self, view: View) -> Ints:
+        counts, change = view.take(self.in_domain), view.change(self.pods)
+        return counts if change is None else counts + change * view.take(self.topology.present)
+
+    def findings(self, failed: Mask, reason: str) -> list[Finding]:
+        if not failed.any():
+            return []
+        term = self.term
+        data = {
+            "topologyKey": term.topology_key,
+            "selector": str(term.selector) if term.selector else None,
+            "namespaces": sorted(term.namespaces),
+            "namespaceSelector": str(term.namespace_selector) if term.namespace_selector else None,
+        }
+        return where(failed, Fault(reason, reason == AFFINITY_REASON, data))
+
+
+class AffinityCheck(Check):
+    def __init__(
+        self, near: Sequence[Rule], apart: Sequence[Rule], repelled: Sequence[Rule], matches_itself: bool
+    ) -> None:
+        self.near, self.apart, self.repelled, self._matches_itself = near, apart, repelled, matches_itself
+
+    def filter(self, view: View) -> Sequence[Finding]:
+        first: Mask | bool = self._is_first_of_its_kind(view) if self._matches_itself else False
+        return first_of(
+            *(
+                rule.findings((rule.counts(view) <= 0) & ~(view.take(rule.topology.present) & first), AFFINITY_REASON)
+                for rule in self.near
+            ),
+            *(rule.findings(rule.counts(view) > 0, ANTI_AFFINITY_REASON) for rule in self.apart),
+            *(rule.findings(rule.counts(view) > 0, EXISTING_REASON) for rule in self.repelled),
+        )
+
+    def _is_first_of_its_kind(self, view: View) -> Mask | bool:
+        """A group of pods with affinity to each other has to be able to start somewhere."""
+        pods = self.near[0].pods
+        labelled = np.logical_or.reduce([rule.topology.present for rule in self.near])
+        anywhere, change = int(view.snapshot.tally(pods)[labelled].sum()), view.change(pods)
+        return anywhere == 0 if change is None else anywhere + change * view.take(labelled) == 0
+
+
+class InterPodAffinity(InTreePlugin):
+    points = ("preFilter", "filter", "preScore", "score")
+
+    def __init__(self, args: Manifest, handle: Handle) -> None:
+        super().__init__(args, handle)
+        self._hard_weight = args.get("hardPodAffinityWeight", 1)
+        self._needs_own_preferences = args.get("ignorePreferredTermsOfExistingPods", False)
+
+    def pre_filter(self, cycle: Cycle) -> Check | None:
+        snapshot, shape = cycle.snapshot, cycle.pod.shape
+        required = [term for term in shape.affinity_terms if term.weight is None]
+        others = [term for term in snapshot.census.terms_selecting(shape.labels) if _repels(term)]
+        repelled = self._repelled(cycle, others)
+        if not required and not any(rule.in_domain.any() for rule in repelled):
+            return None
+        nominated = [t for pods in cycle.nominees.values() for p in pods for t in p.shape.affinity_terms if _repels(t)]
+        if nominated:
+            repelled = self._repelled(cycle, others + nominated)
+        near = [term for term in required if not term.anti]
+        peers = MatchingAll(tuple(matched_by(term, snapshot, self.release) for term in near))
+        return AffinityCheck(
+            [Rule.of(term, peers, snapshot) for term in near],
+            [Rule.of(term, matched_by(term, snapshot, self.release), snapshot) for term in required if term.anti],
+            repelled,
+            matches_itself=bool(near and peers.amount(shape)),
+        )
+
+    def score(self, cycle: Cycle, rows: Rows) -> Scores | None:
+        snapshot, shape = cycle.snapshot, cycle.pod.shape
+        weighed = [(t, matched_by(t, snapshot, self.release)) for t in shape.affinity_terms if t.weight is not None]
+        if self._needs_own_preferences and not weighed:
+            return None
+        others = (term for term in snapshot.census.terms_selecting(shape.labels) if not _repels(term))
+        weighed += [(term, Holding(term)) for term in terms_matching(shape, others, snapshot)]
+        by_key: dict[str, Ints] = {}
+        for term, pods in weighed:
+            weight = self._hard_weight if term.weight is None else -term.weight if term.anti else term.weight
+            if weight and (counts := snapshot.tally(pods)).any():
+                by_key[term.topology_key] = by_key.get(term.topology_key, 0) + counts * weight
+        if not by_key:
+            return None
+        raw = np.zeros(len(rows), np.int64)
+        for key, amounts in by_key.items():
+            raw += snapshot.nodes.topology(key).shared(amounts).take(rows)
+        lowest, highest = int(raw.min()), int(raw.max())
+        # Dividing first is upstream's order, and truncation shows it.
+        return Scores(raw, (MAX_SCORE * ((raw - lowest) / (highest - lowest or 1))).astype(np.int64))
+
+    def helped_by(self, placed: Pod) -> Callable[[Pod], bool]:
+        def is_awaited(waiting: Pod) -> bool:
+            near = [term for term in waiting.shape.affinity_terms if term.weight is None and not term.anti]
+            return bool(near) and all(t.selector is not None and t.selector.matches(placed.labels) for t in near)
+
+        return is_awaited
+
+    def _repelled(self, cycle: Cycle, terms: list[AffinityTerm]) -> list[Rule]:
+        snapshot = cycle.snapshot
+        return [Rule.of(term, Holding(term), snapshot) for term in terms_matching(cycle.pod.shape, terms, snapshot)]
+
+
+def _repels(term: AffinityTerm) -> bool:
+    return term.anti and term.weight is None

@@ -1,0 +1,92 @@
+"""NodeResourcesFit: whether the requests fit, and how full they leave the node."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from scheduling.engine.arithmetic import broken_line, percent, round_half_away
+from scheduling.engine.arrays import Ints, Rows
+from scheduling.engine.demand import demand_of, is_extended
+from scheduling.engine.devices.claims import class_backing
+from scheduling.engine.plugin import Check, Cycle, Handle, InTreePlugin, Scores
+from scheduling.engine.plugins.resource_scoring import Usage, resource_weights, usages
+from scheduling.engine.release import Release
+from scheduling.engine.tally import PodCount, Requested, Tally
+from scheduling.engine.verdict import Fault, Finding
+from scheduling.engine.view import View
+from scheduling.kube.manifest import Manifest, section
+
+
+class _FitCheck(Check):
+    def __init__(self, requests: Mapping[str, int], device_backed: Sequence[str], release: Release) -> None:
+        self._device_backed, self._release = device_backed, release
+        self._wanted: list[tuple[str, int, Tally]] = [("pods", 1, PodCount())]
+        self._wanted += [(name, amount, Requested(name, release.accounting)) for name, amount in requests.items()]
+
+    def filter(self, view: View) -> Sequence[Finding]:
+        findings = []
+        for resource, amount, tally in self._wanted:
+            allocatable = view.take(view.snapshot.nodes.allocatable(resource))
+            free = allocatable - view.count(tally)
+            failed = free < amount
+            if resource in self._device_backed:
+                failed &= allocatable > 0  # elsewhere DynamicResources provides it
+            if not failed.any():
+                continue
+            reason = "Too many pods" if resource == "pods" else f"Insufficient {resource}"
+            data = {"resource": resource, "requested": amount}
+            codes, faults = failed.view(np.uint8), [Fault(reason, False, data)]
+            if self._release.oversized_is_unresolvable and resource != "pods":
+                oversized = failed & (allocatable < amount)
+                if oversized.any():
+                    codes, faults = codes + oversized, [*faults, Fault(reason, True, data)]
+            findings.append(Finding(failed, codes, tuple(faults), {"free": free, "allocatable": allocatable}))
+        return findings
+
+
+class NodeResourcesFit(InTreePlugin):
+    points = ("preFilter", "filter", "preScore", "score")
+
+    def __init__(self, args: Manifest, handle: Handle) -> None:
+        super().__init__(args, handle)
+        strategy = section(args, "scoringStrategy")
+        self._strategy = strategy.get("type", "LeastAllocated")
+        self._weights = resource_weights(strategy)
+        shape = section(strategy, "requestedToCapacityRatio").get("shape", ())
+        self._shape = tuple((point.get("utilization", 0), point.get("score", 0) * 10) for point in shape)
+        self._ignored = frozenset(args.get("ignoredResources", ()))
+        self._ignored_groups = frozenset(args.get("ignoredResourceGroups", ()))
+
+    def pre_filter(self, cycle: Cycle) -> Check:
+        requests = demand_of(cycle.pod.shape, self.release.accounting).requests
+        if self._ignored or self._ignored_groups:
+            requests = {name: amount for name, amount in requests.items() if not self._ignores(name)}
+        backed = [name for name in requests if self.release.extended_devices and class_backing(cycle.snapshot, name)]
+        return _FitCheck(requests, backed, self.release)
+
+    def score(self, cycle: Cycle, rows: Rows) -> Scores:
+        accounting = self.release.accounting
+        requests = demand_of(cycle.pod.shape, accounting).scored_incoming
+        by_ratio = self._strategy == "RequestedToCapacityRatio"
+        total = np.zeros(len(rows), np.int64)
+        weights: Ints | int = 0
+        for usage in usages(cycle, rows, self._weights, requests, accounting, non_zero=True):
+            scores = self._score_one(usage)
+            weight: Ints | int = usage.weight if usage.offered is None else usage.offered * usage.weight
+            if by_ratio:
+                weight = (scores > 0) * weight
+            total += scores * weight
+            weights = weights + weight
+        mean = total / np.maximum(weights, 1)
+        raw = round_half_away(mean) if by_ratio else mean.astype(np.int64)
+        return Scores(raw, raw)
+
+    def _ignores(self, resource: str) -> bool:
+        return is_extended(resource) and (resource in self._ignored or resource.split("/")[0] in self._ignored_groups)
+
+    def _score_one(self, usage: Usage) -> Ints:
+        used = np.minimum(usage.placed + usage.incoming, usage.allocatable)
+        if self._strategy == "LeastAllocated":
+            return percent(usage.allocatable - used, usage.allocatable, usage.largest)
+        utilization = percent(used, usage.allocatable, usage.largest)
+        return utilization if self._strategy == "MostAllocated" else broken_line(self._shape, utilization)

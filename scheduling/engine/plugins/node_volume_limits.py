@@ -1,0 +1,83 @@
+"""NodeVolumeLimits: how many volumes a CSI driver can attach to a node."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from scheduling.engine.plugin import Check, Cycle, FixedCheck, InTreePlugin
+from scheduling.engine.release import Release
+from scheduling.engine.snapshot import Snapshot
+from scheduling.engine.tally import Tally
+from scheduling.engine.verdict import Fault, Finding, everywhere, first_of, where
+from scheduling.engine.view import View
+from scheduling.engine.volumes import claims as pvc
+from scheduling.engine.volumes.attachable import Attachable, attachables, attached_handles, limits_of, migrated_plugins
+from scheduling.kube.shape import Shape
+
+REASON = "node(s) exceed max volume count"
+
+
+class VolumeCount(Tally, frozen=True):
+    def amount(self, shape: Shape) -> int:
+        return len(shape.claims) + len(shape.disks)
+
+
+class _LimitsCheck(Check):
+    def __init__(self, wanted: Sequence[Attachable], snapshot: Snapshot, release: Release) -> None:
+        self._wanted, self._snapshot, self._release = wanted, snapshot, release
+        self._of_shape: dict[Shape, list[Attachable]] = {}
+
+    def filter(self, view: View) -> Sequence[Finding]:
+        return first_of(*(self._over_limit(driver, view) for driver in sorted({v.driver for v in self._wanted})))
+
+    def _over_limit(self, driver: str, view: View) -> list[Finding]:
+        snapshot, limits = self._snapshot, view.take(limits_of(driver, self._snapshot))
+        attached = attached_handles(driver, snapshot) if self._release.counts_volume_attachments else {}
+        # Volumes can be shared, so a tally only bounds their number. It spares most nodes the exact count.
+        at_most = view.count(VolumeCount()) + len(self._wanted)
+        if attached:
+            at_most += view.take(np.array([len(attached.get(name, ())) for name in snapshot.nodes.names]))
+        used, new = np.zeros(view.size, np.int64), np.zeros(view.size, np.int64)
+        for position in np.flatnonzero(at_most > limits).tolist():
+            name = view.node(position).name
+            residents = (volume for pod in view.pods(position) for volume in self._attachables(pod.shape))
+            in_use = self._handles(residents, driver, name)
+            used[position] = len(in_use | attached.get(name, set()))
+            new[position] = len(self._handles(self._wanted, driver, name) - in_use)
+        fault = Fault(REASON, False, {"driver": driver})
+        return where((new > 0) & (used + new > limits), fault, used=used, new=new, limit=limits)
+
+    def _attachables(self, shape: Shape) -> list[Attachable]:
+        if shape not in self._of_shape:
+            self._of_shape[shape] = list(attachables(shape, self._snapshot))
+        return self._of_shape[shape]
+
+    def _handles(self, volumes: Iterable[Attachable], driver: str, node_name: str) -> set[str]:
+        return {
+            volume.handle
+            for volume in volumes
+            if volume.driver == driver
+            and (
+                not volume.in_tree_plugin
+                or self._release.in_tree_volumes_always_count
+                or volume.in_tree_plugin in migrated_plugins(node_name, self._snapshot)
+            )
+        }
+
+
+class NodeVolumeLimits(InTreePlugin):
+    points = ("preFilter", "filter")
+
+    def pre_filter(self, cycle: Cycle) -> Check | None:
+        shape, snapshot = cycle.pod.shape, cycle.snapshot
+        if not shape.claims and not shape.disks:
+            return None
+        for use in shape.claims:
+            if snapshot.get(pvc.CLAIM, use.name, shape.namespace) is None:
+                missing = pvc.claim_not_found(use.name)
+                fault = Fault(f"looking up PVC {shape.namespace}/{use.name}: {missing.reason}", data=missing.data)
+                return FixedCheck(everywhere(snapshot.nodes.size, fault))
+        wanted = list(attachables(shape, snapshot))
+        if self.release.in_tree_limit_plugins and any(volume.in_tree_plugin for volume in wanted):
+            cycle.not_evaluated.append("EBSLimits, GCEPDLimits and AzureDiskLimits, which limit unmigrated volumes.")
+        return _LimitsCheck(wanted, snapshot, self.release)

@@ -1,0 +1,183 @@
+"""VolumeBinding: bound volumes must reach the node, and waiting claims must be matched or provisioned there."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from scheduling.engine.arithmetic import broken_line, percent, round_half_away
+from scheduling.engine.arrays import Ints, Mask, Rows
+from scheduling.engine.plugin import Check, Cycle, FixedCheck, Handle, InTreePlugin, Scores
+from scheduling.engine.release import Release
+from scheduling.engine.snapshot import Snapshot
+from scheduling.engine.verdict import Fault, Finding, everywhere, first_of, where
+from scheduling.engine.volumes import claims as pvc
+from scheduling.engine.volumes.matching import NO_MATCH, Matches, match_claims
+from scheduling.engine.volumes.provisioning import allowed_topologies, can_provision, largest_volumes, provisioner_of
+from scheduling.kube.manifest import Manifest, Resource
+from scheduling.kube.node import HOSTNAME
+from scheduling.kube.pod import Pod
+from scheduling.kube.shape import ClaimUse, controller_of
+
+UNBOUND_REASON = "pod has unbound immediate PersistentVolumeClaims"
+NO_VOLUME_REASON = "node(s) didn't find available persistent volumes to bind"
+NO_SPACE_REASON = "node(s) did not have enough free storage"
+MISSING_VOLUME_REASON = "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)"
+
+
+class BindingCheck(FixedCheck):
+    def __init__(
+        self, bound: Sequence[Resource], waiting: Sequence[Resource], snapshot: Snapshot, release: Release
+    ) -> None:
+        self._snapshot = snapshot
+        selected = [claim for claim in waiting if pvc.SELECTED_NODE in claim.annotations]
+        self.matches = match_claims([claim for claim in waiting if claim not in selected], snapshot)
+        self.matches[:0] = [Matches(claim, (), np.full(snapshot.nodes.size, NO_MATCH)) for claim in selected]
+        of_bound = first_of(*(self._bound_findings(claim, release) for claim in bound))
+        of_waiting = first_of(*map(self._selection_findings, selected), *map(self._provision_findings, self.matches))
+        findings = sorted(of_bound + of_waiting, key=lambda finding: finding.faults[0].reason == MISSING_VOLUME_REASON)
+        super().__init__(findings, _hosts_of(bound, snapshot) if release.volume_binding_narrows else None)
+
+    def reserve(self, row: int) -> Sequence[Resource]:
+        changed = []
+        for claim, volumes, chosen in self.matches:
+            if chosen[row] == NO_MATCH:
+                changed.append(
+                    claim.patched({"metadata": {"annotations": {pvc.SELECTED_NODE: self._snapshot.nodes.names[row]}}})
+                )
+                continue
+            volume, bound = volumes[chosen[row]], {"status": {"phase": "Bound"}}
+            changed.append(
+                volume.patched({"spec": {"claimRef": {"namespace": claim.namespace, "name": claim.name}}} | bound)
+            )
+            completed = {"metadata": {"annotations": {pvc.BIND_COMPLETED: "yes"}}}
+            changed.append(claim.patched({"spec": {"volumeName": volume.name}} | completed | bound))
+        return changed
+
+    def _bound_findings(self, claim: Resource, release: Release) -> list[Finding]:
+        table, data = self._snapshot.nodes, {"claim": claim.name, "volume": pvc.volume_name(claim)}
+        volume = self._snapshot.get(pvc.VOLUME, pvc.volume_name(claim))
+        if volume is None:
+            return everywhere(table.size, Fault(MISSING_VOLUME_REASON, data=data))
+        terms = pvc.volume_terms(volume)
+        fault = Fault(release.volume_affinity_reason, data={**data, "terms": [str(term) for term in terms or ()]})
+        return where(~pvc.reach_of(terms, table), fault)
+
+    def _selection_findings(self, claim: Resource) -> list[Finding]:
+        selected = claim.annotations[pvc.SELECTED_NODE]
+        fault = Fault(NO_VOLUME_REASON, data=_about(claim) | {"selectedNode": selected})
+        return where(~self._snapshot.nodes.named([selected]), fault)
+
+    def _provision_findings(self, matches: Matches) -> list[Finding]:
+        claim, unmatched = matches.claim, matches.chosen == NO_MATCH
+        storage_class = pvc.class_of(claim, self._snapshot)
+        assert storage_class  # or the claim would not be waiting
+        data = _about(claim) | {
+            "provisioner": provisioner_of(storage_class),
+            "allowedTopologies": [str(term) for term in allowed_topologies(storage_class)],
+            "suitableVolumes": len(matches.volumes),
+        }
+        findings = where(
+            unmatched & ~can_provision(storage_class, self._snapshot.nodes), Fault(NO_VOLUME_REASON, data=data)
+        )
+        largest, size = largest_volumes(storage_class, self._snapshot), pvc.requested_bytes(claim)
+        if largest is None or not size:
+            return findings
+        return first_of(
+            findings, where(unmatched & (largest < size), Fault(NO_SPACE_REASON, data=data), largest=largest)
+        )
+
+
+class VolumeBinding(InTreePlugin):
+    points = ("preFilter", "filter", "preScore", "score", "reserve", "preBind")
+
+    def __init__(self, args: Manifest, handle: Handle) -> None:
+        super().__init__(args, handle)
+        shape = tuple((point.get("utilization", 0), point.get("score", 0) * 10) for point in args.get("shape", ()))
+        self._shape = shape or ((0, 100), (100, 0))
+
+    def pre_filter(self, cycle: Cycle) -> Check | Fault | None:
+        pod, snapshot = cycle.pod, cycle.snapshot
+        claims = []
+        for use in pod.shape.claims:
+            claim = _usable_claim(use, pod, snapshot)
+            if isinstance(claim, Fault):
+                return claim
+            claims.append(claim)
+        if not claims:
+            return None
+        unbound = [claim for claim in claims if not pvc.is_bound(claim)]
+        for claim in unbound:
+            storage_class = pvc.class_of(claim, snapshot)
+            if pvc.volume_name(claim) or not pvc.waits_for_consumer(storage_class):
+                facts = {"volume": pvc.volume_name(claim), "classExists": storage_class is not None}
+                return Fault(UNBOUND_REASON, data=_about(claim) | facts)
+        return BindingCheck([claim for claim in claims if pvc.is_bound(claim)], unbound, snapshot, self.release)
+
+    def score(self, cycle: Cycle, rows: Rows) -> Scores | None:
+        check = cycle.checks.get(self.name)
+        if not self.release.scores_storage_capacity or not isinstance(check, BindingCheck):
+            return None
+        matched_any: Mask = np.zeros(len(rows), np.bool_)
+        for matches in check.matches:
+            matched_any |= matches.chosen[rows] != NO_MATCH
+        total, classes = np.zeros(len(rows), np.int64), np.zeros(len(rows), np.int64)
+        for name in dict.fromkeys(pvc.class_name(matches.claim) for matches in check.matches):
+            of_class = [matches for matches in check.matches if pvc.class_name(matches.claim) == name]
+            requested, capacity = _storage_use(of_class, rows, matched_any, cycle.snapshot)
+            used = percent(np.minimum(requested, capacity), np.maximum(capacity, 1), int(capacity.max()))
+            total += broken_line(self._shape, used) * (capacity > 0)
+            classes += capacity > 0
+        raw = round_half_away(total / np.maximum(classes, 1))
+        return Scores(raw, raw)
+
+
+def _about(claim: Resource) -> Manifest:
+    return {"claim": claim.name, "storageClass": pvc.class_name(claim), "requested": pvc.requested_bytes(claim)}
+
+
+def _usable_claim(use: ClaimUse, pod: Pod, snapshot: Snapshot) -> Resource | Fault:
+    claim, quoted, data = (
+        snapshot.get(pvc.CLAIM, use.name, pod.namespace),
+        f'persistentvolumeclaim "{use.name}"',
+        {"claim": use.name},
+    )
+    if claim is None:
+        waiting = Fault(f"waiting for ephemeral volume controller to create the {quoted}", data=data)
+        return waiting if use.ephemeral else pvc.claim_not_found(use.name)
+    if claim.status.get("phase") == "Lost":
+        volume = pvc.volume_name(claim)
+        return Fault(f'{quoted} bound to non-existent persistentvolume "{volume}"', data={**data, "volume": volume})
+    if claim.terminating:
+        return Fault(f"{quoted} is being deleted", data=data)
+    if use.ephemeral:
+        owner = controller_of(claim.metadata)
+        # Unapplied manifests have no UIDs, so their names have to do.
+        if owner is None or (owner.uid != pod.uid if pod.uid else owner.name != pod.name):
+            return Fault(f"PVC {claim.key} was not created for pod {pod.key} (pod is not owner)", data=data)
+    return claim
+
+
+def _hosts_of(bound: Sequence[Resource], snapshot: Snapshot) -> frozenset[str] | None:
+    """The nodes that all the bound volumes name by hostname, if any does."""
+    eligible: frozenset[str] | None = None
+    for claim in bound:
+        if (volume := snapshot.get(pvc.VOLUME, pvc.volume_name(claim))) is None:
+            return None
+        hosts: frozenset[str] = frozenset()
+        for term in pvc.volume_terms(volume) or ():
+            listed = [frozenset(e.values) for e in term.expressions if e.key == HOSTNAME and e.operator == "In"]
+            hosts |= frozenset.intersection(*listed) if listed else frozenset()
+        if hosts:
+            eligible = hosts if eligible is None else eligible & hosts
+    return eligible
+
+
+def _storage_use(of_class: Sequence[Matches], rows: Rows, matched_any: Mask, snapshot: Snapshot) -> tuple[Ints, Ints]:
+    """Requested and offered bytes: of the matched volumes, or where there are none, of those to provision."""
+    requested, capacity = np.zeros(len(rows), np.int64), np.zeros(len(rows), np.int64)
+    for claim, volumes, chosen in of_class:
+        requested += pvc.requested_bytes(claim) * ((chosen[rows] != NO_MATCH) | ~matched_any)
+        capacity += np.array([*map(pvc.capacity_bytes, volumes), 0])[chosen[rows]]
+    storage_class = pvc.class_of(of_class[0].claim, snapshot)
+    largest = largest_volumes(storage_class, snapshot) if storage_class else None
+    return requested, capacity if largest is None else np.where(matched_any, capacity, largest[rows].clip(min=0))

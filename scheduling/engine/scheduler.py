@@ -1,0 +1,123 @@
+"""A configured scheduler. It keeps no state between attempts and never changes a snapshot."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from scheduling.engine.attempt import Attempt, Matrix, Outcome
+from scheduling.engine.errors import SchedulingError
+from scheduling.engine.framework import Framework, Judgement
+from scheduling.engine.memo import Memo
+from scheduling.engine.plugin import Cycle, Handle, Registry
+from scheduling.engine.profile import Configuration
+from scheduling.engine.registry import default_configuration, in_tree_registry
+from scheduling.engine.release import Release
+from scheduling.engine.snapshot import Snapshot
+from scheduling.kube.kinds import missing_kinds
+from scheduling.kube.pod import Pod
+from scheduling.kube.shape import DEFAULT_SCHEDULER
+
+# Rises whenever a change could alter a result, so that a replay can tell why it differs.
+ENGINE_VERSION = 1
+
+
+class Scheduler:
+    def __init__(
+        self,
+        release: Release,
+        configuration: Configuration | None = None,
+        registry: Registry | None = None,
+        seed: int = 0,
+    ) -> None:
+        self.release, self.seed = release, seed
+        self.configuration = configuration or default_configuration(release)
+        registry, handle = registry or in_tree_registry(), Handle(release, seed)
+        self.frameworks = {p.scheduler_name: Framework(p, registry, handle) for p in self.configuration.profiles}
+        self._stand_in = self.frameworks.get(DEFAULT_SCHEDULER) or next(iter(self.frameworks.values()))
+
+    def handles(self, pod: Pod) -> bool:
+        return self.configuration.takes_every_pod or pod.shape.scheduler_name in self.frameworks
+
+    def framework_for(self, pod: Pod) -> Framework:
+        return self.frameworks.get(pod.shape.scheduler_name, self._stand_in)
+
+    def schedule(self, pod: Pod, snapshot: Snapshot, cursor: int = 0, shared: Memo | None = None) -> Attempt:
+        """One attempt. The pod need not be in the snapshot. `shared` lets pods that are alike share their work."""
+        framework = self.framework_for(pod)
+        try:
+            if not self.handles(pod) or pod.shape.terminating:
+                return self._unattempted(pod, snapshot, cursor, "ignored", None)
+            if gate := framework.gate(pod, snapshot):
+                return self._unattempted(pod, snapshot, cursor, "gated", gate)
+            if shared is None or not self._is_like_its_peers(pod, framework):
+                judgement = framework.judge(self.cycle(pod, snapshot), cursor)
+                return framework.place(pod, judgement) or framework.fail(pod, judgement)
+            stamp = (snapshot, snapshot.version, cursor)
+            judgement = shared.get(pod.shape, lambda: framework.judge(self.cycle(pod, snapshot), cursor), stamp)
+            return framework.place(pod, judgement) or replace(
+                shared.get((pod.shape, "failed"), lambda: framework.fail(pod, judgement), stamp), pod=pod
+            )
+        except SchedulingError as error:
+            return self._without_node(pod, cursor, "error", str(error), _unjudged(snapshot), ("No node was judged.",))
+
+    def explain(self, pods: Iterable[Pod], snapshot: Snapshot) -> Iterator[Attempt]:
+        """Each pod alone against the same snapshot. Pods of one shape share a matrix."""
+        shared = Memo(512)
+        return (self.schedule(pod, snapshot, shared=shared) for pod in pods)
+
+    def explain_placed(self, pod: Pod, snapshot: Snapshot) -> Attempt:
+        """A placed pod, judged as if it had just arrived."""
+        with snapshot.trial():
+            snapshot.update(remove=[pod])
+            return self.schedule(pod.unplaced(), snapshot)
+
+    def filter(self, pod: Pod, snapshot: Snapshot) -> Judgement:
+        """The filters alone: no gates, sampling, scores or preemption. Raises SchedulingError."""
+        return self.framework_for(pod).judge(self.cycle(pod, snapshot), 0, scoring=False)
+
+    def cycle(self, pod: Pod, snapshot: Snapshot) -> Cycle:
+        nominees: dict[int, list[Pod]] = {}
+        for other in snapshot.nominated.values():
+            if other.shape.priority >= pod.shape.priority and other.key != pod.key and self.handles(other):
+                row = snapshot.nodes.row_of.get(other.nominated_node)
+                if row is not None:
+                    nominees.setdefault(row, []).append(other)
+        extenders = [extender for extender in self.configuration.extenders if extender.is_interested(pod)]
+        gaps = [
+            f"The input has no {kind} objects, and this pod refers to one."
+            for kind in missing_kinds(pod.shape, snapshot.kinds)
+        ]
+        if pod.shape.spec.get("resourceClaims") and "DynamicResources" not in self.framework_for(pod).plugins:
+            gaps.append(f"Resource claims: DynamicResources is off in this profile on {self.release.version}.")
+        return Cycle(pod, snapshot, extenders, nominees, not_evaluated=gaps)
+
+    def _is_like_its_peers(self, pod: Pod, framework: Framework) -> bool:
+        return (
+            framework.reads_shape_only
+            and not (self.configuration.extenders or framework.profile.no_fit_message)
+            and not (pod.nominated_node or pod.shape.spec.get("resourceClaims"))
+        )
+
+    def _unattempted(self, pod: Pod, snapshot: Snapshot, cursor: int, outcome: Outcome, text: str | None) -> Attempt:
+        cycle = self.cycle(pod, snapshot)
+        cycle.not_evaluated += [f"{extender.name} is not asked about such a pod." for extender in cycle.extenders]
+        cycle.extenders = ()
+        try:
+            matrix = self.framework_for(pod).judge(cycle, cursor).matrix
+        except SchedulingError as error:
+            matrix = _unjudged(snapshot)
+            cycle.not_evaluated.append(f"No node was judged: {error}")
+        return self._without_node(pod, cursor, outcome, text, matrix, tuple(cycle.not_evaluated))
+
+    def _without_node(
+        self, pod: Pod, cursor: int, outcome: Outcome, text: str | None, matrix: Matrix, gaps: tuple[str, ...]
+    ) -> Attempt:
+        profile = self.framework_for(pod).profile.scheduler_name
+        return Attempt(
+            pod, profile, outcome, matrix, message=text, not_evaluated=gaps, cursor=cursor, next_cursor=cursor
+        )
+
+
+def _unjudged(snapshot: Snapshot) -> Matrix:
+    return Matrix(snapshot.nodes.names, (), np.zeros(snapshot.nodes.size, np.bool_), None, np.zeros(0, np.intp), ())

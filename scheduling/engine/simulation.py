@@ -1,0 +1,122 @@
+"""Scheduling pods in queue order, where each attempt's effects count for the next.
+
+A pod is retried only after a placement, an eviction or a released claim. Each of those can happen only so often,
+so a simulation always ends.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from scheduling.engine.attempt import Attempt
+from scheduling.engine.budgets import budgets_spent
+from scheduling.engine.memo import Memo
+from scheduling.engine.queue import SchedulingQueue
+from scheduling.engine.scheduler import Scheduler
+from scheduling.engine.snapshot import Snapshot
+from scheduling.kube.objects import KubeObject
+from scheduling.kube.pod import Pod
+
+
+@dataclass(frozen=True, slots=True)
+class Effects:
+    put: Sequence[KubeObject]
+    remove: Sequence[Pod]
+
+
+def effects_of(attempt: Attempt, snapshot: Snapshot) -> Effects:
+    """What an attempt does to the snapshot that it was made on. Victims leave at once."""
+    pod = attempt.pod
+    put: list[KubeObject] = list(attempt.changed)
+    victims = []
+    if attempt.node:
+        put.append(pod.bound_to(attempt.node))
+    elif preemption := attempt.preemption:
+        victims = [snapshot.pods[key] for key in preemption.victims]
+        put += budgets_spent(snapshot, victims)
+        put.append(pod.nominated_to(preemption.node))
+        put += [
+            other.nominated_to("")
+            for other in snapshot.nominated.values()
+            if other.nominated_node == preemption.node and other.shape.priority < pod.shape.priority
+        ]
+    elif attempt.clears_nomination and pod.nominated_node:
+        put.append(pod.nominated_to(""))
+    return Effects(put, victims)
+
+
+class Simulation:
+    """Iterate for the attempts. Each is yielded while the snapshot still shows what it saw, and takes effect when
+    the next is asked for. The snapshot is changed, so use `Snapshot.trial` to keep it."""
+
+    def __init__(self, scheduler: Scheduler, snapshot: Snapshot, pods: Iterable[Pod] | None = None) -> None:
+        """`pods` defaults to the snapshot's pending pods; any that it lacks are added to it."""
+        self._scheduler, self._snapshot = scheduler, snapshot
+        pods = list(snapshot.pending.values() if pods is None else pods)
+        snapshot.update(pod for pod in pods if snapshot.pods.get(pod.key) is not pod)
+        configuration = scheduler.configuration
+        backoff = (configuration.initial_backoff_seconds, configuration.max_backoff_seconds)
+        self.queue = SchedulingQueue(pods, *backoff, scheduler.release.early_backoff_exit)
+        self._cursor = 0
+        self._shared = Memo(512)
+        self._overtaken: set[str] = set()
+
+    def __iter__(self) -> Iterator[Attempt]:
+        while queued := self.queue.pop():
+            self._overtaken.clear()
+            pod = self._snapshot.pending[queued.key]  # it may have gained or lost a nomination
+            attempt = self._scheduler.schedule(pod, self._snapshot, self._cursor, self._shared)
+            self._cursor = attempt.next_cursor
+            yield attempt
+            if pod.key not in self._overtaken:
+                self._conclude(queued, attempt)
+
+    def update(self, put: Sequence[KubeObject] = (), remove: Sequence[KubeObject] = ()) -> None:
+        """Changes from outside. A pending pod is queued in its new form; one that is bound or gone is dropped.
+
+        If the pod of the attempt just yielded is among them, that attempt has no effect.
+        """
+        self._snapshot.update(put, remove)
+        for pod in (obj for obj in (*remove, *put) if isinstance(obj, Pod)):
+            self._overtaken.add(pod.key)
+            if pod.key in self._snapshot.pending:
+                self.queue.add(self._snapshot.pending[pod.key])
+            else:
+                self.queue.forget(pod.key)
+        if remove or not all(isinstance(obj, Pod) and obj.pending for obj in put):
+            self.queue.wake(lambda _: _always)
+
+    def _conclude(self, queued: Pod, attempt: Attempt) -> None:
+        if self._is_outdated(attempt):
+            self.queue.add(attempt.pod)
+            return
+        effects = effects_of(attempt, self._snapshot)
+        self._snapshot.update(effects.put, effects.remove)
+        left_nomination = attempt.pod.nominated_node not in ("", attempt.node) and bool(effects.put)
+        if effects.remove or left_nomination or (attempt.changed and not attempt.node):
+            self.queue.wake(lambda rejected_by: _always if rejected_by else None)
+        if attempt.node:
+            self.queue.forget(queued.key)
+            self.queue.wake(lambda rejected_by: self._helped_by(attempt, rejected_by))
+            return
+        self.queue.park(queued, attempt.rejected_by)
+        if effects.remove or attempt.changed:
+            self.queue.retry(queued.key)
+
+    def _is_outdated(self, attempt: Attempt) -> bool:
+        """Whether a change from outside took away the node or a victim."""
+        if attempt.preemption:
+            return not all(key in self._snapshot.pods for key in attempt.preemption.victims)
+        return attempt.node is not None and attempt.node not in self._snapshot.nodes.row_of
+
+    def _helped_by(self, placement: Attempt, rejected_by: tuple[str, ...]) -> Callable[[Pod], bool] | None:
+        tests = [
+            test
+            for framework in self._scheduler.frameworks.values()
+            for name in rejected_by
+            if name in framework.plugins and (test := framework.plugins[name].helped_by(placement.pod))
+        ]
+        return (lambda waiting: any(test(waiting) for test in tests)) if tests else None
+
+
+def _always(_: Pod) -> bool:
+    return True

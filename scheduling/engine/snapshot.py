@@ -1,0 +1,197 @@
+"""A cluster at one moment. It is changed in place, and `trial` takes changes back, which makes a cheap fork."""
+
+import itertools
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from scheduling.engine.arrays import Ints, Rows
+from scheduling.engine.census import Census
+from scheduling.engine.memo import Memo
+from scheduling.engine.node_table import NodeTable
+from scheduling.engine.roster import Roster
+from scheduling.engine.tally import Tally
+from scheduling.kube.manifest import Resource
+from scheduling.kube.node import Node
+from scheduling.kube.objects import KubeObject
+from scheduling.kube.pod import Pod
+
+T = TypeVar("T")
+_NAMESPACE_NAME_LABEL = "kubernetes.io/metadata.name"
+
+
+class Snapshot:
+    """`pods`, `pending` and `nominated` are keyed by `namespace/name`, and are for reading only.
+
+    Finished pods are invisible to a scheduler, so they are left out.
+    """
+
+    def __init__(self, objects: Iterable[KubeObject] = ()) -> None:
+        self.version = 0  # equal versions of one snapshot have equal content
+        self._versions = itertools.count(1)
+        self.pods: dict[str, Pod] = {}
+        self.pending: dict[str, Pod] = {}
+        self.nominated: dict[str, Pod] = {}
+        self._pods_on: dict[str, dict[str, Pod]] = {}
+        self._resources: dict[str, dict[tuple[str, str], Resource]] = {}
+        self._kind_versions: dict[str, int] = {}
+        self._memo = Memo(4096)
+        self._roster: Roster | None = None
+        self._undo: list[Callable[[], object]] | None = None
+        nodes: dict[str, Node] = {}
+        for obj in objects:
+            if isinstance(obj, Pod):
+                if not obj.shape.finished:
+                    self.pods[obj.key] = obj
+            elif isinstance(obj, Node):
+                nodes[obj.name] = obj
+            else:
+                self._resources.setdefault(obj.kind, {})[obj.namespace, obj.name] = obj
+        self.nodes = NodeTable(nodes.values())
+        for pod in self.pods.values():
+            self._file(pod)
+        self.census = Census(self.nodes.row_of, (pod for name in nodes for pod in self.pods_on(name)))
+
+    def objects(self) -> Iterator[KubeObject]:
+        yield from self.nodes.nodes
+        for resources in self._resources.values():
+            yield from resources.values()
+        yield from self.pods.values()
+
+    @property
+    def kinds(self) -> set[str]:
+        """The kinds, other than nodes and pods, of which there is at least one object."""
+        return {kind for kind, resources in self._resources.items() if resources}
+
+    def pods_on(self, node_name: str) -> Collection[Pod]:
+        residents = self._pods_on.get(node_name)
+        return residents.values() if residents else ()
+
+    def get(self, kind: str, name: str, namespace: str = "") -> Resource | None:
+        resources = self._resources.get(kind)
+        return resources.get((namespace, name)) if resources else None
+
+    def find(self, kind: str, name: str, namespace: str = "") -> KubeObject | None:
+        if kind == "Pod":
+            return self.pods.get(f"{namespace}/{name}")
+        return self.nodes.get(name) if kind == "Node" else self.get(kind, name, namespace)
+
+    def all(self, kind: str, namespace: str | None = None) -> list[Resource]:
+        """In name order."""
+
+        def by_namespace() -> dict[str | None, list[Resource]]:
+            ordered = [resource for _, resource in sorted(self._resources.get(kind, {}).items())]
+            groups: dict[str | None, list[Resource]] = {None: ordered}
+            for resource in ordered:
+                groups.setdefault(resource.namespace, []).append(resource)
+            return groups
+
+        return self.memo(("all", kind), (kind,), by_namespace).get(namespace, [])
+
+    def namespace_labels(self, name: str) -> dict[str, str]:
+        namespace = self.get("Namespace", name)
+        return namespace.labels if namespace else {_NAMESPACE_NAME_LABEL: name}
+
+    def tally(self, tally: Tally) -> Ints:
+        return self.census.tally(tally)
+
+    def pods_counted_by(self, tally: Tally) -> list[Pod]:
+        shapes = set(self.census.counted_by(tally))
+        hosts = sorted({name for shape in shapes for name in self.census.hosts(shape)})
+        return [pod for name in hosts for _, pod in sorted(self._pods_on[name].items()) if pod.shape in shapes]
+
+    def memo(self, key: Hashable, kinds: tuple[str, ...], build: Callable[[], T]) -> T:
+        """A value derived from objects of those kinds, kept until one of them changes."""
+        return self._memo.get(key, build, [self._kind_versions.get(kind) for kind in kinds])
+
+    def roster(self) -> Roster:
+        if self._roster is None or len(self._roster.shapes) > 2 * len(self.census.shapes) + 1000:
+            self._roster = Roster(self.nodes, self.pods_on)
+        self._roster.refresh()
+        return self._roster
+
+    def update(self, put: Iterable[KubeObject] = (), remove: Iterable[KubeObject] = ()) -> None:
+        """Remove some objects by name, then add or replace others. Batch node changes: each call rebuilds the table.
+
+        The pods of a removed node stay, uncounted, until they are removed too.
+        """
+        changed_nodes: dict[str, Node | None] = {}
+        for objects, keep in ((list(remove), False), (list(put), True)):
+            for obj in objects:
+                if isinstance(obj, Pod):
+                    self._set_pod(obj.key, obj if keep and not obj.shape.finished else None)
+                elif isinstance(obj, Node):
+                    changed_nodes[obj.name] = obj if keep else None
+                else:
+                    self._set_resource(obj.kind, (obj.namespace, obj.name), obj if keep else None)
+        if changed_nodes:
+            kept = [node for node in changed_nodes.values() if node]
+            self._set_nodes(*self.nodes.changed(kept, [name for name, node in changed_nodes.items() if not node]))
+
+    @contextmanager
+    def trial(self) -> Iterator[None]:
+        """Take back, on leaving, every change made inside. Trials nest."""
+        outer, version, kind_versions = self._undo, self.version, dict(self._kind_versions)
+        steps = self._undo = []
+        try:
+            yield
+        finally:
+            self._undo = None
+            for step in reversed(steps):
+                step()
+            self._undo, self.version, self._kind_versions = outer, version, kind_versions
+
+    def _set_pod(self, key: str, pod: Pod | None) -> None:
+        old = self.pods.pop(key, None)
+        if old:
+            self.pending.pop(key, None)
+            self.nominated.pop(key, None)
+            if old.node_name:
+                del self._pods_on[old.node_name][key]
+                if not self._pods_on[old.node_name]:
+                    del self._pods_on[old.node_name]
+                self._recount(old, self.census.remove)
+        if pod:
+            self.pods[key] = pod
+            self._file(pod)
+            self._recount(pod, self.census.add)
+        self._record("Pod", lambda: self._set_pod(key, old))
+
+    def _file(self, pod: Pod) -> None:
+        if pod.node_name:
+            self._pods_on.setdefault(pod.node_name, {})[pod.key] = pod
+        else:
+            self.pending[pod.key] = pod
+            if pod.nominated_node:
+                self.nominated[pod.key] = pod
+
+    def _recount(self, pod: Pod, change: Callable[[Pod], None]) -> None:
+        if pod.node_name in self.nodes.row_of:
+            change(pod)
+            if self._roster:
+                self._roster.stale.add(pod.node_name)
+
+    def _set_resource(self, kind: str, key: tuple[str, str], resource: Resource | None) -> None:
+        resources = self._resources.setdefault(kind, {})
+        old = resources.pop(key, None)
+        if resource:
+            resources[key] = resource
+        self._record(kind, lambda: self._set_resource(kind, key, old))
+
+    def _set_nodes(self, table: NodeTable, sources: Rows) -> None:
+        old, self.nodes = self.nodes, table
+        if table.names is not old.names:
+            self._roster = None
+            for name in old.row_of.keys() - table.row_of.keys():
+                for pod in self.pods_on(name):
+                    self.census.remove(pod)
+            self.census.move_to(table.row_of, sources)
+            for row in (sources < 0).nonzero()[0]:
+                for pod in self.pods_on(table.names[row]):
+                    self.census.add(pod)
+        self._record("Node", lambda: self._set_nodes(old, old.rows_in(table)))
+
+    def _record(self, kind: str, undo: Callable[[], object]) -> None:
+        self.version = self._kind_versions[kind] = next(self._versions)
+        if self._undo is not None:
+            self._undo.append(undo)

@@ -1,0 +1,93 @@
+"""Failures as data. Sentences are made from these later, for the nodes that someone looks at."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+from msgspec import Struct
+
+from scheduling.engine.arrays import Array, Ints, Mask, Rows
+from scheduling.engine.node_table import Categories
+
+T = TypeVar("T", bound=Hashable)
+
+
+class Fault(Struct, frozen=True):
+    """One way to fail, shared by every node that fails that way."""
+
+    reason: str  # kube-scheduler's own words
+    unresolvable: bool = True  # whether preemption cannot help
+    data: dict[str, Any] = {}  # operands, as JSON values
+    detail: str = ""  # a ready sentence, for plugins that the diagnosis does not know
+
+
+class Finding(Struct, frozen=True):
+    """At most one fault for each node. Its arrays are never changed afterwards."""
+
+    failed: Mask
+    codes: Array  # unsigned: 0 passes, and n is `faults[n - 1]`
+    faults: tuple[Fault, ...]
+    operands: Mapping[str, Ints] = {}  # numbers that differ by node; meaningless where the node passes
+
+    def take(self, rows: Rows | None) -> "Finding":
+        if rows is None:
+            return self
+        operands = {name: values.take(rows) for name, values in self.operands.items()}
+        return Finding(self.failed.take(rows), self.codes.take(rows), self.faults, operands)
+
+    def only(self, mask: Mask) -> "Finding":
+        return Finding(self.failed & mask, self.codes * mask, self.faults, self.operands)
+
+    def unresolvable(self) -> Mask:
+        return np.array([False, *(fault.unresolvable for fault in self.faults)]).take(self.codes)
+
+
+def where(failed: Mask, fault: Fault, **operands: Ints) -> list[Finding]:
+    return [Finding(failed, failed.view(np.uint8), (fault,), operands)] if failed.any() else []
+
+
+def everywhere(size: int, fault: Fault) -> list[Finding]:
+    return where(np.ones(size, np.bool_), fault)
+
+
+def coded(codes: Array, faults: Sequence[Fault], **operands: Ints) -> list[Finding]:
+    failed = codes != 0
+    narrow = codes.astype(np.min_scalar_type(len(faults)), copy=False)
+    return [Finding(failed, narrow, tuple(faults), operands)] if failed.any() else []
+
+
+def listed(faults: Iterable[Fault | None]) -> list[Finding]:
+    """From one answer a node. Return the same Fault object for the same failure to keep the record small."""
+    table: dict[int, tuple[int, Fault]] = {}
+    codes = [table.setdefault(id(fault), (len(table) + 1, fault))[0] if fault else 0 for fault in faults]
+    return coded(np.array(codes, np.int64), [fault for _, fault in table.values()])
+
+
+def by_category(
+    column: Categories[T], cause_of: Callable[[T], Hashable], fault_of: Callable[[Any], Fault]
+) -> list[Finding]:
+    """A fault for each distinct cause among the column's values. A cause of None passes."""
+    codes: dict[Hashable, int] = {None: 0}
+    per_node = column.map(lambda value: codes.setdefault(cause_of(value), len(codes)))
+    return coded(per_node, [fault_of(cause) for cause in codes if cause is not None])
+
+
+def restricted(findings: Iterable[Finding], mask: Mask) -> list[Finding]:
+    return [kept for finding in findings if (kept := finding.only(mask)).failed.any()]
+
+
+def first_of(*checks: Sequence[Finding]) -> list[Finding]:
+    """The findings of each check, on the nodes that passed the checks before it."""
+    kept: list[Finding] = []
+    for findings in checks:
+        earlier = any_failed(kept) if findings else None
+        kept += findings if earlier is None else restricted(findings, ~earlier)
+    return kept
+
+
+def any_failed(findings: Iterable[Finding]) -> Mask | None:
+    """None when there are no findings."""
+    failed = None
+    for finding in findings:
+        failed = finding.failed if failed is None else failed | finding.failed
+    return failed

@@ -1,0 +1,73 @@
+"""What a filter is asked about: some nodes, each with its own supposed change of pods.
+
+Each node is judged as if only its own change had happened. That is how nominated pods and preemption work.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
+
+from scheduling.engine.arrays import Array, Ints, Rows
+from scheduling.engine.snapshot import Snapshot
+from scheduling.engine.tally import Tally
+from scheduling.kube.node import Node
+from scheduling.kube.pod import Pod
+
+
+class View:
+    """Nodes as they are. A *position* is a place in this view; a *row* is a place in the node table."""
+
+    def __init__(self, snapshot: Snapshot, rows: Rows | None = None) -> None:
+        self.snapshot = snapshot
+        self.rows = rows  # None for all of them
+        self.size = snapshot.nodes.size if rows is None else len(rows)
+
+    def take(self, column: Array) -> Array:
+        return column if self.rows is None else column.take(self.rows)
+
+    def row(self, position: int) -> int:
+        return position if self.rows is None else int(self.rows[position])
+
+    def node(self, position: int) -> Node:
+        return self.snapshot.nodes.nodes[self.row(position)]
+
+    def pods(self, position: int) -> Collection[Pod]:
+        return self.snapshot.pods_on(self.node(position).name)
+
+    def change(self, tally: Tally) -> Ints | None:
+        """What each node's supposed change adds to the tally, or None if nothing."""
+        return None
+
+    def count(self, tally: Tally) -> Ints:
+        """The tally with the change. It may be the snapshot's live column."""
+        counts, change = self.take(self.snapshot.tally(tally)), self.change(tally)
+        return counts if change is None else counts + change
+
+
+class WithNominees(View):
+    """Another view, plus the pods that are nominated to its nodes."""
+
+    def __init__(self, base: View, nominees: Mapping[int, Sequence[Pod]]) -> None:
+        super().__init__(base.snapshot, base.rows)
+        self._base = base
+        self._added: dict[Tally, Ints | None] = {}
+        if base.rows is None:
+            self.by_position = nominees
+        else:
+            positions = np.flatnonzero(np.isin(base.rows, list(nominees))).tolist()
+            self.by_position = {position: nominees[base.row(position)] for position in positions}
+
+    def pods(self, position: int) -> Collection[Pod]:
+        return [*self._base.pods(position), *self.by_position.get(position, ())]
+
+    def change(self, tally: Tally) -> Ints | None:
+        if tally not in self._added:
+            column = np.zeros(self.size, np.int64)
+            column[list(self.by_position)] = [
+                sum(tally.amount(pod.shape) for pod in pods) for pods in self.by_position.values()
+            ]
+            self._added[tally] = column if column.any() else None
+        added, other = self._added[tally], self._base.change(tally)
+        if added is None or other is None:
+            return other if added is None else added
+        return added + other

@@ -1,0 +1,98 @@
+"""Which CSI driver attaches each of a pod's volumes, and how many volumes a node's driver allows."""
+
+from collections.abc import Iterator
+from types import MappingProxyType
+from typing import NamedTuple
+
+import numpy as np
+
+from scheduling.engine.arrays import Ints
+from scheduling.engine.snapshot import Snapshot
+from scheduling.engine.volumes import claims as pvc
+from scheduling.kube.manifest import Manifest, Resource, section
+from scheduling.kube.shape import Shape
+
+NO_LIMIT = 2**62
+_MIGRATED_PLUGINS = "storage.alpha.kubernetes.io/migrated-plugins"
+
+
+class InTreeSource(NamedTuple):
+    plugin: str
+    driver: str
+    id_field: str
+
+
+_IN_TREE = MappingProxyType(
+    {
+        "awsElasticBlockStore": InTreeSource("kubernetes.io/aws-ebs", "ebs.csi.aws.com", "volumeID"),
+        "gcePersistentDisk": InTreeSource("kubernetes.io/gce-pd", "pd.csi.storage.gke.io", "pdName"),
+        "azureDisk": InTreeSource("kubernetes.io/azure-disk", "disk.csi.azure.com", "diskURI"),
+        "cinder": InTreeSource("kubernetes.io/cinder", "cinder.csi.openstack.org", "volumeID"),
+    }
+)
+
+
+class Attachable(NamedTuple):
+    driver: str
+    handle: str
+    in_tree_plugin: str = ""  # it counts only on nodes where that plugin has been migrated
+
+
+def attachables(shape: Shape, snapshot: Snapshot) -> Iterator[Attachable]:
+    """Passes over claims that do not exist."""
+    for use in shape.claims:
+        if claim := snapshot.get(pvc.CLAIM, use.name, shape.namespace):
+            volume = snapshot.get(pvc.VOLUME, pvc.volume_name(claim))
+            yield from _of_volume(volume.spec) if volume else _to_provision(claim, snapshot)
+    for source, disk in shape.disks:
+        yield from _of_volume({source: disk})
+
+
+def limits_of(driver: str, snapshot: Snapshot) -> Ints:
+    def limit(node_name: str) -> int:
+        csi_node = snapshot.get("CSINode", node_name)
+        listed = (
+            (entry for entry in csi_node.spec.get("drivers", ()) if entry.get("name") == driver) if csi_node else ()
+        )
+        return next((section(entry, "allocatable").get("count", NO_LIMIT) for entry in listed), NO_LIMIT)
+
+    names = snapshot.nodes.names
+    return snapshot.memo(
+        ("volume limits", driver), ("CSINode", "Node"), lambda: np.fromiter(map(limit, names), np.int64)
+    )
+
+
+def migrated_plugins(node_name: str, snapshot: Snapshot) -> list[str]:
+    csi_node = snapshot.get("CSINode", node_name)
+    return csi_node.annotations.get(_MIGRATED_PLUGINS, "").split(",") if csi_node else []
+
+
+def attached_handles(driver: str, snapshot: Snapshot) -> dict[str, set[str]]:
+    """By node name, from VolumeAttachments."""
+
+    def build() -> dict[str, set[str]]:
+        handles: dict[str, set[str]] = {}
+        for attachment in snapshot.all("VolumeAttachment"):
+            volume = snapshot.get(pvc.VOLUME, section(attachment.spec, "source").get("persistentVolumeName", ""))
+            if attachment.spec.get("attacher") == driver and volume and "csi" in volume.spec:
+                handles.setdefault(attachment.spec.get("nodeName", ""), set()).add(
+                    volume.spec["csi"].get("volumeHandle", "")
+                )
+        return handles
+
+    return snapshot.memo(("attached", driver), ("VolumeAttachment", pvc.VOLUME), build)
+
+
+def _of_volume(spec: Manifest) -> Iterator[Attachable]:
+    if "csi" in spec:
+        yield Attachable(spec["csi"].get("driver", ""), spec["csi"].get("volumeHandle", ""))
+    for field, source in _IN_TREE.items():
+        if field in spec:
+            yield Attachable(source.driver, spec[field].get(source.id_field, "").rsplit("/", 1)[-1], source.plugin)
+
+
+def _to_provision(claim: Resource, snapshot: Snapshot) -> Iterator[Attachable]:
+    if storage_class := pvc.class_of(claim, snapshot):
+        provisioner, handle = storage_class.manifest.get("provisioner", ""), f"claim {claim.key}"
+        in_tree = next((source for source in _IN_TREE.values() if source.plugin == provisioner), None)
+        yield Attachable(in_tree.driver, handle, provisioner) if in_tree else Attachable(provisioner, handle)

@@ -1,0 +1,61 @@
+"""Reading PersistentVolumeClaims and PersistentVolumes."""
+
+import numpy as np
+
+from scheduling.engine.arrays import Mask
+from scheduling.engine.node_table import NodeTable
+from scheduling.engine.snapshot import Snapshot
+from scheduling.engine.verdict import Fault
+from scheduling.kube.manifest import Resource, section
+from scheduling.kube.quantity import amount
+from scheduling.kube.selectors import NodeTerm, Selector, node_terms
+
+CLAIM, VOLUME, CLASS = "PersistentVolumeClaim", "PersistentVolume", "StorageClass"
+BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
+SELECTED_NODE = "volume.kubernetes.io/selected-node"
+_BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
+
+
+def claim_not_found(name: str) -> Fault:
+    return Fault(f'persistentvolumeclaim "{name}" not found', data={"claim": name})
+
+
+def class_name(claim_or_volume: Resource) -> str:
+    return str(claim_or_volume.annotations.get(_BETA_CLASS, claim_or_volume.spec.get("storageClassName", "")))
+
+
+def class_of(claim: Resource, snapshot: Snapshot) -> Resource | None:
+    return snapshot.get(CLASS, class_name(claim))
+
+
+def volume_name(claim: Resource) -> str:
+    return str(claim.spec.get("volumeName", ""))
+
+
+def is_bound(claim: Resource) -> bool:
+    return bool(volume_name(claim)) and BIND_COMPLETED in claim.annotations
+
+
+def waits_for_consumer(storage_class: Resource | None) -> bool:
+    return storage_class is not None and storage_class.manifest.get("volumeBindingMode") == "WaitForFirstConsumer"
+
+
+def requested_bytes(claim: Resource) -> int:
+    return amount("storage", section(claim.spec, "resources", "requests").get("storage", "0"))
+
+
+def capacity_bytes(volume: Resource) -> int:
+    return amount("storage", section(volume.spec, "capacity").get("storage", "0"))
+
+
+def volume_terms(volume: Resource) -> tuple[NodeTerm, ...] | None:
+    return node_terms(section(volume.spec, "nodeAffinity").get("required"))
+
+
+def reach_of(terms: tuple[NodeTerm, ...] | None, table: NodeTable) -> Mask:
+    """The nodes that a volume's affinity admits. Only labels are consulted, so field requirements always hold."""
+    reach = np.full(table.size, terms is None)
+    for term in terms or ():
+        if term.usable:
+            reach |= table.matching_selector(Selector(term.expressions))
+    return reach

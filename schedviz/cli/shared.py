@@ -1,0 +1,84 @@
+"""The options that the offline commands share, and the cluster and scheduler that they describe."""
+
+import argparse
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from scheduling.remote.extender import connect_anywhere
+
+from scheduling.engine.release import ReleaseChoice, choose_release, parse_version
+from scheduling.engine.scheduler import Scheduler
+from scheduling.engine.snapshot import Snapshot
+from scheduling.kube.errors import InputError, printable
+from scheduling.kube.intake import Export, load
+from scheduling.profiles import ALGORITHMS, SchedulerSpec, build_scheduler, notes_on
+from schedviz.cli.paths import document_at, sources_at
+
+ALL_FIT, SOME_DO_NOT_FIT = 0, 1
+
+
+@dataclass(frozen=True, slots=True)
+class Session:
+    export: Export
+    snapshot: Snapshot
+    choice: ReleaseChoice
+    spec: SchedulerSpec
+    scheduler: Scheduler
+    warnings: tuple[str, ...]  # already written to standard error
+
+
+def add_shared_arguments(parser: argparse.ArgumentParser, algorithms: bool = True) -> None:
+    add = parser.add_argument
+    add("paths", nargs="*", metavar="PATH", help="an export: a file, a folder or -; without any, the live cluster")
+    add("--kubeconfig", metavar="FILE", help="as for kubectl")
+    add("--context", metavar="NAME", help="as for kubectl")
+    add("--config", metavar="FILE", help="a KubeSchedulerConfiguration or a Policy, also inside a ConfigMap")
+    add("--ignore-unknown-plugins", action="store_true", help="run without them, and mark them as not evaluated")
+    add("--kube-version", metavar="VERSION", help="such as 1.34.3 or 1.34; by default the cluster's own")
+    add("--seed", type=int, default=0, metavar="N", help="breaks ties (default: 0)")
+    add("--output", "-o", choices=("text", "json"), default="text")
+    if algorithms:
+        add("--algorithm", choices=ALGORITHMS, help="a baseline to run instead of kube-scheduler")
+
+
+def open_cluster(args: argparse.Namespace, paths: Sequence[str] | None = None) -> Session:
+    """From `paths` if given, else from all the PATH arguments; with none, from the live cluster."""
+    if args.kube_version:
+        parse_version(args.kube_version)  # fail before reading a large export
+    document = document_at(args.config) if args.config else None
+    spec = SchedulerSpec.of(document, getattr(args, "algorithm", None), args.ignore_unknown_plugins)
+    paths = args.paths if paths is None else paths
+    export, server_version = (read_paths(paths), None) if paths else _read_live(args)
+    export.require_nodes()
+    snapshot = Snapshot(export.objects)
+    choice = choose_release(args.kube_version, server_version, snapshot.nodes.nodes)
+    scheduler = build_scheduler(spec, choice.release, args.seed, connect=connect_anywhere)
+    warnings = (*export.warnings, *export.gaps(), *choice.warnings, *notes_on(spec, choice.release))
+    warn(warnings)
+    return Session(export, snapshot, choice, spec, scheduler, warnings)
+
+
+def read_paths(paths: Sequence[str]) -> Export:
+    sources = [source for path in paths for source in sources_at(path)]
+    if not sys.stderr.isatty():
+        return load(sources)
+    from tqdm import tqdm
+
+    sizes = [source.size for source in sources if source.size is not None]
+    total = sum(sizes) if len(sizes) == len(sources) else None
+    with tqdm(desc="Reading", total=total, unit="B", unit_scale=True, delay=1, leave=False) as bar:
+
+        def advance(bytes_read: int, _objects: int) -> None:
+            bar.update(bytes_read - bar.n)
+
+        return load(sources, progress=advance)
+
+
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        print(f"schedviz: warning: {printable(warning)}", file=sys.stderr)
+
+
+def _read_live(args: argparse.Namespace) -> tuple[Export, str | None]:
+    raise InputError("name an export to read")
