@@ -1,3 +1,16 @@
+from scheduling.models.attempt import NodeSet as NodeSet
+from scheduling.models.attempt import OverlayChange as OverlayChange
+from scheduling.models.attempt import Setup as Setup
+from scheduling.models.attempt import StoredAttempt as StoredAttempt
+from scheduling.models.attempt import StoredDiagnosis as StoredDiagnosis
+from scheduling.models.attempt import StoredMatrix as StoredMatrix
 from scheduling.models.cluster import Cluster as Cluster
+from scheduling.models.history import Backlog as Backlog
+from scheduling.models.history import NodeUsage as NodeUsage
+from scheduling.models.history import NodeVersion as NodeVersion
+from scheduling.models.history import ObjectVersion as ObjectVersion
+from scheduling.models.history import PodShape as PodShape
+from scheduling.models.history import PodVersion as PodVersion
+from scheduling.models.history import Revision as Revision
 from scheduling.models.run import Run as Run
 from scheduling.models.run import UploadChunk as UploadChunk

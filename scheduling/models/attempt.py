@@ -1,0 +1,183 @@
+"""Stored attempts, with all that it takes to make each one again.
+
+An attempt saw its `revision`, then its overlay's changes up to its `step`, with its own pod in the form that it
+keeps. That one rule covers explanations, simulations, what-ifs and observations.
+"""
+
+from django.db import models
+
+from scheduling.models.cluster import ClusterRecord
+from scheduling.models.history import PodShape
+
+
+class Setup(ClusterRecord):
+    """The scheduler that made an attempt, frozen."""
+
+    digest = models.CharField(max_length=32)
+    title = models.TextField(help_text="The profile or algorithm, in a few words.")
+    release = models.CharField(max_length=32)
+    release_source = models.CharField(max_length=16)
+    release_why = models.TextField()
+    engine_version = models.PositiveIntegerField()
+    seed = models.BigIntegerField()
+    warnings = models.JSONField(default=list)
+    spec = models.TextField(help_text="A SchedulerSpec, as JSON.")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["cluster", "digest"], name="setup_digest")]
+
+    def __str__(self) -> str:
+        return f"{self.title} on {self.release}"
+
+
+class NodeSet(ClusterRecord):
+    """The names behind the rows of many matrices."""
+
+    digest = models.CharField(max_length=32)
+    data = models.BinaryField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["cluster", "digest"], name="node_set_digest")]
+
+    def __str__(self) -> str:
+        return self.digest
+
+
+class StoredMatrix(ClusterRecord):
+    """Every verdict and score, the preemption candidates and the extenders' replies. Alike pods share one."""
+
+    node_set = models.ForeignKey(NodeSet, models.DO_NOTHING, related_name="+", db_constraint=False)
+    data = models.BinaryField()
+
+    class Meta:
+        indexes = [models.Index(fields=["cluster", "id"], name="matrix_cluster")]
+
+    def __str__(self) -> str:
+        return f"matrix {self.pk}"
+
+
+class StoredDiagnosis(ClusterRecord):
+    """The fixes and facts of an attempt."""
+
+    data = models.BinaryField()
+
+    class Meta:
+        indexes = [models.Index(fields=["cluster", "id"], name="diagnosis_cluster")]
+
+    def __str__(self) -> str:
+        return f"diagnosis {self.pk}"
+
+
+class OverlayChange(ClusterRecord):
+    """An object that was put or removed on top of a revision. It is no part of the history."""
+
+    overlay = models.BigIntegerField()
+    step = models.PositiveIntegerField()
+    kind = models.TextField()
+    key = models.TextField()
+    node_name = models.TextField(help_text="Of a pod that is put.")
+    shape = models.ForeignKey(PodShape, models.DO_NOTHING, null=True, related_name="+", db_constraint=False)
+    body = models.TextField(help_text="A manifest or a pod's own values, as JSON. Empty for a removal.")
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["cluster", "overlay", "key"], name="overlay_key"),
+            models.Index(fields=["cluster", "overlay", "node_name"], name="overlay_node"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.key} at step {self.step}"
+
+
+class StoredAttempt(ClusterRecord):
+    class Outcome(models.TextChoices):
+        SCHEDULED = "scheduled"
+        UNSCHEDULABLE = "unschedulable"
+        GATED = "gated"
+        IGNORED = "ignored"
+        ERROR = "error"
+
+    class Origin(models.TextChoices):
+        SIMULATED = "simulated"
+        OBSERVED = "observed"
+
+    class Purpose(models.TextChoices):
+        EXPLANATION = "explanation"
+        SIMULATION = "simulation"
+        WHAT_IF = "what-if"
+        OBSERVATION = "observation"
+
+    class Agreement(models.TextChoices):
+        AGREES = "agrees"
+        TIED = "tied"
+        OUTRANKED = "outranked"
+        DISAGREES = "disagrees"
+
+    run = models.ForeignKey("Run", models.SET_NULL, null=True, related_name="+", db_constraint=False)
+    origin = models.CharField(max_length=10, choices=Origin)
+    purpose = models.CharField(max_length=12, choices=Purpose)
+    triage = models.BooleanField(help_text="Whether it speaks for the real pod, under the cluster's own scheduler.")
+    pinned = models.BooleanField(default=False, help_text="Retention keeps it, and all that it needs.")
+    at = models.DateTimeField(help_text="The moment that it is about.")
+    recorded_at = models.DateTimeField()
+
+    revision = models.PositiveIntegerField()
+    overlay = models.BigIntegerField(null=True)
+    step = models.PositiveIntegerField()
+    setup = models.ForeignKey(Setup, models.DO_NOTHING, related_name="+", db_constraint=False, db_index=False)
+    cursor = models.BigIntegerField()
+    next_cursor = models.BigIntegerField()
+
+    namespace = models.TextField()
+    name = models.TextField()
+    uid = models.TextField()
+    shape = models.ForeignKey(PodShape, models.DO_NOTHING, related_name="+", db_constraint=False)
+    workload_kind = models.TextField()
+    workload_name = models.TextField()
+    priority = models.BigIntegerField()
+    created = models.TextField(help_text="When the pod was created: RFC 3339, or empty.")
+    placed_on = models.TextField(help_text="Where the pod really runs, if it was judged as if it had just arrived.")
+
+    profile = models.TextField()
+    outcome = models.CharField(max_length=16, choices=Outcome)
+    node = models.TextField()
+    decided_by = models.CharField(max_length=16)
+    nominated_node = models.TextField(help_text="The node on which it would preempt.")
+    node_count = models.PositiveIntegerField()
+    feasible_count = models.PositiveIntegerField()
+    matrix = models.ForeignKey(StoredMatrix, models.DO_NOTHING, related_name="+", db_constraint=False)
+    diagnosis = models.ForeignKey(StoredDiagnosis, models.DO_NOTHING, null=True, related_name="+", db_constraint=False)
+
+    category = models.TextField()
+    cause_key = models.TextField()
+    cause_title = models.TextField()
+    cause = models.TextField()
+    message = models.TextField()
+
+    agreement = models.CharField(max_length=10, choices=Agreement, blank=True)
+    observed_node = models.TextField()
+    observed_message = models.TextField()
+    rank = models.PositiveIntegerField(null=True, help_text="Of the observed node, by our scores.")
+    note = models.TextField()
+
+    pod_values = models.TextField(help_text="The pod's own values, as JSON.")
+    details = models.TextField(help_text="What few attempts have, such as victims and changed claims, as JSON.")
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["cluster", "id"], name="attempt_cluster"),
+            models.Index(fields=["namespace", "name", "cluster", "revision"], name="attempt_pod"),
+            models.Index(fields=["cluster", "revision"], name="attempt_revision"),
+            models.Index(fields=["cluster", "outcome", "id"], name="attempt_outcome"),
+            models.Index(fields=["cluster", "node", "id"], name="attempt_node"),
+            models.Index(
+                fields=["cluster", "agreement", "at"], name="attempt_agreement", condition=models.Q(origin="observed")
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"attempt {self.pk} of {self.pod}"
+
+    @property
+    def pod(self) -> str:
+        return f"{self.namespace}/{self.name}"

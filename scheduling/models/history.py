@@ -1,0 +1,170 @@
+"""What a cluster held, and when. Each version of an object is a row, valid for revisions [from, to).
+
+Manifests are JSON text with sorted keys, not JSON fields: both databases then give back exactly what was stored.
+"""
+
+from typing import Self, TypeVar
+
+from django.db import models
+from django.utils import timezone
+
+from scheduling.models.cluster import ClusterRecord
+
+OPEN = 2**31 - 1  # the `to_revision` of a row that is still current
+
+V = TypeVar("V", bound="Version")
+
+
+class Revision(ClusterRecord):
+    """One batch of changes. A state can be rebuilt for exactly as long as its row exists."""
+
+    number = models.PositiveIntegerField()
+    at = models.DateTimeField(help_text="When the data was true. It never falls as the number rises.")
+    recorded_at = models.DateTimeField(default=timezone.now)
+    source = models.CharField(max_length=16, help_text="import, watch or demo")
+    nodes = models.PositiveIntegerField()
+    pods = models.PositiveIntegerField(help_text="Without those that have finished.")
+    pending = models.PositiveIntegerField()
+    changes = models.JSONField(default=dict, help_text="By kind, how many were added, changed and removed.")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["cluster", "number"], name="revision_number")]
+        indexes = [models.Index(fields=["cluster", "at", "number"], name="revision_at")]
+
+    def __str__(self) -> str:
+        return f"revision {self.number}"
+
+
+class Backlog(ClusterRecord):
+    """The pending pods at a revision, by the cause of their latest attempt."""
+
+    revision = models.PositiveIntegerField()
+    at = models.DateTimeField()
+    counts = models.JSONField(help_text="By category of cause, then by namespace.")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["cluster", "revision"], name="backlog_revision")]
+
+    def __str__(self) -> str:
+        return f"backlog at revision {self.revision}"
+
+
+class Versions(models.QuerySet[V]):
+    def at(self, revision: int) -> Self:
+        # Negated, so that SQLite does not take the index on `from_revision`, which would match nearly every row.
+        return self.filter(to_revision__gt=revision).exclude(from_revision__gt=revision)
+
+
+class Version(ClusterRecord):
+    from_revision = models.PositiveIntegerField()
+    to_revision = models.PositiveIntegerField(default=OPEN)
+
+    objects = Versions.as_manager()
+
+    class Meta:
+        abstract = True
+        indexes = [
+            models.Index(fields=["cluster", "from_revision"], name="%(class)s_from"),
+            models.Index(fields=["cluster", "to_revision"], name="%(class)s_to"),
+        ]
+
+
+class NodeVersion(Version):
+    name = models.TextField()
+    uid = models.TextField()
+    digest = models.CharField(max_length=32)
+    pool = models.TextField()
+    zone = models.TextField()
+    unschedulable = models.BooleanField()
+    kubelet_version = models.TextField()
+    allocatable = models.JSONField(help_text="Millicores of CPU, and whole units of everything else.")
+    taints = models.JSONField()
+    labels = models.JSONField()
+    manifest = models.TextField()
+
+    class Meta(Version.Meta):
+        indexes = [*Version.Meta.indexes, models.Index(fields=["cluster", "name", "to_revision"], name="node_name")]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class NodeUsage(Version):
+    """What the pods on a node request, kept up to date so that no page has to add them up."""
+
+    name = models.TextField()
+    requested = models.JSONField(help_text="In the units of `allocatable`, with the number of pods under `pods`.")
+
+    class Meta(Version.Meta):
+        indexes = [
+            models.Index(fields=["cluster", "to_revision"], name="usage_to"),
+            models.Index(fields=["cluster", "name", "to_revision"], name="usage_name"),
+        ]
+
+    def __str__(self) -> str:
+        return f"usage of {self.name}"
+
+
+class PodShape(ClusterRecord):
+    """What alike pods have in common, stored once."""
+
+    digest = models.CharField(max_length=32)
+    workload_kind = models.TextField()
+    workload_name = models.TextField()
+    priority = models.BigIntegerField()
+    requests = models.JSONField(help_text="In the units of a node's `allocatable`.")
+    manifest = models.TextField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["cluster", "digest"], name="shape_digest")]
+
+    def __str__(self) -> str:
+        return self.digest
+
+
+class PodVersion(Version):
+    namespace = models.TextField()
+    name = models.TextField()
+    uid = models.TextField()
+    shape = models.ForeignKey(PodShape, models.DO_NOTHING, related_name="+", db_constraint=False)
+    phase = models.TextField()
+    node_name = models.TextField()
+    nominated_node = models.TextField()
+    created = models.TextField(help_text="RFC 3339, or empty.")
+    started = models.TextField()
+    extras = models.TextField(help_text="`Pod.extras` as JSON, or empty.")
+
+    class Meta(Version.Meta):
+        indexes = [
+            *Version.Meta.indexes,
+            models.Index(fields=["cluster", "namespace", "name", "to_revision"], name="pod_name"),
+            models.Index(fields=["cluster", "node_name", "to_revision", "from_revision"], name="pod_node"),
+        ]
+
+    def __str__(self) -> str:
+        return self.key
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+class ObjectVersion(Version):
+    """Any object but a node or a pod."""
+
+    kind = models.TextField()
+    namespace = models.TextField()
+    name = models.TextField()
+    uid = models.TextField()
+    digest = models.CharField(max_length=32)
+    manifest = models.TextField()
+
+    class Meta(Version.Meta):
+        indexes = [
+            *Version.Meta.indexes,
+            models.Index(fields=["cluster", "name", "namespace", "kind", "to_revision"], name="object_name"),
+            models.Index(fields=["cluster", "kind", "to_revision"], name="object_kind"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}"
