@@ -1,0 +1,53 @@
+"""An attempt as Markdown, for a ticket or a chat. Text from the cluster cannot become markup."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from scheduling.kube.errors import printable
+from scheduling.kube.manifest import Manifest
+
+# Besides markup: what chat and code hosts turn into links and mentions.
+_MARKUP = re.compile(r"[\\`*_\[\]<>|~&#!@$]|:(?=//)|(?<=www)\.")
+_FACTS = ("request", "resources", "selectors", "spread", "affinity", "volumes", "devices")
+
+
+def markdown(attempt: Manifest, context: Mapping[str, str] | None = None) -> str:
+    """From the shape of `attempt_json`. `context` says where the answer comes from: cluster, data's age, release."""
+    return "\n\n".join(filter(None, _blocks(attempt, context or {}))) + "\n"
+
+
+def _blocks(attempt: Manifest, context: Mapping[str, str]) -> Iterator[str]:
+    outcome = f"scheduled on {attempt['node']}" if attempt.get("node") else attempt["outcome"]
+    yield f"### {_text(attempt['pod'])}: {_text(outcome)}"
+    yield f"**Cause:** {_text(attempt.get('cause') or '')}"
+    yield _bullets([f"**Warning:** {_text(warning)}" for warning in attempt.get("warnings", ())])
+    for number, fix in enumerate(attempt.get("fixes", ()), 1):
+        yield f"**Fix {number}:** {_text(fix['summary'])} {_text(fix.get('disruption', ''))}"
+        yield _code("\n".join(fix.get("commands", ())), "sh")
+    facts = attempt.get("facts") or {}
+    told = [fact for kind in _FACTS for fact in facts.get(kind, ())] + list(filter(None, [facts.get("preemption")]))
+    yield _bullets([_text(fact["text"]) for fact in told])
+    if closest := facts.get("closest"):
+        rows = (f"| {_text(n['name'])} | {_text('; '.join(f['detail'] for f in n['failures']))} |" for n in closest)
+        yield "\n".join(("| Closest nodes | Why not |", "|---|---|", *rows))
+    messages = (("Simulated", attempt.get("message")), ("Real", (attempt.get("observed") or {}).get("message")))
+    for source, message in messages:
+        if message:
+            yield f"{source} scheduler's message:\n\n{_code(message, 'text')}"
+    yield _bullets(
+        [f"Not evaluated: {_text(gap)}" for gap in attempt.get("not_evaluated", ())]
+        + [f"{_text(name)}: {_text(value)}" for name, value in context.items()]
+    )
+
+
+def _text(text: str) -> str:
+    return _MARKUP.sub(lambda found: "\\" + found[0], " ".join(printable(text).split()))
+
+
+def _bullets(lines: list[str]) -> str:
+    return "\n".join(f"- {line}" for line in lines)
+
+
+def _code(text: str, language: str) -> str:
+    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
+    return f"{fence}{language}\n{printable(text)}\n{fence}" if text else ""

@@ -1,0 +1,155 @@
+"""A matrix as an operator reads it: first which nodes could ever apply, then what stands in the way on those."""
+
+from enum import Enum
+from functools import cached_property
+
+import numpy as np
+
+from scheduling.engine.arrays import Array, Mask, Rows
+from scheduling.engine.attempt import Matrix
+from scheduling.engine.verdict import Fault, Finding
+
+_CONDITION_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "ToBeDeletedByClusterAutoscaler")
+
+
+class Stage(Enum):
+    """In the funnel's order. `distance` is a rough measure of how much must change to get a node past the stage."""
+
+    PIN = ("selector", "named by the pod", 1000)
+    SELECTOR = ("selector", "match its node selector and affinity", 20)
+    VOLUME = ("volume", "can have its volumes", 100)
+    TAINT = ("taint", "have no taint that it does not tolerate", 12)
+    FEATURES = ("features", "have the features that it needs", 50)
+    CORDON = ("cordon", "are healthy and not cordoned", 4)
+    RESOURCES = ("resources", "have room for its requests", 1)
+    POD_COUNT = ("pod-count", "have a free pod slot", 1.5)
+    PORTS = ("ports", "have its host ports free", 3)
+    ATTACHMENT = ("volume", "can attach its volumes", 3)
+    DEVICES = ("device", "have the devices that it claims", 8)
+    SPREAD = ("spread", "keep its spread even", 2.5)
+    AFFINITY = ("affinity", "meet the pod affinity rules", 3)
+    OTHER = ("other", "pass the other filters", 30)
+
+    def __init__(self, category: str, label: str, distance: float) -> None:
+        self.category, self.label, self.distance = category, label, distance
+
+
+def stage_of(plugin: str, fault: Fault) -> Stage:
+    match plugin:
+        case "NodeName":
+            return Stage.PIN
+        case "NodeAffinity":
+            return Stage.PIN if "only" in fault.data else Stage.SELECTOR
+        case "NodeUnschedulable":
+            return Stage.CORDON
+        case "TaintToleration":
+            passing = all(is_condition_taint(taint["key"]) for taint in fault.data["taints"])
+            return Stage.CORDON if passing else Stage.TAINT
+        case "NodeResourcesFit":
+            return Stage.POD_COUNT if fault.data["resource"] == "pods" else Stage.RESOURCES
+        case "NodePorts":
+            return Stage.PORTS
+        case "VolumeBinding" | "VolumeZone":
+            return Stage.VOLUME
+        case "VolumeRestrictions" | "NodeVolumeLimits":
+            return Stage.ATTACHMENT
+        case "DynamicResources":
+            return Stage.DEVICES
+        case "PodTopologySpread":
+            return Stage.SPREAD
+        case "InterPodAffinity":
+            return Stage.AFFINITY
+        case "NodeDeclaredFeatures":
+            return Stage.FEATURES
+    return Stage.OTHER
+
+
+def is_condition_taint(key: str) -> bool:
+    """Whether it reports the node's state, rather than reserving the node for someone."""
+    return key.startswith(_CONDITION_TAINTS)
+
+
+class Survey:
+    """`failed` has the stages that reject some node, in order."""
+
+    def __init__(self, matrix: Matrix) -> None:
+        self.matrix = matrix
+        self._findings = [
+            (finding, [stage_of(column.plugin, fault) for fault in finding.faults])
+            for column in matrix.filters
+            for finding in column.findings
+        ]
+        failed: dict[Stage, Mask] = {}
+        for finding, stages in self._findings:
+            distinct = set(stages)
+            for stage in distinct:
+                here = finding.failed
+                if len(distinct) > 1:
+                    here = np.array([False, *(other is stage for other in stages)]).take(finding.codes)
+                failed[stage] = failed[stage] | here if stage in failed else here
+        self.failed = {stage: failed[stage] for stage in Stage if stage in failed and failed[stage].any()}
+
+    @cached_property
+    def left(self) -> dict[Stage, Mask]:
+        """The nodes that pass each stage and all before it."""
+        nodes = np.ones(len(self.matrix.names), np.bool_)
+        return {stage: (nodes := nodes & ~failed) for stage, failed in self.failed.items()}
+
+    @cached_property
+    def decisive(self) -> Stage | None:
+        """The stage that rejects the last nodes."""
+        return next((stage for stage, nodes in self.left.items() if not nodes.any()), None)
+
+    def reaching(self, stage: Stage) -> Mask:
+        """The nodes that pass everything before a stage."""
+        order = list(Stage)
+        earlier = [nodes for other, nodes in self.left.items() if order.index(other) < order.index(stage)]
+        return earlier[-1] if earlier else np.ones(len(self.matrix.names), np.bool_)
+
+    def failing_only(self, stage: Stage) -> Mask:
+        return self.failed[stage] & (self._stages_failed == 1)
+
+    @cached_property
+    def distance(self) -> Array:
+        distance = np.zeros(len(self.matrix.names), np.float32)
+        for finding, stages in self._findings:
+            if stages[0] is Stage.RESOURCES:
+                distance += _shortage(finding)
+            elif len(stages) == 1:
+                distance += finding.failed * np.float32(stages[0].distance)
+            else:
+                steps = (stage.distance + _unmet(fault) for stage, fault in zip(stages, finding.faults, strict=True))
+                distance += np.array([0, *steps], np.float32).take(finding.codes)
+        return distance
+
+    def closest(self, limit: int, among: Mask | None = None) -> list[int]:
+        """Rejected rows, the nearest to fitting first, and equals in name order."""
+        rows: Rows = np.flatnonzero(~self.matrix.feasible if among is None else among)
+        distance = self.distance[rows]
+        if len(rows) > limit:
+            furthest = np.partition(distance, limit - 1)[limit - 1]
+            nearer = np.flatnonzero(distance < furthest)
+            kept = np.concatenate((nearer, np.flatnonzero(distance == furthest)[: limit - len(nearer)]))
+            rows, distance = rows[kept], distance[kept]
+        return list(rows[np.lexsort((rows, distance))].tolist())
+
+    @cached_property
+    def _stages_failed(self) -> Array:
+        return sum((failed.view(np.uint8) for failed in self.failed.values()), np.zeros(1, np.uint8))
+
+
+def _shortage(finding: Finding) -> Array:
+    """Grows with the share of the request that is missing. A node that is too small, or has none, is further."""
+    requested = finding.faults[0].data["requested"]
+    free, allocatable = finding.operands["free"], finding.operands["allocatable"]
+    missing = 2 - free.astype(np.float32) * np.float32(1 / requested)
+    missing += (allocatable < requested) * np.float32(2) + (allocatable == 0) * np.float32(20)
+    return missing * finding.failed
+
+
+def _unmet(fault: Fault) -> int:
+    """How many separate things are wrong, for the faults that list them."""
+    data = fault.data
+    if "nodeSelector" in data:
+        return 5 * (len(data["nodeSelector"]) + min(map(len, data["terms"]), default=0))
+    return len(data.get("taints", ()))

@@ -1,0 +1,56 @@
+"""The small pieces that sentences are made of."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from scheduling.kube.quantity import format_amount, is_bytes
+
+_BINARY_UNITS = (("Pi", 2**50), ("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20), ("Ki", 2**10))
+_LONGEST_EXACT = len("16384Mi")
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def agreeing(number: int, singular: str, plural: str) -> str:
+    return singular if number == 1 else plural
+
+
+def listing(items: Sequence[str], limit: int = 3, total: int | None = None, joint: str = "and") -> str:
+    """`a, b and 4 more`. `total` is how many there are, when `items` holds only the first of them."""
+    shown = list(items[:limit])
+    if rest := (len(items) if total is None else total) - len(shown):
+        shown.append(f"{rest:,} more")
+    return f"{', '.join(shown[:-1])} {joint} {shown[-1]}" if len(shown) > 1 else "".join(shown)
+
+
+def sentences(*parts: str) -> str:
+    """Those that are not empty, each with its full stop. None is capitalised, since many start with a name."""
+    return " ".join(part if part.endswith(".") else f"{part}." for part in parts if part)
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def resource_name(resource: str) -> str:
+    return "CPU" if resource == "cpu" else resource
+
+
+@lru_cache(maxsize=4096)
+def show_amount(resource: str, amount: int) -> str:
+    """Exact where that is readable. Patches use `format_amount`, which is always exact."""
+    exact = format_amount(resource, amount)
+    if not is_bytes(resource) or amount == 0:
+        return exact
+    if amount < 1024:
+        return counted(amount, "byte")
+    if len(exact) <= _LONGEST_EXACT and (exact.endswith(("Mi", "Gi", "Ti", "Pi")) or len(exact) <= len("500M")):
+        return exact
+    suffix, size = next(unit for unit in _BINARY_UNITS if amount >= unit[1])
+    return f"{amount / size:.2f}".rstrip("0").rstrip(".") + suffix
+
+
+def amount_of(resource: str, amount: int) -> str:
+    return f"{show_amount(resource, amount)} {resource_name(resource)}"
