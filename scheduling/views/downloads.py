@@ -1,0 +1,41 @@
+"""CSV and Markdown, in which text from a cluster stays text."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+
+from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
+from django.template.loader import render_to_string
+from django.utils.http import content_disposition_header
+
+_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
+
+
+def csv_response(name: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> StreamingHttpResponse:
+    response = StreamingHttpResponse(_chunks(chain([header], rows)), content_type="text/csv; charset=utf-8")
+    response["Content-Disposition"] = content_disposition_header(True, f"{name}.csv") or ""
+    return response
+
+
+def wants_markdown(request: HttpRequest) -> bool:
+    return request.GET.get("format") == "md"
+
+
+def markdown_response(request: HttpRequest, template: str, values: dict[str, object]) -> HttpResponse:
+    """The template turns autoescaping off, and passes cluster text through the `md` and `fenced` filters."""
+    text = render_to_string(template, values, request)
+    return HttpResponse(re.sub(r"\n{3,}", "\n\n", text).strip() + "\n", content_type="text/plain; charset=utf-8")
+
+
+def _chunks(rows: Iterator[Sequence[object]]) -> Iterator[str]:
+    while batch := list(islice(rows, 500)):
+        buffer = io.StringIO()
+        csv.writer(buffer).writerows([_inert(cell) for cell in row] for row in batch)
+        yield buffer.getvalue()
+
+
+def _inert(cell: object) -> object:
+    """A spreadsheet runs a cell that starts like a formula."""
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell

@@ -1,0 +1,62 @@
+"""Runs: the list, one run with its progress, and cancelling."""
+
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import NoReverseMatch, reverse
+from django.views.decorators.http import require_POST, require_safe
+from django_htmx.http import HttpResponseClientRefresh
+
+from scheduling.models import Run
+from scheduling.services import runs
+from scheduling.views.frame import page
+from scheduling.views.scope import scope_of
+from scheduling.views.tables import Column, table_of
+
+_COLUMNS = (
+    Column("Run", "id", ("id",)),
+    Column("Cluster", "cluster", ("cluster__name",)),
+    Column("Status", "status", ("status",)),
+    Column("Detail"),
+    Column("Asked by"),
+    Column("Submitted", numeric=True),
+    Column("Took", numeric=True),
+)
+
+
+@require_safe
+def run_list(request: HttpRequest) -> HttpResponse:
+    found = _listed().defer("parameters", "result")
+    for parameter, field in (("cluster", "cluster__name"), ("kind", "kind"), ("status", "status")):
+        if value := request.GET.get(parameter):
+            found = found.filter(**{field: value})
+    table = table_of(request, found, _COLUMNS, "-id")
+    kinds = _listed().order_by("kind").values_list("kind", flat=True).distinct()
+    return page(request, "runs/list.html", None, "runs", table=table, kinds=kinds, statuses=Run.Status.choices)
+
+
+@require_safe
+def run_detail(request: HttpRequest, run_id: int) -> HttpResponse:
+    """A kind of run that has a page of its own names its route `run-KIND`."""
+    run = get_object_or_404(_listed(), id=run_id)
+    try:
+        return redirect(reverse(f"run-{run.kind}", args=[run.id]))
+    except NoReverseMatch:
+        assert run.cluster
+        return page(request, "runs/detail.html", scope_of(request, run.cluster), "runs", run=run)
+
+
+@require_safe
+def run_progress(request: HttpRequest, run_id: int) -> HttpResponse:
+    run = get_object_or_404(_listed().defer("parameters", "result"), id=run_id)
+    return HttpResponseClientRefresh() if run.finished else render(request, "ui/run.html", {"run": run})
+
+
+@require_POST
+def run_cancel(request: HttpRequest, run_id: int) -> HttpResponse:
+    runs.cancel(get_object_or_404(_listed(), id=run_id))
+    return redirect("run", run_id)
+
+
+def _listed() -> QuerySet[Run]:
+    return Run.objects.filter(parent=None, cluster__isnull=False).select_related("cluster").defer("checkpoint")

@@ -1,0 +1,143 @@
+"""Tables that sort and page on the server, with their state in the URL."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from django.db.models import F, QuerySet
+from django.http import HttpRequest
+
+Row = TypeVar("Row")
+
+PAGE_SIZE = 50
+_LAST_PAGE = 10**6
+
+
+class Column(NamedTuple):
+    label: str
+    key: str = ""  # its name in `?sort=`; without one it does not sort
+    order: Sequence[str] | Callable[[Any], Any] = ()  # a queryset's fields, or a list's sort key
+    numeric: bool = False  # aligned right, and sorted largest first
+
+
+class Heading(NamedTuple):
+    label: str
+    numeric: bool
+    url: str
+    order: str
+
+
+@dataclass(frozen=True)
+class Table(Generic[Row]):
+    request: HttpRequest
+    columns: Sequence[Column]
+    ordered: Any  # every row, sorted; anything that can be sliced
+    rows: list[Row]
+    sort: str
+    page: int
+    size: int
+    more: bool
+    total: int | None
+    prefix: str
+
+    @property
+    def id(self) -> str:
+        return f"{self.prefix}rows"
+
+    @property
+    def page_parameter(self) -> str:
+        return f"{self.prefix}page"
+
+    @property
+    def first(self) -> int:
+        return (self.page - 1) * self.size + 1
+
+    @property
+    def last(self) -> int:
+        return self.first + len(self.rows) - 1
+
+    @property
+    def headings(self) -> list[Heading]:
+        return [self._heading(column) for column in self.columns]
+
+    @property
+    def first_url(self) -> str:
+        return self._url(page=None)
+
+    @property
+    def previous_url(self) -> str:
+        return self._url(page=self.page - 1) if self.page > 1 else ""
+
+    @property
+    def next_url(self) -> str:
+        return self._url(page=self.page + 1) if self.more else ""
+
+    @property
+    def csv_url(self) -> str:
+        return with_query(self.request, **{self.page_parameter: None, "format": f"{self.prefix}csv"})
+
+    @property
+    def wants_csv(self) -> bool:
+        return self.request.GET.get("format") == f"{self.prefix}csv"
+
+    def _heading(self, column: Column) -> Heading:
+        if not column.key:
+            return Heading(column.label, column.numeric, "", "")
+        order = {column.key: "ascending", f"-{column.key}": "descending"}.get(self.sort, "")
+        descend = order == "ascending" if order else column.numeric
+        return Heading(column.label, column.numeric, self._url(sort="-" * descend + column.key, page=None), order)
+
+    def _url(self, **changes: object) -> str:
+        url = with_query(self.request, **{self.prefix + name: value for name, value in changes.items()})
+        return f"{url}#{self.id}" if self.prefix else url
+
+
+def table_of(
+    request: HttpRequest,
+    rows: Any,
+    columns: Sequence[Column],
+    sort: str = "",
+    *,
+    size: int = PAGE_SIZE,
+    prefix: str = "",
+    total: int | None = None,
+) -> Table[Any]:
+    """One page of a queryset or a sequence. A queryset costs one query and is never counted.
+
+    `sort` is the default. Tables that share a page each need a `prefix` for their parameters.
+    """
+    sortable = {column.key: column.order for column in columns if column.key}
+    asked = request.GET.get(f"{prefix}sort", "")
+    sort = asked if asked.removeprefix("-") in sortable else sort
+    if sort:
+        rows = _sorted(rows, sortable[sort.removeprefix("-")], descending=sort.startswith("-"))
+    if total is None and not isinstance(rows, QuerySet):
+        total = len(rows)
+    page = _page_number(request.GET.get(f"{prefix}page", ""))
+    shown = list(rows[(page - 1) * size : page * size + 1])
+    return Table(request, columns, rows, shown[:size], sort, page, size, len(shown) > size, total, prefix)
+
+
+def with_query(request: HttpRequest, **changes: object) -> str:
+    """This page's address with some parameters changed. None removes one."""
+    query = request.GET.copy()
+    for name, value in {**dict.fromkeys(name for name, value in query.items() if not value), **changes}.items():
+        if value is None:
+            query.pop(name, None)
+        else:
+            query[name] = str(value)
+    path = request.get_full_path().partition("?")[0]
+    return f"{path}?{query.urlencode(safe='/:')}" if query else path
+
+
+def _sorted(rows: Any, order: Sequence[str] | Callable[[Any], Any], descending: bool) -> Any:
+    if callable(order):
+        return sorted(rows, key=order, reverse=descending)
+    return rows.order_by(*(F(field).desc() if descending else F(field).asc() for field in (*order, "pk")))
+
+
+def _page_number(text: str) -> int:
+    try:
+        return min(max(1, int(text)), _LAST_PAGE)
+    except ValueError:
+        return 1

@@ -1,0 +1,1 @@
+"""Template tags and filters: the parts that every page is made of."""

@@ -1,0 +1,40 @@
+"""Links that stay in the page's cluster and moment."""
+
+from django import template
+from django.template import Context
+from django.urls import NoReverseMatch, reverse
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+
+from scheduling.views.ui import icons
+
+register = template.Library()
+
+
+@register.simple_tag(takes_context=True)
+def link(context: Context, route: str, *args: object, **query: object) -> str:
+    scope = context.get("scope")
+    return str(scope.url(route, *args, **query)) if scope else reverse(route, args=args, query=query)
+
+
+@register.simple_tag(takes_context=True)
+def pod_link(context: Context, key: str) -> SafeString:
+    namespace, _, name = key.partition("/")
+    return format_html('<a href="{}"><span class="muted">{}/</span>{}</a>', link(context, "pod", key), namespace, name)
+
+
+@register.simple_tag(takes_context=True)
+def node_link(context: Context, name: str) -> SafeString:
+    return format_html('<a href="{}">{}</a>', link(context, "node", name), name)
+
+
+@register.simple_tag(takes_context=True)
+def nav(context: Context, route: str, label: str, icon: str, key: str = "") -> SafeString | str:
+    try:
+        url = link(context, route)
+    except NoReverseMatch:
+        return ""
+    current = format_html(' aria-current="{}"', "page") if context.get("section") == route else ""
+    return format_html(
+        '<a class="nav-link" href="{}" data-key="{}"{}>{}{}</a>', url, key, current, icons.icon(icon), label
+    )
