@@ -24,6 +24,15 @@ class Diagnoser:
         stage = Survey(attempt.matrix).decisive
         return Cause.of(attempt.message or "", stage.category if stage else "no-nodes")
 
+    def warnings(self, attempt: Attempt) -> list[str]:
+        return slips(attempt.pod)
+
+    def nodes(self, attempt: Attempt) -> list[Manifest]:
+        return [
+            node_entry(attempt.matrix, row, attempt.pod, n, self.snapshot.pods_on(n.name), self.scheduler.release)
+            for row, n in enumerate(self.snapshot.nodes.nodes)
+        ]
+
     def diagnose(self, attempt: Attempt, placed_on: str = "") -> Manifest:
         cause, workload = self.cause(attempt), workload_of(attempt.pod, self.snapshot)
         facts: Manifest = {}

@@ -1,0 +1,78 @@
+"""Judge each pending pod alone, against the cluster as given, on every node: the cause, and fixes that were tried."""
+
+import argparse
+import sys
+from collections.abc import Iterable
+
+from scheduling.engine.attempt import Attempt
+from scheduling.engine.snapshot import Snapshot
+from scheduling.kube.errors import InputError
+from scheduling.kube.pod import Pod
+from schedviz.cli.shared import ALL_FIT, SOME_DO_NOT_FIT, Session, add_shared_arguments, open_cluster
+from schedviz.cli.text import Terminal
+from schedviz.cli.text_json import write_json
+from schedviz.cli.text_progress import progress
+from schedviz.cli.text_report import Report
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_shared_arguments(parser)
+    parser.add_argument("--pod", metavar="NS/NAME", help="only this pod; for a placed one, why that node")
+
+
+def run(args: argparse.Namespace) -> int:
+    session = open_cluster(args)
+    scheduler, snapshot, reported = session.scheduler, session.snapshot, _reported(session)
+    attempts: Iterable[Attempt]
+    placed_on = ""
+    if args.pod is None:
+        pods = list(snapshot.pending.values())
+        attempts = progress(scheduler.explain(pods, snapshot), len(pods), "Explaining")
+    else:
+        pod = _find(args.pod, session)
+        placed_on = pod.node_name
+        attempts = [scheduler.explain_placed(pod, snapshot) if placed_on else scheduler.schedule(pod, snapshot)]
+        snapshot.update(remove=[pod] if placed_on else [])  # it is diagnosed as it was judged: newly arrived
+    if args.output == "json":
+        all_fit = write_json(sys.stdout, session, attempts, reported, placed_on)
+    elif isinstance(attempts, list):
+        Report(Terminal(sys.stdout), session, reported).write_one(attempts[0], placed_on)
+        all_fit = attempts[0].outcome == "scheduled"
+    else:
+        all_fit = Report(Terminal(sys.stdout), session, reported).write_all(attempts)
+    return ALL_FIT if all_fit else SOME_DO_NOT_FIT
+
+
+def _reported(session: Session) -> dict[str, str]:
+    """What the real scheduler said of each pending pod. Its condition comes first, since events are cut short."""
+    pending = session.snapshot.pending
+    messages = {
+        event.key: event.message
+        for event in session.export.events
+        if event.reason == "FailedScheduling" and event.key in pending and pending[event.key].uid in ("", event.pod_uid)
+    }
+    return messages | {
+        key: text for key, pod in pending.items() if (text := pod.condition("PodScheduled").get("message"))
+    }
+
+
+def _find(wanted: str, session: Session) -> Pod:
+    pods = session.snapshot.pods
+    if wanted in pods:
+        return pods[wanted]
+    if any(obj.kind == "Pod" and obj.key == wanted for obj in session.export.objects):
+        raise InputError(f"pod {wanted} has finished, so the scheduler no longer sees it")
+    name = wanted.rpartition("/")[2]
+    namesakes = [pod for pod in pods.values() if pod.name == name]
+    if name == wanted and len(namesakes) == 1:
+        return namesakes[0]
+    if namesakes:
+        raise InputError(f"name the pod as NAMESPACE/NAME, such as {namesakes[0].key}; there is no pod {wanted}")
+    raise InputError(f"there is no pod {wanted} in the input{_suggestion(wanted, session.snapshot)}")
+
+
+def _suggestion(wanted: str, snapshot: Snapshot) -> str:
+    from difflib import get_close_matches
+
+    near = get_close_matches(wanted, snapshot.pods if len(snapshot.pods) < 5000 else snapshot.pending, n=1)
+    return f"; did you mean {near[0]}?" if near else ""

@@ -1,0 +1,48 @@
+"""Lines for a terminal. Colour only repeats what the words say, and text from a cluster cannot steer it."""
+
+import os
+import shutil
+import textwrap
+from collections.abc import Iterable, Sequence
+from types import MappingProxyType
+from typing import TextIO
+
+from scheduling.kube.errors import printable
+
+_STYLES = MappingProxyType({"bold": "1", "dim": "2", "bad": "1;31", "good": "1;32", "warn": "33", "code": "36"})
+_WIDEST, _NARROWEST = 120, 40
+
+
+class Terminal:
+    """Wraps only on a real terminal, so that piped output has one statement a line and can be searched."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        interactive = stream.isatty()
+        self._coloured = interactive and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+        self._width = min(_WIDEST, shutil.get_terminal_size().columns) if interactive else None
+
+    def line(self, text: str = "", style: str = "", indent: int = 0, lead: str = "") -> None:
+        """`lead` starts the first line, and later lines hang after it. Code is never wrapped, since people copy it."""
+        text, lead = (printable(part).replace("\n", "\\n") for part in (text, " " * indent + lead))
+        lines = [text]
+        if self._width and style != "code":
+            width = max(_NARROWEST, self._width - len(lead))
+            lines = textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False) or lines
+        for number, line in enumerate(lines):
+            styled = f"\x1b[{_STYLES[style]}m{line}\x1b[0m" if style and self._coloured else line
+            whole = f"{' ' * len(lead) if number else lead}{styled}".rstrip()
+            encoding = self._stream.encoding or "utf-8"
+            self._stream.write(whole.encode(encoding, "backslashreplace").decode(encoding) + "\n")
+
+    def table(self, rows: Iterable[Sequence[str]], indent: int = 0) -> None:
+        """Every column but the last is padded, numbers to the right. The last one wraps."""
+        cells = [[printable(cell) for cell in row] for row in rows]
+        columns = list(zip(*cells, strict=True))
+        widths = [max(map(len, column)) for column in columns]
+        numeric = [
+            all(cell.lstrip("+-").replace(",", "").isdigit() for cell in column[1:] or column) for column in columns
+        ]
+        for row in cells:
+            padded = [c.rjust(w) if n else c.ljust(w) for c, w, n in zip(row, widths, numeric, strict=True)]
+            self.line(padded[-1].rstrip(), indent=indent, lead="".join(f"{cell}  " for cell in padded[:-1]))

@@ -1,0 +1,110 @@
+"""One attempt on a terminal: the cause and the fixes first, then the numbers behind them."""
+
+from collections.abc import Iterator
+
+from scheduling.diagnosis import funnel, like_nodes, ranked_rows
+from scheduling.diagnosis.words import counted, listing
+from scheduling.engine.attempt import Attempt, Matrix
+from scheduling.engine.snapshot import Snapshot
+from scheduling.kube.manifest import Manifest
+from schedviz.cli.text import Terminal
+
+_FACTS = ("request", "resources", "selectors", "volumes", "devices", "spread", "affinity")
+_GROUPS_SHOWN, _SCORES_SHOWN, _LONGEST_BAR = 5, 4, 30
+
+
+def write_details(terminal: Terminal, attempt: Attempt, diagnosis: Manifest, snapshot: Snapshot) -> None:
+    facts, matrix = diagnosis["facts"], attempt.matrix
+    if diagnosis["fixes"]:
+        _heading(terminal, "Fixes, each re-run through the engine")
+        for number, fix in enumerate(diagnosis["fixes"], 1):
+            _write_fix(terminal, number, fix)
+    elif attempt.outcome == "unschedulable" and not attempt.preemption and diagnosis["category"] != "waiting":
+        _heading(terminal, "No fix was found among the changes that schedviz tries.")
+    if told := [fact for kind in _FACTS for fact in facts.get(kind, ())] + list(
+        filter(None, [facts.get("preemption")])
+    ):
+        _heading(terminal, "Details")
+        for fact in told:
+            terminal.line(fact["text"], indent=4, lead="- ")
+            terminal.table(_domain_bars(fact), indent=8)
+    if "comparison" in facts and len(matrix.scored) > 1:
+        _heading(terminal, "Scores, weighted")
+        _write_scores(terminal, matrix, facts["comparison"])
+    if closest := facts.get("closest"):
+        steps = (f"{step['left']:,} {step['label']}" for step in funnel(matrix)["steps"] if step["rejected"])
+        _heading(terminal, " -> ".join((counted(len(matrix.names), "node"), *steps)))
+        terminal.table(_failure_rows(closest), indent=4)
+        _write_other_nodes(terminal, matrix, snapshot, {entry["name"] for entry in closest})
+
+
+def write_messages(terminal: Terminal, attempt: Attempt, reported: str | None) -> None:
+    if attempt.message and attempt.message == reported:
+        _heading(terminal, "The scheduler's message (the real scheduler reported the same)")
+        terminal.line(attempt.message, "dim", indent=4)
+        return
+    for title, message in (("The scheduler's message", attempt.message), ("The real scheduler reported", reported)):
+        if message:
+            _heading(terminal, title)
+            terminal.line(message, "dim", indent=4)
+
+
+def _heading(terminal: Terminal, text: str) -> None:
+    terminal.line()
+    terminal.line(text, "bold", indent=2)
+
+
+def _write_fix(terminal: Terminal, number: int, fix: Manifest) -> None:
+    terminal.line(fix["summary"], indent=4, lead=f"{number}. ")
+    where = listing(fix["nodes"], total=fix["node_count"], joint="or")
+    terminal.line(
+        f"Then it {'preempts' if fix['preempts'] else 'fits'} on {where}. {fix['disruption']}", "dim", indent=7
+    )
+    for command in fix["commands"]:
+        terminal.line(command, "code", indent=9)
+
+
+def _domain_bars(fact: Manifest) -> Iterator[tuple[str, str, str]]:
+    highest = max((domain["count"] for domain in fact.get("domains", ())), default=0)
+    for domain in fact.get("domains", ()):
+        bar = "#" * -(-domain["count"] * min(highest, _LONGEST_BAR) // max(highest, 1))
+        note = "" if domain["allowed"] else "one more is too many"
+        note = note if domain["usable_nodes"] else "no node here can take this pod"
+        yield domain["name"], f"{domain['count']:,} {bar}", note
+
+
+def _failure_rows(closest: list[Manifest]) -> Iterator[tuple[str, str, str]]:
+    for entry in closest:
+        told: dict[str, str] = {}
+        for failure in entry["failures"]:
+            resource = failure["data"].get("resource") if failure["plugin"] == "NodeResourcesFit" else None
+            told.setdefault(failure["detail"], resource or failure["plugin"])
+        for number, (detail, subject) in enumerate(told.items()):
+            yield "" if number else entry["name"], subject, detail
+
+
+def _write_other_nodes(terminal: Terminal, matrix: Matrix, snapshot: Snapshot, shown: set[str]) -> None:
+    rows = []
+    for group in like_nodes(matrix, [node.pool for node in snapshot.nodes.nodes]):
+        names = [name for row in group["rows"] if (name := matrix.names[row]) not in shown]
+        if names and not group["feasible"]:
+            pool = f" in {group['group']}" if group["group"] else ""
+            rows.append((len(names), names[0] if len(names) == 1 else f"{len(names):,} more{pool}", group["reasons"]))
+    table = [(who, "; ".join(reasons)) for _, who, reasons in rows[:_GROUPS_SHOWN]]
+    if rest := sum(count for count, _, _ in rows[_GROUPS_SHOWN:]):
+        table.append((f"{rest:,} more", "further from fitting"))
+    terminal.table(table, indent=4)
+
+
+def _write_scores(terminal: Terminal, matrix: Matrix, comparison: Manifest) -> None:
+    rows = ranked_rows(matrix)[: min(_SCORES_SHOWN, len(matrix.scored))].tolist()
+    if comparison["total"] is not None and (own := matrix.names.index(comparison["node"])) not in rows:
+        rows[-1] = own
+    positions = [matrix.score_position(row) for row in rows]
+    table = [["", *(matrix.names[row] for row in rows)], ["Total", *(str(matrix.totals[at]) for at in positions)]]
+    for column in matrix.scores:
+        if column.plugin not in comparison["constant"]:
+            table.append([column.plugin, *(str(column.normalized[at] * column.weight) for at in positions)])
+    terminal.table(table, indent=4)
+    if comparison["constant"]:
+        terminal.line(f"The same on every node: {', '.join(comparison['constant'])}.", "dim", indent=4)

@@ -1,0 +1,140 @@
+"""`explain` on a terminal. Pods that are alike are told once, and a long backlog is told by cause."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from scheduling.diagnosis import Cause, Diagnoser, slips, workload_of
+from scheduling.diagnosis.words import agreeing, counted, listing
+from scheduling.engine.attempt import Attempt
+from scheduling.kube.pod import Pod
+from schedviz.cli.shared import Session
+from schedviz.cli.text import Terminal
+from schedviz.cli.text_attempt import write_details, write_messages
+
+_IN_FULL, _IN_BRIEF, _CAUSES_SHOWN = 5, 25, 10
+_AGE_UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
+
+
+@dataclass(slots=True)
+class _Alike:
+    """Keeps no attempt, since the matrices of a large backlog would fill the memory."""
+
+    cause: Cause
+    verdict: str
+    fits: bool
+    gaps: tuple[str, ...]
+    pods: list[Pod] = field(default_factory=list)
+
+    @property
+    def impact(self) -> tuple[bool, bool, int, int]:
+        """Sorts the most pressing first."""
+        return self.fits, not (self.fits and slips(self.pods[0])), -self.pods[0].shape.priority, -len(self.pods)
+
+
+class Report:
+    def __init__(self, terminal: Terminal, session: Session, reported: Mapping[str, str]) -> None:
+        self._terminal, self._session, self._reported = terminal, session, reported
+        self._diagnoser = Diagnoser(session.scheduler, session.snapshot)
+
+    def write_one(self, attempt: Attempt, placed_on: str = "") -> None:
+        self._write_context()
+        self._write_in_full(attempt, [attempt.pod], placed_on)
+
+    def write_all(self, attempts: Iterable[Attempt]) -> bool:
+        """Returns whether every pod fits."""
+        groups = self._grouped(attempts)
+        self._write_context()
+        self._write_summary(groups)
+        blocked = [group for group in groups if not group.fits]
+        in_full = groups if len(groups) == 1 else blocked
+        if len(in_full) > _IN_FULL:
+            first_of_cause: dict[str, _Alike] = {}
+            in_full = [group for group in blocked if first_of_cause.setdefault(group.cause.key, group) is group]
+        in_full = in_full[:_IN_FULL]
+        for group in in_full:
+            self._write_in_full(self._attempt(group), group.pods)
+        rest = [group for group in groups if not any(group is shown for shown in in_full)]
+        for group in rest[:_IN_BRIEF]:
+            warnings = self._diagnoser.warnings(self._attempt(group))
+            self._write_opening(group.pods, group.verdict, group.fits, group.cause.text, warnings, group.gaps)
+        if rest:
+            self._terminal.line()
+            hidden = sum(len(group.pods) for group in rest[_IN_BRIEF:])
+            lead = f"{counted(hidden, 'more pod')} {agreeing(hidden, 'is', 'are')} not shown. " if hidden else ""
+            self._terminal.line(f"{lead}Add --pod NAMESPACE/NAME for one pod in full, or --output json for all.", "dim")
+        return not blocked
+
+    def _attempt(self, group: _Alike) -> Attempt:
+        return self._session.scheduler.schedule(group.pods[0], self._session.snapshot)
+
+    def _grouped(self, attempts: Iterable[Attempt]) -> list[_Alike]:
+        groups: dict[object, _Alike] = {}
+        for attempt in attempts:
+            pod, fits, cause = attempt.pod, attempt.outcome == "scheduled", self._diagnoser.cause(attempt)
+            key = pod.shape if fits else (pod.shape.digest, cause)
+            groups.setdefault(key, _Alike(cause, _verdict(attempt), fits, attempt.not_evaluated)).pods.append(pod)
+        return sorted(groups.values(), key=lambda group: group.impact)
+
+    def _write_context(self) -> None:
+        snapshot, choice = self._session.snapshot, self._session.choice
+        size = f"{counted(snapshot.nodes.size, 'node')}, {counted(len(snapshot.pods), 'pod')}"
+        profiles = listing(list(self._session.scheduler.frameworks))
+        assumed = f"Judged as Kubernetes {choice.release.version} ({choice.why}), with {profiles}"
+        self._terminal.line(f"{size}. {_age(self._session.export.newest)}. {assumed}.", "dim")
+
+    def _write_summary(self, groups: list[_Alike]) -> None:
+        total = sum(len(group.pods) for group in groups)
+        if not total:
+            self._terminal.line("No pod is pending. Add --pod NAMESPACE/NAME to see why a placed pod is on its node.")
+        if len(groups) < 2:
+            return
+        causes: Counter[str] = Counter()
+        for group in groups:
+            causes[group.cause.title] += 0 if group.fits else len(group.pods)
+        fitting = total - causes.total()
+        self._terminal.line()
+        self._terminal.line(f"{counted(total, 'pending pod')}, each judged alone: {fitting:,} would fit.", "bold")
+        rows = (+causes).most_common(_CAUSES_SHOWN)
+        if others := causes.total() - sum(count for _, count in rows):
+            rows.append(("Other causes", others))
+        self._terminal.table([(f"{count:,}", title) for title, count in rows], indent=2)
+
+    def _write_in_full(self, attempt: Attempt, pods: list[Pod], placed_on: str = "") -> None:
+        diagnosis = self._diagnoser.diagnose(attempt, placed_on)
+        verdict, fits = (f"runs on {placed_on}", True) if placed_on else (_verdict(attempt), bool(attempt.node))
+        self._write_opening(pods, verdict, fits, diagnosis["cause"], diagnosis["warnings"], attempt.not_evaluated)
+        if len(self._session.scheduler.frameworks) > 1:
+            self._terminal.line(attempt.profile, indent=2, lead="Profile: ")
+        write_details(self._terminal, attempt, diagnosis, self._session.snapshot)
+        if not placed_on:
+            write_messages(self._terminal, attempt, self._reported.get(attempt.pod.key))
+
+    def _write_opening(
+        self, pods: list[Pod], verdict: str, fits: bool, cause: str, warnings: Iterable[str], gaps: Iterable[str]
+    ) -> None:
+        terminal, workload = self._terminal, workload_of(pods[0], self._session.snapshot)
+        terminal.line()
+        terminal.line(f"{pods[0].key}{f' ({workload})' if workload else ''}: {verdict}", "good" if fits else "bad")
+        if len(pods) > 1:
+            terminal.line(listing([pod.key for pod in pods[1:4]], total=len(pods) - 1), "dim", indent=2, lead="Alike: ")
+        terminal.line(cause, indent=2)
+        for warning in warnings:
+            terminal.line(warning, "warn", indent=2, lead="Warning: ")
+        for gap in gaps:
+            terminal.line(gap, "warn", indent=2, lead="Not evaluated: ")
+
+
+def _verdict(attempt: Attempt) -> str:
+    if attempt.node:
+        return f"scheduled on {attempt.node}"
+    return f"unschedulable, preempts on {attempt.preemption.node}" if attempt.preemption else attempt.outcome
+
+
+def _age(newest: str) -> str:
+    if not newest:
+        return "The data has no timestamps"
+    seconds = int((datetime.now(UTC) - datetime.fromisoformat(newest)).total_seconds())
+    ago = next((f", {counted(seconds // size, unit)} ago" for unit, size in _AGE_UNITS if seconds >= size), "")
+    return f"Newest timestamp {newest}{ago}"
