@@ -18,11 +18,11 @@ _LINE_START = re.compile(
     rb"|(?P<log>==== START logs )"
     rb"|(?P<chatter>" + CHATTER + rb"|%YAML|[ \t]*//)"
     rb"|(?P<json>\s*+(?:\[\s*+)*+(?:\{\s*+(?:[\"}]|\Z)|(?<=\[)\s*\]|(?<=\[\[)))"
+    rb"|(?P<fragment>\s*+(?:[\]},]|\"[^\"\n]*+\" *:.*[,{\[]\r?$))"
     rb"|(?P<yaml>[ \t]*+(?:- +)*+(?:&\S+\s+)?"
     rb"(?:[\[{\s]*+[\"']?[a-z_.<][\w./<-]*+[\"']?|Kind|A[Pp][Ii]Version) *:(?:\s|\Z)"
     rb"|-\s|\{\s*#|&\w)"
-    rb"|(?P<key>[\w-]+:\s)"
-    rb"|(?P<fragment>\s*(?:[\]},]|\"[^\"\n]*\" *:)))",
+    rb"|(?P<key>[\w-]+:\s))",
     re.M,
 )
 _LOOKS_LIKE_OBJECTS = re.compile(rb"\b(?:apiVersion|kind|items|metadata)[\"']? *:")
@@ -58,7 +58,7 @@ def documents(file: File, warn: Callable[[str], None], as_objects: bool = True) 
                 stray += len(cursor.take(line.end()))
             else:
                 text = ahead.partition(b"\n")[0]
-                if form == "fragment" and (found or not file.bundled):
+                if form == "fragment":
                     raise _fragment(cursor)
                 if len(remarks) < 3 and (remark := _remark(cursor, text.decode(errors="replace"), form == "chatter")):
                     remarks.append(remark)

@@ -29,6 +29,7 @@ class Export:
     newest: str = ""  # the latest timestamp in it, which tells its age
     events: list[SchedulerEvent] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)
+    superseded: list[KubeObject] = field(default_factory=list)  # earlier forms of the objects that were edited
     coverage: Mapping[str, frozenset[str] | None] = field(default_factory=dict)  # None is every namespace
     origins: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # kind, key: file
 

@@ -14,6 +14,8 @@ from scheduling.kube.objects import KubeObject, parse_object
 from scheduling.kube.pod import Pod, PodParser
 from scheduling.kube.shape import Shape
 
+_KINDS_WITH_STATE = ("Node", "Pod", "PersistentVolume", "PersistentVolumeClaim", "PodDisruptionBudget", "ResourceClaim")
+
 
 class Entry(NamedTuple):
     object: KubeObject
@@ -25,6 +27,7 @@ class Entry(NamedTuple):
 class Inventory:
     def __init__(self, warn: Warn) -> None:
         self.pods = PodParser()
+        self.superseded: list[KubeObject] = []
         self._warn = warn
         self._entries: defaultdict[str, dict[str, Entry]] = defaultdict(dict)
         self._repeats = 0
@@ -36,8 +39,7 @@ class Inventory:
             if _is_newer(earlier, entry):
                 entry, earlier = earlier, entry
             if not watched:
-                self._repeats += 1
-                self._first_repeat = self._first_repeat or _repeat(entry, earlier)
+                self._note_repeat(entry, earlier)
         entries[key] = entry
 
     def remove(self, entry: Entry) -> None:
@@ -70,6 +72,14 @@ class Inventory:
                 else:
                     yield parse_object(self._admit(entry, admitting.__getitem__), self.pods)
 
+    def _note_repeat(self, kept: Entry, dropped: Entry) -> None:
+        if not kept.served or (not _is_newer(kept, dropped) and kept.object.manifest != dropped.object.manifest):
+            self.superseded.append(dropped.object)
+        # Manifests on top of an export are how a change is tried out, and no mistake unless a status is lost.
+        if kept.served == dropped.served or kept.object.kind in _KINDS_WITH_STATE:
+            self._repeats += 1
+            self._first_repeat = self._first_repeat or _repeat(kept, dropped)
+
     def _resources(self, kind: str, known: Lookup | None) -> list[Resource]:
         by_key = {found.key: found for found in (known(kind) if known else ())}
         entries = self._entries.get(kind, {})
@@ -98,6 +108,6 @@ def _created(entry: Entry) -> str:
 
 
 def _repeat(kept: Entry, dropped: Entry) -> str:
-    used = "newest" if _is_newer(kept, dropped) else "last"
+    used = "hand-typed one" if kept.served != dropped.served else "newest" if _is_newer(kept, dropped) else "last"
     other = "" if kept.file == dropped.file else f", not the one in {dropped.file}"
     return f"{kept.object.kind} {kept.object.key} is in the input twice; the {used} is used, from {kept.file}{other}"

@@ -79,6 +79,7 @@ class Reader:
             newest=self._newest,
             events=sorted(self._events.values(), key=lambda event: (event.last_seen, event.first_seen, event)),
             changes=self._changes,
+            superseded=self._inventory.superseded,
             coverage=self._coverage.result(),
             origins=self._inventory.origins(),
         )

@@ -15,7 +15,8 @@ INT32, INT64 = 2**31 - 1, 2**63 - 1
 _TEMPLATE = re.compile(r"\{\{-?\s*(?:\$?\.[A-Z]|include |template ).*")
 _WHOLE_NUMBER = re.compile(r"([+-]?\d{1,20})(?:\.0*)?", re.A)
 _NAME = r"\A(?!\.\.?\Z)[^/\x00-\x1f]{1,253}\Z"
-_USUAL_QUANTITY = r"\A[0-9]{1,20}(?:\.[0-9]{1,9})?(?:[KMGTPE]i|[mkMGTPE])?\Z"
+_USUAL_QUANTITY = r"\A[0-9]{1,20}(?:\.[0-9]{1,9})?(?:[KMGTPE]i|[numkMGTPE]|e[0-9]{1,2})?\Z"
+_PERCENTAGE = r"\A[0-9]{1,9}%\Z"
 _DAY = r"(?:0[1-9]|1[0-2])-(?:0[1-9]|1[0-9]|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31"
 _USUAL_TIME = re.compile(rf"\A[12][0-9]{{3}}-(?:{_DAY})T(?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]Z\Z")
 _TRUE, _FALSE = ("true", "yes", "y", "on"), ("false", "no", "n", "off")
@@ -100,7 +101,7 @@ def _quantity(value: Any) -> str:
 
 
 def _count_or_percentage(value: Any) -> int | str:
-    if isinstance(value, str) and re.fullmatch(r"[0-9]{1,9}%", value):
+    if isinstance(value, str) and re.match(_PERCENTAGE, value):
         return value
     try:
         return int(COUNT.convert(value))
@@ -131,7 +132,7 @@ FLAG = Scalar(_flag, bool)
 COUNT = whole(0)
 TIME = Scalar(timestamp, Annotated[str, Meta(pattern=_USUAL_TIME.pattern)])
 QUANTITY = Scalar(_quantity, Annotated[str, Meta(pattern=_USUAL_QUANTITY)])
-COUNT_OR_PERCENTAGE = Scalar(_count_or_percentage, COUNT.strict_type())
+COUNT_OR_PERCENTAGE = Scalar(_count_or_percentage, COUNT.strict_type() | Annotated[str, Meta(pattern=_PERCENTAGE)])
 CONDITION_STATUS = Scalar(_condition_status, Literal["True", "False", "Unknown"])
 TEXTS = ListOf(TEXT)
 LABELS = MapOf(TEXT, TEXT, null="")

@@ -5,7 +5,10 @@ from functools import lru_cache
 from scheduling.kube.intake.fields import Record
 
 # Real fields that resemble one that is kept beside them.
-_REAL = frozenset({"generateName", "generation", "hostname", "hostIPs", "resourceVersion"})
+_REAL = frozenset(
+    {"generateName", "generation", "hostname", "hostIPs", "resourceVersion", "allocatedResourcesStatus"}
+    | {"bools", "ints", "strings", "versions"}
+)
 # Fields that mean something in one place only, so that anywhere else the indentation has slipped.
 _POD_SPEC = "in the pod's spec, beside containers"
 _HOMES = (
@@ -29,6 +32,8 @@ def slip(key: str, record: Record) -> str | None:
     """What to say of a field that the record does not keep, if anything."""
     if key in _REAL or len(key) > 64 or any("/" in field for field in record.fields):
         return None
+    if key == "limits" and "requests" in record.fields:  # of a claim or a status, where they do not matter
+        return None
     for field in record.fields:
         if _resembles(_letters(key), field.lower()):
             return f"did you mean {field}?"
@@ -43,6 +48,8 @@ def _letters(key: str) -> str:
 
 def _resembles(typed: str, field: str) -> bool:
     if typed in (field, field + "s", field.removesuffix("s"), field.removesuffix("name")):
+        return True
+    if len(typed) > 15 and field.startswith(typed):
         return True
     if len(field) < 5 or abs(len(typed) - len(field)) > max(2, len(field) // 3):
         return False

@@ -17,7 +17,7 @@ ANCHOR = re.compile(rb"&(?<![^\s\[{,]&)[\w-]")
 _DEEP_BLOCK = re.compile(rb"\n[ ?:-]{%d}" % limits.MAX_NESTING)
 # Plain scalars whose typed value does not spell them again, such as 1.10, 0755, 12:30, yes and dates.
 _RETYPED = re.compile(
-    rb"(?:[:-][ \t]|[,\[{\n])[ \t]*+(?=[-+.\d=yYnNoOTF])"
+    rb"[ \t\n,\[{](?=[-+.\d=yYnNoOTF])(?<![\w.] )"
     rb"(?:[-+]?(?:\d*\.[\d_]*(?:[eE][-+]\d+)?|0\w+|\d+(?:[_:]\d+)+)|\+\d+|-0|=|"
     rb"\d{4}-\d\d?-\d\d?|[Yy]es|YES|[Nn]o|NO|[Oo]n|ON|[Oo]ff|OFF|True|TRUE|False|FALSE)"
     rb"(?<!\s\.)[ \t]*(?:[\r\n,\]}#]|:\s|\Z)"
@@ -102,6 +102,8 @@ def _spelling_loader() -> Any:
 
 
 def _explained(error: Exception, text: str, place: Callable[[int], str]) -> InputError:
+    if "nesting depth" in str(error):  # the parser's own, higher limit
+        return limits.too_deep(place(0))
     lines = text.split("\n")
     mark, said = getattr(error, "problem_mark", None), _LINE.search(str(error))
     at = min(mark.line if mark else int(said[1]) - 1 if said else 0, len(lines) - 1)
