@@ -9,6 +9,7 @@ from scheduling.models.history import Backlog as Backlog
 from scheduling.models.history import NodeUsage as NodeUsage
 from scheduling.models.history import NodeVersion as NodeVersion
 from scheduling.models.history import ObjectVersion as ObjectVersion
+from scheduling.models.history import PodEvent as PodEvent
 from scheduling.models.history import PodShape as PodShape
 from scheduling.models.history import PodVersion as PodVersion
 from scheduling.models.history import Revision as Revision

@@ -22,6 +22,8 @@ class Revision(ClusterRecord):
     at = models.DateTimeField(help_text="When the data was true. It never falls as the number rises.")
     recorded_at = models.DateTimeField(default=timezone.now)
     source = models.CharField(max_length=16, help_text="import, watch or demo")
+    server_version = models.CharField(max_length=64, blank=True, default="")
+    kubelet_version = models.CharField(max_length=64, blank=True, default="")
     nodes = models.PositiveIntegerField()
     pods = models.PositiveIntegerField(help_text="Without those that have finished.")
     pending = models.PositiveIntegerField()
@@ -168,3 +170,27 @@ class ObjectVersion(Version):
 
     def __str__(self) -> str:
         return f"{self.kind} {self.name}"
+
+
+class PodEvent(ClusterRecord):
+    """What the scheduler or the autoscaler said of a pod."""
+
+    uid = models.TextField()
+    namespace = models.TextField()
+    name = models.TextField()
+    pod_uid = models.TextField()
+    reason = models.TextField()
+    message = models.TextField()
+    reporter = models.TextField()
+    first_seen = models.TextField(help_text="RFC 3339, or empty.")
+    last_seen = models.TextField()
+    count = models.BigIntegerField()
+    related_uid = models.TextField(help_text="Of the pod that preempted this one.")
+    recorded_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["cluster", "namespace", "name", "uid"], name="event_uid")]
+        indexes = [models.Index(fields=["cluster", "recorded_at"], name="event_recorded")]
+
+    def __str__(self) -> str:
+        return f"{self.reason} of {self.namespace}/{self.name}"
