@@ -6,6 +6,7 @@ import pytest
 
 from scheduling.kube.kinds import KINDS
 from schedviz.cli import COMMANDS
+from tests.lab.api import collection_of
 from tests.support import require
 from tests.support.chart import CHART, rbac, render
 
@@ -51,3 +52,22 @@ def test_the_compose_file_is_valid_and_runs_our_commands():
     services = json.loads(subprocess.check_output([*command, "--format=json"], env=variables))["services"]
     ours = {service["command"][0] for service in services.values() if "build" in service}
     assert ours == {"migrate", "web", "worker", "watch"} <= set(COMMANDS)
+
+
+def test_a_real_api_server_accepts_the_chart_and_its_pods_as_restricted(control_plane):
+    namespace = "chart-check"
+    labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+    control_plane.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace, "labels": labels}})
+    objects = render(*WITH_INGRESS, "--namespace", namespace)
+    objects += [
+        {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "pod", "namespace": namespace}, "spec": spec}
+        for spec in pod_specs()
+    ]
+    accepted = [
+        control_plane.request("POST", f"{collection_of(obj)}?dryRun=All&fieldValidation=Strict", obj)["kind"]
+        for obj in objects
+    ]
+    assert sorted(accepted) == [
+        *("ClusterRole", "ClusterRoleBinding", "Deployment", "Deployment", "Deployment", "Ingress"),
+        *("Pod", "Pod", "Pod", "Service", "ServiceAccount"),
+    ]
