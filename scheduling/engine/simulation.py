@@ -58,11 +58,13 @@ class Simulation:
         self.queue = SchedulingQueue(pods, *backoff, scheduler.release.early_backoff_exit)
         self._cursor = 0
         self._shared = Memo(512)
+        # What changed from outside since the current attempt began:
         self._overtaken: set[str] = set()
+        self._cluster_changed = False
 
     def __iter__(self) -> Iterator[Attempt]:
         while queued := self.queue.pop():
-            self._overtaken.clear()
+            self._overtaken, self._cluster_changed = set(), False
             pod = self._snapshot.pending[queued.key]  # it may have gained or lost a nomination
             attempt = self._scheduler.schedule(pod, self._snapshot, self._cursor, self._shared)
             self._cursor = attempt.next_cursor
@@ -83,6 +85,7 @@ class Simulation:
             else:
                 self.queue.forget(pod.key)
         if remove or not all(isinstance(obj, Pod) and obj.pending for obj in put):
+            self._cluster_changed = True
             self.queue.wake(lambda _: _always)
 
     def _conclude(self, queued: Pod, attempt: Attempt) -> None:
@@ -99,7 +102,7 @@ class Simulation:
             self.queue.wake(lambda rejected_by: self._helped_by(attempt, rejected_by))
             return
         self.queue.park(queued, attempt.rejected_by)
-        if effects.remove or attempt.changed:
+        if effects.remove or attempt.changed or self._cluster_changed:
             self.queue.retry(queued.key)
 
     def _is_outdated(self, attempt: Attempt) -> bool:

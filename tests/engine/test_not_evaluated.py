@@ -1,0 +1,63 @@
+import pytest
+
+from tests.engine.manifests import attempt_of, claiming, device_claim, device_class, device_slice, mounting, node, pod
+
+TRAINER = pod("p", resourceClaims=claiming("c"))
+
+
+def test_a_kind_that_the_input_lacks_is_named():
+    assert "no PersistentVolumeClaim objects" in attempt_of(pod("p", volumes=mounting("c")), node("n")).not_evaluated[0]
+
+
+def test_claims_on_a_release_without_devices_are_not_a_silent_pass():
+    attempt = attempt_of(TRAINER, node("n"), device_class(), device_slice("n", {}), device_claim("c"), version="1.33")
+
+    assert "DynamicResources is off" in attempt.not_evaluated[0]
+
+
+def test_partitioned_devices_are_flagged():
+    partition = {"consumesCounters": [{"counterSet": "gpu", "counters": {"memory": {"value": "1Gi"}}}]}
+
+    attempt = attempt_of(
+        TRAINER, node("n"), device_class(), device_slice("n", partition), device_claim("c"), version="1.36"
+    )
+
+    assert "consumesCounters" in attempt.not_evaluated[0]
+
+
+def test_the_device_search_is_bounded_and_says_so():
+    # Any 20 of these 30 would do for the first claim, and the second can never be met.
+    claims = [device_claim("c", count=20), device_claim("d", count=11)]
+    both = pod("p", resourceClaims=claiming("c", "d"))
+
+    attempt = attempt_of(both, node("n"), device_class(), device_slice("n", *[{}] * 30), *claims)
+
+    assert "1 timed out trying to allocate devices" in attempt.message
+    assert "reached its bound" in attempt.not_evaluated[0]
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "isURL(device.driver)",
+        "device.driver ==",
+        "true || " * 2000 + "true",
+        "cel.bind(a, device.driver, " + "cel.bind(a, a + a, " * 40 + "size(a) > 0" + ")" * 41,
+    ],
+    ids=["unknown function", "cut short", "too long", "doubling"],
+)
+def test_a_selector_that_cannot_be_evaluated_gives_no_verdict(expression):
+    attempt = attempt_of(TRAINER, node("n"), device_class(), device_slice("n", {}), device_claim("c", expression))
+
+    assert attempt.outcome == "error"
+    assert "claim default/c: selector #0: not evaluated" in attempt.message
+    assert not attempt.matrix.feasible.any()
+
+
+def test_a_selector_that_loops_too_long_is_stopped():
+    digits = "[0, 1, 2, 3, 4, 5, 6, 7, 8, 9]"
+    expression = "".join(f"{digits}.all(x{depth}, " for depth in range(9)) + "true" + ")" * 9
+
+    attempt = attempt_of(TRAINER, node("n"), device_class(), device_slice("n", {}), device_claim("c", expression))
+
+    assert attempt.outcome == "error"
