@@ -60,6 +60,7 @@ SAVED = {
     "shuffled": json.dumps(random.Random(1).sample(ITEMS, len(ITEMS))),
     "a terminal's json": CHATTER + JSON + b"me@laptop:~$ ",
     "a terminal's yaml": b"PS C:\\Users\\me> kubectl get all\n" + CHATTER + YAML + b"~/work $ \n",
+    "a bare prompt": b"bash-5.1$ kubectl get all\n" + YAML + b"bash-5.1$ ",
     "fenced": b"```yaml\n" + YAML + b"```\n",
     "helm": "---\n# Source: a.yaml\n\n---\n" + "---\n# Source: b.yaml\n".join(DOCUMENTS) + "---\n---\n# end",
     "appended with >>": "".join(DOCUMENTS),
@@ -190,9 +191,14 @@ def test_yaml_booleans_and_unquoted_times_are_typed_by_their_field():
         ({"kind": "Status", "status": "Failure", "message": "Unauthorized"}, "refusal: Unauthorized"),
         (b"replicaCount: 1\n", "holds no Kubernetes objects"),
         (b"metadata: {name: web}\nspec: {}\n", "web: kind: is required"),
+        (b"kind: Node\nmetadata: {name: a}\nstatus: {}\nstatus: {}\n", "after Node a: a spec or status stands alone"),
+        (b'\x1b[1;39m{\n  \x1b[34;1m"kind"', "colour codes"),
+        (sample("cluster-info-dump.txt").partition(b"==== END")[0], "cut short"),
         (JSON[:50_000], "cut short"),
         (YAML[:30_000], "cut short"),
         (gzip.compress(JSON)[:2000], "cut short"),
+        (zstandard.compress(JSON)[:9] + b"\xff" * 99, "damaged or cut short"),
+        (lzma.compress(JSON)[:40] + b"\xff" * 99, "damaged or cut short"),
         (zipped(BUNDLE)[:2000], "damaged or cut short"),
         (tarred(BUNDLE)[:20_000], "damaged or cut short"),
         (JSON[JSON.index(b'"metadata"') :], "its start is missing"),
@@ -215,6 +221,11 @@ def test_what_is_not_an_export_gets_one_message_with_the_cause(content, said):
 def test_an_error_from_kubectl_beside_the_objects_draws_a_warning():
     (warning,) = read(JSON + b"Error from server (Forbidden): csinodes is forbidden\n").warnings
     assert "may be incomplete" in warning
+
+
+def test_a_document_that_is_no_object_draws_a_warning():
+    (warning,) = read(YAML + b"---\ntolerations: []\n").warnings
+    assert "not a Kubernetes object" in warning
 
 
 def test_archive_entries_are_never_written_anywhere(tmp_path, monkeypatch):

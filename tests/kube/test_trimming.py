@@ -1,6 +1,7 @@
 import copy
 import gzip
 import json
+import re
 
 import pytest
 from hypothesis import given
@@ -12,7 +13,7 @@ from scheduling.kube.intake import admit, trim
 from scheduling.kube.intake.bulk import decode_usual
 from scheduling.kube.intake.fields import ListOf, MapOf, Record
 from scheduling.kube.intake.schemas import SCHEMAS
-from scheduling.kube.intake.spelling import slip
+from scheduling.kube.intake.spelling import kind_meant, slip
 from scheduling.kube.intake.trimming import tidied
 from scheduling.kube.kinds import KINDS
 from scheduling.kube.objects import parse_object
@@ -182,7 +183,9 @@ def test_a_fault_names_the_file_the_object_and_the_field(changes, said, others):
     [
         ({"kind": "Node", "metadata": {}}, "a Node without a name: metadata.name: is required"),
         (thing("Node", "a/b"), "is not a name"),
-        (thing("node"), "kind: must be written Node"),
+        (thing("node"), "did you mean Node?"),
+        (thing("Deploymnet"), "did you mean Deployment?"),
+        ([pod(), {"kind": "Pod", "spec": {}}], "a.txt, after Pod shop/web: a Pod without a name"),
         (thing("Node", spec={"taints": [{"key": "a"}]}), "Node x: spec.taints[0].effect: is required"),
     ],
 )
@@ -229,6 +232,17 @@ def false_alarms(field, type_name):
 
 def test_no_field_of_the_real_api_is_taken_for_a_slip():
     assert {alarm for kind in SCHEMAS for alarm in false_alarms(SCHEMAS[kind], f"V1{kind}")} == set()
+
+
+def test_no_kind_of_the_real_api_is_taken_for_a_slip():
+    models = {name: getattr(client, name) for name in dir(client) if re.match(r"(Core|Events)?V\d", name)}
+    kinds = {
+        re.sub(r"^\w*?V\d(alpha\d|beta\d)?", "", name)
+        for name, model in models.items()
+        if "apiVersion" in getattr(model, "attribute_map", {}).values()
+    }
+    assert "ResourceQuota" in kinds
+    assert [kind for kind in kinds - KINDS.keys() if not kind.endswith("List") and kind_meant(kind)] == []
 
 
 def places(value):

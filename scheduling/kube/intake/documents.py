@@ -8,7 +8,7 @@ from scheduling.kube.errors import InputError
 from scheduling.kube.intake import limits
 from scheduling.kube.intake.cursor import Cursor
 from scheduling.kube.intake.json_stream import read_json
-from scheduling.kube.intake.mistakes import KUBECTL_ERROR, lookalike, nothing_in, template_error
+from scheduling.kube.intake.mistakes import KUBECTL_ERROR, cut_short, lookalike, nothing_in, template_error
 from scheduling.kube.intake.unpack import File
 from scheduling.kube.intake.yaml_stream import CHATTER, read_yaml
 
@@ -17,7 +17,7 @@ _LINE_START = re.compile(
     rb"(?P<blank>(?:[ \t\r]*(?:#.*)?\n)++|[ \t\r]++\Z|[ \t]*#.*|(?:---|\.\.\.)(?:[ \t]+|(?=\s|\Z)))"
     rb"|(?P<log>==== START logs )"
     rb"|(?P<chatter>" + CHATTER + rb"|%YAML|[ \t]*//)"
-    rb"|(?P<json>\s*+(?:\[\s*+)*+(?:\{\s*+(?:[\"}]|\Z)|(?<=\[)\s*\]|(?<=\[\[)))"
+    rb"|(?P<json>\s*+(?:\[\s*+)*+(?:\{\s*+(?:[\"}/]|\Z)|(?<=\[)\s*\]|(?<=\[\[)))"
     rb"|(?P<fragment>\s*+(?:[\]},]|\"[^\"\n]*+\" *:.*[,{\[]\r?$))"
     rb"|(?P<yaml>[ \t]*+(?:- +)*+(?:&\S+\s+)?"
     rb"(?:[\[{\s]*+[\"']?[a-z_.<][\w./<-]*+[\"']?|Kind|A[Pp][Ii]Version) *:(?:\s|\Z)"
@@ -52,7 +52,8 @@ def documents(file: File, warn: Callable[[str], None], as_objects: bool = True) 
             yield read_yaml(cursor, keep_spelling=as_objects)
         else:
             if form == "log":
-                cursor.skip_to(b"==== END logs ")
+                if not cursor.skip_to(b"==== END logs ") and not file.bundled:
+                    raise cut_short(cursor.place())
                 cursor.skip_to(b"\n")
             elif line and form == "blank":
                 stray += len(cursor.take(line.end()))

@@ -25,5 +25,7 @@ def refuse_non_object(manifest: Manifest, kind: object) -> None:
     name = found_at(manifest, "metadata", "name")
     if not kind and isinstance(name, str):
         raise InputError(f"{name[:253]}: kind: is required; add one such as `kind: Pod`")
-    if not kind and "spec" in manifest:
-        raise InputError("a document has a spec but no kind or name; look for a stray --- or a missing first half")
+    if not kind and manifest.keys() & {"spec", "status"}:
+        raise InputError(
+            "a spec or status stands alone, with no kind or name; look for a stray --- or a key that is there twice"
+        )

@@ -14,6 +14,7 @@ _LOOKALIKES = (
     ),
     (r"(?m)^\W*(NAMESPACE|NAME|LAST SEEN)[ \t,;]+[A-Z]{3}", "is a table from `kubectl get`, which needs `-o json`"),
     (r"(?i)\A\s*<(!doctype|html|\?xml)", "is a web page, perhaps a login or error page"),
+    (r"\x1b\[[\d;]*m", "has a terminal's colour codes in it; save it without them, as with `jq -M`"),
     (r"\A\{\\rtf", "is rich text; save it as plain text"),
     (r"\A\s*([\w.-]+/[\w.-]+\s+)+\Z", "holds only names, as from `-o name`"),
 )

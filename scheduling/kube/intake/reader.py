@@ -20,7 +20,7 @@ from scheduling.kube.intake.listing import JsonText, Listing
 from scheduling.kube.intake.trimming import found_at, is_foreign, tidied, trim
 from scheduling.kube.intake.unpack import File
 from scheduling.kube.manifest import Manifest
-from scheduling.kube.objects import parse_object
+from scheduling.kube.objects import KubeObject, parse_object
 from scheduling.kube.pod import Pod
 
 # Only the careful way notices a misspelt field, so it takes all of a file small enough to have been edited.
@@ -35,6 +35,7 @@ class Reader:
         self.count = 0  # of all that was met, whatever its kind
         self.recognised = 0  # of the objects and lists that name a kind
         self._file = File("", iter(()), False)
+        self._last: KubeObject | None = None  # of that file, to place an object that has no name
         self._warnings: dict[str, None] = {}
         self._inventory = Inventory(self._warn)
         self._coverage = Coverage()
@@ -48,7 +49,7 @@ class Reader:
         self._strays = 0
 
     def read(self, file: File) -> None:
-        self._file = file
+        self._file, self._last = file, None
         before = self.recognised
         try:
             for document in documents(file, self._warn):
@@ -100,15 +101,19 @@ class Reader:
             value = Listing(value["items"] or [], value)
         if isinstance(value, Listing):
             self._take_list(value, depth)
-        elif not isinstance(value, dict) or not value.keys() & {"kind", "metadata", "object", "spec"}:
+        elif not isinstance(value, dict) or not value.keys() & {"kind", "metadata", "object", "spec", "status"}:
             self._count_stray()
+            if value and not self._file.bundled:
+                self._warn(f"{self._file.name}: passed over something that is not a Kubernetes object: it has no kind")
         else:
             if may_wait and not listed_as and not value.keys() & {"kind", "object"} and not kind_by_shape(value):
                 return False
             try:
                 self._take_mapping(value, listed_as, seen)
             except InputError as error:
-                raise InputError(f"{self._file.name}: {error}") from None
+                nameless = not found_at(value, "metadata", "name")
+                after = f", after {self._last.kind} {self._last.key}" if self._last and nameless else ""
+                raise InputError(f"{self._file.name}{after}: {error}") from None
         return True
 
     def _count(self, depth: int) -> None:
@@ -212,6 +217,7 @@ class Reader:
 
     def _keep(self, entry: Entry, seen: Seen) -> None:
         self._inventory.add(entry)
+        self._last = entry.object
         seen.add((entry.object.kind, entry.object.namespace))
         if seen is self._unlisted:
             self._unlisted_served[entry.served] += 1

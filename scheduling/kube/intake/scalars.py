@@ -80,7 +80,9 @@ def one_of(*choices: str) -> Scalar:
 def _name(value: Any) -> str:
     name = text(value)
     if name and not re.match(_NAME, name):
-        raise FieldError(f"{described(name)} is not a name: it may have 253 characters, and no '/'")
+        raise FieldError(
+            f"{described(name)} is not a name: it may have 253 characters, but no '/' and no control character"
+        )
     return name
 
 

@@ -1,8 +1,10 @@
 """Fields that look like a slip for a scheduling field. Passing over one in silence would give a wrong answer."""
 
+import unicodedata
 from functools import lru_cache
 
 from scheduling.kube.intake.fields import Record
+from scheduling.kube.kinds import KINDS
 
 # Real fields that resemble one that is kept beside them.
 _REAL = frozenset(
@@ -42,8 +44,13 @@ def slip(key: str, record: Record) -> str | None:
     return next((f"it belongs {home}" for keys, home in _HOMES if key in keys), None)
 
 
+@lru_cache(maxsize=1024)
+def kind_meant(kind: str) -> str | None:
+    return next((known for known in KINDS if len(kind) < 64 and _resembles(_letters(kind), known.lower())), None)
+
+
 def _letters(key: str) -> str:
-    return "".join(filter(str.isalnum, key)).lower()
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", key))).lower()
 
 
 def _resembles(typed: str, field: str) -> bool:

@@ -8,7 +8,7 @@ from scheduling.kube.intake.device_schema import DEVICE_SCHEMAS, tidy_devices
 from scheduling.kube.intake.fields import FieldError, Path, Record, dotted
 from scheduling.kube.intake.pod_schema import tidy_pod, tidy_pod_spec
 from scheduling.kube.intake.schemas import CONFIG_MAP_KEYS, SCHEMAS
-from scheduling.kube.intake.spelling import slip
+from scheduling.kube.intake.spelling import kind_meant, slip
 from scheduling.kube.kinds import KINDS
 from scheduling.kube.manifest import Manifest, section
 
@@ -66,7 +66,9 @@ def title(manifest: Manifest, kind: str = "") -> str:
     name, namespace = found_at(manifest, "metadata", "name"), found_at(manifest, "metadata", "namespace")
     if not name or not isinstance(name, str | int):
         return f"a {kind} without a name"
-    return f"{kind} {f'{namespace}/{name}' if namespace and isinstance(namespace, str) else name}"[:330]
+    return f"{kind} {f'{namespace}/{name}' if namespace and isinstance(namespace, str) else name}"[:330].replace(
+        "\n", " "
+    )
 
 
 def found_at(value: Any, *path: str) -> Any:
@@ -93,8 +95,6 @@ def _kind_kept(manifest: Manifest, listed_as: str) -> str:
         return ""  # another design altogether, which no default scheduler ran
     if kind in KINDS:
         return kind
-    if meant := next(
-        (known.name for known in KINDS.values() if kind.lower() in (known.name.lower(), known.plural)), ""
-    ):
-        raise InputError(f"{title(manifest, kind)}: kind: must be written {meant}")
+    if meant := kind_meant(kind):
+        raise InputError(f"{title(manifest, kind)}: kind: there is no such kind; did you mean {meant}?")
     return ""

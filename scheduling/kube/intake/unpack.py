@@ -16,6 +16,7 @@ CHUNK_BYTES = limits.MIB
 _HEAD_BYTES = 512
 _COMPRESSED = re.compile(rb"(?P<gzip>\x1f\x8b)|(?P<bz2>BZh\d1AY)|(?P<xz>\xfd7zXZ\0)|(?P<zstd>\x28\xb5\x2f\xfd)")
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06")
+_FORMAT_ERRORS = frozenset({"BadZipFile", "LZMAError", "TarError", "ZstdError"})
 _NEVER_AN_EXPORT = re.compile(r"(^|/)(\.git/|__MACOSX/|\._|logs\.txt$)|\.(log(\.\d+)?(\.gz)?|md|html|sh|py|go)$")
 _Members = Iterator[tuple[str, IO[bytes]]]
 
@@ -155,9 +156,7 @@ def _faults_named(name: str) -> Iterator[None]:
         raise _damaged(name, error) from None
     except Exception as error:
         # Each format has an error class of its own, and naming them would import every format on every start.
-        if isinstance(error, zlib.error) or type(error).__module__.strip("_").startswith(
-            ("zip", "tar", "lzma", "zstd")
-        ):
+        if isinstance(error, zlib.error) or {kind.__name__ for kind in type(error).__mro__} & _FORMAT_ERRORS:
             raise _damaged(name, error) from None
         raise
 

@@ -15,12 +15,12 @@ from scheduling.kube.manifest import Manifest
 # What a terminal leaves between documents: prompts, kubectl's remarks, klog lines, Markdown fences.
 CHATTER = (
     rb"[$%>] |\$\r?$|PS [A-Z/]|[A-Z]:\\|\[?[\w.-]+@[\w.-]+[: ]|\xe2\x9d\xaf|\xe2\x9e\x9c|```|kubectl |"
-    rb"[~/(][^\n]{0,80}[$%#>](?: |\r?$)|"
+    rb"[\w.-]+[$#](?: |\r?$)|[~/(][^\n]{0,80}[$%#>](?: |\r?$)|"
     rb"[Ww]arning: |WARNING: |error: |Error from server|No resources found|[IWE]\d{4} \d\d:|Cluster info dumped|NOTES:"
 )
 _BOUNDARY = re.compile(
     rb"\n(?:\xef\xbb\xbf)?(?:(?P<end>(?:---|\.\.\.)(?=\s|\Z)|==== START logs|\{\s*\"|" + CHATTER + rb")"
-    rb"|(?P<key>apiVersion|kind|metadata|items):)",
+    rb"|(?P<key>apiVersion|kind|metadata|items|spec|status):)",
     re.M,
 )
 _FIRST_KEY = re.compile(rb"(?:\xef\xbb\xbf)?(\w+):")
