@@ -1,23 +1,44 @@
 """Migrates the database, then runs the dashboard, the API and a worker."""
 
 import argparse
+import logging
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from scheduling.kube.errors import InputError
+from scheduling.kube.intake import Source
 from schedviz import startup, webserver
+from schedviz.cli.paths import sources_at
 from schedviz.supervisor import Supervisor
+
+log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     webserver.add_arguments(parser)
     startup.add_data_dir(parser)
+    parser.add_argument("--demo", action="store_true", help="add a demo cluster")
+    parser.add_argument(
+        "--import",
+        dest="paths",
+        metavar="PATH",
+        action="append",
+        default=[],
+        help="import a file or folder; repeat it for an export in several files",
+    )
+    parser.add_argument("--watch", action="store_true", help="record a live cluster")
+    parser.add_argument("--cluster", metavar="NAME", default="default", help="where --import and --watch store")
+    parser.add_argument("--kubeconfig", metavar="FILE", help="for --watch, as for kubectl")
+    parser.add_argument("--context", metavar="NAME", help="for --watch, as for kubectl")
 
 
 def run(args: argparse.Namespace) -> int:
     webserver.exit_on_signals()
+    if not args.watch and (args.kubeconfig or args.context):
+        raise InputError("--kubeconfig and --context choose the cluster for --watch. Add --watch, or leave them out.")
+    sources = [source for path in args.paths for source in sources_at(path)]
     startup.load_django(args)
 
     from django.conf import settings
@@ -25,11 +46,34 @@ def run(args: argparse.Namespace) -> int:
     with _only_server_of(settings.DATA_DIR), webserver.listen(args.port) as listener, Supervisor() as supervisor:
         startup.migrate()
         # The lock makes this name ours alone, so the worker can take back at once what the last one was running.
-        supervisor.keep_running(
-            ["worker"], {"SCHEDVIZ_WORKER_NAME": f"{socket.gethostname()}:{settings.DATA_DIR}"[-255:]}
-        )
+        name = f"{socket.gethostname()}:{settings.DATA_DIR}"[-255:]
+        supervisor.keep_running(["worker"], {"SCHEDVIZ_WORKER_NAME": name})
+        _submit_first_runs(args, sources)
+        if args.watch:
+            supervisor.keep_running(_watch_command(args))
         webserver.serve(listener)
     return 0
+
+
+def _submit_first_runs(args: argparse.Namespace, sources: list[Source]) -> None:
+    if args.paths:
+        from scheduling.services import imports
+
+        log.info("Importing %s into the cluster %s", ", ".join(args.paths), args.cluster)
+        imports.import_into(args.cluster, sources)
+    if args.demo:
+        from scheduling.services import demo
+
+        demo.submit_demo()
+
+
+def _watch_command(args: argparse.Namespace) -> list[str]:
+    """Checks the flags first: a child that fails on them would only be started again and again."""
+    from scheduling.services import clusters
+
+    clusters.ensure(args.cluster)
+    flags = {"cluster": args.cluster, "kubeconfig": args.kubeconfig, "context": args.context}
+    return ["watch", *(f"--{flag}={value}" for flag, value in flags.items() if value)]
 
 
 @contextmanager
@@ -39,8 +83,6 @@ def _only_server_of(folder: Path) -> Iterator[None]:
     try:
         lock = FileLock(folder / "serve.lock").acquire(timeout=1)
     except Timeout:
-        raise InputError(
-            f"another `schedviz serve` is using {folder}. Stop it, or choose another --data-dir."
-        ) from None
+        raise InputError(f"another `schedviz serve` is using {folder}. Stop it, or use another --data-dir.") from None
     with lock:
         yield

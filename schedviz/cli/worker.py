@@ -1,14 +1,11 @@
 """Runs one worker, which uses one core. Any number can share a database and a broker."""
 
 import argparse
-import logging
 import os
 import warnings
 from typing import Any
 
 from schedviz import startup
-
-log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

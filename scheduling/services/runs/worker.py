@@ -38,6 +38,7 @@ class Worker:
         duties = ((self.beat, HEARTBEAT_SECONDS), (self.sweep, SWEEP_SECONDS), (self.tidy, TIDY_SECONDS))
         for duty, seconds in duties:
             threading.Thread(target=self._repeat, args=(duty, seconds), name=duty.__name__, daemon=True).start()
+        log.info("Worker ready")
 
     def stop(self) -> None:
         """Asks the slice in progress to give its run back."""
