@@ -11,7 +11,7 @@ from contextlib import closing, suppress
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, Protocol, TypedDict, cast
+from typing import IO, NamedTuple, Protocol, TypedDict
 from uuid import uuid4
 
 import zstandard
@@ -28,14 +28,14 @@ ORPHAN_AGE = timedelta(minutes=10)
 
 class Upload(NamedTuple):
     name: str
-    open: Callable[[], BinaryIO]
+    open: Callable[[], IO[bytes]]
 
 
 class Readable(Protocol):
     @property
     def name(self) -> str: ...
     @property
-    def open(self) -> Callable[[], BinaryIO]: ...
+    def open(self) -> Callable[[], IO[bytes]]: ...
 
 
 class Held(TypedDict):
@@ -51,7 +51,7 @@ def hold(files: Iterable[Readable]) -> list[Held]:
     held: list[Held] = []
     room = settings.MAX_UPLOAD_BYTES
 
-    def chunks(stream: BinaryIO) -> Iterator[bytes]:
+    def chunks(stream: IO[bytes]) -> Iterator[bytes]:
         nonlocal room
         while chunk := stream.read(CHUNK_BYTES):
             room -= len(chunk)
@@ -122,7 +122,7 @@ def _write_rows(key: str, chunks: Iterable[bytes]) -> None:
         UploadChunk.objects.create(key=key, data=zstandard.compress(chunk, 1))
 
 
-def _open(file: Held) -> BinaryIO:
+def _open(file: Held) -> IO[bytes]:
     gone = InputError(f"{file['name']}: the uploaded file is no longer held. Upload it again.")
     if _in_files():
         try:
@@ -136,4 +136,4 @@ def _open(file: Held) -> BinaryIO:
     for chunk_id in ids[1:]:
         copy.write(zstandard.decompress(UploadChunk.objects.get(id=chunk_id).data))
     copy.seek(0)
-    return cast(BinaryIO, copy)
+    return copy
