@@ -81,4 +81,9 @@ def warn(warnings: Iterable[str]) -> None:
 
 
 def _read_live(args: argparse.Namespace) -> tuple[Export, str | None]:
-    raise InputError("name an export to read")
+    from scheduling.remote.live import read_live_cluster
+
+    try:
+        return read_live_cluster(args.kubeconfig, args.context)
+    except InputError as error:
+        raise InputError(f"with no PATH the live cluster is read: {error}") from None

@@ -1,0 +1,159 @@
+"""Follows one collection for ever: list, watch from the list's version, and list again when that version has expired.
+
+All that happens is sent on as a report, in order, stamped with the time at which it was learnt.
+"""
+
+import logging
+import random
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from scheduling.kube.errors import InputError
+from scheduling.kube.intake import SchedulerEvent, trim_event
+from scheduling.kube.manifest import Manifest, section
+from scheduling.kube.objects import KubeObject
+from scheduling.remote.apiserver import ApiError, ApiServer
+from scheduling.remote.listing import EVENTS, EXPIRED, FORBIDDEN, NOT_SERVED, Collection, Lister
+
+log = logging.getLogger(__name__)
+
+_WATCH_SECONDS = (60, 120)  # a connection that died in silence is noticed after this long
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 10.0
+_REFUSALS_BELIEVED = 3  # a server that is starting refuses everyone for a moment
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    collection: Collection
+    time: float = field(default_factory=time.time, kw_only=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Listed(Report):
+    """Everything that there is now."""
+
+    objects: list[KubeObject]
+
+
+@dataclass(frozen=True, slots=True)
+class Changed(Report):
+    object: KubeObject
+    deleted: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Told(Report):
+    event: SchedulerEvent
+    happened: float | None  # by the scheduler's clock, to the microsecond
+
+
+@dataclass(frozen=True, slots=True)
+class Following(Report):
+    """A watch is open, for the first time or after trouble."""
+
+
+@dataclass(frozen=True, slots=True)
+class Interrupted(Report):
+    reason: str
+    status: int
+
+
+@dataclass(frozen=True, slots=True)
+class PassedOver(Report):
+    reason: str
+
+
+class Reflector:
+    def __init__(
+        self,
+        server: ApiServer,
+        collection: Collection,
+        send: Callable[[Report], None],
+        stop: threading.Event,
+        refusal_seconds: float = 60,
+    ) -> None:
+        """A collection that is forbidden or not served is asked for again every `refusal_seconds`."""
+        self._server, self._collection, self._send, self._stop = server, collection, send, stop
+        self._refusal_seconds = refusal_seconds
+        self._lister = Lister(server, collection, lambda text: send(PassedOver(collection, text)))
+        self._path = self._version = ""
+        self._following = False
+
+    def run(self) -> None:
+        pause, refusals = _FIRST_PAUSE, 0
+        while not self._stop.is_set():
+            began, status = time.monotonic(), 0
+            try:
+                if not self._version:
+                    self._list()
+                self._watch()
+            except Exception as error:
+                status = self._interrupt(error)
+            if time.monotonic() - began > _LONGEST_PAUSE:
+                pause = _FIRST_PAUSE
+                if self._following:
+                    continue
+            refusals = refusals + 1 if status in (FORBIDDEN, NOT_SERVED) else 0
+            if refusals >= _REFUSALS_BELIEVED:
+                self._version = ""  # an account that may only list still gets a list each time
+                self._stop.wait(self._refusal_seconds)
+            elif status != EXPIRED or pause > _FIRST_PAUSE:
+                self._stop.wait(pause * random.uniform(0.5, 1))
+            pause = min(pause * 2, _LONGEST_PAUSE)
+
+    def _interrupt(self, error: Exception) -> int:
+        status = error.status if isinstance(error, ApiError) else 0
+        if self._stop.is_set():
+            return status
+        if not isinstance(error, InputError):
+            log.error("Following %s failed", self._collection.title, exc_info=error)
+        if status == EXPIRED or not isinstance(error, InputError):
+            self._version = ""
+        self._following = False
+        self._send(Interrupted(self._collection, str(error), status))
+        return status
+
+    def _list(self) -> None:
+        listing = self._lister.list()
+        self._path, self._version = listing.path, listing.version
+        self._send(Listed(self._collection, listing.objects))
+
+    def _watch(self) -> None:
+        seconds = random.randint(*_WATCH_SECONDS)
+        query = self._collection.query | {
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": self._version,
+            "timeoutSeconds": str(seconds),
+        }
+        with self._server.stream(self._path, query, seconds + 15) as documents:
+            if not self._following:
+                self._following = True
+                self._send(Following(self._collection))
+            for document in documents:
+                self._take(document.get("type"), section(document, "object"))
+
+    def _take(self, change: str | None, raw: Manifest) -> None:
+        if change == "ERROR":
+            # A version that is too new means that etcd was restored, which also takes a fresh list.
+            expired = raw.get("code") == EXPIRED or "Too large resource version" in raw.get("message", "")
+            if expired:
+                raise ApiError("the API server no longer has the changes since the last one seen", EXPIRED)
+            raise ApiError(f"the watch failed: {raw.get('message')}", raw.get("code") or 0)
+        if change != "BOOKMARK" and (report := self._report(raw, deleted=change == "DELETED")):
+            self._send(report)
+        self._version = section(raw, "metadata").get("resourceVersion", self._version)
+
+    def _report(self, raw: Manifest, deleted: bool) -> Report | None:
+        if self._collection is not EVENTS:
+            obj = self._lister.parse(raw)
+            return Changed(self._collection, obj, deleted) if obj else None
+        try:
+            event = None if deleted else trim_event(raw)
+        except InputError:
+            return None  # any tenant can write events
+        exact = section(raw, "series").get("lastObservedTime") or raw.get("eventTime")
+        return Told(EVENTS, event, datetime.fromisoformat(exact).timestamp() if exact else None) if event else None
