@@ -15,3 +15,6 @@ from scheduling.models.history import PodVersion as PodVersion
 from scheduling.models.history import Revision as Revision
 from scheduling.models.run import Run as Run
 from scheduling.models.run import UploadChunk as UploadChunk
+from scheduling.models.watch import Eviction as Eviction
+from scheduling.models.watch import Gap as Gap
+from scheduling.models.watch import Watch as Watch
