@@ -208,19 +208,22 @@ def _zip_members(stream: IO[bytes]) -> _Members:
     try:
         with zipfile.ZipFile(stream) as archive:
             for entry in archive.infolist():
-                if not entry.is_dir():
+                if not entry.filename.endswith("/"):
                     with archive.open(entry) as member:
                         yield entry.filename.replace("\\", "/"), member
-    except (RuntimeError, ValueError) as error:  # a password, a rare compression method, a wild offset
+    except (RuntimeError, ValueError, OverflowError) as error:  # a password, a rare compression method, a wild offset
         raise zipfile.BadZipFile(str(error)[-120:]) from None
 
 
 def _tar_members(stream: IO[bytes]) -> _Members:
     import tarfile
 
-    with tarfile.open(fileobj=stream, mode="r|", errors="replace") as archive:
-        for entry in archive:
-            # Links, devices and sparse files are passed over.
-            member = archive.extractfile(entry) if entry.isfile() and not entry.issparse() else None
-            yield entry.name, member or io.BytesIO()
-            archive.members.clear()  # type: ignore[attr-defined]
+    try:
+        with tarfile.open(fileobj=stream, mode="r|", errors="replace") as archive:
+            for entry in archive:
+                # Links, devices and sparse files are passed over.
+                member = archive.extractfile(entry) if entry.isfile() and not entry.issparse() else None
+                yield entry.name, member or io.BytesIO()
+                archive.members.clear()  # type: ignore[attr-defined]
+    except (RecursionError, ValueError) as error:  # a chain of extended headers, or nonsense in one
+        raise tarfile.ReadError(str(error)[:120]) from None
