@@ -19,6 +19,10 @@ DROPPED = Fault("", detail="left out of the extender's reply, with no reason giv
 _SCORE_SCALE = 10
 
 
+class NotAskedError(SchedulingError):
+    """The extender may not be called from here. The attempt goes on without it, and says so."""
+
+
 class Victims(NamedTuple):
     pods: Sequence[Pod]
     budget_violations: int
@@ -48,6 +52,17 @@ def with_verb(extenders: Sequence[Extender], verb: str) -> list[Extender]:
     return sorted((extender for extender in extenders if verb in extender.verbs), key=lambda e: e.ignorable)
 
 
+def excuse(extender: Extender, verb: str, error: SchedulingError) -> str:
+    """Why the attempt goes on without this call. Raises the error if it may not."""
+    if isinstance(error, NotAskedError):
+        return f"Extender {extender.name} was not asked to {verb}: {error}."
+    if verb == "prioritize":
+        return f"Extender {extender.name} gave no scores: {error}"
+    if not extender.ignorable:
+        raise error
+    return f"Extender {extender.name} is ignorable, and its {verb} call failed: {error}"
+
+
 def filter_columns(
     extenders: Sequence[Extender], pod: Pod, table: NodeTable, survivors: Mask, not_evaluated: list[str]
 ) -> list[FilterColumn]:
@@ -60,9 +75,7 @@ def filter_columns(
             if asked.any():
                 faults = extender.filter(pod, [table.nodes[row] for row in np.flatnonzero(asked)])
         except SchedulingError as error:
-            if not extender.ignorable:
-                raise
-            not_evaluated.append(f"{extender.name} is ignorable, and its filter failed: {error}")
+            not_evaluated.append(excuse(extender, "filter", error))
             asked = np.zeros_like(asked)
         columns.append(FilterColumn(extender.name, listed(map(faults.get, table.names)), asked=asked))
         survivors = survivors & ~table.named(faults)
@@ -78,7 +91,7 @@ def score_columns(
         try:
             scores = extender.prioritize(pod, nodes)
         except SchedulingError as error:
-            not_evaluated.append(f"{extender.name} gave no scores: {error}")
+            not_evaluated.append(excuse(extender, "prioritize", error))
             continue
         raw = np.array([scores.get(node.name, 0) for node in nodes], np.int64)
         columns.append(ScoreColumn(extender.name, extender.weight, raw, raw * _SCORE_SCALE))

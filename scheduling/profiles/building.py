@@ -1,0 +1,42 @@
+"""The one way in which commands and the server get a scheduler."""
+
+from dataclasses import replace
+
+from scheduling.engine.registry import default_configuration, in_tree_registry
+from scheduling.engine.release import Release
+from scheduling.engine.scheduler import Scheduler
+from scheduling.profiles.extenders.calls import Connect, ConnectedExtender, never_asking
+from scheduling.profiles.extenders.config import ExtenderConfig
+from scheduling.profiles.kube_config.resolving import resolve_configuration
+from scheduling.profiles.out_of_tree.loading import Given, refuse_clashes
+from scheduling.profiles.resolution import Resolution
+from scheduling.profiles.spec import SchedulerSpec
+
+
+def build_scheduler(
+    spec: SchedulerSpec,
+    release: Release,
+    seed: int = 0,
+    *,
+    connect: Connect | None = None,
+    registry: Given | None = None,
+) -> Scheduler:
+    """Without `connect`, extenders are shown as not evaluated. `registry` holds out-of-tree plugins, by name."""
+    resolution = resolve(spec, release, registry)
+
+    def connected(config: ExtenderConfig) -> ConnectedExtender:
+        return ConnectedExtender(config, connect(config) if connect else never_asking("extenders are not called here"))
+
+    configuration = replace(resolution.configuration, extenders=tuple(map(connected, resolution.extenders)))
+    return Scheduler(release, configuration, {**in_tree_registry(), **resolution.plugins}, seed)
+
+
+def notes_on(spec: SchedulerSpec, release: Release) -> list[str]:
+    return list(resolve(spec, release).notes)
+
+
+def resolve(spec: SchedulerSpec, release: Release, registry: Given | None = None) -> Resolution:
+    refuse_clashes(registry or {}, in_tree_registry())
+    if spec.document:
+        return resolve_configuration(spec.document, release, spec.ignore_unknown_plugins, registry or {})
+    return Resolution(default_configuration(release))

@@ -1,0 +1,1 @@
+"""Extenders without the network: their settings, the wire format, and replies kept for replay."""

@@ -1,0 +1,1 @@
+"""KubeSchedulerConfiguration, decoded, validated and resolved as kube-scheduler does it."""

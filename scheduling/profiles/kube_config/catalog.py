@@ -1,0 +1,50 @@
+"""The plugin names that a release's kube-scheduler knows, and the extension points of each."""
+
+from scheduling.engine.registry import default_plugins, in_tree_registry
+from scheduling.engine.release import Release, parse_version
+
+# In the order in which a pod meets them.
+POINTS = (
+    "preEnqueue",
+    "queueSort",
+    "preFilter",
+    "filter",
+    "postFilter",
+    "preScore",
+    "score",
+    "reserve",
+    "permit",
+    "preBind",
+    "bind",
+    "postBind",
+)
+# 1.30 still has these. They leave a volume to NodeVolumeLimits wherever its CSI driver is installed.
+RETIRED = ("EBSLimits", "GCEPDLimits", "AzureDiskLimits", "CinderLimits")
+Catalog = dict[str, frozenset[str]]
+
+
+def catalog_of(release: Release) -> Catalog:
+    minor = parse_version(release.version)[1]
+    points = {name: set(getattr(plugin, "points", ())) for name, plugin in in_tree_registry().items()}
+    # The engine's plugins list what they compute. Upstream's also hold points at which nothing is decided.
+    points["VolumeBinding"] |= {"preScore", "score", "reserve", "preBind"}
+    points["DynamicResources"] |= {"reserve", "preBind"}
+    if not release.scores_devices:
+        points["DynamicResources"] -= {"preScore", "score"}
+    if minor < 32:
+        points["DynamicResources"] |= {"preScore", "postBind"}
+        points["DefaultPreemption"] -= {"preEnqueue"}
+    if minor < 35:
+        del points["NodeDeclaredFeatures"]
+    if release.in_tree_limit_plugins:
+        points |= {name: {"preFilter", "filter"} for name in RETIRED}
+    return {name: frozenset(at) for name, at in points.items()}
+
+
+def default_multi_point(release: Release) -> list[tuple[str, int]]:
+    """Names and weights."""
+    defaults = [(default.plugin.name, default.weight) for default in default_plugins(release)]
+    if release.in_tree_limit_plugins:
+        at = defaults.index(("NodeVolumeLimits", 1))
+        defaults[at : at + 1] = [("EBSLimits", 1), ("GCEPDLimits", 1), defaults[at], ("AzureDiskLimits", 1)]
+    return defaults
