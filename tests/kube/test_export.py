@@ -66,6 +66,12 @@ def test_a_part_of_a_cluster_covers_nothing(content):
     assert read(content).coverage == {}
 
 
+def test_objects_exported_one_a_file_cover_nothing_and_json_lines_cover_as_their_list_did():
+    pods = [served(pod("a")), served(pod("b", "data"))]
+    assert read(*pods).coverage == {}
+    assert read("\n".join(map(json.dumps, pods))).coverage == {"Pod": None}
+
+
 def test_a_hand_typed_cluster_covers_what_it_has():
     assert read(json.dumps(thing("Node")) + json.dumps(pod())).coverage == {"Node": None, "Pod": {"shop"}}
 

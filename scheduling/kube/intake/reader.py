@@ -37,7 +37,7 @@ class Reader:
         self._file = File("", iter(()), False)
         self._last: KubeObject | None = None  # of that file, to place an object that has no name
         self._warnings: dict[str, None] = {}
-        self._inventory = Inventory(self._warn)
+        self._inventory = Inventory(self._warnings.setdefault)  # not self._warn: a cycle would outlive the load
         self._coverage = Coverage()
         self._unlisted: Seen = set()
         self._unlisted_served = Counter[bool]()
@@ -61,15 +61,16 @@ class Reader:
                 raise
             self._warn(f"passed over {error}")
         self._coverage.end_section()
+        # A file's loose objects stand for a list when jq took one apart, or when they describe a whole cluster.
+        taken_apart = self._unlisted_served[True] > 1 and not self._unlisted_served[False]
+        if taken_apart or {"Node", "Pod"} <= {kind for kind, _ in self._unlisted}:
+            self._coverage.add_list(self._unlisted)
+        self._unlisted.clear()
+        self._unlisted_served.clear()
 
     def finish(self, known: Lookup | None) -> Export:
         objects = list(self._inventory.admitted(known))
         kinds = frozenset(found.kind for found in objects)
-        # Loose objects stand for a list when jq took one apart, or when they describe a whole cluster.
-        if (self._unlisted_served[True] > 1 and not self._unlisted_served[False]) or (
-            {"Node", "Pod"} <= {kind for kind, _ in self._unlisted}
-        ):
-            self._coverage.add_list(self._unlisted)
         warnings = list(self._warnings)
         if len(warnings) > _MOST_WARNINGS:
             warnings[_MOST_WARNINGS:] = [f"and {len(warnings) - _MOST_WARNINGS:,} more warnings"]
