@@ -61,6 +61,7 @@ SAVED = {
     "a terminal's json": CHATTER + JSON + b"me@laptop:~$ ",
     "a terminal's yaml": b"PS C:\\Users\\me> kubectl get all\n" + CHATTER + YAML + b"~/work $ \n",
     "a bare prompt": b"bash-5.1$ kubectl get all\n" + YAML + b"bash-5.1$ ",
+    "copied from a page": YAML.replace(b": ", b":\xc2\xa0").replace(b"\n    ", b"\n" + b"\xc2\xa0" * 4),
     "fenced": b"```yaml\n" + YAML + b"```\n",
     "helm": "---\n# Source: a.yaml\n\n---\n" + "---\n# Source: b.yaml\n".join(DOCUMENTS) + "---\n---\n# end",
     "appended with >>": "".join(DOCUMENTS),

@@ -32,6 +32,7 @@ def parse_yaml(data: bytes, place: Callable[[int], str], keep_spelling: bool) ->
     stays text, for the schema to type: as a label, `1.10` is not 1.1 and `no` is not false."""
     import ryaml
 
+    data = data.replace(b"\xc2\xa0", b" ")  # text copied from a page has no-break spaces, which would join a key
     text = data.decode(errors="replace")
     try:
         if len(data) > limits.MAX_YAML_VALUES or ANCHOR.search(data) or _may_be_deep(data):
@@ -116,8 +117,6 @@ def _explained(error: Exception, text: str, place: Callable[[int], str]) -> Inpu
     problem = _LINE.sub("", re.sub(r"^\w+ error: | \(line .*", "", problem)).partition("\n")[0][:160]
     if "\t" in lines[at][: len(lines[at]) - len(lines[at].lstrip())]:
         advice = "Indent with spaces, not tabs"
-    elif "\xa0" in lines[at]:
-        advice = "The line has no-break spaces, as text copied from a page does; type them again"
     elif at >= len(text.rstrip().split("\n")) - 1:
         advice = "The document ends there, so it may be cut short; copy or export it again"
     else:
