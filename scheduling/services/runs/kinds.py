@@ -12,6 +12,11 @@ class Kind(NamedTuple):
 KINDS: MappingProxyType[str, Kind] = MappingProxyType(
     {
         "housekeeping": Kind("scheduling.services.runs.housekeeping.keep_house"),
+        "import": Kind("scheduling.services.imports.run_import", serial=True),
+        "explain": Kind("scheduling.services.explaining.run_explanation"),
+        "explain-part": Kind("scheduling.services.explaining.run_part"),
+        "diagnose": Kind("scheduling.services.explaining.run_diagnosis"),
+        "simulate": Kind("scheduling.services.simulating.run_simulation"),
     }
 )
 
