@@ -1,0 +1,258 @@
+"""Writing attempts. They are encoded as they come, and inserted together by `flush`."""
+
+import secrets
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import numpy as np
+from django.db import transaction
+from django.utils import timezone
+
+from scheduling.diagnosis import Cause, Diagnoser, Workload, slips, workload_of
+from scheduling.engine.attempt import Attempt, Matrix, Preemption
+from scheduling.engine.simulation import Simulation, effects_of
+from scheduling.engine.snapshot import Snapshot
+from scheduling.kube.manifest import Manifest
+from scheduling.kube.objects import KubeObject
+from scheduling.kube.pod import Pod
+from scheduling.models import Cluster, NodeSet, OverlayChange, Run, Setup, StoredAttempt, StoredDiagnosis, StoredMatrix
+from scheduling.services import bulk, clusters
+from scheduling.services.attempts import matrix_format
+from scheduling.services.attempts.details import Details, Observed
+from scheduling.services.attempts.packing import Packer
+from scheduling.services.history.revisions import times_of
+from scheduling.services.history.rows import digest_of, own_values
+from scheduling.services.history.shapes import store_shapes
+
+_SHARED_COLUMNS = ("cluster_id", "run_id", "setup_id", "origin", "purpose", "triage", "pinned", "recorded_at")
+_LINK_COLUMNS = ("revision", "at", "shape_id", "matrix_id", "diagnosis_id")
+_OWN_COLUMNS = (
+    *("overlay", "step", "cursor", "next_cursor"),
+    *("namespace", "name", "uid", "priority", "created", "workload_kind", "workload_name", "placed_on", "pod_values"),
+    *("profile", "outcome", "node", "decided_by", "nominated_node", "node_count", "feasible_count", "message"),
+    *("cause", "category", "cause_key", "cause_title"),
+    *("agreement", "observed_node", "observed_message", "rank", "note", "details"),
+)
+_CHANGE_COLUMNS = ("cluster_id", "overlay", "step", "kind", "key", "node_name", "shape_id", "body")
+_UNOBSERVED = Observed("")
+_REMEMBERED_MATRICES = 64
+
+
+class _Entry(NamedTuple):
+    pod: Pod
+    revision: int
+    at: datetime | None
+    matrix: tuple[str, bytes]  # the digest of its node set, and its blob
+    diagnosis: bytes | None
+    values: tuple[Any, ...]  # of _OWN_COLUMNS
+
+
+class _Change(NamedTuple):
+    overlay: int
+    step: int
+    obj: KubeObject
+    removed: bool
+
+
+class AttemptLog:
+    """Tell it of every change to the snapshot, and it can say later what each attempt saw. Only `flush` queries."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        setup: Setup,
+        *,
+        purpose: str,
+        revision: int = 0,
+        run: Run | None = None,
+        triage: bool | None = None,
+    ) -> None:
+        """`triage` says whether the attempts speak for the real pods: by default, explanations and observations do."""
+        kinds = StoredAttempt.Purpose
+        purpose = kinds(purpose).value
+        origin = "observed" if purpose == kinds.OBSERVATION else "simulated"
+        triage = purpose in (kinds.EXPLANATION, kinds.OBSERVATION) if triage is None else triage
+        self._cluster = cluster
+        self._shared = (cluster.id, run and (run.parent_id or run.id), setup.id, origin, purpose, triage, False)
+        self._packer = Packer()
+        self._entries: list[_Entry] = []
+        self._changes: list[_Change] = []
+        self._node_sets: dict[str, bytes] = {}
+        self._node_set: tuple[tuple[str, ...], str, bytes] | None = None
+        self._blobs: dict[tuple[Matrix, Preemption | None], bytes] = {}
+        self.move_to(revision)
+
+    def __len__(self) -> int:
+        """The attempts that wait for `flush`."""
+        return len(self._entries)
+
+    def move_to(self, revision: int) -> None:
+        """Later attempts saw this revision, as it is in the history."""
+        self.return_to([revision, None, 0])
+
+    @property
+    def place(self) -> list[Any]:
+        """Where it stands, for a checkpoint."""
+        return [self._revision, self._overlay, self._step]
+
+    def return_to(self, place: Sequence[Any]) -> None:
+        self._revision: int = place[0]
+        self._overlay: int | None = place[1]
+        self._step: int = place[2]
+        self._unseen: list[_Change] = []  # written only once an attempt needs them
+
+    def change(self, put: Iterable[KubeObject] = (), remove: Iterable[KubeObject] = ()) -> None:
+        """Later attempts also saw these changes."""
+        latest = {(obj.kind, obj.key): (obj, True) for obj in remove} | {(o.kind, o.key): (o, False) for o in put}
+        if latest:
+            self._overlay = overlay = self._overlay or secrets.randbits(52) + 1  # which survives any JSON reader
+            self._step += 1
+            self._unseen += [_Change(overlay, self._step, obj, removed) for obj, removed in latest.values()]
+
+    def follow(self, simulation: Simulation, snapshot: Snapshot) -> Iterator[Attempt]:
+        """A simulation's attempts, with each one's effects logged. Log changes from outside with `change`."""
+        touched: Sequence[KubeObject] = ()
+        for attempt in simulation:
+            self.sync(snapshot, touched)
+            effects = effects_of(attempt, snapshot)
+            touched = (*effects.put, *effects.remove)
+            yield attempt
+        self.sync(snapshot, touched)
+
+    def sync(self, snapshot: Snapshot, touched: Iterable[KubeObject]) -> None:
+        """Logs whatever has become of these objects in the snapshot."""
+        found = [(obj, snapshot.find(obj.kind, obj.name, obj.namespace)) for obj in touched]
+        self.change([now for _, now in found if now], [obj for obj, now in found if not now])
+
+    def add(
+        self,
+        attempt: Attempt,
+        cause: Cause,
+        diagnosis: Manifest | None = None,
+        *,
+        replies: Sequence[Manifest] = (),
+        placed_on: str = "",
+        at: datetime | None = None,
+        observed: Observed | None = None,
+    ) -> int:
+        """Returns the place of its id in what `flush` returns. `at` defaults to the revision's time."""
+        pod, matrix, preemption, seen = attempt.pod, attempt.matrix, attempt.preemption, observed or _UNOBSERVED
+        named = diagnosis and diagnosis.get("workload")
+        workload = Workload(**named) if named else workload_of(pod)
+        details = Details(
+            preemption.victims if preemption else [],
+            list(attempt.not_evaluated),
+            list(attempt.rejected_by),
+            [obj.manifest for obj in attempt.changed],
+            attempt.clears_nomination,
+            dict(seen.details or {}),
+        )
+        values = (
+            *(self._overlay, self._step, attempt.cursor, attempt.next_cursor),
+            *(pod.namespace, pod.name, pod.uid, pod.shape.priority, pod.created),
+            *((workload.kind, workload.name) if workload else ("", "")),
+            *(placed_on, own_values(pod), attempt.profile, attempt.outcome, attempt.node or ""),
+            *(attempt.decided_by or "", preemption.node if preemption else ""),
+            *(len(matrix.names), int(np.count_nonzero(matrix.feasible)), storable(attempt.message or "")),
+            *(storable(cause.text), cause.category, storable(cause.key), storable(cause.title)),
+            *(seen.agreement, seen.node, storable(seen.message), seen.rank, storable(seen.note)),
+            bulk.json_bytes(details).decode(),
+        )
+        blobs = (self._node_set_of(matrix.names), self._blob_of(matrix, preemption, replies))
+        findings = self._packer.finish(diagnosis) if diagnosis else None
+        self._entries.append(_Entry(pod, self._revision, at, blobs, findings, values))
+        self._changes += self._unseen
+        self._unseen = []
+        return len(self._entries) - 1
+
+    def add_diagnosed(self, attempt: Attempt, diagnoser: Diagnoser, *, fixes: bool = True, **more: Any) -> int:
+        """`add`, with the cause worked out, and the whole diagnosis where there is something to say."""
+        return self.add(attempt, *diagnosed(attempt, diagnoser, fixes, more.get("placed_on", "")), **more)
+
+    def flush(self, revisions: Sequence[int] | None = None) -> list[int]:
+        """Stores what was added, and returns the attempts' ids.
+
+        With `revisions`, each number that `move_to` was given is a place in that list.
+        """
+        entries, changes = self._entries, self._changes
+        if not entries:
+            return []
+        numbers = [entry.revision if revisions is None else revisions[entry.revision] for entry in entries]
+        put = [change.obj for change in changes if isinstance(change.obj, Pod) and not change.removed]
+        with transaction.atomic():
+            cluster = clusters.lock(self._cluster)
+            times = times_of(cluster, numbers)
+            shapes = store_shapes(cluster, (*put, *(entry.pod for entry in entries)))
+            bulk.insert(OverlayChange, _CHANGE_COLUMNS, [(cluster.id, *_change_row(c, shapes)) for c in changes])
+            matrices = self._store_matrices(dict.fromkeys(entry.matrix for entry in entries))
+            diagnoses = store_diagnoses(cluster, [entry.diagnosis for entry in entries if entry.diagnosis])
+            moments = [entry.at or times[number] for entry, number in zip(entries, numbers, strict=True)]
+            spelt = {moment: bulk.time_value(moment) for moment in set(moments)}
+            shared = (*self._shared, bulk.time_value(timezone.now()))
+            rows = [
+                (
+                    *(*shared, number, spelt[moment], shapes[entry.pod.shape.digest], matrices[entry.matrix]),
+                    *(diagnoses[entry.diagnosis] if entry.diagnosis else None, *entry.values),
+                )
+                for entry, number, moment in zip(entries, numbers, moments, strict=True)
+            ]
+            ids = bulk.insert_for_ids(StoredAttempt, (*_SHARED_COLUMNS, *_LINK_COLUMNS, *_OWN_COLUMNS), rows)
+        self._entries, self._changes, self._node_sets = [], [], {}
+        return list(ids)
+
+    def _node_set_of(self, names: tuple[str, ...]) -> str:
+        if self._node_set is None or self._node_set[0] is not names:
+            blob = self._packer.finish(names)
+            self._node_set = (names, digest_of(blob), blob)
+        _, digest, self._node_sets[self._node_set[1]] = self._node_set
+        return digest
+
+    def _blob_of(self, matrix: Matrix, preemption: Preemption | None, replies: Sequence[Manifest]) -> bytes:
+        if replies or (blob := self._blobs.get((matrix, preemption))) is None:
+            blob = matrix_format.encode(self._packer, matrix, preemption, replies)
+            if len(self._blobs) >= _REMEMBERED_MATRICES:
+                del self._blobs[next(iter(self._blobs))]
+            if not replies:
+                self._blobs[matrix, preemption] = blob
+        return blob
+
+    def _store_matrices(self, matrices: dict[tuple[str, bytes], None]) -> dict[tuple[str, bytes], int]:
+        known = NodeSet.objects.filter(cluster=self._cluster, digest__in=self._node_sets)
+        node_sets = dict(known.values_list("digest", "id"))
+        for digest in self._node_sets.keys() - node_sets.keys():
+            made = NodeSet.objects.create(cluster_id=self._cluster.id, digest=digest, data=self._node_sets[digest])
+            node_sets[digest] = made.id
+        rows = [(self._cluster.id, node_sets[digest], blob) for digest, blob in matrices]
+        ids = bulk.insert_for_ids(StoredMatrix, ("cluster_id", "node_set_id", "data"), rows)
+        return dict(zip(matrices, ids, strict=True))
+
+
+def diagnosed(
+    attempt: Attempt, diagnoser: Diagnoser, fixes: bool, placed_on: str = ""
+) -> tuple[Cause, Manifest | None]:
+    if placed_on or (fixes and (not attempt.node or slips(attempt.pod))):
+        found = diagnoser.diagnose(attempt, placed_on)
+        return Cause(found["cause"], found["category"], found["key"], found["title"]), found
+    return diagnoser.cause(attempt), None
+
+
+def store_diagnoses(cluster: Cluster, blobs: Iterable[bytes]) -> dict[bytes, int]:
+    distinct = list(dict.fromkeys(blobs))
+    ids = bulk.insert_for_ids(StoredDiagnosis, ("cluster_id", "data"), [(cluster.id, blob) for blob in distinct])
+    return dict(zip(distinct, ids, strict=True))
+
+
+def storable(text: str) -> str:
+    """An extender or a plugin may say anything, and PostgreSQL's text cannot hold NUL."""
+    return text.replace("\0", "\ufffd")
+
+
+def _change_row(change: _Change, shapes: dict[str, int]) -> tuple[Any, ...]:
+    overlay, step, obj, removed = change
+    start = (overlay, step, obj.kind, obj.key)
+    if removed:
+        return *start, "", None, ""
+    if isinstance(obj, Pod):
+        return *start, obj.node_name, shapes[obj.shape.digest], own_values(obj)
+    return *start, "", None, bulk.json_text(obj.manifest)

@@ -1,0 +1,178 @@
+"""A matrix as a blob. Stored blobs must stay readable: add fields only at the end, with defaults."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from scheduling.engine.arrays import Ints
+from scheduling.engine.attempt import FilterColumn, Matrix, Preemption, ScoreColumn
+from scheduling.engine.verdict import Fault, Finding
+from scheduling.kube.manifest import Manifest
+from scheduling.services.attempts.packing import Bits, Numbers, Packer, Unpacker, damaged
+
+
+class _Finding(Struct, array_like=True):
+    faults: list[tuple[str, bool, dict[str, Any], str]]
+    failed: Bits
+    codes: Numbers  # like the operands, only of the nodes that fail
+    operands: dict[str, Numbers]
+
+
+class _Filter(Struct, array_like=True):
+    plugin: str
+    skipped: bool
+    findings: list[_Finding]
+    asked: list[Bits]  # one mask, or none
+
+
+class _Score(Struct, array_like=True):
+    plugin: str
+    weight: int
+    raw: Numbers
+    normalized: Numbers | None  # None where it equals `raw`
+
+
+class _Preemption(Struct, array_like=True):
+    node: str
+    rule: str
+    candidates: int
+    rows: Numbers  # each as its distance from the one before
+    victim_counts: Numbers
+    budget_violations: Numbers
+    victims: list[str]
+
+
+class _Header(Struct, array_like=True):
+    size: int
+    filters: list[_Filter]
+    feasible: Bits
+    sampled: list[Bits]
+    scored: list[Bits]  # none where these are the feasible nodes
+    scores: list[_Score]
+    preemption: _Preemption | None
+    replies: list[Manifest]
+
+
+class Decoded(NamedTuple):
+    matrix: Matrix
+    preemption: Preemption | None
+    replies: list[Manifest]
+
+
+def encode(packer: Packer, matrix: Matrix, preemption: Preemption | None, replies: Sequence[Manifest]) -> bytes:
+    size = len(matrix.names)
+    filters = [
+        _Filter(
+            column.plugin,
+            column.skipped,
+            [_pack_finding(packer, finding) for finding in column.findings],
+            [] if column.asked is None else [packer.bits(column.asked)],
+        )
+        for column in matrix.filters
+    ]
+    feasible = packer.bits(matrix.feasible)
+    sampled = [] if matrix.sampled is None else [packer.bits(matrix.sampled)]
+    scored = []
+    if len(matrix.scored) != np.count_nonzero(matrix.feasible):
+        mask = np.zeros(size, np.bool_)
+        mask[matrix.scored] = True
+        scored.append(packer.bits(mask))
+    scores = [
+        _Score(plugin, weight, packer.numbers(raw), None if normalized is raw else packer.numbers(normalized))
+        for plugin, weight, raw, normalized in matrix.scores
+    ]
+    preempting = _pack_preemption(packer, preemption, matrix.names) if preemption else None
+    return packer.finish(_Header(size, filters, feasible, sampled, scored, scores, preempting, list(replies)))
+
+
+def decode(blob: bytes | memoryview, names: tuple[str, ...]) -> Decoded:
+    """Raises DamagedRecord rather than give a matrix that does not hold together."""
+    source, size = Unpacker(blob), len(names)
+    header = source.header(_Header)
+    if header.size != size:
+        raise damaged("it is for another set of nodes")
+    filters = []
+    for column in header.filters:
+        findings = [_unpack_finding(source, finding, size) for finding in column.findings]
+        asked = source.bits(column.asked[0], size) if column.asked else None
+        filters.append(FilterColumn(column.plugin, findings, column.skipped, asked))
+    feasible = source.bits(header.feasible, size)
+    sampled = source.bits(header.sampled[0], size) if header.sampled else None
+    scored = np.flatnonzero(source.bits(header.scored[0], size) if header.scored else feasible)
+    scores = []
+    for score in header.scores:
+        if abs(score.weight) >= 2**63:
+            raise damaged("a weight is out of range")
+        raw = source.numbers(score.raw, len(scored))
+        normalized = raw if score.normalized is None else source.numbers(score.normalized, len(scored))
+        scores.append(ScoreColumn(score.plugin, score.weight, raw, normalized))
+    preemption = _unpack_preemption(source, header.preemption, names) if header.preemption else None
+    source.end()
+    return Decoded(Matrix(names, tuple(filters), feasible, sampled, scored, tuple(scores)), preemption, header.replies)
+
+
+def _pack_finding(packer: Packer, finding: Finding) -> _Finding:
+    failed = packer.bits(finding.failed)
+    one_fault = len(finding.faults) == 1
+    rows = None if failed or (one_fault and not finding.operands) else finding.failed.nonzero()[0]
+
+    def pack(values: Ints) -> Numbers:
+        return packer.numbers(values if rows is None else values.take(rows))
+
+    return _Finding(
+        [(fault.reason, fault.unresolvable, fault.data, fault.detail) for fault in finding.faults],
+        failed,
+        (1, 0, 0) if one_fault else pack(finding.codes),
+        {name: pack(values) for name, values in finding.operands.items()},
+    )
+
+
+def _unpack_finding(source: Unpacker, finding: _Finding, size: int) -> Finding:
+    failed = source.bits(finding.failed, size)
+    rows = np.flatnonzero(failed)
+
+    def unpack(form: Numbers) -> Ints:
+        values = np.zeros(size, np.int64)
+        values[rows] = source.numbers(form, len(rows))
+        return values
+
+    codes = unpack(finding.codes)
+    if not _all_within(codes[rows], 1, len(finding.faults)):
+        raise damaged("a verdict has no reason")
+    operands = {name: unpack(form) for name, form in finding.operands.items()}
+    faults = tuple(Fault(*fault) for fault in finding.faults)
+    return Finding(failed, codes.astype(np.min_scalar_type(len(faults))), faults, operands)
+
+
+def _pack_preemption(packer: Packer, preemption: Preemption, names: tuple[str, ...]) -> _Preemption:
+    row_of = dict(zip(names, range(len(names)), strict=True))
+    rows = np.fromiter(map(row_of.__getitem__, preemption.candidate_nodes), np.int64)
+    return _Preemption(
+        preemption.node,
+        preemption.rule,
+        len(rows),
+        packer.numbers(np.diff(rows, prepend=0)),
+        packer.numbers(np.asarray(preemption.victim_counts, np.int64)),
+        packer.numbers(np.asarray(preemption.budget_violations, np.int64)),
+        list(preemption.all_victims),
+    )
+
+
+def _unpack_preemption(source: Unpacker, stored: _Preemption, names: tuple[str, ...]) -> Preemption:
+    if not 0 < stored.candidates <= len(names):
+        raise damaged("it has more candidates than nodes")
+    forms = (stored.rows, stored.victim_counts, stored.budget_violations)
+    steps, counts, violations = (source.numbers(form, stored.candidates) for form in forms)
+    rows, victims = np.cumsum(steps), len(stored.victims)
+    if not (_all_within(rows, 0, len(names) - 1) and _all_within(counts, 0, victims) and counts.sum() == victims):
+        raise damaged("its candidates and victims do not match")
+    nodes = [names[row] for row in rows]
+    if stored.node not in nodes:
+        raise damaged("its chosen node is no candidate")
+    return Preemption(stored.node, stored.rule, nodes, counts.tolist(), violations.tolist(), stored.victims)
+
+
+def _all_within(values: Ints, least: int, most: int) -> bool:
+    return bool(((values >= least) & (values <= most)).all())

@@ -1,0 +1,57 @@
+"""The pending pods of a revision, each with its latest attempt, and how their causes change over time."""
+
+from datetime import datetime
+
+from django.db import transaction
+from django.db.models import OuterRef, QuerySet, Subquery
+
+from scheduling.models import Backlog, Cluster, PodVersion, StoredAttempt
+from scheduling.services import attempts, bulk, clusters, inventory
+from scheduling.services.history.revisions import times_of
+
+UNATTEMPTED = "unattempted"
+
+
+def pending_with_attempts(cluster: Cluster, revision: int | None = None) -> QuerySet[PodVersion]:
+    """Annotated with `attempt_id`, which is None for a pod that has had no attempt."""
+    return inventory.pending_pods(cluster, revision).annotate(attempt_id=latest(cluster, revision, "id"))
+
+
+def latest_attempts(cluster: Cluster, revision: int | None = None) -> QuerySet[StoredAttempt]:
+    """One for each pending pod that has had one."""
+    return attempts.stored().filter(id__in=pending_with_attempts(cluster, revision).values_list("attempt_id"))  # type: ignore[misc]
+
+
+def latest(cluster: Cluster, revision: int | None, column: str) -> Subquery:
+    """For a query of pods: a column of each one's latest attempt up to that revision."""
+    own = StoredAttempt.objects.filter(
+        cluster=cluster, namespace=OuterRef("namespace"), name=OuterRef("name"), uid=OuterRef("uid"), triage=True
+    )
+    known = own.filter(revision__lte=cluster.revision if revision is None else revision)
+    return Subquery(known.order_by("-revision", "-id").values(column)[:1])
+
+
+def note(cluster: Cluster, revision: int) -> None:
+    """Counts the backlog for the timeline. Call it once the revision's attempts are stored."""
+    pending = inventory.pending_pods(cluster, revision).annotate(category=latest(cluster, revision, "category"))
+    counts: dict[str, dict[str, int]] = {}
+    for namespace, category in bulk.fetch(pending, "namespace", "category"):
+        by_namespace = counts.setdefault(category or UNATTEMPTED, {})
+        by_namespace[namespace] = by_namespace.get(namespace, 0) + 1
+    with transaction.atomic():
+        at = times_of(clusters.lock(cluster), [revision])[revision]
+        Backlog.objects.update_or_create(cluster=cluster, revision=revision, defaults={"at": at, "counts": counts})
+
+
+def over_time(
+    cluster: Cluster, since: datetime | None = None, until: datetime | None = None, points: int = 120
+) -> list[Backlog]:
+    """At most about that many counts, oldest first and evenly picked, starting with the one in force at `since`."""
+    rows = Backlog.objects.filter(cluster=cluster).order_by("revision")
+    if until:
+        rows = rows.filter(at__lte=until)
+    if since and (first := rows.filter(at__lte=since).values_list("revision", flat=True).last()):
+        rows = rows.filter(revision__gte=first)
+    numbers = [number for (number,) in bulk.fetch(rows, "revision")]
+    picked = {*numbers[:: max(1, -(-len(numbers) // points))], *numbers[-1:]}
+    return list(rows.filter(revision__in=picked))

@@ -1,0 +1,55 @@
+"""Making, locking and deleting clusters, and the release that each is judged by."""
+
+from datetime import datetime
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.db.models import Q
+
+from scheduling.engine.release import ReleaseChoice, choose_release
+from scheduling.kube.errors import InputError
+from scheduling.kube.node import Node
+from scheduling.models import Cluster, Revision, StoredAttempt
+from scheduling.models.run import UNFINISHED
+from scheduling.services import runs
+
+
+def ensure(name: str, **defaults: Any) -> Cluster:
+    """The cluster of that name, made with `defaults` if it is new."""
+    try:
+        Cluster._meta.get_field("name").clean(name, None)
+    except ValidationError as error:
+        raise InputError(f"{name[:60]!r} cannot name a cluster. {error.messages[0]}") from None
+    return Cluster.objects.get_or_create(name=name, defaults=defaults)[0]
+
+
+def lock(cluster: Cluster) -> Cluster:
+    """A fresh copy, whose records no one else may add to or remove until this transaction ends."""
+    locked = Cluster.objects.select_for_update(no_key=True).filter(id=cluster.id).first()
+    if locked is None:
+        raise InputError(f"The cluster {cluster.name} was deleted.")
+    return locked
+
+
+def delete(cluster: Cluster) -> None:
+    for run in cluster.runs.filter(parent=None, status__in=UNFINISHED):
+        runs.cancel(run)  # which also discards its uploads
+    with transaction.atomic():
+        locked = Cluster.objects.select_for_update().filter(id=cluster.id)
+        if locked.first():
+            StoredAttempt.objects.filter(cluster=cluster).only("id").delete()
+            locked.delete()
+
+
+def confirm(cluster: Cluster, at: datetime) -> None:
+    """Notes that the newest revision was still true at that time."""
+    if Cluster.objects.filter(Q(confirmed_at=None) | Q(confirmed_at__lt=at), id=cluster.id).update(confirmed_at=at):
+        cluster.confirmed_at = at
+
+
+def release_of(cluster: Cluster, requested: str = "", revision: Revision | None = None) -> ReleaseChoice:
+    """The release to judge by: now, or at a past revision, since the cluster may have been upgraded."""
+    seen = revision if revision and revision.number != cluster.revision else cluster
+    newest = Node.parse({"metadata": {"name": ""}, "status": {"nodeInfo": {"kubeletVersion": seen.kubelet_version}}})
+    return choose_release(requested or cluster.kube_version, seen.server_version, [newest])

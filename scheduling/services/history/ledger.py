@@ -1,0 +1,57 @@
+"""The open rows of one versioned table, changed in memory over many revisions and then written at once."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from scheduling.models import Cluster
+from scheduling.models.history import OPEN, Version
+from scheduling.services import bulk
+
+Key = tuple[str, ...]
+Values = tuple[Any, ...]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Layout:
+    model: type[Version]
+    key: tuple[str, ...]  # at any revision, one row at most has these
+    compared: tuple[str, ...]  # a version is new when one of these differs
+    derived: tuple[str, ...] = ()  # these follow from the others, and are not read back
+
+
+class Ledger:
+    def __init__(self, cluster: Cluster, layout: Layout, keys: Iterable[Key] | None) -> None:
+        """Reads the open rows with those keys, or all of them. The caller holds the cluster's lock."""
+        self._cluster_id, self._layout = cluster.id, layout
+        self._closed: dict[int, int] = {}
+        self._added: list[list[Any]] = []
+        fixed = {"cluster_id": cluster.id, "to_revision": OPEN}
+        columns, width = ("id", *layout.key, *layout.compared), len(layout.key) + 1
+        if keys is None:
+            rows = bulk.fetch(layout.model._default_manager.filter(**fixed), *columns)
+        else:
+            rows = bulk.fetch_by_key(layout.model, fixed, layout.key, set(keys), columns)
+        self.current: dict[Key, Values] = {row[1:width]: row[width:] for row in rows}
+        self._rows: dict[Key, int | list[Any]] = dict(zip(self.current, (row[0] for row in rows), strict=True))
+
+    def open(self, key: Key, revision: int, compared: Values, derived: Values = ()) -> None:
+        if key in self.current:
+            self.close(key, revision)
+        row = [OPEN, revision, self._cluster_id, *key, *compared, *derived]
+        self.current[key], self._rows[key] = compared, row
+        self._added.append(row)
+
+    def close(self, key: Key, revision: int) -> None:
+        del self.current[key]
+        row = self._rows.pop(key)
+        if isinstance(row, int):
+            self._closed[row] = revision
+        else:
+            row[0] = revision
+
+    def write(self) -> None:
+        layout = self._layout
+        bulk.assign(layout.model, "to_revision", self._closed)
+        columns = ("to_revision", "from_revision", "cluster_id", *layout.key, *layout.compared, *layout.derived)
+        bulk.insert(layout.model, columns, self._added)

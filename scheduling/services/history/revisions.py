@@ -1,0 +1,45 @@
+"""Finding a revision by its number or its time."""
+
+from collections.abc import Collection
+from datetime import datetime
+
+from scheduling.kube.errors import InputError
+from scheduling.models import Cluster, Revision
+from scheduling.services.bulk import chunks
+
+
+class RevisionGone(InputError):
+    pass
+
+
+def revision(cluster: Cluster, number: int | None = None) -> Revision:
+    """That revision, or the newest."""
+    number = cluster.revision if number is None else number
+    if found := Revision.objects.filter(cluster=cluster, number=number).first():
+        return found
+    raise _gone(cluster, number)
+
+
+def revision_at(cluster: Cluster, when: datetime) -> Revision | None:
+    """The revision in force at a time, if that is known."""
+    found = Revision.objects.filter(cluster=cluster, at__lte=when).order_by("-at", "-number").first()
+    if found and cluster.history_from and found.at < when < cluster.history_from:
+        return None  # it is kept for a pinned attempt, and those after it are gone
+    return found
+
+
+def times_of(cluster: Cluster, numbers: Collection[int]) -> dict[int, datetime]:
+    """The time of each revision. Raises RevisionGone unless all of them can still be rebuilt."""
+    times = {0: cluster.created_at}
+    for chunk in chunks(set(numbers) - {0}):
+        times.update(Revision.objects.filter(cluster=cluster, number__in=chunk).values_list("number", "at"))
+    if missing := set(numbers) - times.keys():
+        raise _gone(cluster, min(missing))
+    return times
+
+
+def _gone(cluster: Cluster, number: int) -> RevisionGone:
+    if not cluster.revision:
+        return RevisionGone(f"The cluster {cluster.name} has no data yet. Import an export, or watch it.")
+    why = "was removed by retention" if 0 < number < cluster.revision else "does not exist"
+    return RevisionGone(f"Revision {number} of {cluster.name} {why}. The newest is {cluster.revision}.")

@@ -1,0 +1,86 @@
+"""Objects as rows, and back."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec.json import decode
+
+from scheduling.kube.node import Node
+from scheduling.kube.objects import KubeObject
+from scheduling.kube.pod import Pod, PodParser, assemble
+from scheduling.models import NodeVersion, ObjectVersion, PodVersion
+from scheduling.services.bulk import Row, json_text
+from scheduling.services.history.ledger import Key, Layout, Values
+from scheduling.services.history.shapes import load_shapes
+
+# `compared` starts with the uid in all three.
+PODS = Layout(
+    PodVersion,
+    ("namespace", "name"),
+    ("uid", "shape_id", "phase", "node_name", "nominated_node", "created", "started", "extras"),
+)
+NODES = Layout(
+    NodeVersion,
+    ("name",),
+    ("uid", "digest"),
+    ("pool", "zone", "unschedulable", "kubelet_version", "allocatable", "taints", "labels", "manifest"),
+)
+OBJECTS = Layout(ObjectVersion, ("kind", "namespace", "name"), ("uid", "digest"), ("manifest",))
+POD_COLUMNS = ("shape_id", "name", "uid", "node_name", "nominated_node", "created", "started", "extras")
+
+
+def layout_of(kind: str) -> Layout:
+    return PODS if kind == "Pod" else NODES if kind == "Node" else OBJECTS
+
+
+def key_of(obj: KubeObject) -> Key:
+    if isinstance(obj, Pod):
+        return obj.shape.namespace, obj.name
+    return (obj.name,) if isinstance(obj, Node) else (obj.kind, obj.namespace, obj.name)
+
+
+def scope_of(layout: Layout, key: Key) -> tuple[str, str]:
+    """The kind and namespace of a row."""
+    return ("Pod", key[0]) if layout is PODS else ("Node", "") if layout is NODES else (key[0], key[1])
+
+
+def digest_of(data: bytes) -> str:
+    return hashlib.blake2b(data, digest_size=16).hexdigest()
+
+
+def values_of(obj: KubeObject, shape_ids: dict[str, int]) -> tuple[Values, Values]:
+    """The compared columns and the derived ones."""
+    if isinstance(obj, Pod):
+        shape, extras = obj.shape, json_text(obj.extras) if obj.extras else ""
+        placement = (obj.node_name, obj.nominated_node)
+        return (obj.uid, shape_ids[shape.digest], shape.phase, *placement, obj.created, obj.started, extras), ()
+    manifest = json_text(obj.manifest)
+    compared = (obj.uid, digest_of(manifest.encode()))
+    if not isinstance(obj, Node):
+        return compared, (manifest,)
+    documents = map(json_text, (obj.allocatable, obj.taints, obj.labels))
+    return compared, (obj.pool, obj.zone, obj.unschedulable, obj.kubelet_version, *documents, manifest)
+
+
+def build_pods(rows: Sequence[Row], parser: PodParser) -> list[Pod]:
+    """From rows of POD_COLUMNS."""
+    shapes = load_shapes((row[0] for row in rows), parser)
+    shared: Any = {}.setdefault  # one string for each node, not one for each pod
+    return [
+        assemble(
+            shapes[shape], name, uid, shared(node, node), nominated, created, started, decode(more) if more else None
+        )
+        for shape, name, uid, node, nominated, created, started, more in rows
+    ]
+
+
+def own_values(pod: Pod) -> str:
+    """All of a pod but its shape, for a table that keeps that in one column."""
+    return json_text((pod.name, pod.uid, pod.node_name, pod.nominated_node, pod.created, pod.started, pod.extras))
+
+
+def pod_row(shape_id: int, values: str) -> Row:
+    """A row of POD_COLUMNS, from what `own_values` gave."""
+    *plain, extras = decode(values)
+    return shape_id, *plain, json_text(extras) if extras else ""

@@ -1,0 +1,50 @@
+"""Pod shapes, stored once for each cluster and found by digest."""
+
+from collections.abc import Iterable
+
+from msgspec.json import decode
+
+from scheduling.diagnosis import workload_of
+from scheduling.engine.demand import demand_of
+from scheduling.engine.release import NEWEST_VERIFIED, release_for
+from scheduling.kube.pod import Pod, PodParser
+from scheduling.kube.shape import Shape
+from scheduling.models import Cluster, PodShape
+from scheduling.services import bulk
+
+# One rule for all time, so that what is added to a node's usage can be taken off again after an upgrade. Older
+# releases drop the fields that they would count differently.
+_ACCOUNTING = release_for(f"1.{NEWEST_VERIFIED}").accounting
+_COLUMNS = ("cluster_id", "digest", "workload_kind", "workload_name", "priority", "requests", "manifest")
+_LARGEST = 2**63 - 1
+
+
+def store_shapes(cluster: Cluster, pods: Iterable[Pod]) -> dict[str, int]:
+    """The id of each pod's shape, by digest. The caller holds the cluster's lock."""
+    examples = {pod.shape.digest: pod for pod in pods}
+    keys = ((digest,) for digest in examples)
+    ids = dict(bulk.fetch_by_key(PodShape, {"cluster_id": cluster.id}, ["digest"], keys, ["digest", "id"]))
+    new = [digest for digest in examples if digest not in ids]
+    rows = [(cluster.id, digest, *_described(examples[digest])) for digest in new]
+    return ids | dict(zip(new, bulk.insert_for_ids(PodShape, _COLUMNS, rows), strict=True))
+
+
+def load_shapes(ids: Iterable[int], parser: PodParser) -> dict[int, Shape]:
+    rows = _by_id(ids, "digest", "manifest")
+    return {id_: parser.shape(digest, decode(manifest)) for id_, digest, manifest in rows}
+
+
+def load_requests(ids: Iterable[int]) -> dict[int, dict[str, int]]:
+    return {id_: decode(requests) for id_, requests in _by_id(ids, "requests")}
+
+
+def _by_id(ids: Iterable[int], *columns: str) -> Iterable[bulk.Row]:
+    for chunk in bulk.chunks(sorted(set(ids)), 10_000):
+        yield from bulk.fetch(PodShape.objects.filter(id__in=chunk), "id", *columns)
+
+
+def _described(pod: Pod) -> tuple[str, str, int, str, str]:
+    shape, workload = pod.shape, workload_of(pod)
+    kind, name = (workload.kind, workload.name) if workload else ("", "")
+    requests = {resource: min(value, _LARGEST) for resource, value in demand_of(shape, _ACCOUNTING).requests.items()}
+    return kind, name, shape.priority, bulk.json_text(requests), bulk.json_text(shape.manifest)

@@ -1,0 +1,56 @@
+"""Snapshots that a worker keeps between slices, and moves from revision to revision instead of loading again."""
+
+from contextlib import suppress
+from typing import Any
+
+from scheduling.engine.snapshot import Snapshot
+from scheduling.kube.pod import PodParser
+from scheduling.models import Cluster
+from scheduling.services.history.reading import changes_between, pod_changes_between, snapshot_at
+from scheduling.services.history.revisions import RevisionGone
+
+Cache = dict[str, Any]
+
+_MOST_CLUSTERS = 3
+_FEW_CHANGES = 1000
+
+
+def parser_of(cache: Cache) -> PodParser:
+    """Pods from this parser share their shapes with the pods of the cache's snapshots."""
+    parser: PodParser = cache.setdefault("pod parser", PodParser())
+    return parser
+
+
+def warm_snapshot(cache: Cache, cluster: Cluster, revision: int) -> Snapshot:
+    """It is shared, so change it only inside `Snapshot.trial`, and ask for it again in each slice."""
+    snapshot = take_snapshot(cache, cluster, revision)
+    kept = _kept(cache)
+    kept[cluster.id] = (revision, snapshot)
+    while len(kept) > _MOST_CLUSTERS:
+        del kept[next(iter(kept))]
+    return snapshot
+
+
+def take_snapshot(cache: Cache, cluster: Cluster, revision: int) -> Snapshot:
+    """A snapshot that is the caller's own."""
+    return _advanced(cache, cluster, revision) or snapshot_at(cluster, revision, parser_of(cache))
+
+
+def _advanced(cache: Cache, cluster: Cluster, revision: int) -> Snapshot | None:
+    if cluster.id not in _kept(cache):
+        return None
+    held, snapshot = _kept(cache).pop(cluster.id)
+    if held == revision:
+        return snapshot
+    # A change costs several times what loading a pod does.
+    if pod_changes_between(cluster, held, revision) <= _FEW_CHANGES + len(snapshot.pods) // 4:
+        with suppress(RevisionGone):
+            changes = changes_between(cluster, held, revision, parser_of(cache))
+            snapshot.update(changes.put, changes.remove)
+            return snapshot
+    return None
+
+
+def _kept(cache: Cache) -> dict[int, tuple[int, Snapshot]]:
+    kept: dict[int, tuple[int, Snapshot]] = cache.setdefault("snapshots", {})
+    return kept

@@ -1,0 +1,98 @@
+"""The stored nodes, pods and other objects of a revision, for requests that must not build a snapshot."""
+
+from collections.abc import Collection
+from typing import Any, NamedTuple, cast
+
+from django.db.models import QuerySet
+from msgspec.json import decode
+
+from scheduling.kube.manifest import Resource
+from scheduling.kube.node import Node
+from scheduling.kube.pod import Pod, PodParser
+from scheduling.kube.taints import Taint
+from scheduling.models import Cluster, NodeUsage, NodeVersion, ObjectVersion, PodVersion
+from scheduling.models.history import Versions
+from scheduling.services import bulk
+from scheduling.services.history.reading import parse_manifests
+from scheduling.services.history.recording import FINISHED_PHASES
+from scheduling.services.history.rows import POD_COLUMNS, build_pods
+
+
+class NodeSummary(NamedTuple):
+    """Amounts are millicores of CPU and whole units of everything else. Nodes may share a mapping."""
+
+    name: str
+    pool: str
+    zone: str
+    unschedulable: bool
+    allocatable: dict[str, int]
+    requested: dict[str, int]  # with the number of pods under `pods`
+    taints: tuple[Taint, ...]
+
+
+def pod_versions(cluster: Cluster) -> Versions[PodVersion]:
+    """Every query for pods that a user sees starts here."""
+    return cast(Versions[PodVersion], PodVersion.objects.filter(cluster=cluster))
+
+
+def pods(cluster: Cluster, revision: int | None = None) -> QuerySet[PodVersion]:
+    return pod_versions(cluster).at(_number(cluster, revision))
+
+
+def pending_pods(cluster: Cluster, revision: int | None = None) -> QuerySet[PodVersion]:
+    return pods(cluster, revision).filter(node_name="").exclude(phase__in=FINISHED_PHASES)
+
+
+def pods_of(rows: QuerySet[PodVersion], parser: PodParser | None = None) -> list[Pod]:
+    with bulk.collector_paused():
+        return build_pods(bulk.fetch(rows, *POD_COLUMNS), parser or PodParser())
+
+
+def nodes(cluster: Cluster, revision: int | None = None) -> QuerySet[NodeVersion]:
+    rows: QuerySet[NodeVersion] = NodeVersion.objects.at(_number(cluster, revision))
+    return rows.filter(cluster=cluster).defer("manifest")
+
+
+def nodes_named(cluster: Cluster, revision: int | None, names: Collection[str]) -> list[Node]:
+    rows = bulk.fetch(nodes(cluster, revision).filter(name__in=names), "manifest") if names else []
+    return cast(list[Node], parse_manifests(rows))
+
+
+def node(cluster: Cluster, revision: int | None, name: str) -> Node | None:
+    return next(iter(nodes_named(cluster, revision, [name])), None)
+
+
+def usage(cluster: Cluster, revision: int | None, names: Collection[str] | None = None) -> dict[str, dict[str, int]]:
+    """What is requested on each node that has pods."""
+    rows = NodeUsage.objects.at(_number(cluster, revision)).filter(cluster=cluster)
+    found = bulk.fetch(_among(rows, names), "name", "requested")
+    return {name: decode(requested) for name, requested in found}
+
+
+def node_summaries(
+    cluster: Cluster, revision: int | None = None, names: Collection[str] | None = None
+) -> list[NodeSummary]:
+    """In name order."""
+    with bulk.collector_paused():
+        columns = ("name", "pool", "zone", "unschedulable", "allocatable", "taints")
+        rows = sorted(bulk.fetch(_among(nodes(cluster, revision), names), *columns))
+        requested = usage(cluster, revision, names)
+        amounts = {text: decode(text) for text in {row[4] for row in rows}}
+        taints = {text: decode(text, type=tuple[Taint, ...]) for text in {row[5] for row in rows}}
+        return [
+            NodeSummary(name, pool, zone, bool(cordoned), amounts[offered], requested.get(name, {}), taints[tainted])
+            for name, pool, zone, cordoned, offered, tainted in rows
+        ]
+
+
+def resources(cluster: Cluster, revision: int | None, kind: str) -> list[Resource]:
+    rows = ObjectVersion.objects.at(_number(cluster, revision)).filter(cluster=cluster, kind=kind)
+    return sorted(cast(list[Resource], parse_manifests(bulk.fetch(rows, "manifest"))), key=lambda found: found.key)
+
+
+def _among(rows: QuerySet[Any], names: Collection[str] | None) -> QuerySet[Any]:
+    return rows if names is None else rows.filter(name__in=names or [""])
+
+
+def _number(cluster: Cluster, revision: int | None) -> int:
+    return cluster.revision if revision is None else revision
