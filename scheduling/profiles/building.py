@@ -5,6 +5,8 @@ from dataclasses import replace
 from scheduling.engine.registry import default_configuration, in_tree_registry
 from scheduling.engine.release import Release
 from scheduling.engine.scheduler import Scheduler
+from scheduling.kube.errors import InputError
+from scheduling.profiles.documents import POLICY
 from scheduling.profiles.extenders.calls import Connect, ConnectedExtender, never_asking
 from scheduling.profiles.extenders.config import ExtenderConfig
 from scheduling.profiles.kube_config.resolving import resolve_configuration
@@ -37,6 +39,23 @@ def notes_on(spec: SchedulerSpec, release: Release) -> list[str]:
 
 def resolve(spec: SchedulerSpec, release: Release, registry: Given | None = None) -> Resolution:
     refuse_clashes(registry or {}, in_tree_registry())
+    if spec.algorithm or (spec.document and spec.document["kind"] == POLICY):
+        return _resolve_legacy(spec, release, registry)
     if spec.document:
         return resolve_configuration(spec.document, release, spec.ignore_unknown_plugins, registry or {})
     return Resolution(default_configuration(release))
+
+
+def _resolve_legacy(spec: SchedulerSpec, release: Release, registry: Given | None) -> Resolution:
+    # Few runs need these, and `explain` pays for every import.
+    from scheduling.profiles.legacy import baselines, classic, policy
+
+    if spec.algorithm in ("random", "round-robin"):
+        return baselines.unchecked(spec.algorithm, resolve(replace(spec, algorithm=None), release, registry))
+    if not spec.document:
+        return baselines.first_fit() if spec.algorithm == "first-fit" else classic.provider(spec.algorithm or "")
+    if spec.algorithm and not (spec.algorithm == "classic" and policy.is_classic(spec.document)):
+        raise InputError(
+            f"the {spec.algorithm} algorithm cannot run this {spec.document['kind']}; name only one of them"
+        )
+    return policy.resolve_policy(spec.document, release, spec.ignore_unknown_plugins)

@@ -1,7 +1,7 @@
 """A spec, worked out for one release."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from scheduling.engine.plugin import Registry
 from scheduling.engine.profile import Configuration
@@ -14,3 +14,9 @@ class Resolution:
     plugins: Registry = field(default_factory=dict)  # besides the in-tree ones
     extenders: Sequence[ExtenderConfig] = ()
     notes: Sequence[str] = ()
+
+    def lacking(self, names: Sequence[str]) -> "Resolution":
+        """The same, with those plugins shown as not evaluated."""
+        profiles = [replace(p, missing_plugins=(*p.missing_plugins, *names)) for p in self.configuration.profiles]
+        notes = [f"Not available, and so not evaluated: {', '.join(names)}."] if names else []
+        return replace(self, configuration=replace(self.configuration, profiles=profiles), notes=(*self.notes, *notes))

@@ -26,11 +26,8 @@ Catalog = dict[str, frozenset[str]]
 def catalog_of(release: Release) -> Catalog:
     minor = parse_version(release.version)[1]
     points = {name: set(getattr(plugin, "points", ())) for name, plugin in in_tree_registry().items()}
-    # The engine's plugins list what they compute. Upstream's also hold points at which nothing is decided.
-    points["VolumeBinding"] |= {"preScore", "score", "reserve", "preBind"}
-    points["DynamicResources"] |= {"reserve", "preBind"}
     if not release.scores_devices:
-        points["DynamicResources"] -= {"preScore", "score"}
+        points["DynamicResources"] -= {"score"}
     if minor < 32:
         points["DynamicResources"] |= {"preScore", "postBind"}
         points["DefaultPreemption"] -= {"preEnqueue"}
