@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from types import MappingProxyType
 
+from scheduling.diagnosis.claim_details import Described, describe_device, describe_volume
 from scheduling.diagnosis.host import Host
 from scheduling.diagnosis.words import counted, listing, show_amount
 from scheduling.engine.attempt import Failure
@@ -17,7 +18,6 @@ from scheduling.kube.selectors import NODE_NAME_FIELD
 from scheduling.kube.shape import ANY_ADDRESS, HostPort
 from scheduling.kube.taints import Taint
 
-Described = tuple[str, Manifest]  # the detail, and what to add to the fault's data
 _KEY = re.compile(r"!?([^=!<> ]*)")
 _PODS_SHOWN = 3
 
@@ -25,10 +25,12 @@ _PODS_SHOWN = 3
 def describe(failure: Failure, pod: Pod, host: Host) -> Manifest:
     fault = failure.fault
     describer = _DESCRIBERS.get(failure.plugin)
+    added: Manifest
     if fault.detail or describer is None:
         detail, added = fault.detail or fault.reason, {}
     elif "only" in fault.data:
-        detail, added = f"the pod is tied to {listing(fault.data['only'], joint='or')}", {}
+        whose = "its volumes are" if failure.plugin == "VolumeBinding" else "the pod is"
+        detail, added = f"{whose} tied to {listing(fault.data['only'], joint='or')}", {}
     else:
         detail, added = describer(failure, pod, host)
     data = {**fault.data, **failure.operands, **added}
@@ -181,6 +183,11 @@ _DESCRIBERS: MappingProxyType[str, Callable[[Failure, Pod, Host], Described]] = 
         "NodePorts": _ports,
         "PodTopologySpread": _spread,
         "InterPodAffinity": _pod_affinity,
+        "VolumeBinding": describe_volume,
+        "VolumeZone": describe_volume,
+        "VolumeRestrictions": describe_volume,
+        "NodeVolumeLimits": describe_volume,
+        "DynamicResources": describe_device,
         "NodeUnschedulable": lambda *_: ("the node is cordoned", {}),
         "NodeName": lambda failure, *_: (f"the pod names the node {failure.fault.data['nodeName']}", {}),
         "NodeDeclaredFeatures": lambda failure, *_: (

@@ -1,60 +1,113 @@
 """Causes, facts and fixes for attempts against one snapshot."""
 
+from collections.abc import Callable
+from typing import TypeVar
+
+from scheduling.diagnosis.case import Case
 from scheduling.diagnosis.cause import Cause
+from scheduling.diagnosis.causes.brief import objections
+from scheduling.diagnosis.causes.verdict import cause_of
 from scheduling.diagnosis.comparison import compare, placement_cause
-from scheduling.diagnosis.documents import node_entry
-from scheduling.diagnosis.slips import slips
-from scheduling.diagnosis.stages import Survey
+from scheduling.diagnosis.documents import host_entry
+from scheduling.diagnosis.facts import facts_of
+from scheduling.diagnosis.fixes.remedy import Edit, Remedy
+from scheduling.diagnosis.fixes.report import fix_json
+from scheduling.diagnosis.fixes.search import find_fixes
+from scheduling.diagnosis.fixes.trial import Plan
+from scheduling.diagnosis.host import Hosts
+from scheduling.diagnosis.slips import UnitSlip, huge_requests, idle_rules, tiny_requests, unknown_topologies
+from scheduling.diagnosis.words import sentences
 from scheduling.diagnosis.workloads import workload_of
 from scheduling.engine.attempt import Attempt
+from scheduling.engine.memo import Memo
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.manifest import Manifest
 
+T = TypeVar("T")
+_MATRICES_KEPT = 128
+
 
 class Diagnoser:
+    """The snapshot must be as the attempt saw it. Pods that share a matrix share the work, and parts of the result."""
+
     def __init__(self, scheduler: Scheduler, snapshot: Snapshot) -> None:
         self.scheduler, self.snapshot = scheduler, snapshot
+        self._version: int | None = None
 
     def cause(self, attempt: Attempt) -> Cause:
         if attempt.node:
             return placement_cause(attempt.matrix, attempt.node, attempt.decided_by)
-        if attempt.outcome != "unschedulable":
-            return Cause.of(attempt.message or "No profile has its scheduler name.", attempt.outcome)
-        stage = Survey(attempt.matrix).decisive
-        return Cause.of(attempt.message or "", stage.category if stage else "no-nodes")
-
-    def warnings(self, attempt: Attempt) -> list[str]:
-        return slips(attempt.pod)
-
-    def nodes(self, attempt: Attempt) -> list[Manifest]:
-        return [
-            node_entry(attempt.matrix, row, attempt.pod, n, self.snapshot.pods_on(n.name), self.scheduler.release)
-            for row, n in enumerate(self.snapshot.nodes.nodes)
-        ]
+        return self._shared("cause", attempt, lambda case: cause_of(case, attempt))
 
     def diagnose(self, attempt: Attempt, placed_on: str = "") -> Manifest:
+        """`placed_on` is the node that the pod really runs on, if any: the cause then tells why that one."""
         cause, workload = self.cause(attempt), workload_of(attempt.pod, self.snapshot)
-        facts: Manifest = {}
+        facts = {} if attempt.node else self._shared("facts", attempt, lambda case: facts_of(case, attempt))
         if node := placed_on or attempt.node:
-            facts["comparison"] = compare(attempt.matrix, node)
-        else:
-            nodes = [(row, self.snapshot.nodes.nodes[row]) for row in Survey(attempt.matrix).closest(5)]
-            facts["closest"] = [
-                node_entry(attempt.matrix, row, attempt.pod, n, self.snapshot.pods_on(n.name), self.scheduler.release)
-                | {"pool": n.pool, "zone": n.zone}
-                for row, n in nodes
-            ]
+            facts = facts | {"comparison": compare(attempt.matrix, node)}
+        if placed_on:
+            cause = self._placed_cause(attempt, placed_on)
         return {
             "cause": cause.text,
             "category": cause.category,
             "key": cause.key,
             "title": cause.title,
             "workload": workload._asdict() if workload else None,
-            "warnings": slips(attempt.pod),
-            "fixes": [],
+            "warnings": self.warnings(attempt),
+            "fixes": self._fixes(attempt) if cause.category not in ("scheduled", "waiting", "error") else [],
             "facts": facts,
         }
+
+    def warnings(self, attempt: Attempt) -> list[str]:
+        shape, table = attempt.pod.shape, self.snapshot.nodes
+        return [
+            *(sentences(str(slip), self._if_corrected(attempt, slip)) for slip in tiny_requests(shape)),
+            *map(str, () if attempt.node else huge_requests(shape, table)),
+            *idle_rules(shape),
+            *unknown_topologies(shape, table),
+        ]
+
+    def nodes(self, attempt: Attempt) -> list[Manifest]:
+        """Every node's entry."""
+        case = self._case(attempt)
+        return [host_entry(case.matrix, row, case.pod, case.host(row)) for row in range(len(case.matrix.names))]
+
+    def _fixes(self, attempt: Attempt) -> list[Manifest]:
+        if attempt.pod.shape.terminating:
+            return []
+        return [fix_json(attempt.pod, self.snapshot, found) for found in self._shared("fixes", attempt, find_fixes)]
+
+    def _placed_cause(self, attempt: Attempt, node: str) -> Cause:
+        cause, row = placement_cause(attempt.matrix, node), self.snapshot.nodes.row_of.get(node)
+        if row is not None and (against := objections(self._case(attempt), row)):
+            instead = f"It would go to {attempt.node}" if attempt.node else "No other node fits either"
+            return cause._replace(text=sentences(f"It runs on {node}, which would reject it now: {against}", instead))
+        return cause
+
+    def _if_corrected(self, attempt: Attempt, slip: UnitSlip) -> str:
+        case = self._case(attempt)
+        with Plan(case, [Remedy("slip", 0, "", [Edit(attempt.pod, slip.correct)])]).applied() as (pod, snapshot):
+            retried = self.scheduler.schedule(pod, snapshot)
+        if not attempt.node or retried.outcome == "error":
+            return ""
+        corrected = Case(pod, retried.matrix, snapshot, self.scheduler, case.hosts)
+        if against := objections(corrected, snapshot.nodes.row_of[attempt.node]):
+            instead = f"it would go to {retried.node}" if retried.node else "it would fit nowhere"
+            return f"With {slip.meant}, {attempt.node} would be rejected ({against}), and {instead}"
+        return f"With {slip.meant} it would still fit on {attempt.node}"
+
+    def _case(self, attempt: Attempt) -> Case:
+        if self._version != self.snapshot.version:
+            self._version, self._hosts = self.snapshot.version, Hosts(self.snapshot, self.scheduler.release)
+            self._cases, self._results = Memo(_MATRICES_KEPT), Memo(4 * _MATRICES_KEPT)
+        return self._cases.get(
+            attempt.matrix, lambda: Case(attempt.pod, attempt.matrix, self.snapshot, self.scheduler, self._hosts)
+        )
+
+    def _shared(self, what: str, attempt: Attempt, work: Callable[[Case], T]) -> T:
+        case = self._case(attempt)
+        return self._results.get((what, attempt.matrix), lambda: work(case))
 
 
 def diagnose(attempt: Attempt, snapshot: Snapshot, scheduler: Scheduler) -> Manifest:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from scheduling.diagnosis.words import show_amount
 from scheduling.engine.demand import demand_of
 from scheduling.engine.release import Release
+from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.node import Node
 from scheduling.kube.pod import Pod
@@ -34,10 +35,34 @@ class Host:
     def largest_holders(self, resource: str) -> list[Manifest]:
         if resource not in self._shown:
             self._shown[resource] = [
-                {"pod": pod.key, "amount": amount, "text": show_amount(resource, amount)}
+                {"pod": pod.key, "amount": amount, "text": show_amount(resource, amount) + _state(pod)}
                 for amount, pod in self.holders(resource)[:_HOLDERS_SHOWN]
             ]
         return self._shown[resource]
 
     def label(self, key: str) -> str | None:
         return self.node.labels.get(key) if self.node else None
+
+
+def _state(pod: Pod) -> str:
+    return ", terminating" if pod.shape.terminating else "" if pod.node_name else ", nominated"
+
+
+class Hosts:
+    """The hosts of a snapshot that does not change, each read once."""
+
+    def __init__(self, snapshot: Snapshot, release: Release) -> None:
+        self._snapshot, self._release = snapshot, release
+        self._hosts: dict[int, Host] = {}
+        self._nominated: dict[str, list[Pod]] = {}
+        for pod in snapshot.nominated.values():
+            self._nominated.setdefault(pod.nominated_node, []).append(pod)
+
+    def seen_by(self, pod: Pod, row: int) -> Host:
+        """With the nominated pods whose place this pod must leave free."""
+        if (host := self._hosts.get(row)) is None:
+            node = self._snapshot.nodes.nodes[row]
+            host = self._hosts[row] = Host(node, self._snapshot.pods_on(node.name), self._release)
+        nominated = self._nominated.get(self._snapshot.nodes.names[row], ())
+        ahead = [other for other in nominated if other.shape.priority >= pod.shape.priority and other.key != pod.key]
+        return Host(host.node, (*host.pods, *ahead), self._release) if ahead else host

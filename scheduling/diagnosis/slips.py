@@ -1,11 +1,110 @@
-"""Likely mistakes in a pod's manifest."""
+"""Likely mistakes in a pod's manifest, which matter even when the pod fits."""
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from scheduling.diagnosis.words import resource_name
+from scheduling.engine.node_table import NodeTable
+from scheduling.kube.manifest import Manifest, section
 from scheduling.kube.pod import Pod
+from scheduling.kube.quantity import format_amount, is_bytes, thousandths
+from scheduling.kube.shape import Shape
+
+_MI, _GI = 2**20, 2**30
+_FEWEST_BYTES = 100_000  # no container starts with less
+
+
+class UnitSlip(NamedTuple):
+    container: str
+    resource: str
+    written: str
+    meant: str
+    why: str
+
+    def __str__(self) -> str:
+        wrote = f"Container {self.container} requests {resource_name(self.resource)} {self.written}"
+        return f"{wrote}, {self.why}; {self.meant} was probably meant."
+
+    def correct(self, pod: Manifest) -> None:
+        """Edits a manifest in place. A limit that would fall below the request has the same slip."""
+        for container in containers_of(pod["spec"]):
+            if container["name"] == self.container:
+                limits, requests = (section(container, "resources", side) for side in ("limits", "requests"))
+                requests[self.resource] = self.meant
+                if limit := limits.get(self.resource):
+                    if thousandths(limit) == thousandths(self.written):
+                        limits[self.resource] = self.meant
+                    elif thousandths(limit) < thousandths(self.meant):
+                        meant = _meant_bytes(limit) if thousandths(limit) < _FEWEST_BYTES * 1000 else self.meant
+                        limits[self.resource] = max(meant, self.meant, key=thousandths)
 
 
 def slips(pod: Pod) -> list[str]:
-    return [
-        f"Container {container.name} requests less than one byte of memory."
-        for container in pod.shape.containers
-        if 0 < container.requests.get("memory", 0) < 1000
-    ]
+    """Those that show in the pod alone."""
+    return [*map(str, tiny_requests(pod.shape)), *idle_rules(pod.shape)]
+
+
+def containers_of(spec: Manifest) -> list[Manifest]:
+    return [*spec.get("initContainers", ()), *spec.get("containers", ())]
+
+
+def tiny_requests(shape: Shape) -> list[UnitSlip]:
+    found: list[UnitSlip] | None = shape.derived.get(UnitSlip)
+    if found is None:
+        found = shape.derived[UnitSlip] = [
+            UnitSlip(container, resource, text, _meant_bytes(text), f"which is {thousandths(text) / 1000:g} bytes")
+            for container, resource, text in _requests(shape)
+            if is_bytes(resource) and 0 < thousandths(text) < _FEWEST_BYTES * 1000
+        ]
+    return found
+
+
+def huge_requests(shape: Shape, table: NodeTable) -> Iterator[UnitSlip]:
+    """Requests far beyond every node, that would be ordinary in a smaller unit."""
+    for container, resource, text in _requests(shape):
+        amount, largest = thousandths(text) // 1000, table.largest(resource)
+        if resource == "cpu" and amount >= 50 and amount * 1000 > 2 * largest:
+            millicores = next(amount // unit for unit in (_MI, 10**6, 1) if amount % unit == 0)
+            if millicores <= largest:
+                yield UnitSlip(container, resource, text, f"{millicores}m", f"which is {amount:,} cores")
+        elif resource == "memory" and amount >= 100 * _GI and amount % _GI == 0 and amount > 4 * largest:
+            yield UnitSlip(
+                container, resource, text, format_amount(resource, amount // 1024), "far more than any node has"
+            )
+
+
+def idle_rules(shape: Shape) -> Iterator[str]:
+    for constraint in shape.spread_constraints:
+        selector, rule = constraint.selector, f"The spread constraint on {constraint.topology_key}"
+        if selector is None:
+            yield f"{rule} has no labelSelector, so it counts no pods and spreads nothing."
+        elif not selector.matches(shape.labels):
+            yield f"{rule} counts pods with {selector}, which this pod lacks, so its own replicas are not spread."
+    for term in shape.affinity_terms:
+        if term.selector is None:
+            rule = f"A pod {'anti-' * term.anti}affinity term on {term.topology_key}"
+            yield f"{rule} has no labelSelector, so it matches no pod."
+
+
+def unknown_topologies(shape: Shape, table: NodeTable) -> Iterator[str]:
+    """Rules that pass in silence, because no node has their key."""
+    keys = [("pod anti-affinity", term.topology_key) for term in shape.affinity_terms if term.anti]
+    keys += [("spread constraint", c.topology_key) for c in shape.spread_constraints if not c.hard]
+    for rule, key in dict.fromkeys(keys):
+        if not table.topology(key).present.any():
+            yield f"No node has the label {key}, so the {rule} on it does nothing."
+
+
+def _requests(shape: Shape) -> Iterator[tuple[str, str, str]]:
+    for container in containers_of(shape.spec):
+        for resource, text in section(container, "resources", "requests").items():
+            yield container["name"], resource, text
+
+
+def _meant_bytes(text: str) -> str:
+    count = thousandths(text)
+    if text.endswith("m") or count % 1000:
+        return f"{count}Mi"
+    if text.endswith(("k", "Ki")):
+        return text.rstrip("kKi") + "Mi"
+    return f"{count // 1000}{'Gi' if count <= 64_000 else 'Mi'}"

@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from scheduling.engine.arrays import Array, Mask, Rows
-from scheduling.engine.attempt import Matrix
+from scheduling.engine.attempt import Failure, Matrix
+from scheduling.engine.demand import is_scalar
 from scheduling.engine.verdict import Fault, Finding
 
 _CONDITION_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "ToBeDeletedByClusterAutoscaler")
@@ -15,9 +16,10 @@ _CONDITION_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/",
 class Stage(Enum):
     """In the funnel's order. `distance` is a rough measure of how much must change to get a node past the stage."""
 
-    PIN = ("selector", "named by the pod", 1000)
+    PIN = ("selector", "are named by the pod", 1000)
     SELECTOR = ("selector", "match its node selector and affinity", 20)
     VOLUME = ("volume", "can have its volumes", 100)
+    OFFER = ("resources", "advertise what it requests", 20)
     TAINT = ("taint", "have no taint that it does not tolerate", 12)
     FEATURES = ("features", "have the features that it needs", 50)
     CORDON = ("cordon", "are healthy and not cordoned", 4)
@@ -29,6 +31,8 @@ class Stage(Enum):
     SPREAD = ("spread", "keep its spread even", 2.5)
     AFFINITY = ("affinity", "meet the pod affinity rules", 3)
     OTHER = ("other", "pass the other filters", 30)
+
+    __hash__ = object.__hash__  # Enum's own is slow, and these are keys in every diagnosis
 
     def __init__(self, category: str, label: str, distance: float) -> None:
         self.category, self.label, self.distance = category, label, distance
@@ -64,6 +68,12 @@ def stage_of(plugin: str, fault: Fault) -> Stage:
     return Stage.OTHER
 
 
+def stage_of_failure(failure: Failure) -> Stage:
+    stage = stage_of(failure.plugin, failure.fault)
+    lacking = stage is Stage.RESOURCES and not failure.operands["allocatable"]
+    return Stage.OFFER if lacking and is_scalar(failure.fault.data["resource"]) else stage
+
+
 def is_condition_taint(key: str) -> bool:
     """Whether it reports the node's state, rather than reserving the node for someone."""
     return key.startswith(_CONDITION_TAINTS)
@@ -81,11 +91,7 @@ class Survey:
         ]
         failed: dict[Stage, Mask] = {}
         for finding, stages in self._findings:
-            distinct = set(stages)
-            for stage in distinct:
-                here = finding.failed
-                if len(distinct) > 1:
-                    here = np.array([False, *(other is stage for other in stages)]).take(finding.codes)
+            for stage, here in _by_stage(finding, stages):
                 failed[stage] = failed[stage] | here if stage in failed else here
         self.failed = {stage: failed[stage] for stage in Stage if stage in failed and failed[stage].any()}
 
@@ -101,13 +107,13 @@ class Survey:
         return next((stage for stage, nodes in self.left.items() if not nodes.any()), None)
 
     def reaching(self, stage: Stage) -> Mask:
-        """The nodes that pass everything before a stage."""
-        order = list(Stage)
-        earlier = [nodes for other, nodes in self.left.items() if order.index(other) < order.index(stage)]
-        return earlier[-1] if earlier else np.ones(len(self.matrix.names), np.bool_)
+        """The nodes that pass everything before one of the stages in `failed`."""
+        position = list(self.left).index(stage)
+        return list(self.left.values())[position - 1] if position else np.ones(len(self.matrix.names), np.bool_)
 
     def failing_only(self, stage: Stage) -> Mask:
-        return self.failed[stage] & (self._stages_failed == 1)
+        failed = self.failed.get(stage)
+        return np.zeros(len(self.matrix.names), np.bool_) if failed is None else failed & (self._stages_failed == 1)
 
     @cached_property
     def distance(self) -> Array:
@@ -138,12 +144,22 @@ class Survey:
         return sum((failed.view(np.uint8) for failed in self.failed.values()), np.zeros(1, np.uint8))
 
 
+def _by_stage(finding: Finding, stages: list[Stage]) -> list[tuple[Stage, Mask]]:
+    if stages[0] is Stage.RESOURCES and is_scalar(finding.faults[0].data["resource"]):
+        lacking = finding.operands["allocatable"] == 0
+        return [(Stage.OFFER, finding.failed & lacking), (Stage.RESOURCES, finding.failed & ~lacking)]
+    if len(distinct := set(stages)) == 1:
+        return [(stages[0], finding.failed)]
+    return [(stage, np.array([False, *(s is stage for s in stages)]).take(finding.codes)) for stage in distinct]
+
+
 def _shortage(finding: Finding) -> Array:
     """Grows with the share of the request that is missing. A node that is too small, or has none, is further."""
     requested = finding.faults[0].data["requested"]
     free, allocatable = finding.operands["free"], finding.operands["allocatable"]
     missing = 2 - free.astype(np.float32) * np.float32(1 / requested)
-    missing += (allocatable < requested) * np.float32(2) + (allocatable == 0) * np.float32(20)
+    if (too_small := allocatable < requested).any():
+        missing += too_small * np.float32(2) + (allocatable == 0) * np.float32(Stage.OFFER.distance)
     return missing * finding.failed
 
 

@@ -1,0 +1,72 @@
+"""Who is evicted and by which rule, or why preemption cannot help."""
+
+import re
+
+from scheduling.diagnosis.case import Case
+from scheduling.diagnosis.words import counted, listing, sentences
+from scheduling.diagnosis.workloads import workload_of
+from scheduling.engine.attempt import Attempt, Preemption
+from scheduling.engine.plugins.default_preemption import NO_VICTIMS, NOT_HELPFUL
+from scheduling.kube.manifest import Manifest
+from scheduling.kube.pod import Pod
+
+_VICTIMS_SHOWN = 20
+
+
+def awaited_victims(case: Case, attempt: Attempt) -> list[Pod]:
+    """The pods that are leaving its nominated node, when it has only to wait for them."""
+    pod, preemption = case.pod, attempt.preemption
+    residents = case.snapshot.pods_on(pod.nominated_node)
+    leaving = [other for other in residents if other.shape.terminating and other.shape.priority < pod.shape.priority]
+    if preemption and leaving:
+        only_those = preemption.node == pod.nominated_node and set(preemption.victims) <= {p.key for p in leaving}
+        return leaving if only_those else []
+    return leaving if "a terminating pod on the nominated node" in (attempt.message or "") else []
+
+
+def eviction_text(case: Case, preemption: Preemption) -> str:
+    top = max(case.snapshot.pods[key].shape.priority for key in preemption.victims) if preemption.victims else 0
+    priorities = f"priority {case.pod.shape.priority:,} against {'at most ' * (len(preemption.victims) > 1)}{top:,}"
+    return f"It can preempt {listing(preemption.victims)} on {preemption.node} ({priorities})"
+
+
+def preemption_fact(case: Case, attempt: Attempt) -> Manifest | None:
+    preemption = attempt.preemption
+    if preemption is None:
+        text = _why_not(case, attempt.message or "")
+        return {"text": text, "node": None, "rule": None, "victims": []} if text else None
+    victims = [case.snapshot.pods[key] for key in preemption.victims[:_VICTIMS_SHOWN]]
+    candidates = len(preemption.candidate_nodes)
+    violations = preemption.budget_violations[preemption.candidate_nodes.index(preemption.node)]
+    text = sentences(
+        eviction_text(case, preemption),
+        f"Of {candidates:,} candidate nodes, that one wins by {preemption.rule}" if candidates > 1 else "",
+        f"That breaks a disruption budget for {counted(violations, 'victim')}" if violations else "",
+    )
+    entries = [
+        {"pod": pod.key, "priority": pod.shape.priority, "workload": str(workload_of(pod, case.snapshot) or "")}
+        for pod in victims
+    ]
+    return {"text": text, "node": preemption.node, "rule": preemption.rule, "victims": entries}
+
+
+def _why_not(case: Case, message: str) -> str:
+    if case.pod.shape.spec.get("preemptionPolicy") == "Never":
+        return "It does not preempt, since its preemptionPolicy is Never."
+    if "DefaultPreemption" not in case.scheduler.framework_for(case.pod).profile.points.get("postFilter", ()):
+        return "This profile does not preempt."
+    _, tried, outcome = message.partition("preemption: 0/")
+    if not tried:
+        return ""
+    useless, outranked = (
+        int(found[1]) if (found := re.search(rf"(\d+) {reason}", outcome)) else 0
+        for reason in (NOT_HELPFUL, NO_VICTIMS)
+    )
+    rest = case.table.size - useless - outranked
+    reasons = [
+        f"its priority of {case.pod.shape.priority:,} outranks no pod on {counted(outranked, 'node')}"
+        * bool(outranked),
+        f"{counted(rest, 'node')} would reject it even without any pod of lower priority" * bool(rest),
+        f"evicting pods changes nothing on {counted(useless, 'node')}" * bool(useless),
+    ]
+    return f"Preemption cannot help: {'; '.join(filter(None, reasons))}."

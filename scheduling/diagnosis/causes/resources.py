@@ -1,0 +1,193 @@
+"""Resources: too large for any node, free but in pieces, really full, or not advertised."""
+
+from collections.abc import Iterator
+from types import MappingProxyType
+from typing import NamedTuple
+
+import numpy as np
+
+from scheduling.diagnosis.case import Case
+from scheduling.diagnosis.cause import Cause
+from scheduling.diagnosis.causes.requests import request_remark
+from scheduling.diagnosis.near_misses import similar
+from scheduling.diagnosis.peers import NO_PEER, advertising_peers
+from scheduling.diagnosis.stages import Stage
+from scheduling.diagnosis.words import (
+    agreeing,
+    amount_of,
+    capitalised,
+    counted,
+    listing,
+    resource_name,
+    sentences,
+    show_amount,
+)
+from scheduling.engine.arrays import Mask
+from scheduling.engine.verdict import Finding
+from scheduling.kube.manifest import Manifest
+
+_SCRAPS = 0.05  # when less than this share is free, the nodes are full, however the scraps add up
+_TITLES = MappingProxyType(
+    {
+        "too-large": "Requests more {} than any node has",
+        "fragmented": "{} is free, but in pieces",
+        "full": "Not enough {} left",
+        "uneven": "No node has enough {} at once",
+        "not-advertised": "Nodes do not advertise {}, though their peers do",
+        "not-offered": "No suitable node has {}",
+    }
+)
+
+
+class Supply(NamedTuple):
+    """One resource on some nodes."""
+
+    resource: str
+    requested: int
+    nodes: int
+    free: int
+    largest_free: int
+    allocatable: int
+    largest: int
+
+    @classmethod
+    def of(cls, finding: Finding, among: Mask) -> "Supply":
+        data, rows = finding.faults[0].data, np.flatnonzero(among)
+        free, sizes = np.maximum(finding.operands["free"].take(rows), 0), finding.operands["allocatable"].take(rows)
+        # Summed as floats only where 64 bits could overflow.
+        kind = np.int64 if int(sizes.max()) * len(rows) < 2**63 else np.float64
+        totals = int(free.sum(dtype=kind)), int(free.max()), int(sizes.sum(dtype=kind)), int(sizes.max())
+        return cls(data["resource"], data["requested"], int(np.count_nonzero(sizes)), *totals)
+
+    @property
+    def state(self) -> str:
+        if self.largest < self.requested:
+            return "too-large" if self.largest else "not-offered"
+        if self.largest_free >= self.requested:
+            return "uneven"
+        return "fragmented" if self.free >= max(self.requested, _SCRAPS * self.allocatable) else "full"
+
+
+def resources_cause(case: Case, among: Mask, row: int) -> Cause:
+    name, short = case.matrix.names[row], case.failures(row, Stage.RESOURCES)
+    findings = {finding.faults[0].data["resource"]: finding for finding in _findings(case)}
+    supplies = [Supply.of(findings[failure.fault.data["resource"]], among) for failure in short]
+    supply = min(supplies, key=lambda found: (found.state != "too-large", found.largest_free / found.requested))
+    resource, state, subject = supply.resource, supply.state, [supply.resource]
+    needs = f"Needs {amount_of(resource, supply.requested)}{request_remark(case, resource, state == 'too-large')}"
+    if state == "too-large":
+        text = sentences(f"{needs}, {_too_large(case, supply, findings[resource], among)}")
+        return _cause(text, subject, state)
+    if state == "uneven":
+        subject = [other for other, finding in findings.items() if (finding.failed & among).any()]
+    if len(short) > 1 or state == "uneven":
+        wanted = subject if state == "uneven" else [other.resource for other in supplies]
+        needs = f"Needs {listing([amount_of(other, case.requests[other]) for other in wanted], 4)}"
+    gaps = [
+        (failure.fault.data["resource"], failure.fault.data["requested"] - failure.operands["free"])
+        for failure in short
+    ]
+    spell = amount_of if len(short) > 1 or state == "uneven" else show_amount
+    closest = name if np.count_nonzero(among) == 1 else f"The closest node, {name},"
+    closest += f" is {listing([spell(*gap) for gap in gaps], 4)} short"
+    if holders := case.host(row).largest_holders(resource):
+        cores = " CPU" if resource == "cpu" and holders[0]["text"].isdigit() else ""
+        closest += f"; {holders[0]['pod']} holds {holders[0]['text']}{cores}{' there' * (supply.nodes > 1)}"
+    unadvertised = _unadvertised(case, resource, case.survey.failing_only(Stage.OFFER))
+    overall = _overall(supply) if supply.nodes > 1 else ""
+    return _cause(
+        sentences(needs, closest, overall, unadvertised), subject, "not-advertised" if unadvertised else state
+    )
+
+
+def offer_cause(case: Case, among: Mask, row: int) -> Cause:
+    lacking = [failure.fault.data["resource"] for failure in case.failures(row, Stage.OFFER)]
+    resource = min(lacking, key=lambda name: np.count_nonzero(case.table.allocatable(name)[among]))
+    needs, offering = f"Needs {amount_of(resource, case.requests[resource])}", case.table.allocatable(resource) > 0
+    if unadvertised := _unadvertised(case, resource, among):
+        return _cause(sentences(needs, unadvertised), [resource], "not-advertised")
+    if offering.any():
+        text = f"{needs}, which only {case.named(offering)} can offer, and the pod cannot go there"
+    else:
+        known = case.table.memo("resources", lambda: {name for node in case.table.nodes for name in node.allocatable})
+        near = [name for name in similar(resource, known) if case.table.largest(name)]
+        text = f"{needs}, which no node advertises" + (f"; some have {near[0]}" if near else "")
+    return _cause(sentences(text), [resource], "not-offered")
+
+
+def pod_count_cause(case: Case, among: Mask, row: int) -> Cause:
+    detail, others = case.detail(case.failures(row, Stage.POD_COUNT)[0], row), int(np.count_nonzero(among)) - 1
+    rest = f"; {counted(others, 'other node')} with room {agreeing(others, 'is', 'are')} at the limit too" * bool(
+        others
+    )
+    return Cause.of(f"No pod slot is free: {case.matrix.names[row]} {detail}{rest}.", "pod-count")
+
+
+def resource_facts(case: Case) -> Iterator[Manifest]:
+    """Over the nodes that the pod could use if they had room, or over all when there are none."""
+    survey = case.survey
+    stage = next((stage for stage in (Stage.RESOURCES, Stage.OFFER) if stage in survey.failed), None)
+    if stage is None:
+        return
+    suitable = survey.reaching(stage)
+    among = suitable if suitable.any() else ~suitable
+    for finding in (finding for finding in _findings(case) if (finding.failed & among).any()):
+        supply = Supply.of(finding, among)
+        resource, state, text = supply.resource, supply.state, f"No node that it could use has {supply.resource}."
+        if supply.nodes:
+            free, most, whole = (
+                show_amount(resource, n) for n in (supply.free, supply.largest_free, supply.allocatable)
+            )
+            where = counted(supply.nodes, "suitable node" if suitable.any() else "node")
+            text = f"{resource_name(resource).replace('memory', 'Memory')} on {where}: {free} of {whole} free"
+            text += f", at most {most} on one." if supply.nodes > 1 else "."
+        if unadvertised := _unadvertised(case, resource, np.ones_like(among)):
+            state, text = "not-advertised", sentences(text, unadvertised)
+        lacking = (finding.operands["allocatable"] == 0) & (advertising_peers(resource, case.table) == NO_PEER)
+        if count := int(np.count_nonzero(lacking)) if supply.nodes else 0:
+            text += f" {case.named(lacking, 2)} {agreeing(count, 'is', 'are')} of a kind that has none."
+        numbers = {"requested": supply.requested, "free": supply.free, "largest_free": supply.largest_free}
+        yield {"resource": resource, "state": state, **numbers, "nodes": supply.nodes, "text": text}
+
+
+def _findings(case: Case) -> list[Finding]:
+    return [finding for finding in case.findings("NodeResourcesFit") if finding.faults[0].data["resource"] != "pods"]
+
+
+def _cause(text: str, resources: list[str], state: str) -> Cause:
+    title = _TITLES[state].format(listing([resource_name(resource) for resource in resources]))
+    return Cause.of(text, "resources", "+".join(resources), state, title=title if "/" in title else capitalised(title))
+
+
+def _too_large(case: Case, supply: Supply, finding: Finding, among: Mask) -> str:
+    sizes, resource = finding.operands["allocatable"], supply.resource
+    largest = case.matrix.names[int((sizes * among).argmax())]
+    less = show_amount(resource, supply.requested - supply.largest)
+    text = f"the largest, {largest}, has {show_amount(resource, supply.largest)} in all, which is {less} less"
+    if (larger := sizes >= supply.requested).any():
+        return f"more than any node that it can use has: {text}. It cannot go to the larger {case.named(larger, 2)}"
+    return f"more than any node has: {text}. More nodes of that size will not help"
+
+
+def _overall(supply: Supply) -> str:
+    nodes = counted(supply.nodes, "node")
+    if supply.state == "uneven":
+        return f"The nodes with enough {resource_name(supply.resource)} lack something else"
+    free = amount_of(supply.resource, supply.free)
+    if supply.state == "fragmented":
+        return f"{free} is free in all, but in pieces over {nodes}"
+    return f"The {nodes} are full: {f'only {free}' if supply.free else 'none'} is free in all"
+
+
+def _unadvertised(case: Case, resource: str, among: Mask) -> str:
+    if case.table.offered_everywhere(resource):
+        return ""
+    peers = advertising_peers(resource, case.table)
+    silent = among & (peers != NO_PEER)
+    if not (count := int(np.count_nonzero(silent))):
+        return ""
+    row = int(silent.argmax())
+    text = f"{case.named(silent, 2)} {agreeing(count, 'advertises', 'advertise')} no {resource}"
+    if peers[row] == row:
+        return f"{text}, though {agreeing(count, 'it is', 'they are')} set up for it"
+    return f"{text}, unlike {agreeing(count, 'its', 'their')} peer {case.matrix.names[peers[row]]}"

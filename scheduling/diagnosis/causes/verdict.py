@@ -1,0 +1,146 @@
+"""An attempt's cause: the stage that rejects the last nodes, told for the closest of them."""
+
+from collections.abc import Callable
+from types import MappingProxyType
+
+import numpy as np
+
+from scheduling.diagnosis.case import Case
+from scheduling.diagnosis.cause import Cause
+from scheduling.diagnosis.causes import affinity, devices, nodes, resources, selectors, spread, volumes
+from scheduling.diagnosis.causes.brief import objections
+from scheduling.diagnosis.causes.preemption import awaited_victims, eviction_text
+from scheduling.diagnosis.near_misses import similar
+from scheduling.diagnosis.stages import Stage
+from scheduling.diagnosis.words import agreeing, capitalised, counted, listing, sentences
+from scheduling.engine.arrays import Mask
+from scheduling.engine.attempt import Attempt
+
+# Each takes the nodes that reach its stage, and the closest of them.
+_TELLERS: MappingProxyType[Stage, Callable[[Case, Mask, int], Cause]] = MappingProxyType(
+    {
+        Stage.PIN: selectors.pin_cause,
+        Stage.SELECTOR: selectors.selector_cause,
+        Stage.VOLUME: volumes.volume_cause,
+        Stage.OFFER: resources.offer_cause,
+        Stage.TAINT: nodes.taint_cause,
+        Stage.CORDON: nodes.cordon_cause,
+        Stage.RESOURCES: resources.resources_cause,
+        Stage.POD_COUNT: resources.pod_count_cause,
+        Stage.PORTS: nodes.ports_cause,
+        Stage.ATTACHMENT: volumes.attachment_cause,
+        Stage.DEVICES: devices.device_cause,
+        Stage.SPREAD: spread.spread_cause,
+        Stage.AFFINITY: affinity.affinity_cause,
+    }
+)
+_NARROWERS = MappingProxyType(
+    {
+        Stage.SELECTOR: "its node selector",
+        Stage.OFFER: "the kinds of resource that it needs",
+        Stage.TAINT: "taints",
+        Stage.FEATURES: "the features that it needs",
+        Stage.CORDON: "nodes out of service",
+        Stage.RESOURCES: "its requests",
+        Stage.POD_COUNT: "pod limits",
+        Stage.PORTS: "its host ports",
+        Stage.ATTACHMENT: "volume attachments",
+        Stage.DEVICES: "its devices",
+        Stage.SPREAD: "its spread",
+        Stage.AFFINITY: "pod affinity",
+    }
+)
+
+
+def cause_of(case: Case, attempt: Attempt) -> Cause:
+    """For any attempt that has no node."""
+    pod = case.pod
+    if attempt.outcome == "error":
+        return Cause.of(sentences(f"The attempt failed before any verdict: {attempt.message}"), "error")
+    if attempt.outcome != "unschedulable":
+        cause = _unattempted(case, attempt)
+        fitting = int(np.count_nonzero(case.matrix.feasible))
+        outlook = f"It would fit on {counted(fitting, 'node')}" if fitting else ""
+        if not fitting and case.survey.decisive and not (cause.key == "gated:claim" or pod.shape.terminating):
+            outlook = f"It would not fit either: {_blocker(case).text}"
+        return cause._replace(text=sentences(cause.text, outlook))
+    if leaving := awaited_victims(case, attempt):
+        names = listing(sorted(other.key for other in leaving))
+        return Cause.of(f"Nominated to {pod.nominated_node}, and waiting for {names} to terminate.", "waiting")
+    blocker = _blocker(case)
+    if attempt.preemption:
+        return Cause.of(sentences(blocker.text, eviction_text(case, attempt.preemption)), "preempting")
+    return blocker
+
+
+def _unattempted(case: Case, attempt: Attempt) -> Cause:
+    shape = case.pod.shape
+    if shape.terminating:
+        return Cause.of("Never attempted: it is being deleted", "ignored", "terminating", title="Being deleted")
+    if attempt.outcome == "ignored":
+        wanted, profiles = shape.scheduler_name, list(case.scheduler.frameworks)
+        near = similar(wanted, profiles)
+        known = (
+            f"{near[0]} was probably meant"
+            if near
+            else f"only {listing(profiles)} {agreeing(len(profiles), 'is', 'are')} known here"
+        )
+        text = f"Never attempted: it asks for scheduler {wanted}, and {known}"
+        return Cause.of(text, "ignored", wanted, title=f"Waits for scheduler {wanted}")
+    gates = [gate["name"] for gate in shape.spec.get("schedulingGates", ())]
+    if gates and "scheduling gates" in (attempt.message or ""):
+        text = f"Not attempted until its scheduling {agreeing(len(gates), 'gate', 'gates')} {listing(gates)}"
+        return Cause.of(
+            f"{text} {agreeing(len(gates), 'is', 'are')} removed", "gated", gates[0], title=f"Held by gate {gates[0]}"
+        )
+    if "resourceclaim" in (attempt.message or "").lower():
+        return Cause.of(f"Not attempted yet: {attempt.message}", "gated", "claim", title="Waits for a ResourceClaim")
+    return Cause.of(f"Not attempted yet: {attempt.message}", "gated", title="Held back before the queue")
+
+
+def _blocker(case: Case) -> Cause:
+    survey = case.survey
+    if not case.matrix.names:
+        return Cause.of("The cluster has no nodes.", "no-nodes")
+    if (stage := survey.decisive) is None:
+        return Cause.of(f"The algorithm chose none of the nodes that fit: {case.named(case.matrix.feasible)}.", "other")
+    among = survey.reaching(stage)
+    row = survey.closest(1, among)[0]
+    if stage is Stage.ATTACHMENT and "claim" in case.failures(row, stage)[0].fault.data:
+        return Cause.of(sentences(capitalised(case.detail(case.failures(row, stage)[0], row))), "volume", "missing")
+    cause = _TELLERS.get(stage, nodes.plain_cause)(case, among, row)
+    if stage is Stage.PIN or (stage is Stage.VOLUME and survey.failed[stage].all()):
+        return cause
+    # A missing claim is reported by four plugins, and is one problem.
+    also = objections(case, row, but=(stage, Stage.ATTACHMENT) if stage is Stage.VOLUME else (stage,))
+    spare = survey.failing_only(Stage.CORDON)
+    return cause._replace(
+        text=sentences(
+            _scope(case, stage, among),
+            cause.text,
+            f"{case.matrix.names[row]} has more against it: {also}" if also else "",
+            f"It would fit, but {nodes.out_of_service(case, spare)}"
+            if stage is not Stage.CORDON and spare.any()
+            else "",
+        )
+    )
+
+
+def _scope(case: Case, decisive: Stage, among: Mask) -> str:
+    """Folds away the nodes that earlier stages reject."""
+    left, size = int(np.count_nonzero(among)), case.table.size
+    narrowers, before = [], size
+    for stage, passing in case.survey.left.items():
+        after = int(np.count_nonzero(passing))
+        if stage is not decisive and after < before:
+            narrowers.append(stage)
+        before = after
+    if Stage.PIN in narrowers:
+        return f"Only {case.named(case.survey.left[Stage.PIN])} can count, since the pod is tied there"
+    if not narrowers or (narrowers == [Stage.OFFER] and decisive is Stage.RESOURCES):
+        return ""
+    remaining = f"only {case.named(among)}" if left == 1 else f"{left:,} of {size:,} nodes"
+    reasons = listing([_NARROWERS[stage] for stage in narrowers if stage is not Stage.VOLUME], 4)
+    if Stage.VOLUME in narrowers:
+        return f"{volumes.confinement(case)}, which {f'with {reasons} ' if reasons else ''}leaves {remaining}"
+    return f"After {reasons}, {remaining} {agreeing(left, 'is', 'are')} left"

@@ -1,0 +1,95 @@
+"""Patches from the difference between two manifests.
+
+The manifests are trimmed, and a merge patch replaces a list whole. That is right for a fix's `changes`, which are
+for trying against an export. The commands for a live cluster use a strategic merge patch, which names only what
+changes, and so cannot wipe a container's environment or mounts.
+"""
+
+from types import MappingProxyType
+from typing import Any
+
+from scheduling.kube.manifest import Manifest, section
+
+_MERGE_KEYS = MappingProxyType(
+    {
+        "containers": "name",
+        "initContainers": "name",
+        "volumes": "name",
+        "resourceClaims": "name",
+        "ports": "containerPort",
+    }
+)
+_LABEL_KEY_FIELDS = ("matchLabelKeys", "mismatchLabelKeys")
+
+
+def merge_diff(old: Manifest, new: Manifest) -> Manifest:
+    patch: Manifest = dict.fromkeys(key for key in old if key not in new)
+    for key, value in new.items():
+        if value != old.get(key):
+            nested = isinstance(value, dict) and isinstance(old.get(key), dict)
+            patch[key] = merge_diff(old[key], value) if nested else value
+    return patch
+
+
+def pod_merge_patch(old: Manifest, new: Manifest) -> Manifest:
+    patch = merge_diff(old, new | {"spec": _with_label_keys_once(new["spec"], keep_keys=False)})
+    if "volumes" in section(patch, "spec"):  # the trimmed list lacks volumes that the full containers would mount
+        patch["spec"] |= {key: new["spec"][key] for key in ("containers", "initContainers") if key in new["spec"]}
+    return patch
+
+
+def strategic_patch(old_spec: Manifest, new_spec: Manifest, for_template: bool) -> Manifest:
+    """Of a pod spec. A template must not be given what admission adds to each pod."""
+    if for_template:
+        patch: Manifest = _with_label_keys_once(_strategic_diff(old_spec, new_spec), keep_keys=True)
+    else:
+        patch = _strategic_diff(old_spec, new_spec)
+        if not is_allowed_in_place(patch):
+            patch = _strategic_diff(old_spec, _with_label_keys_once(new_spec, keep_keys=False))
+    if patch.get("topologySpreadConstraints"):
+        patch["topologySpreadConstraints"].append({"$patch": "replace"})
+    if for_template:
+        patch = {
+            key: value for key, value in patch.items() if key not in ("priority", "preemptionPolicy", "schedulingGates")
+        }
+        if "tolerations" in patch:
+            patch["tolerations"] = [entry for entry in patch["tolerations"] if not _is_default_toleration(entry)]
+    return patch
+
+
+def is_allowed_in_place(spec_patch: Manifest) -> bool:
+    """Remedies only add tolerations and remove gates, which is all that the API server allows a pending pod."""
+    return spec_patch.keys() <= {"tolerations", "schedulingGates"}
+
+
+def _strategic_diff(old: Manifest, new: Manifest) -> Manifest:
+    patch = merge_diff(old, new)
+    for field in (field for field in _MERGE_KEYS if patch.get(field)):
+        key, entries = _MERGE_KEYS[field], []
+        for before, after in zip(old[field], new[field], strict=True):  # remedies never add or remove these
+            if before != after:
+                entries.append({key: after[key], **_strategic_diff(before, after)})
+        patch[field] = entries
+    return patch
+
+
+def _with_label_keys_once(value: Any, keep_keys: bool) -> Any:
+    """The API server copies `matchLabelKeys` into the selector, and refuses a new pod that already has both."""
+    if isinstance(value, list):
+        return [_with_label_keys_once(item, keep_keys) for item in value]
+    if not isinstance(value, dict):
+        return value
+    value = {key: _with_label_keys_once(item, keep_keys) for key, item in value.items()}
+    for field in (field for field in _LABEL_KEY_FIELDS if value.get(field)):
+        expressions = section(value, "labelSelector").get("matchExpressions", [])
+        merged = {expression["key"] for expression in expressions} & set(value[field])
+        if keep_keys:
+            expressions[:] = [expression for expression in expressions if expression["key"] not in merged]
+        else:
+            value[field] = [key for key in value[field] if key not in merged]
+    return value
+
+
+def _is_default_toleration(entry: Manifest) -> bool:
+    brief = entry.get("key") in ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
+    return brief and entry.get("tolerationSeconds") == 300

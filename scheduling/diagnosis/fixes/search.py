@@ -1,0 +1,136 @@
+"""A best-first search over remedies for the closest nodes."""
+
+import heapq
+from collections.abc import Sequence
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from scheduling.diagnosis.case import Case
+from scheduling.diagnosis.fixes import admission, capacity
+from scheduling.diagnosis.fixes.catalogue import next_steps
+from scheduling.diagnosis.fixes.remedy import Remedy
+from scheduling.diagnosis.fixes.trial import LARGE_CLUSTER, Plan, judged
+from scheduling.diagnosis.peers import NO_PEER, advertising_peers
+from scheduling.diagnosis.stages import Stage
+from scheduling.engine.errors import SchedulingError
+from scheduling.engine.snapshot import Snapshot
+from scheduling.kube.pod import Pod
+
+_MOST_FIXES, _MOST_REMEDIES, _NODES_LISTED = 3, 8, 50
+_WORSE_BY = 12  # a plan that costs this much more than the best is not worth reading
+
+
+class Verified(NamedTuple):
+    plan: Plan
+    nodes: list[str]
+    node_count: int
+    victims: Sequence[str] = ()
+
+
+def find_fixes(case: Case) -> list[Verified]:
+    return _Search(case).run()
+
+
+class _Search:
+    def __init__(self, case: Case) -> None:
+        self._case, self._large = case, case.table.size > LARGE_CLUSTER
+        self._queue: list[tuple[float, int, Plan, str | None]] = []
+        self._order = count()
+        self._found: list[Verified] = []
+
+    def run(self) -> list[Verified]:
+        start = admission.entry_remedies(self._case)
+        if start:
+            self._push(start, None)
+        else:
+            self._branch(self._case, ())
+        trials = 0
+        while self._queue and len(self._found) < _MOST_FIXES and trials < self._trials_allowed:
+            cost, _, plan, node = heapq.heappop(self._queue)
+            if self._found and cost > self._found[0].plan.cost + _WORSE_BY:
+                break
+            if self._is_covered(plan) or (self._found and plan.is_slow):
+                continue
+            trials += 1
+            if (verified := self._try(plan, node, extend=True)) and not self._is_covered(
+                (verified := self._minimal(verified)).plan
+            ):
+                self._found.append(verified)
+        return sorted(self._found, key=lambda verified: verified.plan.cost)
+
+    @property
+    def _trials_allowed(self) -> int:
+        return (6 if self._found else 16) if self._large else (30 if self._found else 100)
+
+    def _is_covered(self, plan: Plan) -> bool:
+        return any(verified.plan.kinds <= plan.kinds for verified in self._found)
+
+    def _push(self, remedies: Sequence[Remedy], node: str | None, still_to_pay: float = 0) -> None:
+        if len(remedies) <= _MOST_REMEDIES:
+            plan = Plan(self._case, remedies)
+            heapq.heappush(self._queue, (plan.cost + still_to_pay, next(self._order), plan, node))
+
+    def _branch(self, case: Case, so_far: Sequence[Remedy]) -> None:
+        rows = _promising_rows(case, 2 if self._large else 6)
+        for row in rows:
+            self._extend(case, row, so_far)
+        for remedy in (*capacity.new_nodes(case, rows), *admission.priority_remedies(case, rows)):
+            self._push((*so_far, remedy), "")
+
+    def _extend(self, case: Case, row: int, so_far: Sequence[Remedy]) -> None:
+        done = {remedy.text for remedy in so_far}
+        for step, still_to_pay in next_steps(case, row):
+            if not any(remedy.text in done for remedy in step):
+                self._push((*so_far, *step), case.matrix.names[row], still_to_pay)
+
+    def _try(self, plan: Plan, node: str | None = "", extend: bool = False) -> Verified | None:
+        """If it fails and `extend` is set, queues what else `node` needs; with None, what any node needs."""
+        scheduler = self._case.scheduler
+        with plan.applied() as (pod, snapshot):
+            try:
+                if not scheduler.handles(pod) or scheduler.framework_for(pod).gate(pod, snapshot):
+                    return None
+                if any(remedy.preempts for remedy in plan.remedies):
+                    preemption = scheduler.schedule(pod, snapshot).preemption
+                    return Verified(plan, [preemption.node], 1, preemption.victims) if preemption else None
+                case = judged(self._case, pod, snapshot)
+            except SchedulingError:
+                return None
+            if len(rows := np.flatnonzero(case.matrix.feasible)):
+                return Verified(plan, self._best_first(pod, snapshot, rows.tolist()), len(rows))
+            if extend and node is None:
+                self._branch(case, plan.remedies)
+            elif extend and node in snapshot.nodes.row_of:
+                self._extend(case, snapshot.nodes.row_of[node], plan.remedies)
+        return None
+
+    def _best_first(self, pod: Pod, snapshot: Snapshot, rows: list[int]) -> list[str]:
+        """When the list must be cut, the scores decide, so that it holds the node where the pod would land."""
+        if len(rows) > _NODES_LISTED and len((matrix := self._case.scheduler.schedule(pod, snapshot).matrix).scored):
+            rows = matrix.scored[np.argsort(-matrix.totals, kind="stable")[:_NODES_LISTED]].tolist()
+        return [snapshot.nodes.names[row] for row in rows[:_NODES_LISTED]]
+
+    def _minimal(self, verified: Verified) -> Verified:
+        """One remedy can make another needless, as when an evicted pod also held the CPU."""
+        for remedy in sorted(verified.plan.remedies, key=lambda remedy: -remedy.cost):
+            rest = [other for other in verified.plan.remedies if other is not remedy]
+            if rest and not (plan := Plan(self._case, rest)).is_slow:
+                verified = self._try(plan) or verified
+        return verified
+
+
+def _promising_rows(case: Case, closest: int) -> list[int]:
+    """The closest nodes, and the closest of those that fail in only one way, for each way."""
+    survey = case.survey
+    rows = survey.closest(closest)
+    for stage in survey.failed:
+        alone = survey.failing_only(stage)
+        if stage is Stage.OFFER:
+            alone &= np.logical_or.reduce(
+                [advertising_peers(r, case.table) != NO_PEER for r in case.requests if "/" in r] or [False]
+            )
+        if stage not in (Stage.PIN, Stage.VOLUME) and not alone[rows].any():
+            rows += survey.closest(1, alone)
+    return rows
