@@ -1,0 +1,113 @@
+"""Changes to nodes, and what they do to the pods there."""
+
+from collections.abc import Sequence
+from itertools import islice
+
+from scheduling.kube.manifest import Manifest, merge_patch, section
+from scheduling.kube.node import Node
+from scheduling.kube.pod import Pod
+from scheduling.kube.taints import CORDON, Taint, Toleration
+from scheduling.whatif.changes import MAX_NODES, Change
+from scheduling.whatif.daemons import home_of, is_daemon, is_mirror
+from scheduling.whatif.drains import Drain
+from scheduling.whatif.node_templates import NodeTemplate, free_names, is_sound, template_from
+from scheduling.whatif.overlay import Overlay
+from scheduling.whatif.targets import nodes_in_zone, nodes_named
+
+_CORDON = {"key": CORDON.key, "effect": CORDON.effect}
+_UNREACHABLE = tuple({"key": "node.kubernetes.io/unreachable", "effect": each} for each in ("NoSchedule", "NoExecute"))
+
+
+class NodeChanges:
+    def __init__(self, overlay: Overlay) -> None:
+        self._overlay, self._snapshot = overlay, overlay.snapshot
+        self.drain = Drain(overlay.snapshot)
+        self.altered: set[str] = set()  # the nodes that may now gain or lose DaemonSet pods
+
+    def apply(self, changes: Sequence[Change]) -> None:
+        additions = [change for change in changes if change.action == "add-nodes"]
+        if sum(change.number() for change in additions) > MAX_NODES:
+            raise additions[-1].refused(f"a what-if is limited to {MAX_NODES:,} new nodes")
+        # Taken first, so that nodes can be replaced by their like in either order.
+        templates = {change: self._template(change.target) for change in additions}
+        for change in changes:
+            if change in templates:
+                self._add(templates[change], change.number())
+            elif change.action == "lose-zone":
+                self._lose(nodes_in_zone(self._snapshot.nodes, change.target))
+            else:
+                self._change(nodes_named(self._snapshot.nodes, change.target), change)
+
+    def _change(self, nodes: list[Node], change: Change) -> None:
+        match change.action:
+            case "cordon" | "uncordon" | "drain":
+                closed = change.action != "uncordon"
+                cordoned = [_patched(node, {"spec": {"unschedulable": closed or None}}) for node in nodes]
+                self._taint(cordoned, [(_CORDON, not closed)])
+                if change.action == "drain":
+                    leaving = [pod for pod in self._pods_on(nodes) if not is_daemon(pod) and not is_mirror(pod)]
+                    self.drain.evicting(leaving)
+                    self._overlay.evict(leaving)
+            case "remove-nodes":
+                names = {node.name for node in nodes}
+                self._overlay.evict(self._pods_on(nodes))
+                self._overlay.delete(
+                    [p for p in self._snapshot.pending.values() if is_daemon(p) and home_of(p) in names]
+                )
+                self._overlay.update((), nodes)
+            case "label":
+                self._overlay.update([_patched(node, {"metadata": {"labels": change.labels()}}) for node in nodes], ())
+                self.altered.update(node.name for node in nodes)
+            case "taint":
+                self._taint(nodes, change.taints())
+                self.altered.update(node.name for node in nodes)
+
+    def _template(self, target: str) -> NodeTemplate:
+        nodes = nodes_named(self._snapshot.nodes, target)
+        return template_from(self._snapshot, next(filter(is_sound, nodes), nodes[0]))
+
+    def _add(self, template: NodeTemplate, count: int) -> None:
+        names = list(islice(free_names(self._snapshot, template.node.name), count))
+        self._overlay.update([made for name in names for made in template.copy(name)], ())
+        self.altered.update(names)
+
+    def _lose(self, nodes: list[Node]) -> None:
+        """The nodes stay, as they do in an outage, so the zone still counts for topology spread."""
+        stateful = any(pod.shape.owner and pod.shape.owner.kind == "StatefulSet" for pod in self._pods_on(nodes))
+        self._taint(nodes, [(taint, False) for taint in _UNREACHABLE])
+        if stateful:
+            self._overlay.note(
+                "A StatefulSet's pods on unreachable nodes are replaced only once someone deletes them by force."
+            )
+
+    def _taint(self, nodes: list[Node], edits: Sequence[tuple[dict[str, str], bool]]) -> None:
+        changed = []
+        for node in nodes:
+            taints = section(node.manifest, "spec").get("taints", [])
+            for taint, removed in edits:
+                others = [
+                    t for t in taints if t["key"] != taint["key"] or t["effect"] != taint.get("effect", t["effect"])
+                ]
+                taints = others if removed else [*others, taint]
+            changed.append(_patched(node, {"spec": {"taints": taints or None}}))
+        self._overlay.update(changed, ())
+        evicting = [Taint.parse(taint) for taint, removed in edits if not removed and taint["effect"] == "NoExecute"]
+        pods = self._pods_on(nodes) if evicting else []
+        self._overlay.evict(
+            [p for p in pods if not is_mirror(p) and not all(_outlasts(p, taint) for taint in evicting)]
+        )
+
+    def _pods_on(self, nodes: Sequence[Node]) -> list[Pod]:
+        return sorted((pod for node in nodes for pod in self._snapshot.pods_on(node.name)), key=lambda pod: pod.key)
+
+
+def _patched(node: Node, patch: Manifest) -> Node:
+    return Node.parse(merge_patch(node.manifest, patch))
+
+
+def _outlasts(pod: Pod, taint: Taint) -> bool:
+    """The first toleration that matches decides, and one with tolerationSeconds only delays the eviction."""
+    if is_daemon(pod) and taint.key == _UNREACHABLE[0]["key"]:
+        return True
+    matching = (each for each in pod.shape.spec.get("tolerations", ()) if Toleration.parse(each).tolerates(taint))
+    return "tolerationSeconds" not in next(matching, {"tolerationSeconds": 0})

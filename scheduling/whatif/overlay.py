@@ -1,0 +1,78 @@
+"""A snapshot while a what-if changes it, with a record of what became of which pod."""
+
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple
+
+from scheduling.engine.snapshot import Snapshot
+from scheduling.kube.errors import InputError
+from scheduling.kube.objects import KubeObject
+from scheduling.kube.pod import Pod
+from scheduling.whatif.changes import MAX_PODS
+from scheduling.whatif.daemons import is_daemon, is_mirror
+from scheduling.whatif.pod_making import CLAIM, PodMaker, claims_left_by
+from scheduling.whatif.provisioning import bound_at_once
+
+Update = Callable[[Sequence[KubeObject], Sequence[KubeObject]], None]  # put, remove
+
+
+class Origin(NamedTuple):
+    """Why a pod needs a node: it is new, it lost the one that it `was_on`, or it was pending all along."""
+
+    kind: Literal["new", "displaced", "backlog"]
+    was_on: str = ""
+
+
+class Overlay:
+    def __init__(self, snapshot: Snapshot, update: Update) -> None:
+        self.snapshot, self.update = snapshot, update
+        self.maker = PodMaker(snapshot)
+        self.origins: dict[str, Origin] = {}
+        self.lost: list[Pod] = []  # evicted, with no controller to bring them back
+        self.notes: dict[str, None] = {}
+        self._promised = 0
+
+    def note(self, text: str) -> None:
+        self.notes[text] = None
+
+    def make_room_for(self, count: int, who: str) -> None:
+        """Called before pods are made, so that a slip of the finger is refused and not attempted."""
+        self._promised += max(count, 0)
+        if self._promised > MAX_PODS:
+            raise InputError(
+                f"{who} brings this what-if to {self._promised:,} new pods; "
+                f"the limit is {MAX_PODS:,}, which is Kubernetes' own"
+            )
+
+    def create(self, pods: Sequence[Pod]) -> None:
+        for pod in pods:
+            self.origins.setdefault(pod.key, Origin("new"))
+        made = [found for pod in pods for found in self.maker.with_own_claims(pod)]
+        if made:
+            self.update(made, ())
+        for pod in pods:
+            self._bind_claims(pod)
+
+    def delete(self, pods: Sequence[Pod]) -> None:
+        if pods:
+            shared, gone = claims_left_by(self.snapshot, pods)
+            self.update(shared, [*gone, *pods])
+
+    def evict(self, pods: Sequence[Pod]) -> None:
+        """Delete placed pods, and let their controllers make new ones. Each keeps its name, to be followed easily."""
+        movable = [pod for pod in pods if not (is_daemon(pod) or is_mirror(pod) or pod.shape.terminating)]
+        self.lost += [pod for pod in movable if pod.shape.owner is None]
+        replaced = [pod for pod in movable if pod.shape.owner]
+        self.origins |= {pod.key: Origin("displaced", pod.node_name) for pod in replaced}
+        self.delete(pods)
+        self.create([self.maker.successor(pod) for pod in replaced])
+
+    def _bind_claims(self, pod: Pod) -> None:
+        for use in pod.shape.claims:
+            claim = self.snapshot.get(CLAIM, use.name, pod.namespace)
+            if claim and (bound := bound_at_once(self.snapshot, claim)):
+                if not self.snapshot.get("PersistentVolume", bound[0].name):
+                    self.note(
+                        f"Storage class {bound[0].spec['storageClassName']} makes volumes before pods are scheduled. "
+                        "They are taken to reach every node that the class allows; a real one may be in one zone."
+                    )
+                self.update(bound, ())

@@ -1,0 +1,127 @@
+"""One what-if: manifests are applied, nodes and workloads change, and the scheduler and the rollouts take turns."""
+
+from collections.abc import Iterator, Sequence
+
+from scheduling.engine.attempt import Attempt
+from scheduling.engine.scheduler import Scheduler
+from scheduling.engine.simulation import Simulation
+from scheduling.engine.snapshot import Snapshot
+from scheduling.kube.errors import InputError
+from scheduling.kube.manifest import Manifest, Resource
+from scheduling.kube.node import Node
+from scheduling.kube.objects import KubeObject
+from scheduling.kube.pod import Pod
+from scheduling.kube.shape import controller_of
+from scheduling.whatif.changes import MAX_CHANGES, Change
+from scheduling.whatif.controllers import Controllers, Edit
+from scheduling.whatif.node_changes import NodeChanges
+from scheduling.whatif.overlay import Origin, Overlay, Update
+from scheduling.whatif.targets import WORKLOAD_KINDS, workload_named
+from scheduling.whatif.workload_edits import edited
+
+# Applying one of these again leaves it bound or allocated.
+_KEPT_WHEN_APPLIED = ("PersistentVolumeClaim", "PersistentVolume", "ResourceClaim")
+
+
+class WhatIf:
+    """Making one changes the snapshot up to the first attempt; iterating gives the attempts, as a Simulation does.
+
+    `on_change` is told of each change that is not the effect of an attempt, after it is made.
+    """
+
+    def __init__(
+        self,
+        scheduler: Scheduler,
+        snapshot: Snapshot,
+        manifests: Sequence[KubeObject] = (),
+        changes: Sequence[Change] = (),
+        on_change: Update | None = None,
+    ) -> None:
+        if len(changes) > MAX_CHANGES:
+            raise InputError(
+                f"a what-if is limited to {MAX_CHANGES} changes; a label selector names many nodes at once"
+            )
+        self.snapshot, self.scheduler, self._on_change = snapshot, scheduler, on_change
+        self.changes = [change.checked() for change in changes]
+        self._simulation: Simulation | None = None
+        self.overlay = Overlay(snapshot, self._update)
+        self._nodes, self._controllers = NodeChanges(self.overlay), Controllers(self.overlay)
+        edits = self._apply(manifests)
+        for change in self.changes:
+            if change.edits_workload:
+                workloads = (each for kind in WORKLOAD_KINDS for each in snapshot.all(kind))
+                workload = workload_named(workloads, change.target)
+                key = (workload.kind, workload.key)
+                edits[key] = edited(edits.get(key, Edit(workload, workload)), change)
+                self._update([edits[key].new], ())
+        self._nodes.apply([change for change in self.changes if not change.edits_workload])
+        self._reconcile(edits)
+        self._roll()
+
+    @property
+    def notes(self) -> list[str]:
+        return list(self.overlay.notes)
+
+    @property
+    def waiting(self) -> int:
+        """About how many attempts are due."""
+        return self._simulation.queue.waiting if self._simulation else len(self.snapshot.pending)
+
+    def __iter__(self) -> Iterator[Attempt]:
+        self._simulation = Simulation(self.scheduler, self.snapshot)
+        yield from self._simulation
+        while self._roll():
+            yield from self._simulation
+
+    def origin_of(self, pod_key: str) -> Origin:
+        return self.overlay.origins.get(pod_key) or Origin("backlog")
+
+    def blockers(self) -> list[Manifest]:
+        return self._nodes.drain.blockers(self.snapshot.pending)
+
+    def rollouts(self) -> list[Manifest]:
+        return [rollout.to_json() for rollout in self._controllers.rollouts]
+
+    def _apply(self, manifests: Sequence[KubeObject]) -> dict[tuple[str, str], Edit]:
+        edits, put, pods = {}, [], []
+        for found in manifests:
+            old = self.snapshot.find(found.kind, found.name, found.namespace)
+            if isinstance(found, Pod) and found.pending:
+                pods.append(found)
+            elif not (old and found.kind in _KEPT_WHEN_APPLIED):
+                put.append(found)
+            if isinstance(found, Node):
+                self._nodes.altered.add(found.name)
+            elif isinstance(found, Resource) and found.kind in WORKLOAD_KINDS:
+                edits[found.kind, found.key] = Edit(found, old if isinstance(old, Resource) else None)
+        self._update(put, ())
+        self.overlay.create(pods)
+        return edits
+
+    def _reconcile(self, edits: dict[tuple[str, str], Edit]) -> None:
+        for _, edit in sorted(edits.items()):
+            if not self._is_managed(edit.new):
+                self._controllers.reconcile(edit)
+        nodes = [node for name in sorted(self._nodes.altered) if (node := self.snapshot.nodes.get(name))]
+        for daemon_set in self.snapshot.all("DaemonSet") if nodes else ():
+            if ("DaemonSet", daemon_set.key) not in edits and "template" in daemon_set.spec:
+                self._controllers.daemon_set(Edit(daemon_set, daemon_set), nodes)
+
+    def _is_managed(self, workload: Resource) -> bool:
+        """A Deployment's ReplicaSet has its pods made through the Deployment."""
+        if workload.kind != "ReplicaSet":
+            return False
+        owner = controller_of(workload.metadata)
+        if owner is None and "pod-template-hash" not in workload.labels:
+            return False
+        name = owner.name if owner else workload.name.rpartition("-")[0]
+        return self.snapshot.get("Deployment", name, workload.namespace) is not None
+
+    def _roll(self) -> bool:
+        return sum(rollout.step() for rollout in self._controllers.rollouts) > 0
+
+    def _update(self, put: Sequence[KubeObject], remove: Sequence[KubeObject]) -> None:
+        if put or remove:
+            (self._simulation or self.snapshot).update(put, remove)
+            if self._on_change:
+                self._on_change(put, remove)

@@ -1,0 +1,35 @@
+"""Telling, in one input, the cluster as it is from the manifests that are still to be applied to it."""
+
+from scheduling.engine.snapshot import Snapshot
+from scheduling.kube.intake import Export
+from scheduling.kube.node import Node
+from scheduling.kube.objects import KubeObject
+from scheduling.kube.pod import Pod
+from scheduling.whatif.targets import WORKLOAD_KINDS
+
+
+def take_unapplied(export: Export, snapshot: Snapshot) -> list[KubeObject]:
+    """Takes them out of the export's snapshot, and puts back the objects that they are edits of.
+
+    Beside an export they are the objects without a uid. In a cluster that is hand-typed throughout, only the
+    workloads are, and the pending pods that need claims made for them.
+    """
+    edited = {(old.kind, old.key) for old in export.superseded}
+    exported = any(node.uid for node in snapshot.nodes.nodes)
+
+    def is_unapplied(found: KubeObject) -> bool:
+        if edited and (found.kind, found.key) in edited:
+            return True
+        if found.uid:
+            return False
+        if exported or isinstance(found, Node):
+            return exported
+        return _needs_claims(found) if isinstance(found, Pod) else found.kind in WORKLOAD_KINDS
+
+    manifests = list(filter(is_unapplied, export.objects))
+    snapshot.update(export.superseded, manifests)
+    return manifests
+
+
+def _needs_claims(pod: Pod) -> bool:
+    return pod.pending and ("resourceClaims" in pod.shape.spec or any(use.ephemeral for use in pod.shape.claims))

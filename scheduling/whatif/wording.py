@@ -1,0 +1,49 @@
+"""The parts of a what-if's result that the terminal and the pages word alike."""
+
+from collections.abc import Iterable
+
+from scheduling.diagnosis.words import capitalised, listing, resource_name, show_amount
+from scheduling.kube.manifest import Manifest
+
+_COUNTS = (
+    ("Nodes", "nodes"),
+    ("Nodes in service", "nodes_in_service"),
+    ("Pods placed", "placed"),
+    ("Pods pending", "pending"),
+)
+
+
+def totals_rows(before: Manifest, after: Manifest) -> list[tuple[str, str, str]]:
+    """A label, and its value before and after."""
+    counts = [(label, f"{before[key]:,}", f"{after[key]:,}") for label, key in _COUNTS]
+    resources = [name for name in before["resources"] | after["resources"] if name != "pods"]
+    return counts + [(f"{_label(name)} requested", _share(name, before), _share(name, after)) for name in resources]
+
+
+def rollout_text(rollout: Manifest) -> str:
+    name = f"{rollout['kind']} {rollout['workload']}"
+    settings = f"maxSurge {rollout['max_surge']}, maxUnavailable {rollout['max_unavailable']}"
+    if rollout["complete"]:
+        return f"{name} has room to roll ({settings})."
+    progress = f"{rollout['updated']:,} of {rollout['replicas']:,} updated"
+    return f"{name} gets stuck with {progress} ({settings}): no node for {listing(rollout['waiting'], 2)}."
+
+
+def alike(pods: Iterable[Manifest]) -> list[list[Manifest]]:
+    """Unplaced pods, by workload and cause. The largest groups come first, and those that were already pending last."""
+    groups: dict[object, list[Manifest]] = {}
+    for pod in pods:
+        groups.setdefault((pod["workload"], pod["origin"], pod["outcome"], pod.get("cause")), []).append(pod)
+    return sorted(groups.values(), key=lambda group: (group[0]["origin"] == "backlog", -len(group)))
+
+
+def _label(resource: str) -> str:
+    return resource if "/" in resource else capitalised(resource_name(resource))
+
+
+def _share(resource: str, totals: Manifest) -> str:
+    amounts = totals["resources"].get(resource)
+    if not amounts or not amounts["allocatable"]:
+        return "none offered"
+    requested, allocatable = amounts["requested"], amounts["allocatable"]
+    return f"{requested / allocatable:.0%} ({show_amount(resource, requested)} of {show_amount(resource, allocatable)})"

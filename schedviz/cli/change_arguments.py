@@ -1,0 +1,38 @@
+"""A flag for each what-if change. They apply in the order in which they are given."""
+
+import argparse
+from collections.abc import Sequence
+from typing import Any
+
+from scheduling.whatif.changes import ACTIONS, Change
+
+
+class _Collect(argparse.Action):
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        args: argparse.Namespace,
+        values: str | Sequence[Any] | None,
+        flag: str | None = None,
+    ) -> None:
+        args.changes = [*args.changes, Change(self.const, *values or ()).checked()]
+
+
+def add_change_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group(
+        "what-if changes",
+        "Each can be repeated. NODES is a node, a node group, a list of them with commas, or a label selector. "
+        "WORKLOAD is NAMESPACE/NAME or KIND/NAMESPACE/NAME.",
+    )
+    for name, action in ACTIONS.items():
+        words = (action.target, action.value) if action.value else (action.target,)
+        group.add_argument(
+            f"--{name}",
+            action=_Collect,
+            const=name,
+            dest="changes",
+            default=[],
+            nargs=len(words),
+            metavar=words,
+            help=action.help,
+        )
