@@ -26,7 +26,11 @@ def wants_markdown(request: HttpRequest) -> bool:
 def markdown_response(request: HttpRequest, template: str, values: dict[str, object]) -> HttpResponse:
     """The template turns autoescaping off, and passes cluster text through the `md` and `fenced` filters."""
     text = render_to_string(template, values, request)
-    return HttpResponse(re.sub(r"\n{3,}", "\n\n", text).strip() + "\n", content_type="text/plain; charset=utf-8")
+    return text_response(re.sub(r"\n{3,}", "\n\n", text).strip() + "\n")
+
+
+def text_response(text: str) -> HttpResponse:
+    return HttpResponse(text, content_type="text/plain; charset=utf-8")
 
 
 def _chunks(rows: Iterator[Sequence[object]]) -> Iterator[str]:

@@ -3,9 +3,11 @@
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
+from django.views.decorators.http import require_safe
 
+from scheduling.kube.errors import InputError
 from scheduling.models import Cluster
-from scheduling.views.scope import CLUSTER_COOKIE, Scope, last_scope
+from scheduling.views.scope import CLUSTER_COOKIE, Scope, last_scope, scope_of
 from scheduling.views.tables import with_query
 
 
@@ -13,16 +15,27 @@ def page(
     request: HttpRequest, template: str, scope: Scope | None, section: str, *, status: int = 200, **values: object
 ) -> HttpResponse:
     """`section` is the route of the navigation entry to mark. `live=True` lets the page refresh itself."""
-    scope = scope or last_scope(request)
+    own, scope = scope, scope or last_scope(request)
     frame = {
         "scope": scope,
         "section": section,
+        "about_cluster": own is not None,
         "cluster_names": Cluster.objects.order_by("name").values_list("name", flat=True),
-        "moment_action": request.path,
+        "moment_action": request.path if own or not scope else scope.url("triage"),
         "moment_keeps": [(name, value) for name, value in request.GET.items() if name not in ("at", "page")],
         "latest_url": with_query(request, at=None),
     }
     response = render(request, template, frame | values, status=status)
-    if scope:
+    if scope and request.COOKIES.get(CLUSTER_COOKIE) != scope.cluster.name:
         response.set_cookie(CLUSTER_COOKIE, scope.cluster.name, path=settings.SESSION_COOKIE_PATH, samesite="Lax")
     return response
+
+
+def refusal(request: HttpRequest, scope: Scope | None, error: InputError) -> HttpResponse:
+    return page(request, "refusal.html", scope, "", status=400, error=error)
+
+
+@require_safe
+def pulse(request: HttpRequest, cluster: str) -> HttpResponse:
+    """What an open page polls for: the freshness indicator and the banners."""
+    return render(request, "frame/pulse.html", {"scope": scope_of(request, cluster)})

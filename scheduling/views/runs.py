@@ -10,6 +10,7 @@ from django_htmx.http import HttpResponseClientRefresh
 from scheduling.models import Run
 from scheduling.services import runs
 from scheduling.views.frame import page
+from scheduling.views.narrowing import narrowed
 from scheduling.views.scope import scope_of
 from scheduling.views.tables import Column, table_of
 
@@ -26,21 +27,18 @@ _COLUMNS = (
 
 @require_safe
 def run_list(request: HttpRequest) -> HttpResponse:
-    found = _listed().defer("parameters", "result")
-    for parameter, field in (("cluster", "cluster__name"), ("kind", "kind"), ("status", "status")):
-        if value := request.GET.get(parameter):
-            found = found.filter(**{field: value})
+    found = narrowed(listed_runs().defer("parameters", "result"), request, "kind", "status", cluster="cluster__name")
     table = table_of(request, found, _COLUMNS, "-id")
-    kinds = _listed().order_by("kind").values_list("kind", flat=True).distinct()
+    kinds = listed_runs().order_by("kind").values_list("kind", flat=True).distinct()
     return page(request, "runs/list.html", None, "runs", table=table, kinds=kinds, statuses=Run.Status.choices)
 
 
 @require_safe
 def run_detail(request: HttpRequest, run_id: int) -> HttpResponse:
     """A kind of run that has a page of its own names its route `run-KIND`."""
-    run = get_object_or_404(_listed(), id=run_id)
+    run = get_object_or_404(listed_runs(), id=run_id)
     try:
-        return redirect(reverse(f"run-{run.kind}", args=[run.id]))
+        return redirect(reverse(f"run-{run.kind}", args=[run.id], query=request.GET))
     except NoReverseMatch:
         assert run.cluster
         return page(request, "runs/detail.html", scope_of(request, run.cluster), "runs", run=run)
@@ -48,15 +46,15 @@ def run_detail(request: HttpRequest, run_id: int) -> HttpResponse:
 
 @require_safe
 def run_progress(request: HttpRequest, run_id: int) -> HttpResponse:
-    run = get_object_or_404(_listed().defer("parameters", "result"), id=run_id)
+    run = get_object_or_404(listed_runs().defer("parameters", "result"), id=run_id)
     return HttpResponseClientRefresh() if run.finished else render(request, "ui/run.html", {"run": run})
 
 
 @require_POST
 def run_cancel(request: HttpRequest, run_id: int) -> HttpResponse:
-    runs.cancel(get_object_or_404(_listed(), id=run_id))
+    runs.cancel(get_object_or_404(listed_runs(), id=run_id))
     return redirect("run", run_id)
 
 
-def _listed() -> QuerySet[Run]:
+def listed_runs() -> QuerySet[Run]:
     return Run.objects.filter(parent=None, cluster__isnull=False).select_related("cluster").defer("checkpoint")

@@ -1,14 +1,17 @@
 """The cluster and the moment that a request is about. Every page resolves them here."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
+from functools import cached_property
 
-from django.http import HttpRequest
-from django.shortcuts import get_object_or_404
+from django.http import Http404, HttpRequest
 from django.urls import NoReverseMatch, reverse
 from django.utils import timezone
 
-from scheduling.models import Cluster
+from scheduling.kube.errors import InputError
+from scheduling.models import Cluster, Revision
+from scheduling.services import history
+from scheduling.services.dashboard.freshness import Freshness, freshness_of
 
 CLUSTER_COOKIE = "schedviz_cluster"
 
@@ -17,12 +20,20 @@ CLUSTER_COOKIE = "schedviz_cluster"
 class Scope:
     cluster: Cluster
     revision: int
-    time: datetime
+    time: datetime  # when the data was true; ages and waits are counted up to it
     at: str = ""  # as the URL gave it; empty for the latest
 
     @property
     def past(self) -> bool:
         return bool(self.at)
+
+    @cached_property
+    def state(self) -> Revision | None:
+        return Revision.objects.filter(cluster=self.cluster, number=self.revision).first()
+
+    @cached_property
+    def freshness(self) -> Freshness:
+        return freshness_of(self.cluster, self.time if self.past else None)
 
     def url(self, route: str, *args: object, **query: object) -> str:
         """A route that takes a cluster's name gets it as its first argument."""
@@ -34,12 +45,50 @@ class Scope:
 
 
 def scope_of(request: HttpRequest, cluster: str | Cluster) -> Scope:
-    found = get_object_or_404(Cluster, name=cluster) if isinstance(cluster, str) else cluster
-    return Scope(found, 0, timezone.now(), request.GET.get("at", ""))
+    if "%00" in request.get_full_path():  # PostgreSQL refuses even to look for it
+        raise Http404("No name holds a NUL character.")
+    found = Cluster.objects.filter(name=cluster).first() if isinstance(cluster, str) else cluster
+    if found is None:
+        raise Http404(f"There is no cluster named {cluster}.")
+    at = request.GET.get("at", "").strip()
+    try:
+        return Scope(found, *_moment(found, at), at) if at else _latest(found)
+    except InputError as error:
+        raise Http404(str(error)) from None
 
 
-def last_scope(request: HttpRequest) -> Scope | None:
-    """For pages that belong to no cluster: the one last looked at, else the first."""
-    clusters = Cluster.objects.order_by("name")
-    cluster = clusters.filter(name=request.COOKIES.get(CLUSTER_COOKIE, "")).first() or clusters.first()
-    return scope_of(request, cluster) if cluster else None
+def last_scope(request: HttpRequest, with_moment: bool = False) -> Scope | None:
+    """For pages that belong to no cluster: the one last looked at, else the first that is not the demo."""
+    clusters = Cluster.objects.order_by("demo", "name")
+    remembered = request.COOKIES.get(CLUSTER_COOKIE, "").replace("\0", "")
+    cluster = clusters.filter(name=remembered).first() or clusters.first()
+    if cluster is None:
+        return None
+    return scope_of(request, cluster) if with_moment else _latest(cluster)
+
+
+def stamp(time: datetime) -> str:
+    """A time as `?at=` takes it."""
+    return f"{time:%Y-%m-%dT%H:%M:%SZ}"
+
+
+def _latest(cluster: Cluster) -> Scope:
+    return Scope(cluster, cluster.revision, cluster.confirmed_at or timezone.now())
+
+
+def _moment(cluster: Cluster, at: str) -> tuple[int, datetime]:
+    if at.isascii() and at.isdigit() and len(at) < 10:
+        return int(at), history.revision(cluster, int(at)).at
+    try:
+        time = datetime.fromisoformat(at)
+        time = time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        raise InputError(
+            f"{at[:40]!r} is not a moment. Give a revision, or a time such as 2026-01-31T03:15Z."
+        ) from None
+    # Links hold whole seconds, and mean all that happened in that second.
+    revision = history.revision_at(cluster, time.replace(microsecond=time.microsecond or 999_999))
+    if revision is None:
+        start = cluster.history_from or history.revision(cluster).at
+        raise InputError(f"{cluster.name} has no record of {stamp(time)}. Its history starts at {stamp(start)}.")
+    return revision.number, min(time, max(revision.at, cluster.confirmed_at or time))

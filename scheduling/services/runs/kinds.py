@@ -12,6 +12,7 @@ class Kind(NamedTuple):
 KINDS: MappingProxyType[str, Kind] = MappingProxyType(
     {
         "housekeeping": Kind("scheduling.services.runs.housekeeping.keep_house"),
+        "demo": Kind("scheduling.services.demo.playing.run_demo", serial=True),
         "import": Kind("scheduling.services.imports.run_import", serial=True),
         "explain": Kind("scheduling.services.explaining.run_explanation"),
         "explain-part": Kind("scheduling.services.explaining.run_part"),

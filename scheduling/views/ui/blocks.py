@@ -7,10 +7,10 @@ from typing import Any
 from django import template
 from django.template import Context
 from django.template.loader import render_to_string
-from django.utils.html import format_html
+from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
-from scheduling.views.tables import Table
+from scheduling.views.tables import Table, with_query
 from scheduling.views.ui import icons
 
 register = template.Library()
@@ -69,3 +69,15 @@ def filter_select(context: Context, name: str, label: str, options: Iterable[str
     if chosen and chosen not in dict(pairs):
         pairs.append((chosen, chosen))
     return render_to_string("ui/select.html", {"name": name, "label": label, "options": pairs, "chosen": chosen})
+
+
+@register.simple_tag(takes_context=True)
+def filter_chips(context: Context, *names: str, anchor: str = "") -> SafeString:
+    """Filters that only a link can set, each with a way to drop it."""
+    request = context["request"]
+    chips = (
+        (with_query(request, page=None, **{name: None}), anchor, name, value, icons.icon("cross"))
+        for name in names
+        if (value := request.GET.get(name))
+    )
+    return format_html_join("", '<a class="badge info" href="{}#{}" title="Drop this filter">{}: {}{}</a>', chips)

@@ -1,18 +1,23 @@
 """Times, amounts and Markdown text."""
 
 import itertools
+import json
 import re
-from datetime import datetime, timedelta
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
 
 from django import template
 from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
+from scheduling.diagnosis import resource_name, show_amount
+from scheduling.diagnosis.words import counted
 from scheduling.kube.errors import printable
-from scheduling.kube.quantity import format_amount
+from scheduling.kube.quantity import is_bytes
 
 register = template.Library()
+register.filter(counted)
 
 _MARKUP = re.compile(r"[\\`*_\[\]<>|~&#@$]|:(?=//)|(?<=www)\.|^[-+=]")
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
@@ -53,7 +58,43 @@ def when(time: datetime | None) -> SafeString | str:
 
 @register.filter
 def amount(value: int, resource: str) -> str:
-    return format_amount(resource, value)
+    return show_amount(resource, value or 0)
+
+
+@register.filter
+def rough(value: int, resource: str) -> str:
+    """For sums over nodes, where the last millicore or byte is noise. Rounded down."""
+    if resource == "cpu":
+        return f"{value // 100 / 10:,.1f}".removesuffix(".0") if value >= 1000 else show_amount(resource, value)
+    for suffix, size in (("Pi", 2**50), ("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20)) if is_bytes(resource) else ():
+        if value >= size:
+            return f"{value * 10 // size / 10:.1f}".removesuffix(".0") + suffix
+    return f"{value:,}"
+
+
+@register.filter
+def resource_title(resource: str) -> str:
+    return resource.capitalize() if resource in ("memory", "pods") else resource_name(resource)
+
+
+@register.filter
+def instant(text: str) -> datetime | None:
+    """From the RFC 3339 text of a manifest, which may be empty."""
+    try:
+        time = datetime.fromisoformat(text)
+    except (TypeError, ValueError):
+        return None
+    return time if time.tzinfo else time.replace(tzinfo=UTC)
+
+
+@register.filter
+def lines(texts: Iterable[str]) -> str:
+    return "\n".join(texts)
+
+
+@register.filter
+def as_json(value: object) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False)
 
 
 @register.filter

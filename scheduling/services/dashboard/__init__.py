@@ -1,0 +1,1 @@
+"""What the pages read: summaries of stored rows. Nothing here writes, or builds a snapshot."""

@@ -1,0 +1,39 @@
+"""How far the data on a page can be trusted to be current."""
+
+from datetime import datetime, timedelta
+from typing import Literal, NamedTuple
+
+from django.db.models import Max
+from django.utils import timezone
+
+from scheduling.models import Cluster, StoredAttempt
+from scheduling.models.watch import Gap, Watch
+
+_WATCH_STALE_AFTER = timedelta(seconds=60)
+_EXPORT_STALE_AFTER = timedelta(hours=1)
+_GAP_IS_RECENT = timedelta(hours=1)
+
+
+class Freshness(NamedTuple):
+    source: Literal["none", "demo", "watch", "export"]
+    stale: bool
+    watch: Watch | None
+    gap: Gap | None  # the one that a past moment lies in, or else a recent one
+    stamp: str  # changes whenever there is something new to show
+
+
+def freshness_of(cluster: Cluster, moment: datetime | None = None) -> Freshness:
+    now = timezone.now()
+    newest = StoredAttempt.objects.filter(cluster=cluster).aggregate(id=Max("id"))["id"]
+    stamp = f"{cluster.revision}-{newest or 0}"
+    age = now - (cluster.confirmed_at or now)
+    if cluster.demo:
+        return Freshness("demo", False, None, None, stamp)
+    if not cluster.watched:
+        return Freshness("export" if cluster.revision else "none", age > _EXPORT_STALE_AFTER, None, None, stamp)
+    watch = Watch.objects.filter(cluster=cluster).first()
+    following = watch is not None and watch.state == Watch.State.FOLLOWING
+    behind = max(age, timedelta(seconds=watch.lag_seconds if watch else 0))
+    gaps = Gap.objects.filter(cluster=cluster, started__lte=moment or now)
+    gap = gaps.exclude(ended__lte=moment or now - _GAP_IS_RECENT).order_by("-started").first()
+    return Freshness("watch", not following or behind > _WATCH_STALE_AFTER, watch, gap, stamp)

@@ -1,0 +1,148 @@
+"""What changed in a cluster shortly before a moment: cordons, taints, lost nodes, rollouts and new pods."""
+
+import json
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+from django.db.models import Min, Q
+
+from scheduling.diagnosis.words import counted, listing
+from scheduling.kube.taints import CORDON, Taint
+from scheduling.models import Cluster, NodeVersion, PodShape, Revision
+from scheduling.services import inventory
+
+_ROWS_READ = 2000  # the newest versions of nodes, and of pods
+_ONE_EVENT = timedelta(minutes=5)  # like changes that are this close are told as one
+_TEMPLATE_LABELS = ("pod-template-hash", "controller-revision-hash")
+
+WorkloadName = tuple[str, str, str]  # namespace, kind, name
+
+
+class Happening(NamedTuple):
+    at: datetime
+    revision: int
+    subject: str  # "node" or "pod"
+    text: str
+    detail: str
+
+
+@dataclass
+class _Burst:
+    at: datetime
+    revision: int
+    last: datetime
+    members: list[Any] = field(default_factory=list)
+
+
+def happenings(cluster: Cluster, since: datetime, revision: int, waiting: Collection[WorkloadName]) -> list[Happening]:
+    """Newest first. New pods are told of when they are a rollout, or when their workload is among the `waiting`."""
+    revisions = Revision.objects.filter(cluster=cluster, number__lte=revision)
+    before = revisions.filter(at__lte=since).order_by("-at", "-number").first() or revisions.order_by("number").first()
+    after = before.number if before else revision
+    found = [*_of_nodes(cluster, after, revision), *_of_pods(cluster, after, revision, before, waiting)]
+    return sorted(found, reverse=True)
+
+
+def _of_nodes(cluster: Cluster, after: int, revision: int) -> Iterator[Happening]:
+    window = (after + 1, revision)
+    versions = NodeVersion.objects.filter(cluster=cluster).defer("manifest")
+    begun = versions.filter(from_revision__range=window).order_by("-from_revision", "name")[:_ROWS_READ]
+    ended = versions.filter(to_revision__range=window).order_by("-to_revision", "name")[:_ROWS_READ]
+    new = {(node.from_revision, node.name): node for node in begun}
+    old = {(node.to_revision, node.name): node for node in ended}
+    # Past the point where a list was cut, a change would pass for an arrival or a loss.
+    cut = max((min(side) for side in (new, old) if len(side) == _ROWS_READ), default=(0, ""))[0]
+    whole = {key for key in new.keys() | old.keys() if key[0] > cut or (key in new and key in old)}
+    changes = [
+        (key[0], verb, new.get(key) or old[key]) for key in sorted(whole) for verb in _verbs(old.get(key), new.get(key))
+    ]
+    for verb, burst in _bursts(cluster, changes):
+        nodes = burst.members
+        shared = [values.pop() for values in ({n.zone for n in nodes}, {n.pool for n in nodes}) if len(values) == 1]
+        names = sorted({node.name for node in nodes})
+        where = f" in {shared[0]}" if len(names) > 1 and shared and shared[0] else ""
+        text = f"{counted(len(names), 'node')}{where} {verb}"
+        yield Happening(burst.at, burst.revision, "node", text, listing(names, 2))
+
+
+def _verbs(old: NodeVersion | None, new: NodeVersion | None) -> Iterator[str]:
+    if old is None or new is None:
+        yield "joined" if old is None else "left"
+        return
+    if old.unschedulable != new.unschedulable:
+        yield "cordoned" if new.unschedulable else "uncordoned"
+    had, has = ({Taint.parse(taint) for taint in node.taints} - {CORDON} for node in (old, new))
+    yield from (f"tainted {taint}" for taint in sorted(has - had))
+    yield from (f"cleared of taint {taint}" for taint in sorted(had - has))
+    if old.allocatable != new.allocatable:
+        yield "changed in allocatable resources"
+    if old.labels != new.labels:
+        yield "relabelled"
+
+
+def _of_pods(
+    cluster: Cluster, after: int, revision: int, before: Revision | None, waiting: Collection[WorkloadName]
+) -> Iterator[Happening]:
+    newest = (
+        inventory.pod_versions(cluster)
+        .filter(from_revision__range=(after + 1, revision))
+        .order_by("-from_revision")
+        .values_list("from_revision", "name", "created", "shape", "namespace", *_WORKLOAD)[:_ROWS_READ]
+    )
+    born_after = f"{before.at:%Y-%m-%dT%H:%M:%SZ}" if before else ""
+    first_seen = {
+        (namespace, name, created): (number, (namespace, kind, workload), shape)
+        for number, name, created, shape, namespace, kind, workload in newest
+        if workload and created > born_after
+    }
+    bursts = list(_bursts(cluster, sorted(first_seen.values())))
+    templates = _Templates(cluster, {workload[2] for workload, _ in bursts})
+    for workload, burst in bursts:
+        namespace, kind, name = workload
+        pods = counted(len(burst.members), "new pod")
+        if templates.is_rollout(workload, burst.members[0], burst.revision):
+            yield Happening(burst.at, burst.revision, "pod", f"Rollout of {namespace}/{name}", f"{kind}, {pods}")
+        elif workload in waiting:
+            yield Happening(burst.at, burst.revision, "pod", f"{pods} of {namespace}/{name}", kind)
+
+
+_WORKLOAD = ("shape__workload_kind", "shape__workload_name")
+
+
+class _Templates:
+    """When each pod template of some workloads was first seen."""
+
+    def __init__(self, cluster: Cluster, names: set[str]) -> None:
+        shapes = PodShape.objects.filter(Q(workload_name__in=names or [""]) & ~Q(workload_name=""), cluster=cluster)
+        rows = list(shapes.order_by("-id").values_list("id", "workload_kind", "workload_name", "manifest")[:500])
+        pods = inventory.pod_versions(cluster).filter(shape__in=[row[0] for row in rows] or [0])
+        first = dict(pods.order_by().values_list("shape").annotate(Min("from_revision")))
+        self._template_of: dict[int, str] = {}
+        self._first: dict[WorkloadName, dict[str, int]] = defaultdict(dict)
+        for shape, kind, name, manifest in (row for row in rows if row[0] in first):
+            metadata = json.loads(manifest)["metadata"]
+            template = "".join(metadata.get("labels", {}).get(label, "") for label in _TEMPLATE_LABELS)
+            seen = self._first[metadata.get("namespace", "default"), kind, name]
+            self._template_of[shape], seen[template] = template, min(first[shape], seen.get(template, first[shape]))
+
+    def is_rollout(self, workload: WorkloadName, shape: int, revision: int) -> bool:
+        seen = self._first[workload]
+        return shape in self._template_of and min(seen.values()) < seen.get(self._template_of[shape], 0) == revision
+
+
+def _bursts(cluster: Cluster, changes: list[tuple[int, Any, Any]]) -> Iterator[tuple[Any, _Burst]]:
+    """From (revision, what, to whom), oldest first."""
+    numbers = {number for number, _, _ in changes}
+    time_of = dict(Revision.objects.filter(cluster=cluster, number__in=numbers or [0]).values_list("number", "at"))
+    current: dict[Any, _Burst] = {}
+    for number, what, member in (change for change in changes if change[0] in time_of):
+        at = time_of[number]
+        if what in current and at - current[what].last > _ONE_EVENT:
+            yield what, current.pop(what)
+        burst = current.setdefault(what, _Burst(at, number, at))
+        burst.last = at
+        burst.members.append(member)
+    yield from current.items()

@@ -1,0 +1,52 @@
+"""One pod as it was at a revision, or as it was last seen, with the steps of its life."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from scheduling.kube.pod import Pod
+from scheduling.models import Cluster, PodShape, PodVersion, Revision
+from scheduling.services import inventory
+
+_VERSIONS_READ = 100
+
+
+class Step(NamedTuple):
+    at: datetime | None  # unknown once retention has dropped the revision
+    revision: int
+    text: str
+
+
+class Life(NamedTuple):
+    pod: Pod
+    shape: PodShape
+    revision: int  # the last one, up to that asked for, in which it existed
+    gone: bool
+    steps: list[Step]
+
+
+def life_of(cluster: Cluster, revision: int, namespace: str, name: str) -> Life | None:
+    """A name may have been reused. This is the last pod to have borne it."""
+    named = inventory.pod_versions(cluster).filter(namespace=namespace, name=name).exclude(from_revision__gt=revision)
+    versions = list(named.select_related("shape").order_by("-to_revision")[:_VERSIONS_READ])
+    if not versions:
+        return None
+    last = versions[0]
+    own = [version for version in reversed(versions) if version.uid == last.uid]
+    told = [(new.from_revision, text) for old, new in zip([None, *own], own, strict=False) if (text := _step(old, new))]
+    gone = last.to_revision <= revision
+    told += [(last.to_revision, "Deleted")] * gone
+    numbers = [number for number, _ in told]
+    time_of = dict(Revision.objects.filter(cluster=cluster, number__in=numbers).values_list("number", "at"))
+    (pod,) = inventory.pods_of(named.filter(id=last.id))
+    steps = [Step(time_of.get(number), number, text) for number, text in told]
+    return Life(pod, last.shape, min(revision, last.to_revision - 1), gone, steps)
+
+
+def _step(old: PodVersion | None, new: PodVersion) -> str:
+    if old is None:
+        return f"First seen, on {new.node_name}" if new.node_name else "First seen, pending"
+    if new.node_name != old.node_name:
+        return f"Bound to {new.node_name}" if new.node_name else "Pending again"
+    if new.nominated_node and new.nominated_node != old.nominated_node:
+        return f"Nominated to {new.nominated_node}"
+    return new.phase if new.phase != old.phase else ""

@@ -1,0 +1,114 @@
+"""The pending pods, grouped by cause and workload and ranked by impact."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from django.db.models import Count, Max, Min, OuterRef, Subquery
+
+from scheduling.models import Cluster, PodShape
+from scheduling.services import attempts, backlog, inventory
+from scheduling.services.backlog import UNATTEMPTED
+
+_SERVICES = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController")
+
+
+class Waiting(NamedTuple):
+    """The pods of one workload that wait for one cause. Pods with no controller count by namespace."""
+
+    namespace: str
+    kind: str
+    name: str
+    pods: int
+    priority: int
+    since: str
+    attempt_id: int | None
+    down: bool  # a service with no replica on any node
+
+    @property
+    def impact(self) -> tuple[bool, int, bool, int]:
+        return self.down, self.priority, self.kind in _SERVICES, self.pods
+
+
+@dataclass(frozen=True)
+class CauseGroup:
+    category: str
+    key: str
+    title: str
+    workloads: list[Waiting]  # the worst first
+
+    @property
+    def pods(self) -> int:
+        return sum(workload.pods for workload in self.workloads)
+
+    @property
+    def priority(self) -> int:
+        return max(workload.priority for workload in self.workloads)
+
+    @property
+    def since(self) -> str:
+        return oldest(workload.since for workload in self.workloads)
+
+
+def causes_at(cluster: Cluster, revision: int) -> list[CauseGroup]:
+    """The worst first: a service that is down, then priority, then services before batch work, then size."""
+    rows = [*_attempted(cluster, revision), *_unattempted(cluster, revision)]
+    running = _running(cluster, revision, {row["workload_name"] for row in rows if row["workload_kind"] in _SERVICES})
+    groups: dict[str, CauseGroup] = {}
+    for row in rows:
+        workload = (row["namespace"], row["workload_kind"], row["workload_name"])
+        down = row["workload_kind"] in _SERVICES and workload not in running
+        group = groups.setdefault(row["cause_key"], CauseGroup(row["category"], row["cause_key"], row["title"], []))
+        group.workloads.append(Waiting(*workload, row["pods"], row["top"], row["since"], row["attempt"], down))
+    for group in groups.values():
+        group.workloads.sort(key=lambda workload: workload.impact, reverse=True)
+    return sorted(groups.values(), key=lambda group: (*group.workloads[0].impact[:-1], group.pods), reverse=True)
+
+
+def last_binding(cluster: Cluster, revision: int) -> datetime | None:
+    """When the scheduler last placed a pod. An export cannot tell."""
+    if not (cluster.watched or cluster.demo):
+        return None
+    made = attempts.stored().filter(cluster=cluster).exclude(revision__gt=revision)
+    if cluster.demo:
+        bindings = made.filter(outcome="scheduled", purpose="simulation", triage=True)
+    else:
+        bindings = made.filter(origin="observed").exclude(observed_node="")
+    return bindings.order_by("-id").values_list("at", flat=True).first()
+
+
+def oldest(times: Iterable[str]) -> str:
+    return min(filter(None, times), default="")
+
+
+def _attempted(cluster: Cluster, revision: int) -> Iterable[Any]:
+    keys = ("cause_key", "category", "namespace", "workload_kind", "workload_name")
+    return (
+        backlog.latest_attempts(cluster, revision)
+        .values(*keys)
+        .annotate(title=Min("cause_title"), pods=Count("id"), top=Max("priority"))
+        .annotate(since=Min("created"), attempt=Min("id"))
+        .order_by(*keys)
+    )
+
+
+def _unattempted(cluster: Cluster, revision: int) -> Iterable[Any]:
+    keys = ("namespace", "shape__workload_kind", "shape__workload_name")
+    rows = (
+        backlog.pending_with_attempts(cluster, revision)
+        .filter(attempt_id=None)
+        .values(*keys)
+        .annotate(pods=Count("id"), top=Max("shape__priority"), since=Min("created"))
+        .order_by(*keys)
+    )
+    cause = {"cause_key": UNATTEMPTED, "category": UNATTEMPTED, "title": "No attempt on record yet", "attempt": None}
+    return [{name.removeprefix("shape__"): value for name, value in row.items()} | cause for row in rows]
+
+
+def _running(cluster: Cluster, revision: int, names: set[str]) -> set[tuple[str, str, str]]:
+    """Those of the named workloads that have a pod on a node. It looks for one pod a shape, and counts none."""
+    placed = inventory.pods(cluster, revision).exclude(node_name="").exclude(phase__in=("Succeeded", "Failed"))
+    shapes = PodShape.objects.filter(cluster=cluster, workload_name__in=names or [""], workload_kind__in=_SERVICES)
+    namespace = Subquery(placed.filter(shape=OuterRef("id")).values("namespace")[:1])
+    return set(shapes.annotate(namespace=namespace).values_list("namespace", "workload_kind", "workload_name"))

@@ -1,0 +1,96 @@
+"""What people and controllers do to the demo cluster. Where each pod lands is left to the engine."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from scheduling.engine.snapshot import Snapshot
+from scheduling.kube.manifest import Manifest
+from scheduling.kube.pod import Pod
+from scheduling.services.demo import manifests, opening
+from scheduling.services.demo.manifests import Workload
+from scheduling.services.demo.opening import BATCH, CHECKOUT, GATEWAY, GPUS, POSTGRES, SERVICE, STOREFRONT
+
+MINUTES = 360
+MAINTAINED_ZONE = opening.ZONES[2]
+
+
+class Change(NamedTuple):
+    create: Sequence[Manifest] = ()
+    delete: Sequence[Pod] = ()
+
+
+class Scene(NamedTuple):
+    minutes_ago: int
+    play: Callable[[Snapshot], Change]
+
+
+def scenes() -> list[Scene]:
+    """Oldest first."""
+    notebook = Workload("Deployment", "ml", "notebook", "4", "16Gi", SERVICE | GPUS.only, gpus=1)
+    finetune = Workload("Job", "ml", "llm-finetune", "24", "96Gi", SERVICE | GPUS.only, gpus=4)
+    scorer = Workload("Deployment", "payments", "fraud-scorer", "8", "12Gi", SERVICE | BATCH.only)
+    indexer = Workload("Deployment", "search", "indexer", "500m", "2Gi", SERVICE | {"nodeSelector": {"disk": "nvme"}})
+    gated = {"schedulingGates": [{"name": "kueue.x-k8s.io/admission"}]}
+    sweep = Workload("Job", "ml", "tuning-sweep", "2", "8Gi", GPUS.only | gated, gpus=1)
+    exporter = Workload("Job", "analytics", "warehouse-export", "500m", "1Gi", {"schedulerName": "volcano"})
+    told = [
+        *_job("clickstream-0", 18, 345, 310),
+        *_rollout(STOREFRONT, "1.1", 24, 300),
+        *_job("invoice-run", 60, 262, 214),
+        _start(notebook, 5, 236),
+        *_job("clickstream-1", 18, 190, 160),
+        _start(finetune, 2, 148),
+        *_job("reindex", 52, 122, 78),
+        _start(scorer, 2, 101),
+        _start(indexer, 2, 64),
+        Scene(44, _cordon_zone),
+        Scene(42, _evict_database),
+        _start(CHECKOUT, 10, 31, first=9),
+        _start(replace(GATEWAY, version="1.1"), 1, 23),
+        *_job("clickstream-2", 42, 16),
+        _start(sweep, 4, 9),
+        _start(exporter, 1, 4),
+    ]
+    return sorted(told, key=lambda scene: -scene.minutes_ago)
+
+
+def _start(workload: Workload, count: int, minutes_ago: int, first: int = 0) -> Scene:
+    return Scene(minutes_ago, lambda _: Change(workload.pods(count, first)))
+
+
+def _job(name: str, count: int, start: int, end: int | None = None) -> Iterator[Scene]:
+    """Its first pods finish halfway through, which makes room for those that wait."""
+    job = Workload("Job", "analytics", name, "4", "6Gi", BATCH.only)
+    yield _start(job, count, start)
+    if end is not None:
+        yield Scene((start + end) // 2, lambda now: Change(delete=_placed(now, job)[: count // 2]))
+        yield Scene(end, lambda now: Change(delete=_pods(now, job)))
+
+
+def _rollout(old: Workload, version: str, replicas: int, start: int, waves: int = 3) -> Iterator[Scene]:
+    new, surge = replace(old, version=version), replicas // waves
+
+    def outdated(now: Snapshot) -> list[Pod]:
+        return [pod for pod in _pods(now, old) if pod.shape.containers[0].image.endswith(old.version)]
+
+    for wave in range(waves):
+        yield _start(new, surge, start - 4 * wave, first=wave * surge)
+        yield Scene(start - 4 * wave - 2, lambda now: Change(delete=outdated(now)[:surge]))
+
+
+def _cordon_zone(now: Snapshot) -> Change:
+    return Change([manifests.cordoned(node.manifest) for node in now.nodes.nodes if node.zone == MAINTAINED_ZONE])
+
+
+def _evict_database(now: Snapshot) -> Change:
+    """Its StatefulSet makes the pod again, but its disk stays in the cordoned zone."""
+    return Change(POSTGRES.pods(1, first=2), [now.pods[f"{POSTGRES.namespace}/{POSTGRES.name}-2"]])
+
+
+def _pods(now: Snapshot, workload: Workload) -> list[Pod]:
+    return [pod for _, pod in sorted(now.pods.items()) if pod.labels.get("app") == workload.name]
+
+
+def _placed(now: Snapshot, workload: Workload) -> list[Pod]:
+    return [pod for pod in _pods(now, workload) if pod.node_name]

@@ -1,0 +1,103 @@
+"""One attempt: the cause and its fixes first, then ever more of the evidence."""
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404
+from django.views.decorators.http import require_safe
+
+from scheduling.diagnosis import compare, funnel, markdown
+from scheduling.engine.attempt import Attempt
+from scheduling.kube.errors import InputError
+from scheduling.kube.manifest import Manifest
+from scheduling.models import StoredAttempt
+from scheduling.services import attempts
+from scheduling.views import attempt_tables
+from scheduling.views.downloads import text_response, wants_markdown
+from scheduling.views.frame import page
+from scheduling.views.scope import scope_of
+from scheduling.views.tables import Column, Table, table_of
+
+_NAMES_OFFERED = 300
+
+
+@require_safe
+def attempt_detail(request: HttpRequest, attempt_id: int) -> HttpResponse:
+    record = get_object_or_404(attempts.stored().select_related("cluster", "setup", "shape"), id=attempt_id)
+    scope = scope_of(request, record.cluster)
+    try:
+        attempt, diagnosis = attempts.load(record).attempt, attempts.diagnosis_of(record)
+    except InputError as error:
+        return page(request, "attempts/damaged.html", scope, "attempts", record=record, error=error)
+    real_message = record.observed_message or attempt.pod.condition("PodScheduled").get("message", "")
+    if wants_markdown(request):
+        return text_response(_as_markdown(request, record, real_message))
+
+    places = attempts.node_summaries_seen(record)
+    pools, zones = ([places.get(name, ("", ""))[part] for name in attempt.matrix.names] for part in (0, 1))
+    verdicts = attempt_tables.Verdicts(request, record, attempt, pools, zones)
+    scores = attempt_tables.Scores(request, attempt.matrix)
+    for section in (verdicts, scores):
+        if section.table.wants_csv:
+            return section.as_csv(f"attempt-{record.id}")
+    node = record.observed_node or record.placed_on or record.node
+    by = "zone" if request.GET.get("by") == "zone" or len(set(pools)) < 2 else "pool"
+    return page(
+        request,
+        "attempts/detail.html",
+        scope,
+        "attempts",
+        record=record,
+        attempt=attempt,
+        diagnosis=diagnosis,
+        facts=diagnosis["facts"],
+        real_message=real_message,
+        evictions=record.evictions.order_by("id") if record.origin == "observed" else (),
+        node=node,
+        by=by,
+        can_regroup=len(set(pools)) > 1 and len(set(zones)) > 1,
+        funnel=funnel(attempt.matrix, zones if by == "zone" else pools),
+        verdicts=verdicts,
+        scores=scores,
+        bars=scores.bars(node),
+        comparison=_comparison(attempt, node, request.GET.get("against", "").strip()),
+        node_names=[attempt.matrix.names[row] for row in verdicts.ranked[:_NAMES_OFFERED]],
+        candidates=_candidates(request, attempt),
+        newer=_newer(record),
+    )
+
+
+def _comparison(attempt: Attempt, node: str, other: str) -> Manifest | None:
+    if not node or (len(attempt.matrix.names) < 2 and not other):
+        return None
+    try:
+        return compare(attempt.matrix, node, other or None)
+    except InputError as error:
+        return {"error": str(error)}
+
+
+def _candidates(request: HttpRequest, attempt: Attempt) -> Table[tuple[str, list[str], int]] | None:
+    if (preemption := attempt.preemption) is None:
+        return None
+    rows = zip(preemption.candidates, preemption.candidates.values(), preemption.budget_violations, strict=True)
+    ordered = sorted(rows, key=lambda row: (row[0] != preemption.node, row[2], len(row[1]), row[0]))
+    columns = (Column("Candidate node"), Column("Victims"), Column("Budgets broken", numeric=True))
+    return table_of(request, ordered, columns, size=5, prefix="candidate-")
+
+
+def _newer(record: StoredAttempt) -> StoredAttempt | None:
+    """A later attempt of the same pod that ended otherwise."""
+    same_pod = attempts.stored().filter(cluster=record.cluster, namespace=record.namespace, name=record.name)
+    latest = same_pod.filter(triage=True, revision__gte=record.revision).order_by("-revision", "-id").first()
+    return (
+        latest if record.triage and latest and latest.id > record.id and latest.cause_key != record.cause_key else None
+    )
+
+
+def _as_markdown(request: HttpRequest, record: StoredAttempt, real_message: str) -> str:
+    basis = {
+        "Cluster": record.cluster.name + " (demo)" * record.cluster.demo,
+        "Data from": f"{record.at:%Y-%m-%d %H:%M:%S} UTC",
+        "Release": f"{record.setup.release} ({record.setup.release_why})",
+        "Profile": f"{record.profile} ({record.setup.title})",
+    }
+    text = markdown(attempts.document(record) | {"observed": {"message": real_message}}, basis)
+    return f"{text}\n<{request.build_absolute_uri(request.path)}>\n"

@@ -1,0 +1,65 @@
+"""A cluster's attempts, newest first."""
+
+from django.db.models import Q, QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.views.decorators.http import require_safe
+
+from scheduling.models import StoredAttempt
+from scheduling.services import attempts
+from scheduling.views.downloads import csv_response
+from scheduling.views.frame import page
+from scheduling.views.narrowing import named, narrowed
+from scheduling.views.scope import Scope, scope_of
+from scheduling.views.tables import Column, Table, table_of
+
+_COLUMNS = (
+    Column("Time (UTC)", "time", ("id",)),
+    Column("Pod", "pod", ("namespace", "name")),
+    Column("Outcome", "outcome", ("outcome",)),
+    Column("Why"),
+    Column("Nodes that fit", numeric=True),
+    Column("Origin"),
+)
+_EXPORTED = ("id", "at", "namespace", "name", "origin", "outcome", "node", "observed_node", "agreement", "cause")
+_SHOWN = (*_EXPORTED, "purpose", "nominated_node", "placed_on", "node_count", "feasible_count")
+
+
+@require_safe
+def attempt_list(request: HttpRequest, cluster: str) -> HttpResponse:
+    scope = scope_of(request, cluster)
+    found = narrowed(attempts_until(scope), request, "origin", "agreement", "namespace", "category")
+    if (outcome := request.GET.get("outcome")) == "preempting":
+        found = found.exclude(nominated_node="")
+    elif outcome:
+        found = found.filter(outcome=outcome)
+    if node := request.GET.get("node"):
+        found = found.filter(Q(node=node) | Q(observed_node=node) | Q(nominated_node=node))
+    table = attempt_table(request, named(found, request.GET.get("q", "")))
+    if table.wants_csv:
+        return attempts_as_csv(f"{cluster}-attempts", table)
+    return page(
+        request,
+        "attempts/list.html",
+        scope,
+        "attempts",
+        live=True,
+        table=table,
+        outcomes=[*StoredAttempt.Outcome.choices, ("preempting", "Preempting")],
+        origins=StoredAttempt.Origin.choices,
+        agreements=StoredAttempt.Agreement.choices,
+    )
+
+
+def attempts_until(scope: Scope) -> QuerySet[StoredAttempt]:
+    found = attempts.listed().filter(cluster=scope.cluster)
+    return found.exclude(revision__gt=scope.revision).exclude(at__gt=scope.time) if scope.past else found
+
+
+def attempt_table(
+    request: HttpRequest, found: QuerySet[StoredAttempt], sort: str = "-time", size: int = 50
+) -> Table[StoredAttempt]:
+    return table_of(request, found.only(*_SHOWN), _COLUMNS, sort, size=size)
+
+
+def attempts_as_csv(name: str, table: Table[StoredAttempt]) -> HttpResponse:
+    return csv_response(name, _EXPORTED, table.ordered.values_list(*_EXPORTED).iterator())

@@ -1,0 +1,145 @@
+"""Triage: the pending pods by cause, the backlog's trend, and what changed just before."""
+
+from datetime import timedelta
+from types import MappingProxyType
+from typing import NamedTuple
+
+from django.http import HttpRequest, HttpResponse
+from django.views.decorators.http import require_safe
+
+from scheduling.diagnosis import CATEGORIES
+from scheduling.kube.manifest import Manifest
+from scheduling.models import StoredAttempt
+from scheduling.models.run import UNFINISHED
+from scheduling.services import attempts, backlog, inventory
+from scheduling.services.dashboard import happenings, triage
+from scheduling.services.dashboard.trend import Trend, trend_of
+from scheduling.services.watching.status import agreement_of, gaps_between
+from scheduling.views.downloads import csv_response, markdown_response, wants_markdown
+from scheduling.views.frame import page
+from scheduling.views.scope import Scope, last_scope, scope_of, stamp
+from scheduling.views.ui.charts import COLOURS, Bucket, TimeChart
+
+_CAUSES_SHOWN = 10
+_HAPPENINGS_SHOWN = 7
+_WINDOWS = MappingProxyType({"1h": 1, "6h": 6, "24h": 24, "7d": 168})
+# Pending pods that no filter is holding back.
+_APART = MappingProxyType(
+    {
+        "waiting": "Waiting for victims",
+        "preempting": "Waiting for victims",
+        "gated": "Gated",
+        "ignored": "Never attempted",
+        backlog.UNATTEMPTED: "Never attempted",
+        "scheduled": "Would fit now",
+    }
+)
+
+
+class Entry(NamedTuple):
+    """A cause, told through the attempt of the workload that it hurts most."""
+
+    group: triage.CauseGroup
+    lead: StoredAttempt | None
+    fix: Manifest | None
+
+
+@require_safe
+def home(request: HttpRequest) -> HttpResponse:
+    scope = last_scope(request, with_moment=True)
+    return _triage(request, scope) if scope else page(request, "triage/welcome.html", None, "triage")
+
+
+@require_safe
+def cluster_home(request: HttpRequest, cluster: str) -> HttpResponse:
+    return _triage(request, scope_of(request, cluster))
+
+
+def _triage(request: HttpRequest, scope: Scope) -> HttpResponse:
+    cluster = scope.cluster
+    loading = (
+        cluster.runs.filter(kind__in=("demo", "import"), status__in=UNFINISHED, parent=None).order_by("id").first()
+    )
+    if not scope.revision or (loading and cluster.demo):
+        return page(request, "triage/no_data.html", scope, "triage", run=loading, live=True)
+
+    groups = triage.causes_at(cluster, scope.revision)
+    if request.GET.get("format") == "csv":
+        return _as_csv(scope, groups)
+    blocked = [group for group in groups if group.category not in _APART]
+    apart = {heading: [g for g in groups if _APART.get(g.category) == heading] for heading in _APART.values()}
+    entry_of = _entries([*blocked[:_CAUSES_SHOWN], *(g for some in apart.values() for g in some[:_CAUSES_SHOWN])])
+    waiting = [workload for group in groups for workload in group.workloads]
+
+    window = request.GET["window"] if request.GET.get("window") in _WINDOWS else "6h"
+    since = scope.time - timedelta(hours=_WINDOWS[window])
+    trend = trend_of(cluster, since, scope.time)
+    changes = happenings.happenings(cluster, since, scope.revision, {workload[:3] for workload in waiting})
+    changes = _most_telling(changes)
+    values = {
+        "causes": [entry_of[group.key] for group in blocked[:_CAUSES_SHOWN]],
+        "other_causes": blocked[_CAUSES_SHOWN:],
+        "blocked": sum(group.pods for group in blocked),
+        "apart": [(title, [entry_of[g.key] for g in some[:_CAUSES_SHOWN]]) for title, some in apart.items() if some],
+        "pending": sum(group.pods for group in groups),
+        "down": sorted({f"{workload.namespace}/{workload.name}" for workload in waiting if workload.down}),
+        "oldest": triage.oldest(workload.since for workload in waiting),
+        "turn": trend.turning_point,
+        "changes": changes,
+    }
+    if wants_markdown(request):
+        permalink = request.build_absolute_uri(scope.url("triage", at=scope.at or scope.revision))
+        return markdown_response(request, "triage/summary.md", {"scope": scope, "permalink": permalink, **values})
+    return page(
+        request,
+        "triage/home.html",
+        scope,
+        "triage",
+        **values,
+        live=True,
+        run=loading,
+        window=window,
+        windows=list(_WINDOWS),
+        chart=_chart(scope, trend, changes),
+        cordoned=inventory.nodes(cluster, scope.revision).filter(unschedulable=True).count(),
+        last_binding=triage.last_binding(cluster, scope.revision),
+        agreement=agreement_of(cluster, scope.time if scope.past else None) if cluster.watched else None,
+    )
+
+
+def _entries(groups: list[triage.CauseGroup]) -> dict[str, Entry]:
+    ids = [group.workloads[0].attempt_id or 0 for group in groups]
+    leads = attempts.stored().select_related("diagnosis").in_bulk(ids or [0])
+    entries = {}
+    for group, lead in zip(groups, map(leads.get, ids), strict=True):
+        fixes = attempts.diagnosis_of(lead)["fixes"] if lead else []
+        entries[group.key] = Entry(group, lead, fixes[0] if fixes else None)
+    return entries
+
+
+def _most_telling(changes: list[happenings.Happening]) -> list[happenings.Happening]:
+    """The newest, but a stream of new pods never pushes out the changes to nodes."""
+    of_nodes = [change for change in changes if change.subject == "node"][: _HAPPENINGS_SHOWN // 2 + 1]
+    rest = [change for change in changes if change not in of_nodes]
+    return sorted(of_nodes + rest[: _HAPPENINGS_SHOWN - len(of_nodes)], reverse=True)
+
+
+def _chart(scope: Scope, trend: Trend, changes: list[happenings.Happening]) -> TimeChart | None:
+    if not trend.samples:
+        return None
+    named = trend.categories[: COLOURS - 1]
+    series = [CATEGORIES.get(category, "Not attempted yet") for category in named]
+    series += ["Other"] * (len(trend.categories) > len(named))
+    buckets = []
+    for sample in trend.samples:
+        values = [sample.counts.get(category, 0) for category in named]
+        values = [*values, sample.total - sum(values)][: len(series)]
+        buckets.append(Bucket(sample.time, values, scope.url("triage", at=stamp(sample.time))))
+    gaps = gaps_between(scope.cluster, trend.samples[0].time, scope.time)[:50]
+    missing = [(gap.started, gap.ended or scope.time) for gap in gaps]
+    return TimeChart(series, buckets, [(change.at, change.text) for change in changes], missing)
+
+
+def _as_csv(scope: Scope, groups: list[triage.CauseGroup]) -> HttpResponse:
+    header = ("cause", "namespace", "kind", "workload", "pods", "priority", "oldest", "attempt", "no_replica_running")
+    return csv_response(f"{scope.cluster.name}-triage", header, ((g.title, *w) for g in groups for w in g.workloads))

@@ -1,0 +1,130 @@
+"""The nodes of a moment, and one node: who holds what, how it differs from its peers, and whom it rejects."""
+
+from collections.abc import Callable
+
+from django.http import Http404, HttpRequest, HttpResponse
+from django.views.decorators.http import require_safe
+
+from scheduling.kube.taints import CORDON
+from scheduling.models import NodeVersion, PodVersion
+from scheduling.services import inventory
+from scheduling.services.dashboard import capacity, rejections
+from scheduling.services.dashboard.peers import compare_with_peers
+from scheduling.services.history.recording import FINISHED_PHASES
+from scheduling.services.inventory import NodeSummary
+from scheduling.views.downloads import csv_response
+from scheduling.views.frame import page
+from scheduling.views.scope import scope_of
+from scheduling.views.tables import Column, table_of
+from scheduling.views.ui.formats import resource_title
+
+_STATES = (("open", "Schedulable"), ("cordoned", "Cordoned"), ("tainted", "Tainted"))
+
+
+@require_safe
+def node_list(request: HttpRequest, cluster: str) -> HttpResponse:
+    scope = scope_of(request, cluster)
+    nodes = inventory.node_summaries(scope.cluster, scope.revision)
+    resources = capacity.main_resources(nodes)
+    columns = [
+        Column("Node", "name", lambda node: node.name),
+        Column("Pool", "pool", lambda node: node.pool),
+        Column("Zone", "zone", lambda node: node.zone),
+        *(Column(f"{resource_title(resource)} requested", resource, _fullness(resource)) for resource in resources),
+        Column("Pods", "pods", lambda node: node.requested.get("pods", 0), numeric=True),
+        Column("Taints"),
+    ]
+    table = table_of(request, list(filter(_wanted(request), nodes)), columns, "name")
+    if table.wants_csv:
+        amounts = [f"{resource} {side}" for resource in (*resources, "pods") for side in ("requested", "allocatable")]
+        lines = (
+            (
+                *node[:4],
+                " ".join(map(str, node.taints)),
+                *(n for r in (*resources, "pods") for n in capacity.share_of(node, r)[1:]),
+            )
+            for node in table.ordered
+        )
+        return csv_response(f"{cluster}-nodes", ("node", "pool", "zone", "cordoned", "taints", *amounts), lines)
+    return page(
+        request,
+        "nodes/list.html",
+        scope,
+        "nodes",
+        live=True,
+        table=table,
+        rows=[
+            (node, [capacity.share_of(node, name) for name in resources], [t for t in node.taints if t != CORDON])
+            for node in table.rows
+        ],
+        pools=sorted({node.pool for node in nodes} - {""}),
+        zones=sorted({node.zone for node in nodes} - {""}),
+        states=_STATES,
+    )
+
+
+@require_safe
+def node_detail(request: HttpRequest, cluster: str, name: str) -> HttpResponse:
+    scope = scope_of(request, cluster)
+    versions = NodeVersion.objects.filter(cluster=scope.cluster, name=name).exclude(from_revision__gt=scope.revision)
+    node = versions.defer("manifest").order_by("-to_revision").first()
+    if node is None:
+        raise Http404(f"{cluster} has no record of a node {name}" + " at that moment" * scope.past + ".")
+    revision = min(scope.revision, node.to_revision - 1)
+    (summary,) = inventory.node_summaries(scope.cluster, revision, [name])
+    resources = capacity.main_resources([summary])
+    held = inventory.pods(scope.cluster, revision).filter(node_name=name).exclude(phase__in=FINISHED_PHASES)
+    columns = [
+        Column("Pod", "name", lambda pod: pod.key),
+        Column("Priority", "priority", lambda pod: pod.shape.priority, numeric=True),
+        *(Column(resource_title(resource), resource, _request(resource), numeric=True) for resource in resources),
+    ]
+    holders = table_of(request, list(held.select_related("shape").order_by("name")), columns, "-cpu", size=20)
+    if holders.wants_csv:
+        lines = ((pod.key, pod.shape.priority, *(_request(r)(pod) for r in resources)) for pod in holders.ordered)
+        return csv_response(f"{name}-pods", ("pod", "priority", *resources), lines)
+    groups = rejections.waiting_groups(scope.cluster, revision)
+    waiting = table_of(
+        request, groups, [Column("Pending pod"), Column("Here"), Column("Why not")], size=10, prefix="waiting-"
+    )
+    offered = dict.fromkeys((*resources, "pods", *(resource for resource, n in node.allocatable.items() if n)))
+    return page(
+        request,
+        "nodes/detail.html",
+        scope,
+        "nodes",
+        live=True,
+        node=node,
+        gone=revision < scope.revision,
+        last_revision=revision,
+        taints=summary.taints,
+        labels=sorted(node.labels.items()),
+        shares=[capacity.share_of(summary, resource) for resource in offered],
+        holders=holders,
+        holdings=[(pod, [(resource, _request(resource)(pod)) for resource in resources]) for pod in holders.rows],
+        peers=compare_with_peers(scope.cluster, revision, node),
+        waiting=waiting,
+        answers=rejections.answers_of(name, waiting.rows),
+    )
+
+
+def _wanted(request: HttpRequest) -> Callable[[NodeSummary], bool]:
+    text, pool, zone, state = (request.GET.get(name, "").strip() for name in ("q", "pool", "zone", "state"))
+
+    def wanted(node: NodeSummary) -> bool:
+        return (
+            text.lower() in node.name.lower()
+            and pool in ("", node.pool)
+            and zone in ("", node.zone)
+            and state in ("", "cordoned" if node.unschedulable else "open", "tainted" if node.taints else "")
+        )
+
+    return wanted
+
+
+def _fullness(resource: str) -> Callable[[NodeSummary], float]:
+    return lambda node: capacity.share_of(node, resource).fraction
+
+
+def _request(resource: str) -> Callable[[PodVersion], int]:
+    return lambda pod: int(pod.shape.requests.get(resource, 0))

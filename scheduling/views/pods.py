@@ -1,0 +1,136 @@
+"""The pods of a moment, and one pod with its attempts over time."""
+
+from django.db.models import Q, QuerySet
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.views.decorators.http import require_POST, require_safe
+
+from scheduling.kube.errors import InputError
+from scheduling.kube.taints import Taint
+from scheduling.models import PodVersion, StoredAttempt
+from scheduling.models.watch import Eviction
+from scheduling.services import attempts, backlog, explaining, inventory, pod_events
+from scheduling.services.dashboard.lives import life_of
+from scheduling.services.history.recording import FINISHED_PHASES
+from scheduling.views.attempt_list import attempt_table, attempts_as_csv, attempts_until
+from scheduling.views.downloads import csv_response
+from scheduling.views.frame import page, refusal
+from scheduling.views.narrowing import named, narrowed
+from scheduling.views.scope import Scope, scope_of, stamp
+from scheduling.views.tables import Column, table_of
+
+_COLUMNS = (
+    Column("Pod", "name", ("namespace", "name")),
+    Column("State"),
+    Column("Node, or why it waits", "node", ("node_name",)),
+    Column("Workload"),
+    Column("CPU", numeric=True),
+    Column("Memory", numeric=True),
+    Column("Priority", "priority", ("shape__priority",), numeric=True),
+    Column("Age", "created", ("created",), numeric=True),
+)
+_EXPORTED = ("namespace", "name", "phase", "node_name", "created")
+_OF_SHAPE = ("workload_kind", "workload_name", "priority", "requests")
+_RULES = ("nodeSelector", "affinity", "topologySpreadConstraints", "schedulingGates", "resourceClaims")
+_STATES = (("pending", "Pending"), ("placed", "On a node"), ("finished", "Finished"))
+
+
+@require_safe
+def pod_list(request: HttpRequest, cluster: str) -> HttpResponse:
+    scope = scope_of(request, cluster)
+    found = narrowed(_in_state(request, scope), request, "namespace", node="node_name", workload="shape__workload_name")
+    found = named(found, request.GET.get("q", ""))
+    table = table_of(request, found.defer("extras").prefetch_related("shape"), _COLUMNS, "name")
+    if table.wants_csv:
+        lines = table.ordered.prefetch_related(None).values_list(*_EXPORTED, *(f"shape__{name}" for name in _OF_SHAPE))
+        return csv_response(f"{cluster}-pods", _EXPORTED + _OF_SHAPE, lines.iterator())
+    shown = backlog.pending_with_attempts(scope.cluster, scope.revision).filter(
+        id__in=[p.id for p in table.rows] or [0]
+    )
+    attempt_ids = dict(shown.values_list("id", "attempt_id"))
+    causes = attempts.stored().only("cause_title", "outcome").in_bulk([0, *filter(None, attempt_ids.values())])
+    return page(
+        request,
+        "pods/list.html",
+        scope,
+        "pods",
+        live=True,
+        table=table,
+        rows=[(pod, causes.get(attempt_ids.get(pod.id, 0))) for pod in table.rows],
+        states=_STATES,
+        namespaces=inventory.pod_versions(scope.cluster)
+        .order_by("namespace")
+        .values_list("namespace", flat=True)
+        .distinct(),
+    )
+
+
+@require_safe
+def pod_detail(request: HttpRequest, cluster: str, key: str) -> HttpResponse:
+    scope = scope_of(request, cluster)
+    namespace, _, name = key.partition("/")
+    life = life_of(scope.cluster, scope.revision, namespace, name)
+    tried = attempts_until(scope).filter(namespace=namespace, name=name)
+    table = attempt_table(request, tried, size=20)
+    if life is None and not table.rows:
+        raise Http404(f"{cluster} has no record of a pod {key}" + " at that moment" * scope.past + ".")
+    if table.wants_csv:
+        return attempts_as_csv(f"{name}-attempts", table)
+    answer = None
+    if life:
+        node = life.pod.node_name
+        about_its_node = Q(observed_node=node) | Q(placed_on=node) | Q(node=node, triage=True)
+        own = tried.filter(about_its_node if node else Q(triage=True), uid=life.pod.uid)
+        answer = own.select_related("diagnosis").order_by("-revision", "-id").first()
+    return page(
+        request,
+        "pods/detail.html",
+        scope,
+        "pods",
+        live=True,
+        namespace=namespace,
+        name=name,
+        key=key,
+        life=life,
+        table=table,
+        answer=answer,
+        labels=sorted(life.pod.labels.items()) if life else [],
+        rules={name: rule for name, rule in life.pod.manifest["spec"].items() if name in _RULES} if life else {},
+        events=pod_events.of_pod(scope.cluster, namespace, name).filter(first_seen__lte=stamp(scope.time))[:10],
+        evictions=_evictions(scope, namespace, name),
+        diagnosis=attempts.diagnosis_of(answer) if answer else None,
+        tolerations=[Taint(t.key or "*", t.value, t.effect or "*") for t in life.pod.shape.tolerations] if life else [],
+    )
+
+
+@require_POST
+def explain_pod(request: HttpRequest, cluster: str) -> HttpResponse:
+    """Judges one pod, or with no `pod` every pending one, at the page's moment."""
+    scope = scope_of(request, cluster)
+    try:
+        run = explaining.submit_explanation(
+            scope.cluster, pod=request.POST.get("pod", ""), revision=scope.revision, user=request.user.get_username()
+        )
+    except InputError as error:
+        return refusal(request, scope, error)
+    return redirect(scope.url("run", run.id))
+
+
+def _evictions(scope: Scope, namespace: str, name: str) -> QuerySet[StoredAttempt]:
+    """The attempts of the pods that preempted this one."""
+    evictions = Eviction.objects.filter(cluster=scope.cluster, namespace=namespace, name=name)
+    return attempts_until(scope).filter(id__in=evictions.values("attempt"))[:3]
+
+
+def _in_state(request: HttpRequest, scope: Scope) -> QuerySet[PodVersion]:
+    moment, state = (scope.cluster, scope.revision), request.GET.get("state")
+    if (cause := request.GET.get("cause")) == backlog.UNATTEMPTED:
+        return backlog.pending_with_attempts(*moment).filter(attempt_id=None)
+    if cause:
+        with_cause = backlog.latest_attempts(*moment).filter(cause_key=cause).values("id")
+        return backlog.pending_with_attempts(*moment).filter(attempt_id__in=with_cause)
+    if state == "pending":
+        return inventory.pending_pods(*moment)
+    if state == "placed":
+        return inventory.pods(*moment).exclude(node_name="").exclude(phase__in=FINISHED_PHASES)
+    return inventory.pods(*moment).filter(Q(phase__in=FINISHED_PHASES) if state == "finished" else Q())

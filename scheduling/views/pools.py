@@ -1,0 +1,64 @@
+"""Capacity by pool and zone, with the largest pod that still fits."""
+
+from collections.abc import Callable
+from types import MappingProxyType
+
+from django.http import HttpRequest, HttpResponse
+from django.views.decorators.http import require_safe
+
+from scheduling.diagnosis import show_amount
+from scheduling.services import inventory
+from scheduling.services.dashboard import capacity
+from scheduling.services.dashboard.capacity import NodeGroup
+from scheduling.views.downloads import csv_response
+from scheduling.views.frame import page
+from scheduling.views.scope import scope_of
+from scheduling.views.tables import Column, table_of
+from scheduling.views.ui.formats import resource_title
+
+_GROUPINGS = MappingProxyType({"pool": ("pool",), "zone": ("zone",), "both": ("pool", "zone")})
+
+
+@require_safe
+def capacity_by_group(request: HttpRequest, cluster: str) -> HttpResponse:
+    scope = scope_of(request, cluster)
+    by = request.GET["by"] if request.GET.get("by") in _GROUPINGS else "pool"
+    fields = _GROUPINGS[by]
+    nodes = inventory.node_summaries(scope.cluster, scope.revision)
+    resources = capacity.main_resources(nodes)
+    groups = capacity.grouped(nodes, lambda node: tuple(getattr(node, field) for field in fields), resources)
+    columns = [
+        Column(" and ".join(fields).capitalize(), "name", lambda group: group.names),
+        Column("Nodes", "nodes", lambda group: len(group.nodes), numeric=True),
+        *(Column(f"{resource_title(name)} requested", name, _fullness(at)) for at, name in enumerate(resources)),
+        Column("Largest pod that still fits"),
+    ]
+    table = table_of(request, groups, columns, "name")
+    if table.wants_csv:
+        amounts = [f"{resource} {side}" for resource in resources for side in ("requested", "allocatable")]
+        header = (*fields, "nodes", "cordoned", *amounts, "largest pods")
+        return csv_response(f"{cluster}-capacity", header, map(_line, table.ordered))
+    return page(
+        request,
+        "nodes/capacity.html",
+        scope,
+        "capacity",
+        live=True,
+        by=by,
+        table=table,
+        rows=[(group, scope.url("nodes", **dict(zip(fields, group.names, strict=True)))) for group in table.rows],
+        whole=NodeGroup((), nodes, resources),
+    )
+
+
+def _fullness(position: int) -> Callable[[NodeGroup], float]:
+    return lambda group: group.shares[position].fraction
+
+
+def _line(group: NodeGroup) -> list[object]:
+    largest = (
+        f"{opening.node}: " + ", ".join(f"{name} {show_amount(name, free)}" for name, free in opening.free)
+        for opening in group.largest
+    )
+    amounts = (amount for share in group.shares for amount in share[1:])
+    return [*group.names, len(group.nodes), group.cordoned, *amounts, "; ".join(largest)]

@@ -1,0 +1,72 @@
+"""Starting a stored simulation, and the results of runs that leave attempts."""
+
+from django import forms
+from django.db.models import Count
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.views.decorators.http import require_http_methods, require_safe
+
+from scheduling.kube.errors import InputError
+from scheduling.models import Run, StoredAttempt
+from scheduling.profiles import ALGORITHMS
+from scheduling.services import attempts, clusters, simulating
+from scheduling.views.attempt_list import attempt_table, attempts_as_csv
+from scheduling.views.frame import page
+from scheduling.views.narrowing import named, narrowed
+from scheduling.views.runs import listed_runs
+from scheduling.views.scope import scope_of
+
+
+class SimulationForm(forms.Form):
+    profile = forms.ChoiceField(required=False, help_text="A stored scheduler configuration.")
+    algorithm = forms.ChoiceField(
+        required=False,
+        choices=[("", "kube-scheduler"), *zip(ALGORITHMS, ALGORITHMS, strict=True)],
+        help_text="Another one, to compare against.",
+    )
+    kube_version = forms.CharField(label="Release", required=False, max_length=32, help_text="Such as 1.33 or 1.34.3.")
+    seed = forms.IntegerField(initial=0, min_value=0, max_value=2**31 - 1, help_text="It breaks ties.")
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def simulate(request: HttpRequest, cluster: str) -> HttpResponse:
+    scope = scope_of(request, cluster)
+    form = SimulationForm(request.POST if request.method == "POST" else None)
+    form.fields["profile"].choices = [("", "The cluster's own")]  # type: ignore[attr-defined]
+    form.fields["kube_version"].widget.attrs["placeholder"] = clusters.release_of(scope.cluster).release.version
+    if form.is_valid():
+        try:
+            user, revision = request.user.get_username(), scope.revision if scope.past else None
+            run = simulating.submit_simulation(scope.cluster, revision=revision, user=user, **form.cleaned_data)
+        except InputError as error:
+            form.add_error(None, str(error))
+        else:
+            return redirect(scope.url("run", run.id))
+    earlier = listed_runs().filter(cluster=scope.cluster, kind="simulate").order_by("-id")[:10]
+    status = 400 if form.errors else 200
+    return page(request, "runs/simulate.html", scope, "simulate", status=status, form=form, earlier=earlier)
+
+
+@require_safe
+def run_attempts(request: HttpRequest, run_id: int) -> HttpResponse:
+    run = get_object_or_404(listed_runs(), id=run_id, kind__in=("import", "explain", "simulate"))
+    assert run.cluster
+    scope, made = scope_of(request, run.cluster), attempts.stored().filter(run=run)
+    if run.status != Run.Status.SUCCEEDED:
+        return page(request, "runs/attempts.html", scope, "runs", run=run)
+    if run.kind == "explain" and run.result.get("attempt"):
+        return redirect(scope.url("attempt", run.result["attempt"]))
+    table = attempt_table(request, named(narrowed(made, request, "outcome"), request.GET.get("q", "")), "time")
+    if table.wants_csv:
+        return attempts_as_csv(f"run-{run.id}", table)
+    counts = made.order_by("outcome").values_list("outcome").annotate(Count("id"))
+    return page(
+        request,
+        "runs/attempts.html",
+        scope,
+        "runs",
+        run=run,
+        table=table,
+        counts=counts,
+        outcomes=StoredAttempt.Outcome.choices,
+    )
