@@ -1,0 +1,220 @@
+"""The orders in which a run of steps could really have happened.
+
+The scheduler decides for one pod at a time, counts it on its node at once, and binds it in the background. It hears
+of other changes with a delay. So a decision can be earlier than it was recorded, within these rules:
+
+- Changes that are not decisions keep their order, and so do all the steps of one object.
+- A decision follows its pod's creation, and precedes what it caused: its victims' marks and its reserved claims.
+- It cannot have seen a change to a pod that was recorded after it. Other kinds have their own watches, which may lag.
+- New pods leave the queue in the order of their arrival, unless a higher priority lets one pass.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, islice
+from typing import NamedTuple
+
+from scheduling.observation.steps import Decision, Identity, Step, reservations_for
+
+_NEIGHBOURS = 24  # retried pods that may come next
+_VANTAGES = 40  # other changes that a decision may have missed
+_SHIFTED = 3  # decisions for which those are tried
+
+
+class Position(NamedTuple):
+    """A state of the cluster, whichever order led to it."""
+
+    done: int  # a bit for each move that is made
+    seen: int  # how many of the other changes have happened
+
+
+class Move(NamedTuple):
+    step: Step
+    decision: Decision
+    earliest: int  # it has seen at least this many of the other changes
+    latest: int  # and, as recorded, this many
+    after: int  # the bit of its pod's previous move
+
+
+class Choice(NamedTuple):
+    move: int
+    seen: int
+
+    def made_from(self, position: Position) -> Position:
+        return Position(position.done | 1 << self.move, self.seen)
+
+
+class _Lane(NamedTuple):
+    """The first attempts of one priority, in queue order."""
+
+    scheduler: str
+    priority: int
+    moves: list[int]
+    bits: int
+    urgency: list[int]  # from each place on, the earliest turn as recorded
+
+
+class Burst:
+    def __init__(self, steps: Sequence[Step]) -> None:
+        self.changes: list[Step] = []
+        self.moves = sorted(self._read(steps), key=lambda move: move.latest)
+        previous: dict[Identity, int] = {}
+        for index, move in enumerate(self.moves):
+            self.moves[index] = move._replace(after=previous.get(move.step.identity, 0))
+            previous[move.step.identity] = 1 << index
+        self._awaits = self._moves_awaited(steps)
+        self._turns = _recorded_turns(self.moves, steps)
+        self._by_turn = sorted(range(len(self.moves)), key=self._turns.__getitem__)
+        retries = [index for index in self._by_turn if self.moves[index].decision.queued is None]
+        self._retried_bindings = [index for index in retries if self.moves[index].decision.node]
+        self._retried_failures = [index for index in retries if not self.moves[index].decision.node]
+        self._lanes = self._find_lanes()
+        self._matters = [change.matters for change in self.changes]
+
+    def moves_before(self, steps: Sequence[Step]) -> int:
+        """The bits of the moves that must be made for these steps, the first of the burst, to have happened."""
+        wanted = set(steps)
+        changes = sum(step.decision is None for step in steps)
+        return sum(1 << i for i, move in enumerate(self.moves) if move.step in wanted or move.latest < changes)
+
+    def as_recorded(self, position: Position) -> Choice:
+        """The next move if the record's own order is taken at its word."""
+        seen = self._usual_vantage(position)
+        return Choice(next(self._possible(self._by_turn, position, seen)), seen)
+
+    def likeliest(self, position: Position) -> Choice:
+        seen = self._usual_vantage(position)
+        return Choice(self._candidates(position, seen)[0], seen)
+
+    def alternatives(self, position: Position) -> Iterator[Choice]:
+        """What can come next. A move's earliest vantage is first, since it leaves the most open for those after it."""
+        usual = self._usual_vantage(position)
+        vantages = self._vantages(position, usual)
+        for place, index in enumerate(self._candidates(position, usual)):
+            least = max(position.seen, self.moves[index].earliest)
+            tried = vantages if place < _SHIFTED else [usual]
+            yield Choice(index, next(vantage for vantage in vantages if vantage >= least))
+            yield from (Choice(index, vantage) for vantage in tried if vantage >= least)
+
+    def between(self, start: Position, end: Position) -> list[Step]:
+        """The steps that `end` has and `start` lacks. Those of one object are in order."""
+        bits, steps, seen = end.done & ~start.done, [], start.seen
+        while bits:
+            move = self.moves[_lowest(bits)]
+            bits &= bits - 1
+            until = min(max(seen, move.earliest), max(seen, end.seen))
+            steps += [*self.changes[seen:until], move.step]
+            seen = until
+        return steps + self.changes[seen : end.seen]
+
+    def _read(self, steps: Sequence[Step]) -> Iterator[Move]:
+        earliest: dict[Identity, int] = {}
+        floor: dict[Identity, int] = {}
+        marks: dict[str, int] = {}
+        reserved: dict[str, int] = {}
+        count = 0
+        for step in steps:
+            if step.decision is None:
+                if victim := step.victim:
+                    marks[victim.key] = len(self.changes)
+                reserved |= dict.fromkeys(step.reservations(), len(self.changes))
+                self.changes.append(step)
+        for step in steps:
+            if (decision := step.decision) is None:
+                earliest[step.identity] = floor[step.identity] = count = count + 1
+                continue
+            caused = [marks.get(key, count) for key in decision.victims]
+            if reserved and decision.node:
+                caused += [reserved.get(name, count) for name in reservations_for(decision.pod)]
+            least = floor.get(step.identity, 0)
+            latest = floor[step.identity] = min([count, *(index for index in caused if index >= least)])
+            yield Move(step, decision, earliest.get(step.identity, 0), latest, 0)
+
+    def _moves_awaited(self, steps: Sequence[Step]) -> list[int]:
+        """For each change, the bit of the last move of its own object before it."""
+        bits = {move.step: 1 << index for index, move in enumerate(self.moves)}
+        last: dict[Identity, int] = {}
+        awaited = []
+        for step in steps:
+            if step.decision:
+                last[step.identity] = bits[step]
+            else:
+                awaited.append(last.get(step.identity, 0))
+        return awaited
+
+    def _find_lanes(self) -> list[_Lane]:
+        grouped: defaultdict[tuple[str, int], list[int]] = defaultdict(list)
+        for index, move in enumerate(self.moves):
+            if move.decision.queued is not None:
+                grouped[move.decision.pod.shape.scheduler_name, move.decision.pod.shape.priority].append(index)
+        lanes = []
+        for (scheduler, priority), members in sorted(grouped.items(), key=lambda item: -item[0][1]):
+            members.sort(key=self._queued)
+            urgency = list(accumulate((self._turns[index] for index in reversed(members)), min))[::-1]
+            lanes.append(_Lane(scheduler, priority, members, sum(1 << index for index in members), urgency))
+        return lanes
+
+    def _queued(self, index: int) -> int:
+        return self.moves[index].decision.queued or 0
+
+    def _candidates(self, position: Position, seen: int) -> list[int]:
+        """The likeliest first. Failures are written as they happen, so they hardly change places."""
+        bindings = islice(self._possible(self._retried_bindings, position, seen), _NEIGHBOURS)
+        failures = islice(self._possible(self._retried_failures, position, seen), 2)
+        retries = ((self._turns[index], index) for index in (*bindings, *failures))
+        return [index for _, index in sorted([*self._lane_heads(position, seen), *retries])]
+
+    def _lane_heads(self, position: Position, seen: int) -> list[tuple[int, int]]:
+        """The first attempts that nothing waits ahead of, each with the earliest turn among those that it holds up."""
+        heads: dict[int, int] = {}
+        ahead: dict[str, int] = {}
+        for lane in self._lanes:
+            place = (position.done & lane.bits).bit_count()
+            if place == len(lane.moves):
+                continue
+            index, blocker = lane.moves[place], ahead.get(lane.scheduler)
+            if blocker is not None and self._queued(blocker) < self._queued(index):
+                heads[blocker] = min(heads[blocker], lane.urgency[place])
+            else:
+                heads[index], ahead[lane.scheduler] = lane.urgency[place], index
+        return [(turn, index) for index, turn in heads.items() if self.moves[index].earliest <= seen]
+
+    def _possible(self, indexes: list[int], position: Position, seen: int) -> Iterator[int]:
+        for index in indexes:
+            move = self.moves[index]
+            if not position.done >> index & 1 and move.earliest <= seen and not move.after & ~position.done:
+                yield index
+
+    def _usual_vantage(self, position: Position) -> int:
+        """All that was recorded before the earliest move left."""
+        return max(position.seen, self.moves[_lowest(~position.done)].latest)
+
+    def _vantages(self, position: Position, usual: int) -> list[int]:
+        """In rising order, the latest of each run of states that no decision can tell apart."""
+        vantages = [index for index in range(position.seen, usual) if self._matters[index]][-_VANTAGES:]
+        most = len(vantages) + _VANTAGES
+        vantages.append(usual)
+        for index in range(usual, len(self.changes)):
+            of_pod = self.changes[index].identity[0] == "Pod" and self._matters[index]
+            if of_pod or self._awaits[index] & ~position.done or len(vantages) > most:
+                break
+            if self._matters[index]:
+                vantages.append(index + 1)
+        return vantages
+
+
+def _recorded_turns(moves: Sequence[Move], steps: Sequence[Step]) -> list[int]:
+    """Each move's place in the record, with the bindings sorted among themselves by the times of their events.
+
+    A binding's event is stamped after the bind, and a failure's before its write, so the two do not compare.
+    """
+    place = {step: index for index, step in enumerate(steps)}
+    turns = [place[move.step] for move in moves]
+    timed = sorted((m.decision.happened, i) for i, m in enumerate(moves) if m.decision.node and m.decision.happened)
+    for (_, index), turn in zip(timed, sorted(turns[index] for _, index in timed), strict=True):
+        turns[index] = turn
+    return turns
+
+
+def _lowest(bits: int) -> int:
+    return (bits & -bits).bit_length() - 1

@@ -1,0 +1,61 @@
+"""Who took the last space: the latest binding before which a pod would still have fitted."""
+
+from collections import Counter, deque
+from typing import NamedTuple
+
+import numpy as np
+
+from scheduling.engine.attempt import Attempt
+from scheduling.engine.demand import demand_of
+from scheduling.engine.release import Accounting
+from scheduling.engine.snapshot import Snapshot
+from scheduling.engine.verdict import any_failed
+from scheduling.kube.pod import Pod
+
+_REMEMBERED = 2000
+_FIT = "NodeResourcesFit"
+
+
+class Taker(NamedTuple):
+    pod: Pod
+    node: str
+    time: float
+    resources: list[str]  # those that it left too little of
+
+
+class RecentBindings:
+    def __init__(self) -> None:
+        self._bindings: deque[tuple[Pod, str, float]] = deque(maxlen=_REMEMBERED)
+
+    def add(self, pod: Pod, node: str, time: float) -> None:
+        self._bindings.appendleft((pod, node, time))
+
+    def taker_of_last_space(self, attempt: Attempt, snapshot: Snapshot, accounting: Accounting) -> Taker | None:
+        """Gives back the newest bindings, one by one, until a node that lacks only resources has enough."""
+        filters = attempt.matrix.filters
+        shortages = [finding for column in filters if column.plugin == _FIT for finding in column.findings]
+        short = any_failed(shortages)
+        if short is None:
+            return None
+        barred = any_failed(finding for column in filters if column.plugin != _FIT for finding in column.findings)
+        rows = np.flatnonzero(short if barred is None else short & ~barred).tolist()
+        hopeful = {attempt.matrix.names[row]: row for row in rows}
+        lacking: dict[str, Counter[str]] = {}
+        for pod, node, time in self._bindings if hopeful else ():
+            if node not in hopeful or getattr(snapshot.pods.get(pod.key), "uid", None) != pod.uid:
+                continue
+            if node not in lacking:
+                row = hopeful[node]
+                lacking[node] = Counter(
+                    {
+                        finding.faults[0].data["resource"]: finding.faults[0].data["requested"]
+                        - int(finding.operands["free"][row])
+                        for finding in shortages
+                        if finding.failed[row] and "free" in finding.operands
+                    }
+                )
+            resources = list(lacking[node])
+            lacking[node] -= Counter(demand_of(pod.shape, accounting).requests | {"pods": 1})
+            if resources and not lacking[node]:
+                return Taker(pod, node, time, resources)
+        return None

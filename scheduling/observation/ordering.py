@@ -1,0 +1,190 @@
+"""Finds one order for a burst under which our answers are the real scheduler's.
+
+It starts from the likeliest order. At a decision which that does not explain, it searches the neighbouring orders,
+and takes one only if it explains that decision and every other one that it moves. Otherwise the decision stays where
+it was, unexplained. So no search makes a scheduler with other rules look like ours.
+"""
+
+import heapq
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count
+
+from scheduling.engine.errors import SchedulingError
+from scheduling.engine.memo import Memo
+from scheduling.engine.scheduler import Scheduler
+from scheduling.engine.snapshot import Snapshot
+from scheduling.observation.agreement import Verdict, judge
+from scheduling.observation.burst import Burst, Choice, Position
+from scheduling.observation.steps import Decision, Step, apply
+
+START = Position(0, 0)
+_REVISITED = 32  # decisions that one search may take back
+_ADVANCED = 32  # and later ones that it may bring forward
+_TRIALS_PER_SEARCH = 800
+_TRIALS_EARNED = 10  # for each decision that is explained
+UNSAMPLED_NODES = 100
+
+Path = list[tuple[Position, Choice]]  # each choice with the position that it is made from
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    steps: list[Step]
+    unexplained: list[Step]
+    as_recorded: dict[Step, Verdict]  # for the decisions that the recorded order explains less well
+
+
+class Allowance:
+    """Trials to spend on searching. It runs dry where nothing agrees, so that such a cluster is not slow to record."""
+
+    def __init__(self) -> None:
+        self.trials = 3 * _TRIALS_PER_SEARCH
+
+    def earn(self, trials: int) -> None:
+        self.trials = min(self.trials + trials, 3 * _TRIALS_PER_SEARCH)
+
+
+def find_order(steps: Sequence[Step], needed: int, scheduler: Scheduler, snapshot: Snapshot, purse: Allowance) -> Order:
+    """Orders the first `needed` steps, with any later ones that belong among them. The snapshot is left as it was."""
+    burst = Burst(steps)
+    goal = burst.moves_before(steps[:needed])
+    search = _Search(burst, scheduler, snapshot, purse)
+    try:
+        path, recorded = search.best_path(goal), _recorded_path(burst, goal)
+        if path != recorded and search.misses(path) and len(search.misses(recorded)) < len(search.misses(path)):
+            path = recorded  # this scheduler sorts its queue in some other way
+        missed = search.misses(path)
+        worse = search.explained_better(path, recorded)
+    finally:
+        search.go_to(START)
+    ordered, seen = [], 0
+    for _, choice in path:
+        ordered += [*burst.changes[seen : choice.seen], burst.moves[choice.move].step]
+        seen = choice.seen
+    ordered += burst.changes[seen : sum(step.decision is None for step in steps[:needed])]
+    return Order(ordered, [burst.moves[index].step for index in missed], worse)
+
+
+def _recorded_path(burst: Burst, goal: int) -> Path:
+    path, position = [], START
+    while goal & ~position.done:
+        choice = burst.as_recorded(position)
+        path.append((position, choice))
+        position = choice.made_from(position)
+    return path
+
+
+class _Search:
+    def __init__(self, burst: Burst, scheduler: Scheduler, snapshot: Snapshot, allowance: Allowance) -> None:
+        self._burst, self._scheduler, self._snapshot, self._allowance = burst, scheduler, snapshot, allowance
+        self._position = START
+        self._verdicts: dict[tuple[Position, int], Verdict] = {}
+        self._shared = Memo(64)
+
+    def best_path(self, goal: int) -> Path:
+        path: Path = []
+        position, excused = START, 0
+        while goal & ~position.done:
+            choice = self._burst.likeliest(position)
+            if self._explains(position, choice):
+                self._allowance.earn(_TRIALS_EARNED)
+                path.append((position, choice))
+            elif better := self._search(path, position, choice, excused):
+                path = better
+            else:
+                self._allowance.earn(1)
+                excused |= 1 << choice.move
+                path.append((position, choice))
+            position = path[-1][1].made_from(path[-1][0])
+        return path
+
+    def misses(self, path: Path) -> list[int]:
+        return [choice.move for position, choice in path if not self._explains(position, choice)]
+
+    def explained_better(self, path: Path, recorded: Path) -> dict[Step, Verdict]:
+        explained = {choice.move for position, choice in path if self._explains(position, choice)}
+        return {
+            self._burst.moves[choice.move].step: self._verdict(position, choice)
+            for position, choice in recorded
+            if choice.move in explained and not self._explains(position, choice)
+        }
+
+    def go_to(self, position: Position) -> None:
+        between = self._burst.between
+        apply(self._snapshot, between(self._position, position), between(position, self._position))
+        self._position = position
+
+    def _search(self, path: Path, stuck: Position, choice: Choice, excused: int) -> Path | None:
+        """Best first: the fewest departures from the likeliest choices that work, and then the latest departure."""
+        goal, base = choice.made_from(stuck).done, max(0, len(path) - _REVISITED)
+        starts = [*(position for position, _ in path[base:]), stuck]
+        came_by = {end: made for made, end in zip(path[base:], starts[1:], strict=True)}
+        age = count(0, -1)
+        frontier: list[tuple[int, int, int, Position, Iterator[Choice]]] = [
+            (
+                min(back, 1) + (back.bit_count() > 1 and back < len(starts) - 1),
+                back,
+                next(age),
+                start,
+                self._burst.alternatives(start),
+            )
+            for back, start in enumerate(reversed(starts))
+        ]
+        known, limit = len(self._verdicts), min(_TRIALS_PER_SEARCH, self._allowance.trials)
+        found = None
+        for _ in range(4 * limit):  # verdicts that are known cost no trial, and must not let it run on
+            if found or not frontier or len(self._verdicts) - known >= limit:
+                break
+            departures, back, _, position, choices = heapq.heappop(frontier)
+            for other in choices:
+                end = other.made_from(position)
+                if end in came_by or (end.done & ~goal).bit_count() > _ADVANCED:
+                    continue
+                if excused >> other.move & 1 or self._explains(position, other):
+                    came_by[end] = (position, other)
+                    if not goal & ~end.done:
+                        found = end
+                    else:
+                        heapq.heappush(frontier, (departures + 1, back, next(age), position, choices))
+                        heapq.heappush(frontier, (departures, back, next(age), end, self._burst.alternatives(end)))
+                    break
+        self._allowance.trials = max(0, self._allowance.trials - (len(self._verdicts) - known))
+        return path[:base] + _traced(came_by, found) if found else None
+
+    def _explains(self, position: Position, choice: Choice) -> bool:
+        return self._verdict(position, choice).matches
+
+    def _verdict(self, position: Position, choice: Choice) -> Verdict:
+        vantage = Position(position.done, choice.seen)
+        verdict = self._verdicts.get((vantage, choice.move))
+        if verdict is None:
+            self.go_to(vantage)
+            verdict = self._verdicts[vantage, choice.move] = self._try(self._burst.moves[choice.move].decision)
+        return verdict
+
+    def _try(self, decision: Decision) -> Verdict:
+        """Where no order could be told from another, the decision counts as explained."""
+        pod, scheduler, snapshot = decision.pod, self._scheduler, self._snapshot
+        if not scheduler.handles(pod) or any(other.is_interested(pod) for other in scheduler.configuration.extenders):
+            return Verdict("agrees")
+        percentage = scheduler.framework_for(pod).profile.percentage_of_nodes_to_score
+        if snapshot.nodes.size <= UNSAMPLED_NODES or percentage == 100:
+            return judge(scheduler.schedule(pod, snapshot, shared=self._shared), decision, snapshot)
+        # The real scheduler saw an unknown sample of the nodes, so only the filters can tell.
+        row = snapshot.nodes.row_of.get(decision.node)
+        try:
+            if row is not None and scheduler.filter(pod, snapshot).matrix.feasible[row]:
+                return Verdict("agrees")
+        except SchedulingError:
+            pass
+        verdict = judge(scheduler.schedule(pod, snapshot, shared=self._shared), decision, snapshot)
+        return Verdict("agrees") if verdict.agreement == "outranked" else verdict
+
+
+def _traced(came_by: dict[Position, tuple[Position, Choice]], end: Position) -> Path:
+    path = []
+    while end in came_by:
+        path.append(came_by[end])
+        end = path[-1][0]
+    return path[::-1]

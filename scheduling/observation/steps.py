@@ -1,0 +1,140 @@
+"""One change to one object, and what it gives away about the scheduler."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from scheduling.engine.snapshot import Snapshot
+from scheduling.kube.manifest import Resource, section
+from scheduling.kube.objects import KubeObject
+from scheduling.kube.pod import Pod
+
+Identity = tuple[str, str]  # kind, key
+
+_UNREAD_KINDS = frozenset(
+    {"ConfigMap", "CronJob", "DaemonSet", "Deployment", "Job", "LimitRange", "PriorityClass", "RuntimeClass"}
+)
+_SELECTING_KINDS = frozenset({"ReplicaSet", "ReplicationController", "Service", "StatefulSet"})
+_FAILURE_REASONS = ("Unschedulable", "SchedulerError")
+_SELECTED_NODE = "volume.kubernetes.io/selected-node"
+_CLOCK_READING = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[.\d]*(?: \S+ \w+)?(?: m=\S+)?")
+
+
+@dataclass(slots=True, eq=False)
+class Decision:
+    """A binding has `node`, a failure `message`, and a preemption `nominated_node` as well."""
+
+    pod: Pod  # as it was just before
+    node: str = ""
+    message: str = ""
+    nominated_node: str = ""
+    queued: int | None = None  # its place among new pods, if this was its first attempt
+    # These are learnt later, from events and from the victims' own changes.
+    happened: float | None = None
+    victims: dict[str, Pod] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Step:
+    identity: Identity
+    before: KubeObject | None
+    after: KubeObject | None
+    time: float  # when it was learnt
+    decision: Decision | None = None
+
+    @property
+    def matters(self) -> bool:
+        """Whether a decision on another pod could turn on it."""
+        kind, before, after = self.identity[0], self.before, self.after
+        if kind == "Pod":
+            return _footprint(before) != _footprint(after)
+        if kind in _SELECTING_KINDS and isinstance(before, Resource) and isinstance(after, Resource):
+            return before.spec.get("selector") != after.spec.get("selector")
+        return kind not in _UNREAD_KINDS
+
+    @property
+    def victim(self) -> Pod | None:
+        """The pod that this step marks for preemption."""
+        return self.after if isinstance(self.after, Pod) and _marked(self.after) and not _marked(self.before) else None
+
+    def reservations(self) -> set[str]:
+        """What the scheduler writes for a pod between deciding and binding it, as `reservations_for` names them."""
+        return _reserved(self.after) - _reserved(self.before) if self.before else set()
+
+
+def identity_of(obj: KubeObject) -> Identity:
+    return obj.kind, obj.key
+
+
+def reservations_for(pod: Pod) -> list[str]:
+    return [pod.uid, *(f"{pod.namespace}/{claim.name}" for claim in pod.shape.claims)]
+
+
+def failure_of(pod: Pod) -> str:
+    condition = pod.condition("PodScheduled")
+    return str(condition.get("message", "")) if condition.get("reason") in _FAILURE_REASONS else ""
+
+
+def decision_between(before: KubeObject | None, after: KubeObject | None) -> Decision | None:
+    if not (isinstance(before, Pod) and isinstance(after, Pod) and before.uid == after.uid and before.pending):
+        return None
+    if after.node_name:
+        return Decision(before, node=after.node_name)
+    message = failure_of(after)
+    # A nomination can outlast its attempt, and since 1.35 it also announces a binding. The message tells.
+    preempts = "preemption: " not in message or "found a potential placement" in message
+    nominated = after.nominated_node if preempts else ""
+    if message and (message != failure_of(before) or nominated not in ("", before.nominated_node)):
+        return Decision(before, message=message, nominated_node=nominated)
+    return None
+
+
+def is_heartbeat(before: KubeObject, after: KubeObject) -> bool:
+    """Whether nothing that is kept has changed."""
+    return _content(before) == _content(after)
+
+
+def apply(snapshot: Snapshot, done: Iterable[Step], undone: Iterable[Step] = ()) -> None:
+    """Both in the order in which they happened. One update, since each change of nodes rebuilds their table."""
+    put, remove = net_effect(done, undone)
+    if put or remove:
+        snapshot.update(put, remove)
+
+
+def net_effect(done: Iterable[Step], undone: Iterable[Step] = ()) -> tuple[list[KubeObject], list[KubeObject]]:
+    """The objects to put, and those to remove."""
+    moves = [(step.identity, step.after, step.before) for step in undone][::-1]
+    moves += [(step.identity, step.before, step.after) for step in done]
+    first = {identity: old for identity, old, _ in reversed(moves)}
+    last = {identity: new for identity, _, new in moves}
+    gone = (first[identity] for identity, new in last.items() if new is None)
+    return [new for new in last.values() if new], [old for old in gone if old]
+
+
+def _content(obj: KubeObject) -> object:
+    if isinstance(obj, Pod):
+        return obj.uid, obj.shape.digest, obj.node_name, obj.nominated_node, obj.created, obj.started, obj.extras
+    if obj.kind == "ConfigMap":  # the autoscaler rewrites the times in its status every few seconds
+        return obj.uid, {key: _CLOCK_READING.sub("", text) for key, text in section(obj.manifest, "data").items()}
+    return obj.manifest
+
+
+def _footprint(pod: KubeObject | None) -> tuple[object, ...]:
+    if not isinstance(pod, Pod) or pod.shape.finished or not (pod.node_name or pod.nominated_node):
+        return ()
+    return pod.uid, pod.node_name or (pod.nominated_node,), pod.shape.terminating, pod.labels, pod.shape.spec
+
+
+def _marked(pod: KubeObject | None) -> bool:
+    condition = pod.condition("DisruptionTarget") if isinstance(pod, Pod) else {}
+    return condition.get("status") == "True" and condition.get("reason") == "PreemptionByScheduler"
+
+
+def _reserved(obj: KubeObject | None) -> set[str]:
+    if not isinstance(obj, Resource):
+        return set()
+    if obj.kind == "PersistentVolumeClaim" and _SELECTED_NODE in obj.annotations:
+        return {obj.key}
+    if obj.kind == "PersistentVolume" and (claim := obj.spec.get("claimRef")):
+        return {f"{claim.get('namespace')}/{claim.get('name')}"}
+    return {user.get("uid", "") for user in obj.status.get("reservedFor", ())}

@@ -1,0 +1,88 @@
+"""What pages, the API and metrics say about a cluster's record."""
+
+from datetime import datetime
+from typing import TypedDict
+
+from django.db.models import Count, Q, QuerySet
+
+from scheduling.models import Cluster, Eviction, Gap, StoredAttempt, Watch
+from scheduling.observation.ordering import UNSAMPLED_NODES
+
+_NEWEST_ATTEMPTS = 10_000
+_FEWEST_TO_JUDGE, _LOW_RATE = 20, 0.9
+
+
+class AgreementRate(TypedDict):
+    attempts: int
+    agrees: int
+    tied: int
+    outranked: int
+    disagrees: int
+    rate: float | None
+    low: bool
+    advice: str
+
+
+class WatchStatus(TypedDict):
+    state: str
+    server: str
+    last_contact: datetime | None
+    lag_seconds: float
+    problems: dict[str, str]
+
+
+def watch_status(cluster: Cluster) -> WatchStatus | None:
+    """None for a cluster that was never watched."""
+    watch = Watch.objects.filter(cluster=cluster).first()
+    if watch is None:
+        return None
+    return WatchStatus(
+        state=str(watch.state),
+        server=watch.server,
+        last_contact=watch.last_contact,
+        lag_seconds=round(watch.lag_seconds, 3),
+        problems=watch.problems,
+    )
+
+
+def agreement_of(cluster: Cluster, until: datetime | None = None) -> AgreementRate:
+    """Over the newest observed attempts. The rate is the share that agrees or is tied."""
+    observed = StoredAttempt.objects.filter(cluster=cluster, origin=StoredAttempt.Origin.OBSERVED)
+    newest = (observed.filter(at__lte=until) if until else observed).order_by("-id")[:_NEWEST_ATTEMPTS]
+    counts = newest.aggregate(
+        attempts=Count("id"),
+        sampled=Count("id", filter=Q(agreement="outranked", node_count__gt=UNSAMPLED_NODES)),
+        **{name: Count("id", filter=Q(agreement=name)) for name in StoredAttempt.Agreement.values},
+    )
+    total, matching = counts["attempts"], counts["agrees"] + counts["tied"]
+    low = total >= _FEWEST_TO_JUDGE and matching + counts["sampled"] < _LOW_RATE * total
+    advice = ""
+    if low:
+        advice = (
+            "The real scheduler often decides otherwise. It may run another profile or a plugin of its own: "
+            "store its configuration as a profile, and assign that to this cluster."
+        )
+    elif counts["sampled"]:
+        advice = f"Above {UNSAMPLED_NODES} nodes the real scheduler scores a sample, so being outranked is normal."
+    return AgreementRate(
+        attempts=total,
+        agrees=counts["agrees"],
+        tied=counts["tied"],
+        outranked=counts["outranked"],
+        disagrees=counts["disagrees"],
+        rate=matching / total if total else None,
+        low=low,
+        advice=advice,
+    )
+
+
+def gaps_between(cluster: Cluster, since: datetime | None = None, until: datetime | None = None) -> QuerySet[Gap]:
+    """Newest first."""
+    gaps = Gap.objects.filter(cluster=cluster).order_by("-id")
+    gaps = gaps.filter(Q(ended=None) | Q(ended__gte=since)) if since else gaps
+    return gaps.filter(started__lte=until) if until else gaps
+
+
+def evictions(cluster: Cluster) -> QuerySet[Eviction]:
+    """Newest first, each with its preemptor's attempt."""
+    return Eviction.objects.filter(cluster=cluster).select_related("attempt").order_by("-id")

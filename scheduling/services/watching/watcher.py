@@ -1,0 +1,190 @@
+"""Follows a live cluster into the database for as long as it holds the lease."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from django.db import DatabaseError, InterfaceError, connection, transaction
+from django.db.models import Q
+
+from scheduling.kube.errors import InputError
+from scheduling.kube.intake import SchedulerEvent
+from scheduling.models import Cluster, Watch
+from scheduling.observation import Pace
+from scheduling.remote.apiserver import ApiServer
+from scheduling.remote.feed import Feed
+from scheduling.remote.listing import COLLECTIONS
+from scheduling.remote.reflector import Changed, Listed, Report, Told
+from scheduling.services import backlog, clusters, explaining, history, inventory, pod_events
+from scheduling.services.watching.health import Health, open_gap
+from scheduling.services.watching.lease import Lease, LeaseLost
+from scheduling.services.watching.recorder import Recorder
+
+log = logging.getLogger(__name__)
+
+_TICK, _BEAT, _RETRY = 0.2, 2.0, 2.0  # seconds
+_MOST_HELD, _LEAST_TAKEN = 5000, 500  # reports
+
+
+def watch_cluster(name: str, server: ApiServer, stop: threading.Event) -> None:
+    """Returns once `stop` is set. While another watcher has the cluster, it waits."""
+    cluster = clusters.ensure(name)
+    if cluster.demo:
+        raise InputError(f"{name} is the demo cluster; choose another name with --cluster")
+    lease, waiting_for = Lease(cluster), ""
+    try:
+        while not stop.is_set():
+            try:
+                if not Cluster.objects.filter(id=cluster.id).exists():
+                    raise InputError(f"the cluster {name} was deleted")
+                if not (holder := lease.acquire()):
+                    with Feed(server) as feed:
+                        Session(cluster, server.url, feed, lease).run(stop)
+                elif holder != waiting_for:
+                    log.info("Waiting: %s is watching %s", holder, name)
+                waiting_for = holder
+            except LeaseLost:
+                log.warning("Another watcher has taken over %s", name)
+            except (DatabaseError, InterfaceError) as error:
+                log.warning("Cannot use the database, and will list %s again when it is back: %s", name, error)
+                connection.close()
+            stop.wait(_RETRY)
+    finally:
+        with suppress(DatabaseError, InterfaceError):
+            lease.release()
+
+
+class Session:
+    """From a fresh list of everything, until it is stopped or the store can no longer be trusted to match it."""
+
+    def __init__(self, cluster: Cluster, url: str, feed: Feed, lease: Lease) -> None:
+        self._cluster, self._url, self._feed, self._lease = cluster, url, feed, lease
+        self._health = Health(cluster)
+        self._events: list[SchedulerEvent] = []
+        self._next_beat = 0.0
+        self._backlog_changed = True
+
+    def run(self, stop: threading.Event) -> None:
+        self._note_absence()
+        reports: list[Report] = []
+        while not (self._health.has_heard_all and self._feed.version):
+            if stop.wait(_TICK / 4):
+                return
+            reports += self._take(_MOST_HELD)
+            self._beat()
+        recorder = self._begin(reports)
+        while not stop.is_set():
+            began = time.monotonic()
+            if not self.tick(recorder):
+                stop.wait(_TICK - (time.monotonic() - began))
+        self._pass_on(self._take(_MOST_HELD), recorder)
+        while recorder.settle(float("inf")):
+            pass
+        self._next_beat = 0
+        self._beat(recorder)
+
+    def tick(self, recorder: Recorder) -> bool:
+        """True if more is waiting."""
+        now, room = time.time(), max(_MOST_HELD - len(recorder.window.steps), _LEAST_TAKEN)
+        reports = self._take(room)
+        self._pass_on(reports, recorder)
+        behind = len(reports) == room
+        if behind:
+            now = min(now, reports[-1].time)  # later changes have landed, but the window has not had them
+        settled = recorder.settle(now)
+        explained = recorder.explain_unattempted(now)
+        self._backlog_changed |= bool(settled or explained)
+        self._beat(recorder)
+        return behind or bool(explained) or bool(settled and recorder.window.is_due(now))
+
+    def _note_absence(self) -> None:
+        last = Watch.objects.get(cluster=self._cluster)
+        if last.last_contact:
+            moved = f", and the next one followed {self._url}, not {last.server}" if last.server != self._url else ""
+            open_gap(self._cluster, last.last_contact.timestamp() - last.lag_seconds, f"no watcher was running{moved}")
+        self._lease.renew(server=self._url, problems={})
+        Cluster.objects.filter(id=self._cluster.id).update(watched=True)
+
+    def _begin(self, reports: list[Report]) -> Recorder:
+        """Stores the lists as one revision, which closes whatever was deleted while no one watched."""
+        cluster = self._cluster
+        lists: dict[object, Listed] = {}
+        for report in reports:
+            if isinstance(report, Listed):
+                lists.setdefault(report.collection, report)
+        kinds = {listed.collection.kind for listed in lists.values()}
+        objects = [obj for listed in lists.values() for obj in listed.objects]
+        began = min((listed.time for listed in lists.values() if listed.collection.kind == "Pod"), default=time.time())
+        self._note_version()
+        with transaction.atomic():
+            before = clusters.lock(cluster).revision
+            at = datetime.fromtimestamp(began, UTC)
+            history.record(cluster, objects, source="watch", at=at, covers=lambda kind, _: kind in kinds)
+            self._lease.renew()
+        if unlisted := {collection.kind for collection in COLLECTIONS} - kinds:
+            objects += history.objects_at(cluster, cluster.revision, unlisted)  # an import may have supplied them
+        recorder = Recorder(cluster, objects, Pace(), "watch", self._lease.renew)
+        recorder.explains = "Node" in kinds or any(obj.kind == "Node" for obj in objects)
+        fresh = backlog.pending_with_attempts(cluster).filter(Q(attempt_id=None) | Q(from_revision__gt=before))
+        for pod in inventory.pods_of(fresh):
+            recorder.unattempted.add(pod, began)
+        self._health.start(began)
+        used = {id(listed) for listed in lists.values()}
+        self._pass_on((report for report in reports if id(report) not in used), recorder)
+        reports.clear()
+        log.info("Watching %s at %s: %s objects", cluster.name, self._url, f"{len(objects):,}")
+        self._next_beat = 0
+        return recorder
+
+    def _take(self, most: int) -> list[Report]:
+        reports = self._feed.take(most)
+        for report in reports:
+            if not isinstance(report, Changed | Told):
+                self._health.note(report)
+        return reports
+
+    def _pass_on(self, reports: Iterable[Report], recorder: Recorder) -> None:
+        for report in reports:
+            match report:
+                case Changed():
+                    recorder.window.change(report.object, report.time, report.deleted)
+                case Told():
+                    recorder.window.tell(report.event, report.happened, report.time)
+                    self._events.append(report.event)
+                case Listed():
+                    recorder.window.relist(report.objects, report.collection.holds, report.time)
+                    recorder.explains |= report.collection.kind == "Node"
+
+    def _note_version(self) -> None:
+        if self._feed.version[:64] != self._cluster.server_version:
+            self._cluster.server_version = self._feed.version[:64]
+            self._cluster.save(update_fields=["server_version"])
+
+    def _beat(self, recorder: Recorder | None = None) -> None:
+        """Renews the lease with the status, and does what need not follow every change."""
+        if time.monotonic() < self._next_beat:
+            return
+        self._next_beat = time.monotonic() + _BEAT
+        state = self._health.state
+        if recorder is None:
+            self._lease.renew(reported_state=state, problems=self._health.problems)
+            return
+        now, held = time.time(), recorder.window.steps
+        lag = now - held[0].time if held else 0
+        status: dict[str, object] = {"reported_state": state, "problems": self._health.problems, "lag_seconds": lag}
+        if state == Watch.State.FOLLOWING:
+            status["last_contact"] = datetime.fromtimestamp(self._feed.last_contact, UTC)
+            clusters.confirm(self._cluster, datetime.fromtimestamp(min(self._feed.last_contact, now - lag), UTC))
+        self._lease.renew(**status)
+        self._note_version()
+        pod_events.store(self._cluster, self._events)
+        self._events.clear()
+        if self._backlog_changed and self._cluster.revision:
+            backlog.note(self._cluster, self._cluster.revision)
+            self._backlog_changed = False
+        if recorder.failures:
+            explaining.request_diagnosis(self._cluster)
+            recorder.failures = 0
