@@ -16,7 +16,7 @@ from scheduling.whatif.changes import MAX_PODS
 from scheduling.whatif.overlay import Overlay
 from scheduling.whatif.pod_making import renamed
 from scheduling.whatif.replicas import job_of, member_of, missing_claims, replica_set_of, replicas_of, template_of
-from scheduling.whatif.revisions import hash_of
+from scheduling.whatif.revisions import hash_of, same_template
 from scheduling.whatif.scenario import WhatIf
 from scheduling.whatif.targets import WORKLOAD_KINDS, spelt, workload_named
 
@@ -133,7 +133,11 @@ def _copies(overlay: Overlay, subject: Pod | Resource) -> Iterator[Pod]:
     if subject.kind == "StatefulSet":
         return _members(overlay, subject)
     if subject.kind == "Deployment":
-        subject = replica_set_of(subject, hash_of(template_of(subject)))
+        template = template_of(subject)
+        running = (
+            each for each in snapshot.all("ReplicaSet", subject.namespace) if same_template(template_of(each), template)
+        )
+        subject = next(running, None) or replica_set_of(subject, hash_of(template))
         overlay.update([subject], ())
     return replicas_of(overlay, job_of(subject) if subject.kind == "CronJob" else subject)
 

@@ -1,0 +1,117 @@
+"""A plan in the JSON shape that the command line, the API and the pages share."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from scheduling.autoscale.plan import Plan, PlannedStep
+from scheduling.diagnosis.words import counted
+from scheduling.kube.manifest import Manifest
+
+
+def plan_json(plan: Plan) -> Manifest:
+    sizes = Counter({group.name: group.size for group in plan.groups})
+    steps = []
+    for planned in plan.steps:
+        steps.append(_step(planned, sizes[planned.step.group.name]))
+        sizes[planned.step.group.name] += len(planned.nodes)
+    costs = [step["cost_per_hour"] for step in steps]
+    known = [cost for cost in costs if cost is not None]
+    totals = {
+        "nodes": sum(step["nodes"] for step in steps),
+        "topped_up": sum(max(step["nodes"] - step["estimated"], 0) for step in steps),
+        "helped": sum(len(step["pods"]) for step in steps),
+        "not_helped": len(plan.not_helped),
+        "fit_already": len(plan.fit_already),
+        "cost_per_hour": round(sum(known), 6) if known else None,
+        "unpriced_nodes": sum(step["nodes"] for step in steps if step["cost_per_hour"] is None),
+    }
+    return {
+        "summary": _summary(totals),
+        "totals": totals,
+        "expanders": list(plan.expanders),
+        "steps": steps,
+        "not_helped": [{"pod": pod, "reasons": dict(reasons)} for pod, reasons in plan.not_helped.items()],
+        "fit_already": list(plan.fit_already),
+        "groups": [
+            {
+                "name": group.name,
+                "size": group.size,
+                "planned_size": sizes[group.name],
+                "max_size": group.max_size,
+                "price_per_hour": group.price,
+                "zones": [template.node.zone for template in group.templates if template.node.zone],
+                "daemon_pods": max((len(template.pods) for template in group.templates), default=0),
+            }
+            for group in plan.groups
+        ],
+        "notes": list(plan.notes),
+    }
+
+
+def alike_unhelped(entries: Iterable[Manifest]) -> list[Manifest]:
+    """Pods with the same reasons together, and under each reason its groups; the most pods first."""
+    pods_by_reasons: dict[tuple[tuple[str, str], ...], list[str]] = {}
+    for entry in entries:
+        pods_by_reasons.setdefault(tuple(entry["reasons"].items()), []).append(entry["pod"])
+    alike = []
+    for reasons, pods in sorted(pods_by_reasons.items(), key=lambda each: -len(each[1])):
+        groups: dict[str, list[str]] = {}
+        for group, reason in reasons:
+            groups.setdefault(reason, []).append(group)
+        alike.append(
+            {"pods": pods, "reasons": [{"reason": why, "groups": groups[why]} for why in sorted(groups, key=len)]}
+        )
+    return alike
+
+
+def show_figure(figure: float | None) -> str:
+    return "-" if figure is None else f"{figure:,}" if isinstance(figure, int) else f"{figure:,.4f}"
+
+
+def show_cost(cost: float) -> str:
+    return f"{cost:,.2f}" if cost >= 1 or round(cost, 2) == cost else f"{cost:.4f}".rstrip("0")
+
+
+def _step(planned: PlannedStep, size_before: int) -> Manifest:
+    step, group = planned.step, planned.step.group
+    options = []
+    for option in step.turns[0].offered:
+        name = option.group.name
+        met = [turn for turn in step.turns if option in turn.offered]
+        options.append(
+            {
+                "group": name,
+                "zone": option.node.zone or None,
+                "nodes": option.count,
+                "pods": len(option.pods),
+                "figures": {turn.expander: turn.answer.figures[name] for turn in met if name in turn.answer.figures},
+                "dropped_by": None if option in met[-1].answer.kept else met[-1].expander,
+            }
+        )
+    return {
+        "group": group.name,
+        "zone": step.template.node.zone or None,
+        "nodes": len(planned.nodes),
+        "estimated": step.estimated,
+        "size_before": size_before,
+        "size_after": size_before + len(planned.nodes),
+        "max_size": group.max_size,
+        "cost_per_hour": None if group.price is None else round(group.price * len(planned.nodes), 6),
+        "pods": list(planned.pods),
+        "options": options,
+        "skipped": step.skipped,
+    }
+
+
+def _summary(totals: Manifest) -> str:
+    parts = []
+    if totals["nodes"]:
+        cost = "" if totals["cost_per_hour"] is None else f", at {show_cost(totals['cost_per_hour'])} an hour"
+        if cost and totals["unpriced_nodes"]:
+            cost += f" plus {counted(totals['unpriced_nodes'], 'node')} without a price"
+        parts.append(f"Add {counted(totals['nodes'], 'node')} to place {counted(totals['helped'], 'pod')}{cost}.")
+    if totals["not_helped"]:
+        parts.append(f"No new node helps {counted(totals['not_helped'], 'pod')}.")
+    if totals["fit_already"]:
+        parts.append(f"{counted(totals['fit_already'], 'pod')} can be placed without one.")
+    return " ".join(parts if totals["nodes"] or totals["not_helped"] else ["No new node is needed.", *parts])

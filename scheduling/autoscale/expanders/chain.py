@@ -1,0 +1,93 @@
+"""A chain of expanders, built by name. Each narrows the options until one is left; chance settles the rest."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from scheduling.autoscale.expanders import simple
+from scheduling.autoscale.expanders.base import Context, Expander, Narrowed, Option
+from scheduling.autoscale.expanders.price import by_price
+from scheduling.autoscale.expanders.priority import CONFIG_MAP, ByPriority
+from scheduling.autoscale.groups import NodeGroup
+from scheduling.autoscale.status import config_map
+from scheduling.engine.release import Release
+from scheduling.engine.snapshot import Snapshot
+from scheduling.kube.errors import InputError
+
+BUILT_IN = ("random", "most-pods", "least-waste", "least-nodes", "price", "priority", "grpc")
+TIE_BREAK = "tie-break"
+
+
+class Turn(NamedTuple):
+    expander: str
+    offered: Sequence[Option]
+    answer: Narrowed
+
+
+class Choice(NamedTuple):
+    winner: Option | None
+    turns: Sequence[Turn]
+
+
+@dataclass(frozen=True, slots=True)
+class Chain:
+    expanders: Mapping[str, Expander]
+
+    def choose(self, options: Sequence[Option], context: Context) -> Choice:
+        turns = []
+        for name, expander in (*self.expanders.items(), (TIE_BREAK, simple.at_random)):
+            turns.append(Turn(name, options, expander(options, context)))
+            options = [option for option in options if option in turns[-1].answer.kept]
+            if len(options) <= 1:
+                break
+        return Choice(options[0] if options else None, turns)
+
+
+def default_expander(release: Release) -> str:
+    return "least-waste" if int(release.version.split(".")[1]) >= 33 else "random"
+
+
+def check_names(names: Sequence[str], custom: Sequence[str] = ()) -> None:
+    """In cluster-autoscaler's words."""
+    for position, name in enumerate(names):
+        if name in names[:position]:
+            raise InputError(
+                f"Expander {name} was specified multiple times, each expander must not be specified more than once"
+            )
+        if position and names[position - 1] == "random":
+            raise InputError(
+                f"Expander {name} came after an expander random that will always return only one result, "
+                f"this is not allowed since {name} will never be used"
+            )
+        if name not in (*BUILT_IN, *custom):
+            raise InputError(f"Expander {name} not supported")
+
+
+def build_chain(
+    names: Sequence[str], snapshot: Snapshot, groups: Sequence[NodeGroup], custom: Mapping[str, Expander] | None = None
+) -> Chain:
+    """`custom` adds expanders by name, or replaces them. grpc comes that way, since it needs the network."""
+    custom = custom or {}
+    check_names(names, list(custom))
+    makers: dict[str, Callable[[], Expander]] = {
+        "random": lambda: simple.at_random,
+        "most-pods": lambda: simple.most_pods,
+        "least-waste": lambda: simple.least_waste,
+        "least-nodes": lambda: simple.least_nodes,
+        "price": lambda: _priced(groups),
+        "priority": lambda: ByPriority(config_map(snapshot, CONFIG_MAP)),
+        "grpc": _unconnected,
+    }
+    return Chain({name: custom[name] if name in custom else makers[name]() for name in names})
+
+
+def _priced(groups: Sequence[NodeGroup]) -> Expander:
+    if all(group.price is None for group in groups):
+        raise InputError(
+            "Couldn't access cloud provider pricing for price expander: give pricePerHour in a node-groups file"
+        )
+    return by_price
+
+
+def _unconnected() -> Expander:
+    raise InputError("the grpc expander needs the address of its server, and a certificate")

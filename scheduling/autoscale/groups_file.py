@@ -1,0 +1,94 @@
+"""A node-groups file: `groups:`, a list of {name, maxSize, size, pricePerHour, exists, template}."""
+
+import math
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Any
+
+from scheduling.kube.errors import InputError
+from scheduling.kube.intake import admit, trim
+from scheduling.kube.manifest import Manifest
+from scheduling.kube.node import Node
+
+MAX_GROUPS = 1000
+_FIELDS = ("name", "maxSize", "size", "pricePerHour", "exists", "template")
+_UNUSED_FIELDS = ("minSize",)
+_USUAL_POD_LIMIT = "110"
+
+
+@dataclass(frozen=True, slots=True)
+class StatedGroup:
+    name: str
+    max_size: int | None = None
+    size: int | None = None
+    price: float | None = None
+    exists: bool = True
+    template: Node | None = None
+
+
+def read_groups(document: Any, source: str) -> list[StatedGroup]:
+    entries = document.get("groups") if isinstance(document, dict) else None
+    if not isinstance(entries, list) or not entries:
+        raise InputError(f"{source}: a node-groups file has `groups:` at the top, and under it a list of at least one")
+    if len(entries) > MAX_GROUPS:
+        raise InputError(f"{source}: groups has more than {MAX_GROUPS:,} entries")
+    groups: dict[str, StatedGroup] = {}
+    for index, entry in enumerate(entries):
+        try:
+            group = _group(entry)
+            if groups.setdefault(group.name, group) is not group:
+                raise InputError(f"name: {group.name} is used twice")
+        except InputError as error:
+            raise InputError(f"{source}: groups[{index}]: {error}") from None
+    return list(groups.values())
+
+
+def _group(entry: Any) -> StatedGroup:
+    if not isinstance(entry, dict):
+        raise InputError("must be a mapping with a name, such as `- name: general`")
+    if unknown := [str(key)[:60] for key in entry if key not in (*_FIELDS, *_UNUSED_FIELDS)]:
+        close = get_close_matches(unknown[0], _FIELDS, n=1)
+        advice = f"did you mean {close[0]}?" if close else f"the fields are {', '.join(_FIELDS)}"
+        raise InputError(f"{unknown[0]} is not a field; {advice}")
+    name, exists, template = entry.get("name"), entry.get("exists", True), entry.get("template")
+    if not isinstance(name, str) or not name.strip() or len(name) > 500:
+        raise InputError("name is required, as text; quote it if it looks like a number")
+    if not isinstance(exists, bool):
+        raise InputError("exists: must be true or false")
+    sizes = [_whole(entry, field) for field in ("maxSize", "size")]
+    node = None if template is None else _template(template)
+    return StatedGroup(name.strip(), sizes[0], sizes[1], _number(entry, "pricePerHour"), exists, node)
+
+
+def _number(entry: Manifest, field: str) -> float | None:
+    value = entry.get(field)
+    if value is None:
+        return None
+    try:
+        number = math.nan if isinstance(value, bool) else float(value)
+    except (TypeError, ValueError, OverflowError):
+        number = math.nan
+    if not 0 <= number < 1e12:
+        raise InputError(f"{field}: {str(value)[:40]!r} must be a plain number, 0 or more")
+    return number
+
+
+def _whole(entry: Manifest, field: str) -> int | None:
+    number = _number(entry, field)
+    if number is not None and not number.is_integer():
+        raise InputError(f"{field}: {number} must be a whole number")
+    return None if number is None else int(number)
+
+
+def _template(template: Any) -> Node:
+    if not isinstance(template, dict) or template.get("kind", "Node") != "Node":
+        raise InputError("template: must be a Node")
+    metadata = template.get("metadata") or {}
+    named = {"name": "template"} | metadata if isinstance(metadata, dict) else metadata
+    manifest = admit(trim(template | {"apiVersion": "v1", "kind": "Node", "metadata": named}) or {}, lambda _: ())
+    node = Node.parse(manifest)
+    if missing := [resource for resource in ("cpu", "memory") if node.allocatable.get(resource, 0) <= 0]:
+        raise InputError(f"template: status.allocatable (or status.capacity) needs {' and '.join(missing)}")
+    status = manifest["status"]
+    status["allocatable"].setdefault("pods", status.get("capacity", {}).get("pods", _USUAL_POD_LIMIT))
+    return Node.parse(manifest)

@@ -1,0 +1,58 @@
+"""Stand-in groups for a cluster whose nodes do not say which group they are in."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Sequence
+
+from scheduling.engine.demand import is_extended
+from scheduling.kube.node import HOSTNAME, Node
+from scheduling.whatif.node_templates import cleaned
+
+_CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
+_MOST_GROUPS = 100
+
+
+def like_groups(nodes: Sequence[Node]) -> dict[str, list[Node]]:
+    """Nodes of one size, zone, labels and taints. Where that makes too many groups, of one size, zone and pool."""
+    workers = [node for node in nodes if node.labels.keys().isdisjoint(_CONTROL_PLANE)] or list(nodes)
+    groups = _grouped(workers, _shared_labels)
+    if len(groups) > _MOST_GROUPS:
+        groups = _grouped(workers, lambda node: (node.pool, node.zone))
+    short = Counter(_name(members[0], with_size=False) for members in groups)
+    named: dict[str, list[Node]] = {}
+    for members in groups:
+        name = stem = _name(members[0], with_size=short[_name(members[0], with_size=False)] > 1)
+        number = 1
+        while name in named:
+            number += 1
+            name = f"{stem}-{number}"
+        named[name] = members
+    return named
+
+
+def _grouped(nodes: Sequence[Node], labels: Callable[[Node], Hashable]) -> list[list[Node]]:
+    groups = defaultdict(list)
+    for node in nodes:
+        groups[_size(node), frozenset(cleaned(node).taints if node.taints else ()), labels(node)].append(node)
+    return list(groups.values())
+
+
+def _shared_labels(node: Node) -> Hashable:
+    return frozenset((key, value) for key, value in node.labels.items() if key != HOSTNAME and value != node.name)
+
+
+def _size(node: Node) -> str:
+    """Memory is rounded, as machines of one type differ by a few pages."""
+    capacity = node.capacity
+    extended = [
+        f"{amount}{name.rpartition('/')[2]}"
+        for name, amount in sorted(capacity.items())
+        if amount and is_extended(name)
+    ]
+    return "-".join(
+        (f"{capacity.get('cpu', 0) / 1000:g}cpu", f"{round(capacity.get('memory', 0) / 2**30)}Gi", *extended)
+    )
+
+
+def _name(node: Node, with_size: bool) -> str:
+    size = (_size(node), node.labels.get("nvidia.com/gpu.product", "")) if with_size or not node.pool else ()
+    return "-".join(filter(None, (node.pool, *size, node.zone)))

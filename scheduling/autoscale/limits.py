@@ -1,0 +1,71 @@
+"""How many more nodes a group may get. The reasons are cluster-autoscaler's own words."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from scheduling.autoscale.groups import NodeGroup
+from scheduling.kube.node import Node
+
+GROUP_FULL = "max node group size reached"
+CLUSTER_FULL = "max total nodes in cluster reached"
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    """As cluster-autoscaler's flags of these names. 0 is no limit."""
+
+    max_nodes_total: int = 0
+    cores_total: int = 0
+    memory_total: int = 0  # GiB
+    max_nodes_per_scaleup: int = 1000
+
+
+class Room:
+    """What the limits leave, as nodes are added."""
+
+    def __init__(self, limits: Limits, nodes: Iterable[Node]) -> None:
+        self.limits = limits
+        most = {"cpu": limits.cores_total * 1000, "memory": limits.memory_total * 2**30}
+        self._left = {resource: amount for resource, amount in most.items() if amount}
+        self._added: Counter[str] = Counter()
+        self.node_count = 0
+        for node in nodes:
+            self._use(node, 1)
+
+    def add(self, group: NodeGroup, node: Node, count: int) -> None:
+        self._added[group.name] += count
+        self._use(node, count)
+
+    def size_of(self, group: NodeGroup) -> int:
+        return group.size + self._added[group.name]
+
+    def obstacle(self, group: NodeGroup, node: Node | None) -> str:
+        """Why the group cannot get one more such node; empty if it can."""
+        if 0 < self.limits.max_nodes_total <= self.node_count:
+            return CLUSTER_FULL
+        if group.obstacle or node is None:
+            return group.obstacle
+        if group.max_size is not None and self.size_of(group) >= group.max_size:
+            return GROUP_FULL
+        short = [resource for resource, left in self._left.items() if node.capacity.get(resource, 0) > left]
+        return f"max cluster {', '.join(short)} limit reached" if short else ""
+
+    def by_count(self, group: NodeGroup) -> int:
+        """The most that the estimator may add."""
+        bounds = [self.limits.max_nodes_per_scaleup or 2**31]
+        if group.max_size is not None:
+            bounds.append(group.max_size - self.size_of(group))
+        if self.limits.max_nodes_total:
+            bounds.append(self.limits.max_nodes_total - self.node_count)
+        return max(min(bounds), 0)
+
+    def by_all(self, group: NodeGroup, node: Node) -> int:
+        """The same within the cluster's cores and memory, which cap only the winner."""
+        fitting = (left // each for resource, left in self._left.items() if (each := node.capacity.get(resource)))
+        return max(min((self.by_count(group), *fitting)), 0)
+
+    def _use(self, node: Node, count: int) -> None:
+        self.node_count += count
+        for resource in self._left:
+            self._left[resource] -= count * node.capacity.get(resource, 0)

@@ -1,0 +1,79 @@
+"""A group's templates: what its next node would be, with the DaemonSet and mirror pods that it starts with."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from scheduling.engine.snapshot import Snapshot
+from scheduling.kube.errors import InputError
+from scheduling.kube.manifest import Resource, section
+from scheduling.kube.node import Node
+from scheduling.kube.pod import Pod
+from scheduling.whatif.daemons import DaemonRules, is_daemon, is_mirror, with_daemon_tolerations
+from scheduling.whatif.node_templates import NodeTemplate, cleaned, is_sound, template_from
+from scheduling.whatif.pod_making import PodMaker
+
+
+class Templates:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot, self._maker = snapshot, PodMaker(snapshot)
+        self.notes: dict[str, None] = {}
+
+    def sampled(self, members: Sequence[Node]) -> list[NodeTemplate]:
+        """One for each zone that the group has nodes in."""
+        by_zone = defaultdict(list)
+        for node in members:
+            by_zone[node.zone].append(node)
+        templates = []
+        for _, nodes in sorted(by_zone.items()):
+            template = template_from(self._snapshot, next(filter(is_sound, nodes), nodes[0]))
+            present = {_daemon_set_of(pod) for pod in template.pods}
+            critical = (
+                pod for pod in self._due_on(template.node) if _pushes_in(pod) and _daemon_set_of(pod) not in present
+            )
+            templates.append(replace(template, pods=[*template.pods, *critical]))
+        return templates
+
+    def stated(self, node: Node, members: Sequence[Node]) -> NodeTemplate:
+        """From a node-groups file. It gets every DaemonSet that would run there, and a member's mirror pods."""
+        node = cleaned(node)
+        if not members:
+            return NodeTemplate(node, list(self._due_on(node)))
+        sample = template_from(self._snapshot, next(filter(is_sound, members), members[0]))
+        return NodeTemplate(node, [*self._due_on(node), *filter(is_mirror, sample.pods)], sample.attachments)
+
+    def _due_on(self, node: Node) -> Iterator[Pod]:
+        return (pod for rules, pod in self._daemons if rules.starts_on(node))
+
+    @cached_property
+    def _daemons(self) -> list[tuple[DaemonRules, Pod]]:
+        """A running pod shows best what a DaemonSet takes, and stands in for one that the data lacks."""
+        running = {_daemon_set_of(pod): pod for _, pod in sorted(self._daemon_pods(), reverse=True)}
+        daemons = []
+        for daemon_set in self._snapshot.all("DaemonSet"):
+            if spec := section(daemon_set.spec, "template", "spec"):
+                sample = running.pop(daemon_set.key, None)
+                if pod := (self._maker.successor(sample) if sample else self._first_pod(daemon_set)):
+                    daemons.append((DaemonRules(spec), pod))
+        return daemons + [(DaemonRules(pod.shape.spec), self._maker.successor(pod)) for pod in running.values()]
+
+    def _daemon_pods(self) -> Iterator[tuple[str, Pod]]:
+        return ((key, pod) for key, pod in self._snapshot.pods.items() if is_daemon(pod) and not pod.shape.terminating)
+
+    def _first_pod(self, daemon_set: Resource) -> Pod | None:
+        try:
+            spec = with_daemon_tolerations(daemon_set.spec["template"]["spec"])
+            return self._maker.make(daemon_set, daemon_set.name, {}, spec)
+        except InputError as error:
+            self.notes[f"New nodes are taken to have no pod of this one: {error}"] = None
+            return None
+
+
+def _daemon_set_of(pod: Pod) -> str:
+    return f"{pod.namespace}/{pod.shape.owner.name}" if pod.shape.owner else ""
+
+
+def _pushes_in(pod: Pod) -> bool:
+    spec = pod.shape.spec
+    return spec.get("priorityClassName") == "system-node-critical" and spec.get("preemptionPolicy") != "Never"
