@@ -119,7 +119,7 @@ REST_FRAMEWORK = {
     "DEFAULT_PAGINATION_CLASS": "scheduling.api.paging.Paging",
     "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
-    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "DEFAULT_SCHEMA_CLASS": "scheduling.api.schema.Schema",
     "EXCEPTION_HANDLER": "scheduling.api.errors.respond",
     "TEST_REQUEST_DEFAULT_FORMAT": "json",
 }
@@ -141,4 +141,6 @@ SPECTACULAR_SETTINGS = {
 BROKER_URL = environment.broker_url()
 MAX_QUEUED_RUNS = environment.number("MAX_QUEUED_RUNS", 50, least=1)
 MAX_UPLOAD_BYTES = environment.number("MAX_UPLOAD_BYTES", 4 << 30, least=1)
+RETENTION_DAYS = environment.number("RETENTION_DAYS", 14, least=0)
+RETENTION_MEGABYTES = environment.number("RETENTION_MEGABYTES", 2048, least=0)
 WORKER_TIMEOUT_SECONDS = environment.number("WORKER_TIMEOUT_SECONDS", 20, least=2)

@@ -1,15 +1,30 @@
-from django.urls import URLPattern, URLResolver, include, path
+from django.urls import URLPattern, URLResolver, include, path, re_path
 from drf_spectacular.views import SpectacularAPIView
 from rest_framework.routers import SimpleRouter
 
-from scheduling.api import runs
+from scheduling.api import attempts, clusters, docs, errors, inventory, runs
+from scheduling.models.cluster import NAME_PATTERN
 
 app_name = "api"
 
+IN_CLUSTER = rf"clusters/(?P<cluster>{NAME_PATTERN})"
+
 router = SimpleRouter()
+router.register("attempts", attempts.AttemptViewSet, "attempt")
+router.register("clusters", clusters.ClusterViewSet)
+router.register(f"{IN_CLUSTER}/nodes", inventory.NodeViewSet, "node")
+router.register(f"{IN_CLUSTER}/revisions", clusters.RevisionViewSet)
 router.register("runs", runs.RunViewSet)
 
 urlpatterns: list[URLPattern | URLResolver] = [
     path("schema/", SpectacularAPIView.as_view(), name="schema"),
+    path("docs/", docs.DocsView.as_view(), name="docs"),
+    re_path(rf"^{IN_CLUSTER}/pods/$", inventory.PodViewSet.as_view({"get": "list"}), name="pod-list"),
+    re_path(
+        rf"^{IN_CLUSTER}/pods/(?P<namespace>[^/\x00]+)/(?P<name>[^/\x00]+)/$",
+        inventory.PodViewSet.as_view({"get": "retrieve"}),
+        name="pod-detail",
+    ),
     path("", include(router.urls)),
+    re_path(r"/$", errors.no_such_route),  # stays last
 ]

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any, NamedTuple, cast
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from msgspec.json import decode
 
 from scheduling.kube.manifest import Resource
@@ -16,6 +16,8 @@ from scheduling.services import bulk
 from scheduling.services.history.reading import parse_manifests
 from scheduling.services.history.recording import FINISHED_PHASES
 from scheduling.services.history.rows import POD_COLUMNS, build_pods
+
+PENDING = Q(node_name="") & ~Q(phase__in=FINISHED_PHASES)
 
 
 class NodeSummary(NamedTuple):
@@ -40,7 +42,7 @@ def pods(cluster: Cluster, revision: int | None = None) -> QuerySet[PodVersion]:
 
 
 def pending_pods(cluster: Cluster, revision: int | None = None) -> QuerySet[PodVersion]:
-    return pods(cluster, revision).filter(node_name="").exclude(phase__in=FINISHED_PHASES)
+    return pods(cluster, revision).filter(PENDING)
 
 
 def pods_of(rows: QuerySet[PodVersion], parser: PodParser | None = None) -> list[Pod]:

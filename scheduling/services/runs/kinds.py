@@ -17,6 +17,7 @@ KINDS: MappingProxyType[str, Kind] = MappingProxyType(
         "explain": Kind("scheduling.services.explaining.run_explanation"),
         "explain-part": Kind("scheduling.services.explaining.run_part"),
         "diagnose": Kind("scheduling.services.explaining.run_diagnosis"),
+        "retention": Kind("scheduling.services.retention.run_retention"),
         "simulate": Kind("scheduling.services.simulating.run_simulation"),
     }
 )
@@ -24,4 +25,5 @@ KINDS: MappingProxyType[str, Kind] = MappingProxyType(
 # Each is called with no arguments about once an hour. One that returns True is called again in the next slice.
 CHORES: tuple[str, ...] = (
     "scheduling.services.runs.housekeeping.forget_old_housekeeping",
+    "scheduling.services.retention.start_due",
 )  # fmt: skip

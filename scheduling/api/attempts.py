@@ -1,0 +1,128 @@
+"""Attempts: list them, read one, page through its nodes, compare two of those, and pin it."""
+
+from typing import Any
+
+from django.db.models import Q, QuerySet, Subquery
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers, viewsets
+from rest_framework.decorators import action
+from rest_framework.exceptions import NotFound, ParseError
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from scheduling.api.attempt_shapes import (
+    AttemptNodeSerializer,
+    AttemptSerializer,
+    AttemptSummarySerializer,
+    NodeComparisonSerializer,
+)
+from scheduling.api.paging import PageQuery, page
+from scheduling.api.reading import query
+from scheduling.diagnosis import compare
+from scheduling.models import Cluster, StoredAttempt
+from scheduling.services import attempts
+
+_EXACT_FILTERS = ("outcome", "origin", "purpose", "agreement", "namespace", "category", "pinned", "run")
+
+
+class AttemptQuery(serializers.Serializer[Any]):
+    cluster = serializers.CharField(required=False)
+    pod = serializers.CharField(required=False, help_text="namespace/name")
+    namespace = serializers.CharField(required=False)
+    node = serializers.CharField(required=False, help_text="The chosen node, or the observed one.")
+    outcome = serializers.ChoiceField(StoredAttempt.Outcome.values, required=False)
+    origin = serializers.ChoiceField(StoredAttempt.Origin.values, required=False)
+    purpose = serializers.ChoiceField(StoredAttempt.Purpose.values, required=False)
+    agreement = serializers.ChoiceField(StoredAttempt.Agreement.values, required=False)
+    category = serializers.CharField(required=False, help_text="The kind of cause.")
+    run = serializers.IntegerField(required=False, min_value=1, max_value=2**63 - 1)
+    pinned = serializers.BooleanField(required=False)
+    since = serializers.DateTimeField(required=False, help_text="The earliest `at`.")
+    until = serializers.DateTimeField(required=False, help_text="The latest `at`.")
+
+
+class AttemptNodeQuery(PageQuery):
+    cursor = serializers.IntegerField(default=0, min_value=0, max_value=10**9, help_text="From the `next` link.")  # type: ignore[assignment]
+    search = serializers.CharField(default="", allow_blank=True, help_text="A part of the name.")
+    feasible = serializers.BooleanField(required=False)
+    plugin = serializers.CharField(required=False, help_text="Only the nodes that this plugin rejects.")
+    reason = serializers.CharField(required=False, help_text="Only those rejected for a reason that holds this text.")
+    sort = serializers.ChoiceField(attempts.SORTS, default="name", help_text="`rank` is best first, then closest.")
+
+
+class ComparisonQuery(serializers.Serializer[Any]):
+    node = serializers.CharField(required=False, help_text="By default, the node that the pod went to.")
+    other = serializers.CharField(required=False, help_text="By default the runner-up, or else the winner.")
+
+
+class AttemptViewSet(viewsets.ReadOnlyModelViewSet[StoredAttempt]):
+    queryset = StoredAttempt.objects.none()
+    lookup_value_regex = r"[0-9]{1,18}"
+
+    def get_serializer_class(self) -> type[AttemptSummarySerializer]:
+        return AttemptSummarySerializer if self.action == "list" else AttemptSerializer
+
+    def get_queryset(self) -> QuerySet[StoredAttempt]:
+        if self.action == "list":
+            return _filtered(query(self.request, AttemptQuery)).select_related("cluster").defer("pod_values")
+        return attempts.stored().select_related("cluster", "setup")
+
+    def get_object(self) -> StoredAttempt:
+        row = self.get_queryset().filter(id=self.kwargs["pk"]).first()
+        if row is None:
+            raise NotFound(f"There is no attempt {self.kwargs['pk']}. Retention may have removed it.")
+        self.check_object_permissions(self.request, row)
+        return row
+
+    @extend_schema(parameters=[AttemptQuery])
+    def list(self, request: Request, *arguments: Any, **options: Any) -> Response:
+        """Attempts, newest first. Those of a what-if appear only when `run` or `purpose` asks for them."""
+        return super().list(request, *arguments, **options)
+
+    @extend_schema(parameters=[AttemptNodeQuery], responses=AttemptNodeSerializer(many=True))
+    @action(detail=True)
+    def nodes(self, request: Request, pk: str) -> Response:
+        """The attempt's verdicts and scores, a node at a time."""
+        asked, row = query(request, AttemptNodeQuery), self.get_object()
+        start = asked.pop("cursor")
+        end = start + asked.pop("limit")
+        attempt = attempts.load(row).attempt
+        rows = attempts.select_rows(attempt.matrix, **asked)
+        return page(request, attempts.node_entries(row, attempt, rows[start:end]), end if end < len(rows) else None)
+
+    @extend_schema(parameters=[ComparisonQuery], responses=NodeComparisonSerializer)
+    @action(detail=True)
+    def comparison(self, request: Request, pk: str) -> Response:
+        """Why one node rather than another, plugin by plugin."""
+        asked, row = query(request, ComparisonQuery), self.get_object()
+        node = asked.get("node") or row.observed_node or row.placed_on or row.node
+        if not node:
+            raise ParseError("This attempt chose no node, so name one with ?node=.")
+        attempt = attempts.load(row).attempt
+        names = attempt.matrix.names
+        if node not in names:
+            raise ParseError(f"This attempt has no node named {node}.")
+        compared = compare(attempt.matrix, node, asked.get("other"))
+        rows = [names.index(name) for name in (node, compared["other"]) if name]
+        return Response(compared | {"nodes": attempts.node_entries(row, attempt, rows)})
+
+    @extend_schema(request=None, responses={204: None})
+    @action(detail=True, methods=["put", "delete"])
+    def pin(self, request: Request, pk: str) -> Response:
+        """PUT keeps the attempt, and all that its replay needs, from retention. DELETE lets it go again."""
+        attempts.pin(self.get_object(), request.method == "PUT")
+        return Response(status=204)
+
+
+def _filtered(asked: dict[str, Any]) -> QuerySet[StoredAttempt]:
+    rows = attempts.stored(what_ifs="run" in asked or "purpose" in asked)
+    rows = rows.filter(**{name: asked[name] for name in _EXACT_FILTERS if name in asked})
+    if "cluster" in asked:
+        rows = rows.filter(cluster=Subquery(Cluster.objects.filter(name=asked["cluster"]).values("id")))
+    if "pod" in asked:
+        namespace, _, name = asked["pod"].rpartition("/")
+        rows = rows.filter(namespace=namespace or "default", name=name)
+    if "node" in asked:
+        rows = rows.filter(Q(node=asked["node"]) | Q(observed_node=asked["node"]))
+    bounds = {"since": "at__gte", "until": "at__lte"}
+    return rows.filter(**{lookup: asked[name] for name, lookup in bounds.items() if name in asked})

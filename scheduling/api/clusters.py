@@ -1,0 +1,242 @@
+"""Clusters, their revisions, and the runs that can be started on one."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, BinaryIO, cast
+
+from django.db import IntegrityError, transaction
+from django.http.multipartparser import MultiPartParserError
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import extend_schema, extend_schema_field
+from rest_framework import mixins, serializers, viewsets
+from rest_framework.decorators import action
+from rest_framework.exceptions import NotFound, ParseError
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from scheduling.api.paging import Paging
+from scheduling.api.reading import AlwaysJson, KubeVersionField, checked, query
+from scheduling.api.runs import RunSerializer, accepted
+from scheduling.models import Cluster, Revision
+from scheduling.models.cluster import NAME_PATTERN
+from scheduling.models.history import OPEN
+from scheduling.profiles import ALGORITHMS
+from scheduling.services import clusters, explaining, history, imports, retention, runs, simulating
+
+
+class MomentQuery(serializers.Serializer[Any]):
+    at = serializers.DateTimeField(required=False, help_text="As the cluster was at this time. By default, now.")
+    revision = serializers.IntegerField(required=False, min_value=1, max_value=OPEN - 1, help_text="Instead of `at`.")
+
+
+def revision_asked(cluster: Cluster, moment: dict[str, Any]) -> int | None:
+    """The revision that a `MomentQuery` names, or None for the present."""
+    if "revision" in moment and "at" in moment:
+        raise ParseError("Give `at` or `revision`, not both.")
+    if "revision" in moment:
+        return history.revision(cluster, moment["revision"]).number
+    if "at" not in moment:
+        return None
+    if found := history.revision_at(cluster, moment["at"]):
+        return found.number
+    since = f"starts at {cluster.history_from.isoformat()}" if cluster.history_from else "is empty"
+    raise NotFound(f"Nothing is known of {cluster.name} at that time: its history {since}.")
+
+
+def cluster_named(name: str) -> Cluster:
+    if cluster := Cluster.objects.filter(name=name).first():
+        return cluster
+    raise NotFound(f"There is no cluster named {name}. POST its name to /api/v1/clusters/ to make it.")
+
+
+class ClusterScoped:
+    """For the views under `clusters/<cluster>/`."""
+
+    kwargs: dict[str, Any]
+    request: Request
+
+    @cached_property
+    def cluster(self) -> Cluster:
+        return cluster_named(self.kwargs["cluster"])
+
+    @cached_property
+    def revision(self) -> int:
+        return revision_asked(self.cluster, query(self.request, MomentQuery)) or self.cluster.revision
+
+
+class ReleaseSerializer(serializers.Serializer[Any]):
+    version = serializers.CharField(source="release.version")
+    why = serializers.CharField()
+    warnings = serializers.ListField(child=serializers.CharField())
+
+
+class RetentionSerializer(serializers.Serializer[Any]):
+    days = serializers.IntegerField(help_text="0 is no limit.")
+    megabytes = serializers.IntegerField(help_text="0 is no limit.")
+
+
+class ClusterSerializer(serializers.ModelSerializer[Cluster]):
+    kube_version = KubeVersionField(allow_null=True, help_text="The release to assume. By default it is detected.")
+    warnings = serializers.ListField(child=serializers.CharField(), read_only=True, help_text="Of the last import.")
+    release = serializers.SerializerMethodField(help_text="The release that it is judged by, and why.")
+    retention = serializers.SerializerMethodField(help_text="The limits in force.")
+
+    class Meta:
+        model = Cluster
+        read_only_fields = (
+            *("server_version", "demo", "watched", "created_at"),
+            *("revision", "confirmed_at", "history_from"),
+        )
+        fields = (
+            *("name", "kube_version", "release", *read_only_fields, "warnings"),
+            *("retention_days", "retention_megabytes", "retention"),
+        )
+        extra_kwargs = {
+            "retention_days": {"min_value": 0, "max_value": 36_500},
+            "retention_megabytes": {"min_value": 0, "max_value": 10**9},
+        }
+
+    @extend_schema_field(ReleaseSerializer)
+    def get_release(self, cluster: Cluster) -> Any:
+        return ReleaseSerializer(clusters.release_of(cluster)).data
+
+    @extend_schema_field(RetentionSerializer)
+    def get_retention(self, cluster: Cluster) -> Any:
+        return retention.policy_of(cluster)._asdict()
+
+    def validate_kube_version(self, version: str | None) -> str:
+        return version or ""
+
+    def validate_name(self, name: str) -> str:
+        if isinstance(self.instance, Cluster) and name != self.instance.name:
+            raise serializers.ValidationError("A cluster cannot be renamed.")
+        return name
+
+    def create(self, validated_data: dict[str, Any]) -> Cluster:
+        try:
+            with transaction.atomic():
+                return super().create(validated_data)
+        except IntegrityError:
+            raise serializers.ValidationError({"name": ["cluster with this name already exists."]}) from None
+
+    def update(self, instance: Cluster, validated_data: dict[str, Any]) -> Cluster:
+        Cluster.objects.filter(id=instance.id).update(**validated_data)  # a whole save could undo a new revision
+        return cluster_named(instance.name)
+
+
+class ImportQuery(serializers.Serializer[Any]):
+    at = serializers.DateTimeField(required=False, help_text="When it was taken. By default, its newest timestamp.")
+    filename = serializers.CharField(default="upload", max_length=255, help_text="What errors call the body.")
+
+
+class SimulationSerializer(MomentQuery):
+    profile = serializers.CharField(required=False, max_length=253, help_text="A stored profile, by name.")
+    algorithm = serializers.ChoiceField(ALGORITHMS, required=False)
+    kube_version = KubeVersionField()
+    seed = serializers.IntegerField(required=False, min_value=-(2**63), max_value=2**63 - 1, help_text="Breaks ties.")
+
+
+class ExplanationSerializer(SimulationSerializer):
+    pod = serializers.CharField(
+        required=False, max_length=320, help_text="One pod, as namespace/name. A placed pod answers 'why that node'."
+    )
+
+
+class ClusterViewSet(viewsets.ModelViewSet[Cluster]):
+    """A cluster holds a history and the attempts made on it. Deleting it deletes those too."""
+
+    queryset = Cluster.objects.all()
+    serializer_class = ClusterSerializer
+    content_negotiation_class = AlwaysJson  # type: ignore[assignment]
+    http_method_names = ["get", "post", "patch", "delete", "head", "options"]
+    lookup_field = "name"
+    lookup_value_regex = NAME_PATTERN
+
+    def get_object(self) -> Cluster:
+        cluster = cluster_named(self.kwargs["name"])
+        self.check_object_permissions(self.request, cluster)
+        return cluster
+
+    def perform_destroy(self, instance: Cluster) -> None:
+        clusters.delete(instance)
+
+    @extend_schema(
+        parameters=[ImportQuery],
+        request={"application/octet-stream": OpenApiTypes.BINARY},
+        responses={202: RunSerializer},
+    )
+    @action(detail=True, methods=["post"])
+    def imports(self, request: Request, name: str) -> Response:
+        """Stores an export and explains its pending pods.
+
+        The body is the export, in any accepted format and under any content type, or a multipart form of files.
+        """
+        cluster, asked = self.get_object(), query(request, ImportQuery)
+        files = _files(request, asked["filename"])
+        if not files:
+            raise ParseError("The request holds no export. Send one as its body: curl --data-binary @cluster.json")
+        run = imports.submit_import(cluster, files, user=request.user.get_username(), at=asked.get("at"))
+        return accepted(run, request)
+
+    @extend_schema(request=ExplanationSerializer, responses={202: RunSerializer})
+    @action(detail=True, methods=["post"])
+    def explanations(self, request: Request, name: str) -> Response:
+        """Judges each pending pod, or one pod, alone on every node."""
+        cluster = self.get_object()
+        return accepted(
+            explaining.submit_explanation(cluster, **_options(request, cluster, ExplanationSerializer)), request
+        )
+
+    @extend_schema(request=SimulationSerializer, responses={202: RunSerializer})
+    @action(detail=True, methods=["post"])
+    def simulations(self, request: Request, name: str) -> Response:
+        """Schedules the pending pods in queue order; each placement or preemption counts for the next."""
+        cluster = self.get_object()
+        return accepted(
+            simulating.submit_simulation(cluster, **_options(request, cluster, SimulationSerializer)), request
+        )
+
+
+class RevisionSerializer(serializers.ModelSerializer[Revision]):
+    changes = serializers.DictField(
+        child=serializers.DictField(child=serializers.IntegerField()),
+        read_only=True,
+        help_text="By kind, how many were added, changed and removed.",
+    )
+
+    class Meta:
+        model = Revision
+        read_only_fields = ("number", "at", "recorded_at", "source", "nodes", "pods", "pending")
+        fields = (*read_only_fields, "changes")
+
+
+class RevisionPaging(Paging):
+    ordering = "-number"
+
+
+class RevisionViewSet(ClusterScoped, mixins.ListModelMixin, viewsets.GenericViewSet[Revision]):
+    """The moments at which the cluster changed, newest first."""
+
+    queryset = Revision.objects.none()
+    serializer_class = RevisionSerializer
+    pagination_class = RevisionPaging
+
+    def get_queryset(self) -> Any:
+        return Revision.objects.filter(cluster=self.cluster)
+
+
+def _options(request: Request, cluster: Cluster, form: type[SimulationSerializer]) -> dict[str, Any]:
+    options = checked(form, request.data)
+    options["revision"] = revision_asked(cluster, options)
+    options.pop("at", None)
+    return options | {"user": request.user.get_username()}
+
+
+def _files(request: Request, filename: str) -> list[runs.Upload]:
+    if request.content_type.lower().startswith("multipart/form-data"):
+        try:
+            sent = [file for _, files in request._request.FILES.lists() for file in files]
+        except MultiPartParserError as error:
+            raise ParseError(f"The multipart form cannot be read: {error}") from None
+        return [runs.Upload(file.name or filename, cast(Callable[[], BinaryIO], file.open)) for file in sent]
+    return [] if request.stream is None else [runs.Upload(filename, lambda: cast(BinaryIO, request.stream))]

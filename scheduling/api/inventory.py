@@ -1,0 +1,157 @@
+"""A cluster's nodes and pods, now or at a past moment."""
+
+from typing import Any
+
+from django.db.models import Q, QuerySet
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from rest_framework import serializers, viewsets
+from rest_framework.exceptions import NotFound
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from scheduling.api.attempt_shapes import WorkloadSerializer
+from scheduling.api.clusters import ClusterScoped, MomentQuery
+from scheduling.api.paging import PageQuery, page
+from scheduling.api.reading import query
+from scheduling.models import NodeVersion, PodVersion
+from scheduling.services import inventory
+
+_AMOUNTS = "Millicores of CPU, and whole units of everything else."
+_NAME, _NAMESPACE = (OpenApiParameter(name, str, OpenApiParameter.PATH) for name in ("name", "namespace"))
+
+
+def _text(**options: Any) -> serializers.CharField:
+    return serializers.CharField(allow_blank=True, **options)
+
+
+class TaintSerializer(serializers.Serializer[Any]):
+    key, value, effect = _text(), _text(), _text()
+
+
+class NodeSerializer(serializers.Serializer[Any]):
+    name, uid, pool, zone, kubelet_version = _text(), _text(), _text(), _text(), _text()
+    unschedulable = serializers.BooleanField()
+    labels = serializers.DictField(child=_text())
+    taints = TaintSerializer(many=True)
+    allocatable = serializers.DictField(child=serializers.IntegerField(), help_text=_AMOUNTS)
+    requested = serializers.DictField(child=serializers.IntegerField(), help_text="By its pods; `pods` counts them.")
+
+
+class NodeDetailSerializer(NodeSerializer):
+    manifest = serializers.DictField(help_text="Only the fields that bear on scheduling.")
+
+
+class PodSerializer(serializers.Serializer[Any]):
+    namespace, name, uid, phase = _text(), _text(), _text(), _text()
+    node, nominated_node = _text(allow_null=True), _text(allow_null=True)
+    created = _text(allow_null=True, help_text="RFC 3339.")
+    priority = serializers.IntegerField()
+    workload = WorkloadSerializer(allow_null=True)
+    requests = serializers.DictField(child=serializers.IntegerField(), help_text=_AMOUNTS)
+
+
+class PodDetailSerializer(PodSerializer):
+    manifest = serializers.DictField(help_text="Only the fields that bear on scheduling.")
+
+
+class NodeQuery(MomentQuery, PageQuery):
+    search = serializers.CharField(required=False, max_length=253, help_text="A part of the name.")
+    pool = serializers.CharField(required=False)
+    zone = serializers.CharField(required=False)
+    unschedulable = serializers.BooleanField(required=False)
+
+
+class PodQuery(MomentQuery, PageQuery):
+    search = serializers.CharField(required=False, max_length=253, help_text="A part of the name.")
+    namespace = serializers.CharField(required=False)
+    node = serializers.CharField(required=False)
+    phase = serializers.CharField(required=False)
+    pending = serializers.BooleanField(required=False, help_text="Whether it still waits for a node.")
+
+
+class NodeViewSet(ClusterScoped, viewsets.GenericViewSet[NodeVersion]):
+    queryset = NodeVersion.objects.none()
+    lookup_field = "name"
+    lookup_value_regex = r"[^/\x00]+"
+
+    @extend_schema(parameters=[NodeQuery], responses=NodeSerializer(many=True))
+    def list(self, request: Request, cluster: str) -> Response:
+        """The cluster's nodes, in name order."""
+        asked = query(request, NodeQuery)
+        lookups = {"search": "name__icontains", "cursor": "name__gt"} | {
+            n: n for n in ("pool", "zone", "unschedulable")
+        }
+        found = _narrowed(inventory.nodes(self.cluster, self.revision), asked, lookups).order_by("name")
+        rows, last = _cut(found, asked["limit"])
+        usage = inventory.usage(self.cluster, self.revision, [row.name for row in rows])
+        return page(request, [_node(row, usage) for row in rows], last and last.name)
+
+    @extend_schema(parameters=[_NAME, MomentQuery], responses=NodeDetailSerializer)
+    def retrieve(self, request: Request, cluster: str, name: str) -> Response:
+        """One node, with its manifest."""
+        row = inventory.nodes(self.cluster, self.revision).filter(name=name).first()
+        node = inventory.node(self.cluster, self.revision, name)
+        if row is None or node is None:
+            raise NotFound(f"{cluster} has no node {name} at revision {self.revision}.")
+        return Response(_node(row, inventory.usage(self.cluster, self.revision, [name])) | {"manifest": node.manifest})
+
+
+class PodViewSet(ClusterScoped, viewsets.GenericViewSet[PodVersion]):
+    queryset = PodVersion.objects.none()
+
+    @extend_schema(parameters=[PodQuery], responses=PodSerializer(many=True))
+    def list(self, request: Request, cluster: str) -> Response:
+        """The cluster's pods, by namespace and name."""
+        asked, pods = query(request, PodQuery), inventory.pods(self.cluster, self.revision)
+        if "pending" in asked:
+            pods = pods.filter(inventory.PENDING if asked["pending"] else ~inventory.PENDING)
+        if "cursor" in asked:
+            namespace, _, name = asked["cursor"].partition("/")
+            pods = pods.filter(Q(namespace__gt=namespace) | Q(name__gt=name), namespace__gte=namespace)
+        lookups = {"search": "name__icontains", "node": "node_name", "namespace": "namespace", "phase": "phase"}
+        rows, last = _cut(_with_shapes(_narrowed(pods, asked, lookups)).order_by("namespace", "name"), asked["limit"])
+        return page(request, [_pod(row) for row in rows], last and last.key)
+
+    @extend_schema(parameters=[_NAMESPACE, _NAME, MomentQuery], responses=PodDetailSerializer)
+    def retrieve(self, request: Request, cluster: str, namespace: str, name: str) -> Response:
+        """One pod, with its manifest. Its attempts are at `attempts/?pod=`."""
+        rows = inventory.pods(self.cluster, self.revision).filter(namespace=namespace, name=name)
+        for row, pod in zip(_with_shapes(rows), inventory.pods_of(rows), strict=False):
+            return Response(_pod(row) | {"manifest": pod.manifest})
+        raise NotFound(f"{cluster} has no pod {namespace}/{name} at revision {self.revision}.")
+
+
+def _narrowed(rows: QuerySet[Any], asked: dict[str, Any], lookups: dict[str, str]) -> QuerySet[Any]:
+    return rows.filter(**{lookup: asked[name] for name, lookup in lookups.items() if name in asked})
+
+
+def _cut(rows: QuerySet[Any], limit: int) -> tuple[list[Any], Any]:
+    """A page, and its last row if more follow."""
+    found = list(rows[: limit + 1])
+    return found[:limit], found[limit - 1] if len(found) > limit else None
+
+
+def _with_shapes(pods: QuerySet[PodVersion]) -> QuerySet[PodVersion]:
+    return pods.select_related("shape").defer("extras", "shape__manifest")
+
+
+def _node(row: NodeVersion, usage: dict[str, dict[str, int]]) -> dict[str, Any]:
+    columns = ("name", "uid", "pool", "zone", "kubelet_version", "unschedulable", "labels", "taints", "allocatable")
+    return {name: getattr(row, name) for name in columns} | {"requested": usage.get(row.name, {})}
+
+
+def _pod(row: PodVersion) -> dict[str, Any]:
+    shape = row.shape
+    workload = {"kind": shape.workload_kind, "namespace": row.namespace, "name": shape.workload_name}
+    return {
+        "namespace": row.namespace,
+        "name": row.name,
+        "uid": row.uid,
+        "phase": row.phase,
+        "node": row.node_name or None,
+        "nominated_node": row.nominated_node or None,
+        "created": row.created or None,
+        "priority": shape.priority,
+        "workload": workload if shape.workload_kind else None,
+        "requests": shape.requests,
+    }
