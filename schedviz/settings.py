@@ -144,3 +144,10 @@ MAX_UPLOAD_BYTES = environment.number("MAX_UPLOAD_BYTES", 4 << 30, least=1)
 RETENTION_DAYS = environment.number("RETENTION_DAYS", 14, least=0)
 RETENTION_MEGABYTES = environment.number("RETENTION_MEGABYTES", 2048, least=0)
 WORKER_TIMEOUT_SECONDS = environment.number("WORKER_TIMEOUT_SECONDS", 20, least=2)
+
+# Extenders
+
+EXTENDER_URLS = environment.items("EXTENDER_URLS")
+EXTENDER_TLS_FILES = {
+    f"{part}File": path for part in ("ca", "cert", "key") if (path := environment.text(f"EXTENDER_{part.upper()}_FILE"))
+}

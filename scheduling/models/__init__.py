@@ -13,6 +13,9 @@ from scheduling.models.history import PodEvent as PodEvent
 from scheduling.models.history import PodShape as PodShape
 from scheduling.models.history import PodVersion as PodVersion
 from scheduling.models.history import Revision as Revision
+from scheduling.models.profile import ProfileAssignment as ProfileAssignment
+from scheduling.models.profile import ProfileVersion as ProfileVersion
+from scheduling.models.profile import StoredProfile as StoredProfile
 from scheduling.models.run import Run as Run
 from scheduling.models.run import UploadChunk as UploadChunk
 from scheduling.models.watch import Eviction as Eviction
