@@ -26,5 +26,5 @@ urlpatterns: list[URLPattern | URLResolver] = [
         name="pod-detail",
     ),
     path("", include(router.urls)),
-    re_path(r"/$", errors.no_such_route),  # stays last
+    re_path(r"^.+/$", errors.no_such_route),  # stays last
 ]
