@@ -1,10 +1,100 @@
-"""/metrics. Figures are read from the database, so every web process gives the same ones."""
+"""/metrics. Every figure is a gauge read from the database, so all web processes give the same ones."""
 
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timedelta
+
+import numpy as np
+from django.db.models import Count, Min
 from django.http import HttpRequest, HttpResponse
+from django.utils import timezone
 from django.views.decorators.http import require_safe
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, generate_latest
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from scheduling.models import Cluster, Run, Watch
+from scheduling.models.run import UNFINISHED
+from scheduling.services import backlog, inventory
+from scheduling.services.watching.status import agreement_of
+
+RECENT = timedelta(hours=1)
+QUANTILES = (0.5, 0.95, 1.0)
 
 
 @require_safe
 def metrics(request: HttpRequest) -> HttpResponse:
-    return HttpResponse(generate_latest(CollectorRegistry()), content_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return HttpResponse(generate_latest(_Figures()), content_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+class _Figures(Collector):
+    def collect(self) -> Iterable[Metric]:
+        clusters, now = list(Cluster.objects.filter(revision__gt=0)), timezone.now()
+        return [*_pending(clusters, now), *_record(clusters, now), *_watches(now), *_queue(now), *_recent_runs(now)]
+
+
+def _gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
+    return GaugeMetricFamily(f"schedviz_{name}", meaning, labels=labels)
+
+
+def _pending(clusters: list[Cluster], now: datetime) -> Iterator[Metric]:
+    labels = ("cluster", "namespace", "cause")
+    counts = _gauge("pending_pods", "Pending pods, by the cause of their latest attempt.", *labels)
+    ages = _gauge("pending_oldest_seconds", "How long the oldest had waited when the data was true.", *labels)
+    for cluster in clusters:
+        pods = inventory.pending_pods(cluster).annotate(cause=backlog.latest(cluster, None, "category"))
+        groups = defaultdict(list)
+        for namespace, cause, created in pods.values_list("namespace", "cause", "created"):
+            groups[cluster.name, namespace, cause or backlog.UNATTEMPTED].append(created)
+        for key, times in groups.items():
+            counts.add_metric(key, len(times))
+            if oldest := min(filter(None, times), default=None):
+                waited = (cluster.confirmed_at or now) - datetime.fromisoformat(oldest)
+                ages.add_metric(key, max(waited.total_seconds(), 0))
+    yield from (counts, ages)
+
+
+def _record(clusters: list[Cluster], now: datetime) -> Iterator[Metric]:
+    ages = _gauge("data_age_seconds", "Time since the newest data was known to be true.", "cluster")
+    rates = _gauge("agreement_ratio", "The share of recent observed attempts that agree or are tied.", "cluster")
+    for cluster in clusters:
+        if cluster.confirmed_at:
+            ages.add_metric([cluster.name], (now - cluster.confirmed_at).total_seconds())
+        if (rate := agreement_of(cluster)["rate"]) is not None:
+            rates.add_metric([cluster.name], rate)
+    yield from (ages, rates)
+
+
+def _watches(now: datetime) -> Iterator[Metric]:
+    ups = _gauge("watch_up", "1 while a watcher is following the cluster.", "cluster")
+    lags = _gauge("watch_lag_seconds", "How far the record is behind the cluster.", "cluster")
+    for watch in Watch.objects.select_related("cluster"):
+        following = watch.state == Watch.State.FOLLOWING
+        silence = 0 if following or not watch.last_contact else (now - watch.last_contact).total_seconds()
+        ups.add_metric([watch.cluster.name], following)
+        lags.add_metric([watch.cluster.name], max(watch.lag_seconds, silence))
+    yield from (ups, lags)
+
+
+def _queue(now: datetime) -> Iterator[Metric]:
+    depth = _gauge("queue_depth", "Runs, and parts of runs, that wait for a worker.")
+    wait = _gauge("queue_oldest_seconds", "How long the first of them has waited.")
+    waiting = Run.objects.filter(status__in=UNFINISHED, claim=None, turn_at__isnull=False)
+    found = waiting.aggregate(count=Count("id"), since=Min("turn_at"))
+    depth.add_metric([], found["count"])
+    wait.add_metric([], max((now - (found["since"] or now)).total_seconds(), 0))
+    yield from (depth, wait)
+
+
+def _recent_runs(now: datetime) -> Iterator[Metric]:
+    counts = _gauge("recent_runs", "Runs that ended in the last hour.", "kind", "status")
+    durations = _gauge("run_duration_seconds", "How long they took, from the start.", "kind", "status", "quantile")
+    recent = Run.objects.filter(parent=None, finished_at__gte=now - RECENT)
+    groups = defaultdict(list)
+    for kind, status, started, finished in recent.values_list("kind", "status", "started_at", "finished_at"):
+        groups[kind, status].append(max((finished - started).total_seconds(), 0) if started and finished else 0)
+    for key, seconds in groups.items():
+        counts.add_metric(key, len(seconds))
+        for quantile, value in zip(QUANTILES, np.quantile(seconds, QUANTILES), strict=True):
+            durations.add_metric([*key, str(quantile)], float(value))
+    yield from (counts, durations)
