@@ -2,7 +2,7 @@ from django.urls import URLPattern, URLResolver, include, path, re_path
 from drf_spectacular.views import SpectacularAPIView
 from rest_framework.routers import SimpleRouter
 
-from scheduling.api import attempts, clusters, docs, errors, inventory, runs
+from scheduling.api import attempts, clusters, docs, errors, inventory, profiles, runs
 from scheduling.models.cluster import NAME_PATTERN
 
 app_name = "api"
@@ -14,6 +14,7 @@ router.register("attempts", attempts.AttemptViewSet, "attempt")
 router.register("clusters", clusters.ClusterViewSet)
 router.register(f"{IN_CLUSTER}/nodes", inventory.NodeViewSet, "node")
 router.register(f"{IN_CLUSTER}/revisions", clusters.RevisionViewSet)
+router.register("profiles", profiles.ProfileViewSet, "profile")
 router.register("runs", runs.RunViewSet)
 
 urlpatterns: list[URLPattern | URLResolver] = [
@@ -25,6 +26,7 @@ urlpatterns: list[URLPattern | URLResolver] = [
         inventory.PodViewSet.as_view({"get": "retrieve"}),
         name="pod-detail",
     ),
+    re_path(rf"^{IN_CLUSTER}/profile/$", profiles.ClusterProfileView.as_view(), name="cluster-profile"),
     path("", include(router.urls)),
     re_path(r"^.+/$", errors.no_such_route),  # stays last
 ]

@@ -1,12 +1,31 @@
 from django.urls import URLPattern, URLResolver, path
 
-from scheduling.views import attempt, attempt_list, clusters, frame, home, nodes, pods, pools, runs, search, simulations
+from scheduling.views import (
+    attempt,
+    attempt_list,
+    clusters,
+    frame,
+    home,
+    nodes,
+    pods,
+    pools,
+    profiles,
+    runs,
+    search,
+    simulations,
+)
 
 urlpatterns: list[URLPattern | URLResolver] = [
     path("", home.home, name="home"),
     path("clusters/", clusters.cluster_list, name="clusters"),
     path("import/", clusters.upload, name="upload"),
     path("attempts/<int:attempt_id>/", attempt.attempt_detail, name="attempt"),
+    path("profiles/", profiles.profile_list, name="profiles"),
+    path("new-profile/", profiles.edit_profile, name="new-profile"),
+    path("profiles/<name>/", profiles.profile_detail, name="profile"),
+    path("profiles/<name>/edit/", profiles.edit_profile, name="edit-profile"),
+    path("profiles/<name>/assign/", profiles.assign_profile, name="assign-profile"),
+    path("profiles/<name>/delete/", profiles.delete_profile, name="delete-profile"),
     path("runs/", runs.run_list, name="runs"),
     path("runs/<int:run_id>/", runs.run_detail, name="run"),
     path("runs/<int:run_id>/progress/", runs.run_progress, name="run-progress"),
