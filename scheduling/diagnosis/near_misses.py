@@ -1,5 +1,6 @@
 """Names that were probably meant."""
 
+import re
 from collections.abc import Collection
 from difflib import get_close_matches
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from scheduling.engine.node_table import NodeTable
 from scheduling.kube.selectors import Requirement
 
 _MOST_COMPARED = 300
+_SERIAL = re.compile(r"(?<=[\d-])[a-z]$|\d")
 
 
 class NearMiss(NamedTuple):
@@ -24,7 +26,7 @@ def similar(name: str, known: Collection[str]) -> list[str]:
     alike = [other for other in others if _essence(other) == _essence(name)]
     if alike or len(others) > _MOST_COMPARED:
         return alike[:2]
-    return get_close_matches(name, others, n=2, cutoff=0.8)
+    return [other for other in get_close_matches(name, others, n=4, cutoff=0.75) if not _are_siblings(name, other)][:2]
 
 
 def similar_keys(key: str, table: NodeTable) -> list[str]:
@@ -55,6 +57,11 @@ def near_misses(requirement: Requirement, table: NodeTable) -> list[NearMiss]:
         return [NearMiss(near, len(rows), table.names[rows[0]]) for near, rows in found if len(rows)][:3]
 
     return table.memo(("near misses", requirement), build)
+
+
+def _are_siblings(name: str, other: str) -> bool:
+    """As `zone-a` and `zone-b`, or `data-0` and `data-1`: two things of one series, and no slip."""
+    return _SERIAL.sub("", name) == _SERIAL.sub("", other)
 
 
 def _essence(name: str) -> str:

@@ -86,7 +86,7 @@ def affinity_facts(case: Case) -> Iterator[Manifest]:
 def _nobody_near(case: Case, rule: Rule) -> Cause:
     assert case.affinity is not None
     key, terms = rule.term.topology_key, [other.term for other in case.affinity.near]
-    wanted = f"It must share a {key} with a pod matching {' and '.join(dict.fromkeys(map(_wanted, terms)))}"
+    wanted = f"It must be in the same {key} as a pod matching {' and '.join(dict.fromkeys(map(_wanted, terms)))}"
     count = int(case.snapshot.tally(rule.pods).sum())
     if not rule.topology.present.any():
         return Cause.of(
@@ -98,7 +98,9 @@ def _nobody_near(case: Case, rule: Rule) -> Cause:
     text = f"{wanted}: {_placed(list(islice(case.counted_by(rule.pods), 2)), count)}"
     if (beside := rule.in_domain > 0).any():
         row = case.survey.closest(1, beside)[0]
-        text = sentences(text, f"The closest node there, {case.matrix.names[row]}, rejects it: {objections(case, row)}")
+        text = sentences(
+            text, f"The closest node beside one, {case.matrix.names[row]}, rejects it: {objections(case, row)}"
+        )
     else:
         text += f", but {agreeing(count, 'that node lacks', 'those nodes lack')} the label."
     return Cause.of(text, "affinity", "no-room", title="Cannot run beside the pods that it needs")

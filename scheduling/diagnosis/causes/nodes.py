@@ -1,6 +1,7 @@
 """What is plain from a node itself: taints, cordons, host ports, and the filters that bring their own words."""
 
 from collections import Counter
+from types import MappingProxyType
 
 import numpy as np
 
@@ -13,17 +14,19 @@ from scheduling.engine.arrays import Mask
 from scheduling.kube.shape import HostPort
 from scheduling.kube.taints import CORDON, Taint
 
-_STATES = {
-    CORDON.key: "cordoned",
-    "node.kubernetes.io/not-ready": "not ready",
-    "node.kubernetes.io/unreachable": "unreachable",
-    "node.kubernetes.io/memory-pressure": "under memory pressure",
-    "node.kubernetes.io/disk-pressure": "under disk pressure",
-    "node.kubernetes.io/pid-pressure": "under PID pressure",
-    "node.kubernetes.io/network-unavailable": "without a network",
-    "node.cloudprovider.kubernetes.io/uninitialized": "not yet initialised",
-    "ToBeDeletedByClusterAutoscaler": "being scaled down",
-}
+_STATES = MappingProxyType(
+    {
+        CORDON.key: "cordoned",
+        "node.kubernetes.io/not-ready": "not ready",
+        "node.kubernetes.io/unreachable": "unreachable",
+        "node.kubernetes.io/memory-pressure": "under memory pressure",
+        "node.kubernetes.io/disk-pressure": "under disk pressure",
+        "node.kubernetes.io/pid-pressure": "under PID pressure",
+        "node.kubernetes.io/network-unavailable": "without a network",
+        "node.cloudprovider.kubernetes.io/uninitialized": "not yet initialised",
+        "ToBeDeletedByClusterAutoscaler": "being scaled down",
+    }
+)
 
 
 def taint_cause(case: Case, among: Mask, row: int) -> Cause:
@@ -49,7 +52,7 @@ def taint_cause(case: Case, among: Mask, row: int) -> Cause:
 
 def cordon_cause(case: Case, among: Mask, row: int) -> Cause:
     state = node_state(case, row)
-    text = out_of_service(case, among)
+    text = f"Every node that it could use is out of service: {out_of_service(case, among)}"
     return Cause.of(sentences(text), "cordon", state.replace(" ", "-"), title=f"Its nodes are {state}")
 
 
@@ -59,10 +62,10 @@ def node_state(case: Case, row: int) -> str:
     return _STATES.get(key, f"tainted {key}")
 
 
-def out_of_service(case: Case, nodes: Mask) -> str:
+def out_of_service(case: Case, nodes: Mask, joint: str = "") -> str:
     rows = np.flatnonzero(nodes)
     states = dict.fromkeys(node_state(case, row) for row in rows[:: len(rows) // 20 + 1].tolist())
-    return f"{case.named(nodes)} {agreeing(len(rows), 'is', 'are')} {listing(list(states), joint='or')}"
+    return f"{case.named(nodes)}{joint} {agreeing(len(rows), 'is', 'are')} {listing(list(states), joint='or')}"
 
 
 def ports_cause(case: Case, among: Mask, row: int) -> Cause:

@@ -37,15 +37,15 @@ _TELLERS: MappingProxyType[Stage, Callable[[Case, Mask, int], Cause]] = MappingP
 _NARROWERS = MappingProxyType(
     {
         Stage.SELECTOR: "its node selector",
-        Stage.OFFER: "the kinds of resource that it needs",
+        Stage.OFFER: "resources that they do not offer",
         Stage.TAINT: "taints",
-        Stage.FEATURES: "the features that it needs",
-        Stage.CORDON: "nodes out of service",
-        Stage.RESOURCES: "its requests",
+        Stage.FEATURES: "missing features",
+        Stage.CORDON: "being out of service",
+        Stage.RESOURCES: "lack of room",
         Stage.POD_COUNT: "pod limits",
-        Stage.PORTS: "its host ports",
+        Stage.PORTS: "host ports",
         Stage.ATTACHMENT: "volume attachments",
-        Stage.DEVICES: "its devices",
+        Stage.DEVICES: "devices",
         Stage.SPREAD: "its spread",
         Stage.AFFINITY: "pod affinity",
     }
@@ -69,7 +69,7 @@ def cause_of(case: Case, attempt: Attempt) -> Cause:
         return Cause.of(f"Nominated to {pod.nominated_node}, and waiting for {names} to terminate.", "waiting")
     blocker = _blocker(case)
     if attempt.preemption:
-        return Cause.of(sentences(blocker.text, eviction_text(case, attempt.preemption)), "preempting")
+        return Cause.of(sentences(eviction_text(case, attempt.preemption), blocker.text), "preempting")
     return blocker
 
 
@@ -111,23 +111,24 @@ def _blocker(case: Case) -> Cause:
     cause = _TELLERS.get(stage, nodes.plain_cause)(case, among, row)
     if stage is Stage.PIN or (stage is Stage.VOLUME and survey.failed[stage].all()):
         return cause
-    # A missing claim is reported by four plugins, and is one problem.
-    also = objections(case, row, but=(stage, Stage.ATTACHMENT) if stage is Stage.VOLUME else (stage,))
-    spare = survey.failing_only(Stage.CORDON)
+    name, spare = case.matrix.names[row], survey.failing_only(Stage.CORDON)
+    also = objections(case, row, but=(stage,)) if name in cause.text and stage is not Stage.VOLUME else ""
+    confined, folded = _scope(case, stage, among)
     return cause._replace(
         text=sentences(
-            _scope(case, stage, among),
+            confined,
             cause.text,
-            f"{case.matrix.names[row]} has more against it: {also}" if also else "",
-            f"It would fit, but {nodes.out_of_service(case, spare)}"
+            f"{name} has more against it: {also}" if also else "",
+            folded,
+            f"It would fit on {nodes.out_of_service(case, spare, ', which')}"
             if stage is not Stage.CORDON and spare.any()
             else "",
         )
     )
 
 
-def _scope(case: Case, decisive: Stage, among: Mask) -> str:
-    """Folds away the nodes that earlier stages reject."""
+def _scope(case: Case, decisive: Stage, among: Mask) -> tuple[str, str]:
+    """Folds away the nodes that earlier stages reject: what ties the pod down goes first, and the rest last."""
     left, size = int(np.count_nonzero(among)), case.table.size
     narrowers, before = [], size
     for stage, passing in case.survey.left.items():
@@ -136,11 +137,10 @@ def _scope(case: Case, decisive: Stage, among: Mask) -> str:
             narrowers.append(stage)
         before = after
     if Stage.PIN in narrowers:
-        return f"Only {case.named(case.survey.left[Stage.PIN])} can count, since the pod is tied there"
-    if not narrowers or (narrowers == [Stage.OFFER] and decisive is Stage.RESOURCES):
-        return ""
-    remaining = f"only {case.named(among)}" if left == 1 else f"{left:,} of {size:,} nodes"
-    reasons = listing([_NARROWERS[stage] for stage in narrowers if stage is not Stage.VOLUME], 4)
-    if Stage.VOLUME in narrowers:
-        return f"{volumes.confinement(case)}, which {f'with {reasons} ' if reasons else ''}leaves {remaining}"
-    return f"After {reasons}, {remaining} {agreeing(left, 'is', 'are')} left"
+        return f"Only {case.named(case.survey.left[Stage.PIN])} can count, since the pod is tied there", ""
+    confined = volumes.confinement(case) if Stage.VOLUME in narrowers else ""
+    reasons = [_NARROWERS[stage] for stage in narrowers if stage is not Stage.VOLUME]
+    if not reasons or (narrowers == [Stage.OFFER] and decisive is Stage.RESOURCES):
+        return confined, ""
+    others = f"The other {size - left:,} of {size:,} nodes are" if size - left > 1 else "The other node is"
+    return confined, f"{others} ruled out by {listing(['its volumes'] * bool(confined) + reasons, 4)}"

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
+from types import MappingProxyType
 
 import numpy as np
 
@@ -22,14 +23,16 @@ from scheduling.kube.manifest import Manifest, Resource
 from scheduling.kube.node import BETA_REGION, BETA_ZONE, REGION, ZONE
 from scheduling.kube.selectors import NodeTerm, Requirement, Selector
 
-_TITLES = {
-    "missing": "A claim does not exist",
-    "deleted": "A claim is being deleted",
-    "lost": "A claim's volume is gone",
-    "unbound": "A claim is not bound",
-    "bound": "Its volume is out of reach",
-    "waiting": "No volume can be found or made for a claim",
-}
+_TITLES = MappingProxyType(
+    {
+        "missing": "A claim does not exist",
+        "deleted": "A claim is being deleted",
+        "lost": "A claim's volume is gone",
+        "unbound": "A claim is not bound",
+        "bound": "Its volume is out of reach",
+        "waiting": "No volume can be found or made for a claim",
+    }
+)
 
 
 def volume_cause(case: Case, among: Mask, row: int) -> Cause:
@@ -69,7 +72,8 @@ def confinement(case: Case) -> str:
     """The claim that leaves the fewest nodes."""
     fact = min(volume_facts(case), key=lambda fact: fact["nodes"])
     if fact["state"] == "bound" and fact["where"]:
-        return f"Volume {fact['volume']} (claim {fact['claim']}) confines it to {fact['where']}"
+        volume = f"Volume {fact['volume']} (claim {fact['claim']})"
+        return f"{volume} confines it to {fact['where']}, with {counted(fact['nodes'], 'node')}"
     return f"Claim {fact['claim']} can get a volume on only {counted(fact['nodes'], 'node')}"
 
 

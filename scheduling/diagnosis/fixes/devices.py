@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from scheduling.diagnosis.case import Case
 from scheduling.diagnosis.causes.devices import claims_holding, users_of
 from scheduling.diagnosis.fixes.eviction import evicting
-from scheduling.diagnosis.fixes.remedy import Edit, Remedy, kubectl, merging
+from scheduling.diagnosis.fixes.remedy import Edit, Remedy, compact, kubectl, merging
 from scheduling.diagnosis.near_misses import similar
 from scheduling.engine.attempt import Failure
 from scheduling.engine.devices.claims import CLAIM, allocated_devices, choices_of
-from scheduling.kube.manifest import Manifest, Resource
+from scheduling.kube.manifest import Manifest, Resource, section
 
 _TEMPLATE = "ResourceClaimTemplate"
 
@@ -25,10 +25,11 @@ def device_remedies(case: Case, row: int, failure: Failure) -> Iterator[Remedy]:
             text = f"use device class {near} instead of {data['deviceClass']}"
             yield _changing("device-class", 1.5, text, claim, data["request"], {"deviceClassName": near})
     elif "wanted" in data or "claims" in data:
+        yield from _loosening(case, claim, data)
         if claim and 0 < data["free"] < data["wanted"]:
             fewer = {"allocationMode": "ExactCount", "count": data["free"]}
             text, cost = (
-                f"ask for {data['free']} instead of {data['wanted']} devices",
+                f"ask for {data['free']} instead of {data['wanted']} devices for {data['request']}",
                 5 + 16 * (1 - data["free"] / data["wanted"]),
             )
             yield _changing("fewer-devices", cost, text, claim, data["request"], fewer)
@@ -39,6 +40,17 @@ def device_remedies(case: Case, row: int, failure: Failure) -> Iterator[Remedy]:
             )
             for held in others[:3]:
                 yield from _releasing(case, held, f"to free devices on {case.matrix.names[row]}")
+
+
+def _loosening(case: Case, claim: Resource | None, data: Manifest) -> Iterator[Remedy]:
+    if claim and data["matching"] < data["wanted"] and "selectors" in compact(claim.spec):
+        text = f"drop the selectors of request {data['request']}"
+        yield _changing("any-device", 12, text, claim, data["request"], {"selectors": []})
+    for found in filter(None, (_source(case, name) for name in data.get("claims", ()))):
+        if found.kind == CLAIM and section(found.spec, "devices").get("constraints"):
+            edit = merging(found, {"spec": {"devices": {"constraints": None}}})
+            text = f"drop the constraints of {CLAIM} {found.name}"
+            yield Remedy("any-device", 12, text, [edit], disruption=f"The {CLAIM} must be re-created.")
 
 
 def _source(case: Case, name: str) -> Resource | None:

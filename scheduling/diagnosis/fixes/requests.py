@@ -77,7 +77,7 @@ def request_remedies(case: Case, short: Sequence[Failure]) -> Iterator[Remedy]:
 def _cuts(case: Case, resource: str, free: int) -> list[Cut]:
     shape = case.pod.shape
     room = free - amount(resource, section(shape.spec, "overhead").get(resource, "0"))
-    floor = max(_least_allowed(case, resource), 1)
+    floor = max(_least_allowed(case, resource), 0 if is_scalar(resource) else 1)
     if room < floor:
         return []
     containers = [container for container in shape.containers if container.requests.get(resource)]

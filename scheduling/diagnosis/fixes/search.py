@@ -1,7 +1,7 @@
 """A best-first search over remedies for the closest nodes."""
 
 import heapq
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import NamedTuple
 
@@ -12,8 +12,11 @@ from scheduling.diagnosis.fixes import admission, capacity
 from scheduling.diagnosis.fixes.catalogue import next_steps
 from scheduling.diagnosis.fixes.remedy import Remedy
 from scheduling.diagnosis.fixes.trial import LARGE_CLUSTER, Plan, judged
+from scheduling.diagnosis.near_misses import near_misses
 from scheduling.diagnosis.peers import NO_PEER, advertising_peers
 from scheduling.diagnosis.stages import Stage
+from scheduling.engine.arrays import Mask
+from scheduling.engine.demand import is_scalar
 from scheduling.engine.errors import SchedulingError
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.pod import Pod
@@ -122,15 +125,23 @@ class _Search:
 
 
 def _promising_rows(case: Case, closest: int) -> list[int]:
-    """The closest nodes, and the closest of those that fail in only one way, for each way."""
+    """The closest nodes, and the closest of each other kind that might be cheap to get to."""
     survey = case.survey
     rows = survey.closest(closest)
-    for stage in survey.failed:
-        alone = survey.failing_only(stage)
-        if stage is Stage.OFFER:
-            alone &= np.logical_or.reduce(
-                [advertising_peers(r, case.table) != NO_PEER for r in case.requests if "/" in r] or [False]
-            )
-        if stage not in (Stage.PIN, Stage.VOLUME) and not alone[rows].any():
-            rows += survey.closest(1, alone)
-    return rows
+    for nodes in _prospects(case):
+        if not nodes[rows].any() and nodes.any():
+            rows += survey.closest(1, nodes)
+    pinned = survey.left.get(Stage.PIN)
+    return [row for row in rows if pinned[row]] if pinned is not None and pinned.any() else rows
+
+
+def _prospects(case: Case) -> Iterator[Mask]:
+    survey, table, rules = case.survey, case.table, case.pod.shape.node_rules
+    yield from (survey.failing_only(stage) for stage in survey.failed if stage not in (Stage.VOLUME, Stage.OFFER))
+    if survey.decisive:
+        yield ~survey.failed[survey.decisive]
+    if Stage.OFFER in survey.failed:
+        yield from (advertising_peers(name, table) != NO_PEER for name in case.requests if is_scalar(name))
+    if survey.decisive is Stage.SELECTOR:
+        for requirement in (*rules.selector.requirements, *(r for term in rules.terms or () for r in term.expressions)):
+            yield from (table.meeting(miss.meant) for miss in near_misses(requirement, table))

@@ -45,14 +45,7 @@ def _for_missing_claim(case: Case, name: str) -> Iterator[Remedy]:
         return  # its controller makes it
     own = {use.name for use in pod.shape.claims}
     for near in similar(name, [c.name for c in case.snapshot.all(pvc.CLAIM, pod.namespace) if c.name not in own]):
-        if near.rstrip("0123456789") != name.rstrip("0123456789"):  # that is another replica's data
-
-            def rename(manifest: Manifest, near: str = near) -> None:
-                for source in (section(volume, "persistentVolumeClaim") for volume in manifest["spec"]["volumes"]):
-                    if source.get("claimName") == name:
-                        source["claimName"] = near
-
-            yield Remedy("rename-claim", 2, f"use claim {near} instead of {name}", [Edit(pod, rename)])
+        yield Remedy("rename-claim", 2, f"use claim {near} instead of {name}", [_renaming(case, name, near)])
     classes = _provisioning_classes(case.snapshot)
     spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}, "volumeMode": "Filesystem"}
     spec["storageClassName"] = classes[0].name if classes else ""
@@ -65,6 +58,15 @@ def _for_missing_claim(case: Case, name: str) -> Iterator[Remedy]:
     text = f"create claim {name}" + (f" with class {classes[0].name}" if classes else "")
     note = "It starts empty; 1Gi is only a placeholder for the size that it needs."
     yield Remedy("create-claim", 5, text, creates=[claim], commands=[piped_in(claim)], disruption=note)
+
+
+def _renaming(case: Case, old: str, new: str) -> Edit:
+    def apply(pod: Manifest) -> None:
+        for source in (section(volume, "persistentVolumeClaim") for volume in pod["spec"]["volumes"]):
+            if source.get("claimName") == old:
+                source["claimName"] = new
+
+    return Edit(case.pod, apply)
 
 
 def _for_unbound_claim(case: Case, node: Node, claim: Resource, failure: Failure) -> Iterator[Remedy]:
