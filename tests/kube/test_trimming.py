@@ -94,6 +94,11 @@ def test_a_pod_keeps_only_what_bears_on_scheduling():
     )
 
 
+def test_the_order_of_keys_in_a_file_leaves_no_trace():
+    backwards = json.loads(json.dumps(REAL[:20]), object_pairs_hook=lambda pairs: dict(reversed(pairs)))
+    assert json.dumps(list(map(trim, backwards))) == json.dumps(list(map(trim, REAL[:20])))
+
+
 def test_only_namespaced_kinds_have_a_namespace():
     assert trim(thing("Node", namespace="shop"))["metadata"] == {"name": "x"}
     assert trim(thing("Service"))["metadata"] == {"name": "x", "namespace": "default"}

@@ -78,7 +78,7 @@ class MapOf:
             if item is not None or self.null is not None:
                 name = self.key.conform(key, path, unknown)
                 conformed[name] = self.null if item is None else self.value.conform(item, (*path, name), unknown)
-        return conformed
+        return _in_order(conformed)
 
     def strict_type(self) -> Any:
         return dict[str, self.value.strict_type()]  # type: ignore[misc]
@@ -119,7 +119,7 @@ class Record:
                 self.check(conformed)
             except FieldError as error:
                 raise error.under(*path) from None
-        return conformed
+        return _in_order(conformed)
 
     def strict_type(self) -> Any:
         types = {}
@@ -141,6 +141,11 @@ def described(value: Any) -> str:
     if isinstance(value, dict | list):
         return "a mapping" if isinstance(value, dict) else "a list"
     return repr(value[:60]) if isinstance(value, str) else str(value).lower()[:60]
+
+
+def _in_order(mapping: Manifest) -> Manifest:
+    """So that what is printed from an object does not depend on how its file was arranged."""
+    return dict(sorted(mapping.items())) if len(mapping) > 1 else mapping
 
 
 def _mapping(value: Any, path: Path) -> dict[Any, Any]:
