@@ -62,6 +62,8 @@ class Framework:
         verdicts = run_filters(cycle.checks, view, WithNominees(view, cycle.nominees) if cycle.nominees else None)
         columns = [pre_filtered.column(name, verdicts, table) for name in self._filters]
         columns += [c for name in self._pre_filters_only if (c := pre_filtered.column(name, verdicts, table)).findings]
+        if pre_filtered.rejection is None:
+            _raise_errors_reached(cycle, columns)
         feasible = _passing(np.ones(table.size, np.bool_), columns)
         sampled, next_cursor = self._sample(cycle, pre_filtered, feasible, cursor) if scoring else (None, cursor)
         extender_columns = []
@@ -190,6 +192,15 @@ class Framework:
                 return [result]
             results.append(result)
         return results
+
+
+def _raise_errors_reached(cycle: Cycle, columns: Sequence[FilterColumn]) -> None:
+    for name, check in cycle.checks.items():
+        if check.errors:
+            earlier = columns[: [column.plugin for column in columns].index(name)]
+            reached = _passing(np.ones(cycle.snapshot.nodes.size, np.bool_), earlier)
+            if error := next((error for row, error in check.errors.items() if reached[row]), None):
+                raise PluginError(name, "filter", error)
 
 
 def _passing(nodes: Mask, columns: Sequence[FilterColumn]) -> Mask:

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import ClassVar, NamedTuple
 
 from scheduling.engine.arrays import Ints, Mask, Rows
 from scheduling.engine.attempt import Preemption
+from scheduling.engine.errors import SchedulingError
 from scheduling.engine.extender import Extender
 from scheduling.engine.release import Release
 from scheduling.engine.snapshot import Snapshot
@@ -28,6 +30,8 @@ class Check:
 
     reads_pods: bool = True  # False when adding or removing pods cannot change the answer
     node_names: frozenset[str] | None = None  # the only nodes worth looking at, if it can tell
+    # Nodes that it could not judge, by row. One ends the attempt only if it passes every earlier filter.
+    errors: Mapping[int, SchedulingError] = MappingProxyType({})
 
     def filter(self, view: View) -> Sequence[Finding]:
         raise NotImplementedError

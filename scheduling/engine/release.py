@@ -65,7 +65,6 @@ class Release:
     declared_features: bool = False
     extended_devices: bool = False  # device taints, partitions, shares, and extended resources backed by devices
     allocation_timeout_is_error: bool = False
-    in_tree_volumes_always_count: bool = False
     image_volumes_raise_ceiling: bool = False
     scores_storage_capacity: bool = False
     reports_preemption_success: bool = False
@@ -119,7 +118,6 @@ _CHANGES: tuple[tuple[Version, Mapping[str, Any]], ...] = (
             "pod_level_resize": True,
             "extended_devices": True,
             "allocation_timeout_is_error": True,
-            "in_tree_volumes_always_count": True,
         },
     ),
     (

@@ -4,6 +4,7 @@ It is depth first and keeps its first solution, as upstream's does: claims, requ
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from scheduling.engine.devices.claims import Request, choices_of
@@ -71,9 +72,24 @@ class Allocator:
         claim, choices = wanted[0]
         for request in choices:
             devices, count = self._offer(claim, request, reachable, grants)
-            if count + sum(grant.claim is claim for grant in grants) <= MOST_DEVICES_PER_CLAIM:
-                for extended in self._picks(claim, request, devices, count, grants):
-                    yield from self._solutions(wanted[1:], reachable, extended)
+            if count + sum(grant.claim is claim for grant in grants) > MOST_DEVICES_PER_CLAIM:
+                continue
+            if request.manifest.get("allocationMode") == "All":
+                self._refuse_conflicts(claim, request, reachable, devices, grants)
+            for extended in self._picks(claim, request, devices, count, grants):
+                yield from self._solutions(wanted[1:], reachable, extended)
+
+    def _refuse_conflicts(
+        self, claim: Resource, request: Request, reachable: Reachable, free: Sequence[Device], grants: tuple[Grant, ...]
+    ) -> None:
+        """Upstream takes all devices in order: a taken one fails the node, but a broken constraint is an error."""
+        matching = (device for device in reachable.devices if self._matches(claim, request, device))
+        for device in takewhile(free.__contains__, matching):
+            grant = Grant(claim, request, device)
+            if not _meets_constraints(grant, grants):
+                problem = f"cannot add device {'/'.join(device.id)} because a claim constraint would not be satisfied"
+                raise SchedulingError(f"claim {claim.key}, request {request.name}: {problem}")
+            grants = (*grants, grant)
 
     def _picks(
         self, claim: Resource, request: Request, devices: Sequence[Device], count: int, grants: tuple[Grant, ...]

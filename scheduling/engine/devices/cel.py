@@ -20,7 +20,7 @@ from scheduling.kube import quantity
 from scheduling.kube.errors import InputError
 from scheduling.kube.manifest import Manifest
 
-_INDEXED_DOMAIN = re.compile(r"""\[\??\s*["']([^"']*)["']\s*\]""")
+_DOMAIN_LOOKUP = re.compile(r"\b(device\s*\.\s*(?:attributes|capacity))\s*\[([^][?]+)\]")
 _BINDER = re.compile(r"\b(?:bind|map|optMap|optFlatMap)\s*\(")
 _MULTIPLIER = re.compile(r"\b(?:replace|join|format)\s*\(")
 
@@ -39,10 +39,7 @@ class Selectors:
     def matches(self, expression: str, driver: str, device: Manifest) -> bool:
         program = self._compiled.get(expression, lambda: self._compile(expression))
         try:
-            result = program.eval(data={"device": _as_cel(driver, device, [])})
-            if result.type() == cel.Type.ERROR:
-                # Kubernetes gives an empty map for a domain that the device lacks.
-                result = program.eval(data={"device": _as_cel(driver, device, _INDEXED_DOMAIN.findall(expression))})
+            result = program.eval(data={"device": _as_cel(driver, device)})
         except (RuntimeError, ValueError, InputError) as error:
             raise SchedulingError(f"CEL runtime error: {error}") from error
         if result.type() == cel.Type.ERROR:
@@ -56,7 +53,8 @@ class Selectors:
         if len(expression) > MOST_CEL_CHARACTERS or _growth(expression) > MOST_CEL_GROWTH:
             raise NotModelled(f"the CEL selector {expression[:60]!r}... is too long or too costly to evaluate")
         try:
-            return self._environment.compile(expression)
+            # Kubernetes gives an empty map for a domain that the device lacks.
+            return self._environment.compile(_DOMAIN_LOOKUP.sub(r"dyn(\1[?\2].orValue({}))", expression))
         except RuntimeError as error:
             problem = str(error).splitlines()[0]
             raise NotModelled(f"the CEL selector {expression[:200]!r} does not compile here: {problem}") from error
@@ -70,9 +68,9 @@ def _growth(expression: str) -> float:
     return float(by_binding * size ** min(1 + len(_MULTIPLIER.findall(expression)), 10))
 
 
-def _as_cel(driver: str, device: Manifest, empty_domains: list[str]) -> Manifest:
+def _as_cel(driver: str, device: Manifest) -> Manifest:
     def by_domain(entries: Manifest, convert: Callable[[Manifest], object]) -> Manifest:
-        domains: Manifest = {domain: {} for domain in empty_domains}
+        domains: Manifest = {}
         for qualified, value in entries.items():
             domain, _, name = qualified.rpartition("/")
             domains.setdefault(domain or driver, {})[name] = convert(value)

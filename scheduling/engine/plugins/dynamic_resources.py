@@ -19,8 +19,8 @@ from scheduling.engine.devices.claims import (
     class_backing,
     new_claim,
 )
-from scheduling.engine.devices.inventory import Device, devices_by_node
-from scheduling.engine.errors import PluginError, SchedulingError
+from scheduling.engine.devices.inventory import Device, Reachable, devices_by_node
+from scheduling.engine.errors import SchedulingError
 from scheduling.engine.filtering import run_filters
 from scheduling.engine.memo import Memo
 from scheduling.engine.plugin import Check, Cycle, FixedCheck, Handle, InTreePlugin, PostFilterResult, Scores
@@ -51,6 +51,8 @@ class DeviceCheck(FixedCheck):
         self._cycle, self._backed, self._release, self.claims = cycle, backed, release, claims
         self._unallocated = [claim for claim in claims if "allocation" not in claim.status]
         self._faults: dict[tuple[object, ...], Fault] = {}
+        self._errors: dict[int, SchedulingError] = {}
+        self.errors = self._errors
         self.grants: dict[int, tuple[Grant, ...]] = {}
         table = cycle.snapshot.nodes
         self.allocation = listed(
@@ -95,12 +97,18 @@ class DeviceCheck(FixedCheck):
         node, reachable = snapshot.nodes.nodes[row], devices_by_node(snapshot)[row]
         claims = [*self._unallocated, *self._extended_claim(node)]
         try:
-            grants = allocator.allocate(claims, reachable)
+            return self._search(row, claims, reachable, allocator)
         except SearchTooLong:
-            return self._too_long(node)
+            if self._release.allocation_timeout_is_error:
+                return self._error(row, SchedulingError(f"node {node.name}: {TIMEOUT_REASON}"))
+            if (TIMEOUT_REASON,) not in self._faults:
+                self._cycle.not_evaluated.append("The device search reached its bound; kube-scheduler may get further.")
+            return self._faults.setdefault((TIMEOUT_REASON,), Fault(TIMEOUT_REASON))
         except SchedulingError as error:
-            raise PluginError(DynamicResources.name, "filter", error) from error
-        if grants is not None:
+            return self._error(row, error)
+
+    def _search(self, row: int, claims: Sequence[Resource], reachable: Reachable, allocator: Allocator) -> Fault | None:
+        if (grants := allocator.allocate(claims, reachable)) is not None:
             self.grants[row] = grants
             return None
         invalid = self._release.reports_invalid_pools and reachable.invalid_pools
@@ -116,12 +124,9 @@ class DeviceCheck(FixedCheck):
             [new_claim(self._cycle.pod, "extended-resources", {"devices": {"requests": requests}})] if requests else []
         )
 
-    def _too_long(self, node: Node) -> Fault:
-        if self._release.allocation_timeout_is_error:
-            raise PluginError(DynamicResources.name, "filter", SchedulingError(f"node {node.name}: {TIMEOUT_REASON}"))
-        if (TIMEOUT_REASON,) not in self._faults:
-            self._cycle.not_evaluated.append("The device search reached its bound; kube-scheduler may get further.")
-        return self._faults.setdefault((TIMEOUT_REASON,), Fault(TIMEOUT_REASON))
+    def _error(self, row: int, error: SchedulingError) -> Fault:
+        self._errors[row] = error
+        return self._faults.setdefault((str(error),), Fault(str(error), detail=str(error)))
 
 
 class DynamicResources(InTreePlugin):

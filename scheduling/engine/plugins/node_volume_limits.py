@@ -11,7 +11,7 @@ from scheduling.engine.tally import Tally
 from scheduling.engine.verdict import Fault, Finding, everywhere, first_of, where
 from scheduling.engine.view import View
 from scheduling.engine.volumes import claims as pvc
-from scheduling.engine.volumes.attachable import Attachable, attachables, attached_handles, limits_of, migrated_plugins
+from scheduling.engine.volumes.attachable import Attachable, attachables, attached_handles, limits_of
 from scheduling.kube.shape import Shape
 
 REASON = "node(s) exceed max volume count"
@@ -41,9 +41,9 @@ class _LimitsCheck(Check):
         for position in np.flatnonzero(at_most > limits).tolist():
             name = view.node(position).name
             residents = (volume for pod in view.pods(position) for volume in self._attachables(pod.shape))
-            in_use = self._handles(residents, driver, name)
+            in_use = _handles(residents, driver)
             used[position] = len(in_use | attached.get(name, set()))
-            new[position] = len(self._handles(self._wanted, driver, name) - in_use)
+            new[position] = len(_handles(self._wanted, driver) - in_use)
         fault = Fault(REASON, False, {"driver": driver})
         return where((new > 0) & (used + new > limits), fault, used=used, new=new, limit=limits)
 
@@ -52,17 +52,9 @@ class _LimitsCheck(Check):
             self._of_shape[shape] = list(attachables(shape, self._snapshot))
         return self._of_shape[shape]
 
-    def _handles(self, volumes: Iterable[Attachable], driver: str, node_name: str) -> set[str]:
-        return {
-            volume.handle
-            for volume in volumes
-            if volume.driver == driver
-            and (
-                not volume.in_tree_plugin
-                or self._release.in_tree_volumes_always_count
-                or volume.in_tree_plugin in migrated_plugins(node_name, self._snapshot)
-            )
-        }
+
+def _handles(volumes: Iterable[Attachable], driver: str) -> set[str]:
+    return {volume.handle for volume in volumes if volume.driver == driver}
 
 
 class NodeVolumeLimits(InTreePlugin):
@@ -78,6 +70,6 @@ class NodeVolumeLimits(InTreePlugin):
                 fault = Fault(f"looking up PVC {shape.namespace}/{use.name}: {missing.reason}", data=missing.data)
                 return FixedCheck(everywhere(snapshot.nodes.size, fault))
         wanted = list(attachables(shape, snapshot))
-        if self.release.in_tree_limit_plugins and any(volume.in_tree_plugin for volume in wanted):
+        if self.release.in_tree_limit_plugins and any(volume.in_tree for volume in wanted):
             cycle.not_evaluated.append("EBSLimits, GCEPDLimits and AzureDiskLimits, which limit unmigrated volumes.")
         return _LimitsCheck(wanted, snapshot, self.release)

@@ -13,7 +13,6 @@ from scheduling.kube.manifest import Manifest, Resource, section
 from scheduling.kube.shape import Shape
 
 NO_LIMIT = 2**62
-_MIGRATED_PLUGINS = "storage.alpha.kubernetes.io/migrated-plugins"
 
 
 class InTreeSource(NamedTuple):
@@ -35,7 +34,7 @@ _IN_TREE = MappingProxyType(
 class Attachable(NamedTuple):
     driver: str
     handle: str
-    in_tree_plugin: str = ""  # it counts only on nodes where that plugin has been migrated
+    in_tree: bool = False  # it counts under the CSI driver whether or not the CSINode says that it was migrated
 
 
 def attachables(shape: Shape, snapshot: Snapshot) -> Iterator[Attachable]:
@@ -62,11 +61,6 @@ def limits_of(driver: str, snapshot: Snapshot) -> Ints:
     )
 
 
-def migrated_plugins(node_name: str, snapshot: Snapshot) -> list[str]:
-    csi_node = snapshot.get("CSINode", node_name)
-    return csi_node.annotations.get(_MIGRATED_PLUGINS, "").split(",") if csi_node else []
-
-
 def attached_handles(driver: str, snapshot: Snapshot) -> dict[str, set[str]]:
     """By node name, from VolumeAttachments."""
 
@@ -88,11 +82,11 @@ def _of_volume(spec: Manifest) -> Iterator[Attachable]:
         yield Attachable(spec["csi"].get("driver", ""), spec["csi"].get("volumeHandle", ""))
     for field, source in _IN_TREE.items():
         if field in spec:
-            yield Attachable(source.driver, spec[field].get(source.id_field, "").rsplit("/", 1)[-1], source.plugin)
+            yield Attachable(source.driver, spec[field].get(source.id_field, "").rsplit("/", 1)[-1], in_tree=True)
 
 
 def _to_provision(claim: Resource, snapshot: Snapshot) -> Iterator[Attachable]:
     if storage_class := pvc.class_of(claim, snapshot):
         provisioner, handle = storage_class.manifest.get("provisioner", ""), f"claim {claim.key}"
         in_tree = next((source for source in _IN_TREE.values() if source.plugin == provisioner), None)
-        yield Attachable(in_tree.driver, handle, provisioner) if in_tree else Attachable(provisioner, handle)
+        yield Attachable(in_tree.driver, handle, in_tree=True) if in_tree else Attachable(provisioner, handle)

@@ -1,0 +1,51 @@
+"""Records fresh random cases against a real control plane, and compares schedviz with them.
+
+Exits with 0 when every pod agrees. The control plane's programs are fetched from conda-forge on first use.
+"""
+
+import argparse
+import secrets
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.conformance.comparison import check_case, write_case
+from tests.lab.controlplane import DEFAULT_VERSION, ControlPlane, install
+from tests.lab.recorder import Recorder, minor_of
+from tests.lab.scenarios import FAMILIES, build
+
+FIRST_WITH_DEVICES = 34
+
+
+def record(folder, version, family, seed):
+    scenario = build(family, seed, minor_of(version))
+    with ControlPlane(version) as plane:
+        write_case(folder, version, *Recorder(plane, scenario).record(), scenario.config)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--version", default=DEFAULT_VERSION, help="any kubernetes-server version on conda-forge")
+    parser.add_argument("--families", nargs="+", choices=FAMILIES, default=list(FAMILIES))
+    parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6))
+    parser.add_argument("--out", type=Path, help="where to keep the cases (default: a temporary folder)")
+    args = parser.parse_args()
+    install(args.version)
+    minor, out = minor_of(args.version), args.out or Path(tempfile.mkdtemp(prefix="schedviz-cases-"))
+    wrong = 0
+    for family in args.families:
+        if family == "devices" and minor < FIRST_WITH_DEVICES:
+            continue
+        folder = out / f"1.{minor}" / f"{family}-{args.seed}"
+        record(folder, args.version, family, args.seed)
+        pods = check_case(folder)
+        differing = {pod: differences[0] for pod, differences in pods.items() if differences}
+        print(f"{folder}: {len(pods) - len(differing)} of {len(pods)} pods agree", flush=True)
+        for pod, (aspect, real, ours) in differing.items():
+            print(f"  {pod}: {aspect}\n    real: {real}\n    ours: {ours}")
+        wrong += len(differing)
+    return 1 if wrong else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
