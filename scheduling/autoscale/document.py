@@ -1,11 +1,13 @@
 """A plan in the JSON shape that the command line, the API and the pages share."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from scheduling.autoscale.plan import Plan, PlannedStep
 from scheduling.diagnosis.words import counted
 from scheduling.kube.manifest import Manifest
+
+_HIGHEST_WINS = ("most-pods", "priority")
 
 
 def plan_json(plan: Plan) -> Manifest:
@@ -64,12 +66,37 @@ def alike_unhelped(entries: Iterable[Manifest]) -> list[Manifest]:
     return alike
 
 
-def show_figure(figure: float | None) -> str:
-    return "-" if figure is None else f"{figure:,}" if isinstance(figure, int) else f"{figure:,.4f}"
+def working_of(step: Manifest, expanders: Sequence[str]) -> Manifest:
+    """A step's options as a table: the winner, then the others by how far they came. Skipped groups are by reason."""
+    compared = [name for name in expanders if any(name in option["figures"] for option in step["options"])]
+
+    def standing(option: Manifest) -> tuple[bool, int, float]:
+        name, figure = next(
+            ((name, option["figures"][name]) for name in compared[::-1] if name in option["figures"]), ("", 0)
+        )
+        return bool(option["dropped_by"]), -len(option["figures"]), -figure if name in _HIGHEST_WINS else figure
+
+    skipped: dict[str, list[str]] = {}
+    for group, reason in step["skipped"].items():
+        skipped.setdefault(reason, []).append(group)
+    return {
+        "compared": compared,
+        "options": [
+            option | {"cells": [_show_figure(option["figures"].get(name)) for name in compared]}
+            for option in sorted(step["options"], key=standing)
+        ],
+        "skipped": list(skipped.items()),
+    }
 
 
-def show_cost(cost: float) -> str:
+def show_cost(cost: float | None) -> str:
+    if cost is None:
+        return "-"
     return f"{cost:,.2f}" if cost >= 1 or round(cost, 2) == cost else f"{cost:.4f}".rstrip("0")
+
+
+def _show_figure(figure: float | None) -> str:
+    return "-" if figure is None else f"{figure:,}" if isinstance(figure, int) else f"{figure:,.4f}"
 
 
 def _step(planned: PlannedStep, size_before: int) -> Manifest:

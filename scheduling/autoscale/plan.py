@@ -26,7 +26,7 @@ from scheduling.whatif.daemons import home_of, is_daemon
 from scheduling.whatif.scenario import WhatIf
 
 EXPENDABLE_BELOW = -10
-MOST_DRAFTS = 12
+MOST_DRAFTS = 16
 _OUTPACKED = "it fits a new node, but the scheduler gives that room to other pods first"
 
 
@@ -80,10 +80,15 @@ def plan_scale_up(
     report: Callable[[str], object] = lambda stage: None,
 ) -> Plan:
     """For the pending pods and those of the manifests. The snapshot is left as it was. `report` is called often."""
-    return _Planner(scheduler, snapshot, settings or Settings(), manifests, report).plan()
+    planner = Planner(scheduler, snapshot, settings or Settings(), manifests, report)
+    while planner.try_draft():
+        pass
+    return planner.conclude()
 
 
-class _Planner:
+class Planner:
+    """Works a draft at a time, so that a worker can attend to other runs in between."""
+
     def __init__(
         self,
         scheduler: Scheduler,
@@ -106,23 +111,25 @@ class _Planner:
             chain = build_chain(self._expanders, snapshot, self._groups, settings.custom_expanders)
             self._rounds = Rounds(scheduler, snapshot, self._groups, chain, lambda: report("Estimating"))
         self._gaps: dict[str, None] = {}
+        self._draft: dict[Step, int] = {}
+        self._results: list[_Result] = []
+        self._boost = 1
 
-    def plan(self) -> Plan:
-        draft: dict[Step, int] = {}
-        results: list[_Result] = []
-        boost = 1
-        while len(results) <= MOST_DRAFTS:
-            with self._simulated(draft) as result:
-                results.append(result)
-                room = self._room(draft)
-                wanting = [self._snapshot.pending[key] for key, hopeless in result.unplaced.items() if not hopeless]
-                more = self._rounds.run(wanting, room)
-            if not more:
-                break
-            # One more node for each pod left out can take as many drafts as there are small pods, so the pace doubles.
-            boost = 1 if len(results) <= 2 or len(result.unplaced) * 2 <= len(results[-2].unplaced) else boost * 2
-            draft = _topped_up(draft, more, boost, room)
-        return self._concluded(self._trimmed(max(results, key=lambda result: result.rank)), results[0])
+    def try_draft(self) -> bool:
+        """Simulates the draft, which is empty at first, and adds nodes for what is left. False once it is final."""
+        results = self._results
+        with self._simulated(self._draft) as result:
+            results.append(result)
+            if len(results) > MOST_DRAFTS:
+                return False
+            room = self._room(self._draft)
+            wanting = [self._snapshot.pending[key] for key, hopeless in result.unplaced.items() if not hopeless]
+            more = self._rounds.run(wanting, room)
+        # One more node for each pod left out can take as many drafts as there are small pods, so the pace doubles.
+        slow = len(results) > 2 and len(results[-2].unplaced) - len(result.unplaced) < sum(len(s.pods) for s in more)
+        self._boost = self._boost * 2 if slow else 1
+        self._draft = _topped_up(self._draft, more, self._boost, room)
+        return bool(more)
 
     @contextmanager
     def _simulated(self, draft: Mapping[Step, int]) -> Iterator[_Result]:
@@ -167,7 +174,8 @@ class _Planner:
             result = leaner
         return result
 
-    def _concluded(self, result: _Result, baseline: _Result) -> Plan:
+    def conclude(self) -> Plan:
+        baseline, result = self._results[0], self._trimmed(max(self._results, key=lambda result: result.rank))
         step_on = {name: step for step, names in result.nodes.items() for name in names}
         promised = {key: step for step in reversed(result.nodes) for key in step.pods}
         pods: dict[Step, list[str]] = {step: [] for step in result.nodes}

@@ -1,7 +1,7 @@
 """The changes that a what-if can make. Commands, the API and forms all spell one as an action, a target and a value."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -119,3 +119,9 @@ class Change(NamedTuple):
             if not (found := pattern.fullmatch(part.strip())):
                 raise self.refused(f"write {form}")
             yield found
+
+
+def checked_changes(changes: Sequence[Change]) -> list[Change]:
+    if len(changes) > MAX_CHANGES:
+        raise InputError(f"a what-if is limited to {MAX_CHANGES} changes; a label selector names many nodes at once")
+    return [change.checked() for change in changes]

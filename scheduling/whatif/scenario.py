@@ -6,13 +6,12 @@ from scheduling.engine.attempt import Attempt
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.simulation import Simulation
 from scheduling.engine.snapshot import Snapshot
-from scheduling.kube.errors import InputError
 from scheduling.kube.manifest import Manifest, Resource
 from scheduling.kube.node import Node
 from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod
 from scheduling.kube.shape import controller_of
-from scheduling.whatif.changes import MAX_CHANGES, Change
+from scheduling.whatif.changes import Change, checked_changes
 from scheduling.whatif.controllers import Controllers, Edit
 from scheduling.whatif.node_changes import NodeChanges
 from scheduling.whatif.overlay import Origin, Overlay, Update
@@ -37,12 +36,8 @@ class WhatIf:
         changes: Sequence[Change] = (),
         on_change: Update | None = None,
     ) -> None:
-        if len(changes) > MAX_CHANGES:
-            raise InputError(
-                f"a what-if is limited to {MAX_CHANGES} changes; a label selector names many nodes at once"
-            )
         self.snapshot, self.scheduler, self._on_change = snapshot, scheduler, on_change
-        self.changes = [change.checked() for change in changes]
+        self.changes = checked_changes(changes)
         self._simulation: Simulation | None = None
         self.overlay = Overlay(snapshot, self._update)
         self._nodes, self._controllers = NodeChanges(self.overlay), Controllers(self.overlay)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from scheduling.autoscale.document import alike_unhelped, show_cost, show_figure
+from scheduling.autoscale.document import alike_unhelped, show_cost, working_of
 from scheduling.diagnosis.words import counted, listing
 from scheduling.kube.manifest import Manifest
 from schedviz.cli.shared import Session
@@ -17,7 +17,8 @@ def write_plan(terminal: Terminal, session: Session, plan: Manifest) -> None:
     terminal.line(plan["summary"], "bad" if plan["not_helped"] else "good")
     steps = plan["steps"]
     rows = [
-        (_place(step), f"+{step['nodes']:,}", _sizes(step), _cost(step), listing(step["pods"], 2)) for step in steps
+        (_place(step), f"+{step['nodes']:,}", _sizes(step), show_cost(step["cost_per_hour"]), listing(step["pods"], 2))
+        for step in steps
     ]
     write_section(terminal, "The plan", rows, ("Group", "Nodes", "Size", "An hour", "Pods"))
     if extra := plan["totals"]["topped_up"]:
@@ -45,10 +46,6 @@ def _sizes(step: Manifest) -> str:
     return f"{step['size_before']}->{step['size_after']}{most}"
 
 
-def _cost(step: Manifest) -> str:
-    return "-" if step["cost_per_hour"] is None else show_cost(step["cost_per_hour"])
-
-
 def _write_unhelped(terminal: Terminal, alike: Sequence[Manifest]) -> None:
     if alike:
         terminal.line()
@@ -63,23 +60,18 @@ def _write_unhelped(terminal: Terminal, alike: Sequence[Manifest]) -> None:
 
 
 def _write_working(terminal: Terminal, number: int, step: Manifest, expanders: Sequence[str]) -> None:
-    compared = [name for name in expanders if any(name in option["figures"] for option in step["options"])]
-    options = sorted(
-        step["options"], key=lambda option: (bool(option["dropped_by"]), -len(option["figures"]), -option["pods"])
-    )
+    working = working_of(step, expanders)
+    options = working["options"]
     rows = [
         (
-            _place(option),
-            f"{option['nodes']:,}",
-            f"{option['pods']:,}",
-            *(show_figure(option["figures"].get(name)) for name in compared),
+            *(_place(option), f"{option['nodes']:,}", f"{option['pods']:,}", *option["cells"]),
             f"dropped by {option['dropped_by']}" if option["dropped_by"] else "chosen",
         )
         for option in options[:_OPTIONS_SHOWN]
     ]
-    write_section(terminal, f"Step {number}: why {step['group']}", rows, ("Option", "Nodes", "Pods", *compared, ""))
+    header = ("Option", "Nodes", "Pods", *working["compared"], "")
+    write_section(terminal, f"Step {number}: why {step['group']}", rows, header)
     if len(options) > _OPTIONS_SHOWN:
         terminal.line(f"and {counted(len(options) - _OPTIONS_SHOWN, 'more option')}", "dim", indent=2)
-    for reason in dict.fromkeys(step["skipped"].values()):
-        groups = [name for name, why in step["skipped"].items() if why == reason]
+    for reason, groups in working["skipped"]:
         terminal.line(f"Skipped {listing(groups)}: {reason}", indent=2)

@@ -1,0 +1,98 @@
+"""A planning run, across slices. Its state is a generator in the worker's memory.
+
+The work is deterministic, so a worker that lacks the generator starts it again, and passes over the attempts that
+are stored already.
+"""
+
+import time
+from collections.abc import Callable, Generator
+from typing import Any
+
+from scheduling.diagnosis import Diagnoser
+from scheduling.engine.attempt import Attempt
+from scheduling.kube.objects import parse_object
+from scheduling.models import Run
+from scheduling.profiles import Recorder
+from scheduling.services import attempts, history, runs
+from scheduling.services.judging import setup_in
+from scheduling.services.profiles import connect_allowed
+from scheduling.services.runs.work import SLICE_SECONDS
+from scheduling.whatif.changes import Change
+
+Working = Generator[None, None, dict[str, Any]]  # yields wherever it may be put aside, and returns the result
+_MOST_KEPT = 2
+_MOST_WITH_FIXES = 20
+
+
+class Sitting:
+    def __init__(self, work: runs.Work, start: Callable[["Sitting"], Working]) -> None:
+        self.work, self.parameters = work, work.parameters
+        setup, revision = setup_in(work.parameters), work.parameters["revision"]
+        self.snapshot = history.take_snapshot(work.cache, work.cluster, revision)
+        self.manifests = [parse_object(each, history.parser_of(work.cache)) for each in work.parameters["manifests"]]
+        self.changes = [Change(*each) for each in work.parameters["changes"]]
+        self._recorder = Recorder(connect_allowed)
+        self.scheduler = attempts.scheduler_of(setup, self._recorder)
+        self.log = attempts.AttemptLog(work.cluster, setup, purpose="what-if", revision=revision, run=work.run)
+        self._diagnoser = Diagnoser(self.scheduler, self.snapshot)
+        self._diagnosed: set[str] = set()
+        self._kept = 0
+        self._working = start(self)
+
+    def keep(self, attempt: Attempt) -> str:
+        """Logs the attempt, and returns its cause. The first failure of each workload gets its fixes too."""
+        replies, cause = self._recorder.take(attempt.pod), self._diagnoser.cause(attempt)
+        digest = attempt.pod.shape.digest
+        in_full = not attempt.node and digest not in self._diagnosed and len(self._diagnosed) < _MOST_WITH_FIXES
+        if in_full:
+            self._diagnosed.add(digest)
+        self._kept += 1
+        if self._kept > self.work.checkpoint.get("stored", 0):
+            self.log.add(attempt, cause, self._diagnoser.diagnose(attempt) if in_full else None, replies=replies)
+            self.pass_over(attempt)
+        return cause.text
+
+    def pass_over(self, attempt: Attempt) -> None:
+        """Forgets what extenders have said of an attempt that is not kept."""
+        self._recorder.take(attempt.pod)
+
+    def stored_ids(self) -> list[int]:
+        """Of the attempts that were kept, in order."""
+        self._flush()
+        return list(attempts.stored().filter(run=self.work.run).order_by("id").values_list("id", flat=True))
+
+    def advance(self, work: runs.Work) -> dict[str, Any] | None:
+        """Works for one slice. Whatever catching up cost, as much time again goes into new work."""
+        self.work, began = work, time.monotonic()
+        try:
+            while self._kept < work.checkpoint.get("stored", 0):
+                next(self._working)
+            deadline = time.monotonic() + max(SLICE_SECONDS, time.monotonic() - began)
+            while time.monotonic() < deadline:
+                next(self._working)
+        except StopIteration as end:
+            return {"revision": self.parameters["revision"], **end.value}
+        self._flush()
+        return None
+
+    def _flush(self) -> None:
+        if len(self.log):
+            with self.work.transaction():
+                self.log.flush()
+                self.work.checkpoint["stored"] = self._kept
+
+
+def in_slices(work: runs.Work, start: Callable[[Sitting], Working]) -> runs.Outcome:
+    kept: dict[int, Sitting] = work.cache.setdefault("planning", {})
+    sitting = kept.pop(work.run.id, None) or Sitting(work, start)
+    unfinished = set(Run.objects.filter(id__in=list(kept), finished_at=None).values_list("id", flat=True))
+    for run_id in kept.keys() - unfinished:
+        del kept[run_id]
+    result = sitting.advance(work)
+    # Each holds a snapshot. With no room for another, this one is worked to its end.
+    while result is None and len(kept) >= _MOST_KEPT:
+        result = sitting.advance(work)
+    if result is not None:
+        return result | {"notes": [*work.parameters["warnings"], *result["notes"]]}
+    kept[work.run.id] = sitting
+    return runs.Again()
