@@ -145,6 +145,11 @@ RETENTION_DAYS = environment.number("RETENTION_DAYS", 14, least=0)
 RETENTION_MEGABYTES = environment.number("RETENTION_MEGABYTES", 2048, least=0)
 WORKER_TIMEOUT_SECONDS = environment.number("WORKER_TIMEOUT_SECONDS", 20, least=2)
 
+# The grpc expander
+
+GRPC_EXPANDER_URL = environment.text("GRPC_EXPANDER_URL")
+GRPC_EXPANDER_CERT = environment.text("GRPC_EXPANDER_CERT")
+
 # Extenders
 
 EXTENDER_URLS = environment.items("EXTENDER_URLS")

@@ -2,7 +2,7 @@ from django.urls import URLPattern, URLResolver, include, path, re_path
 from drf_spectacular.views import SpectacularAPIView
 from rest_framework.routers import SimpleRouter
 
-from scheduling.api import attempts, clusters, docs, errors, inventory, profiles, runs
+from scheduling.api import attempts, clusters, docs, errors, inventory, planning, profiles, runs
 from scheduling.models.cluster import NAME_PATTERN
 
 app_name = "api"
@@ -27,6 +27,9 @@ urlpatterns: list[URLPattern | URLResolver] = [
         name="pod-detail",
     ),
     re_path(rf"^{IN_CLUSTER}/profile/$", profiles.ClusterProfileView.as_view(), name="cluster-profile"),
+    re_path(rf"^{IN_CLUSTER}/what-ifs/$", planning.WhatIfView.as_view(), name="what-if"),
+    re_path(rf"^{IN_CLUSTER}/capacity/$", planning.CapacityView.as_view(), name="capacity"),
+    re_path(rf"^{IN_CLUSTER}/scale-ups/$", planning.ScaleUpView.as_view(), name="scale-up"),
     path("", include(router.urls)),
     re_path(r"^.+/$", errors.no_such_route),  # stays last
 ]
