@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from scheduling.diagnosis.words import show_amount
+from scheduling.diagnosis.workloads import can_evict
 from scheduling.engine.demand import demand_of
 from scheduling.engine.release import Release
 from scheduling.engine.snapshot import Snapshot
@@ -20,6 +21,7 @@ class Host:
         self.node, self.release = node, release
         self.pods = sorted(pods, key=lambda pod: pod.key)
         self._holders: dict[str, list[tuple[int, Pod]]] = {}
+        self._evictable: dict[str, list[tuple[int, Pod]]] = {}
         self._shown: dict[str, list[Manifest]] = {}
 
     def holders(self, resource: str) -> list[tuple[int, Pod]]:
@@ -28,6 +30,11 @@ class Host:
             held = ((self.held_by(pod, resource), pod) for pod in self.pods)
             self._holders[resource] = sorted((entry for entry in held if entry[0]), key=lambda entry: -entry[0])
         return self._holders[resource]
+
+    def evictable(self, resource: str) -> list[tuple[int, Pod]]:
+        if resource not in self._evictable:
+            self._evictable[resource] = [entry for entry in self.holders(resource) if can_evict(entry[1])]
+        return self._evictable[resource]
 
     def held_by(self, pod: Pod, resource: str) -> int:
         return 1 if resource == "pods" else demand_of(pod.shape, self.release.accounting).requests.get(resource, 0)

@@ -13,6 +13,9 @@ from scheduling.engine.verdict import Fault, Finding
 _CONDITION_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "ToBeDeletedByClusterAutoscaler")
 
 
+_NEAREST_KEPT = 8
+
+
 class Stage(Enum):
     """In the funnel's order. `distance` is a rough measure of how much must change to get a node past the stage."""
 
@@ -130,8 +133,20 @@ class Survey:
 
     def closest(self, limit: int, among: Mask | None = None) -> list[int]:
         """Rejected rows, the nearest to fitting first, and equals in name order."""
-        rows: Rows = np.flatnonzero(~self.matrix.feasible if among is None else among)
-        distance = self.distance[rows]
+        if among is None:
+            return self._nearest[:limit] if limit <= _NEAREST_KEPT else self._ranked(limit, ~self.matrix.feasible)
+        known = [row for row in self._nearest if among[row]][:limit]
+        return known if len(known) == limit and not self.matrix.feasible.any() else self._ranked(limit, among)
+
+    @cached_property
+    def _nearest(self) -> list[int]:
+        return self._ranked(_NEAREST_KEPT, ~self.matrix.feasible)
+
+    def _ranked(self, limit: int, among: Mask) -> list[int]:
+        rows: Rows = np.flatnonzero(among)
+        distance = self.distance.take(rows)
+        if limit == 1 and len(rows):
+            return [int(rows[distance.argmin()])]
         if len(rows) > limit:
             furthest = np.partition(distance, limit - 1)[limit - 1]
             nearer = np.flatnonzero(distance < furthest)
@@ -159,7 +174,8 @@ def _shortage(finding: Finding) -> Array:
     free, allocatable = finding.operands["free"], finding.operands["allocatable"]
     missing = 2 - free.astype(np.float32) * np.float32(1 / requested)
     if (too_small := allocatable < requested).any():
-        missing += too_small * np.float32(2) + (allocatable == 0) * np.float32(Stage.OFFER.distance)
+        missing += too_small * np.float32(2)
+        missing[allocatable == 0] += Stage.OFFER.distance
     return missing * finding.failed
 
 

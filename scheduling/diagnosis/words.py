@@ -42,6 +42,8 @@ def resource_name(resource: str) -> str:
 def show_amount(resource: str, amount: int) -> str:
     """Exact where that is readable. Patches use `format_amount`, which is always exact."""
     exact = format_amount(resource, amount)
+    if resource == "cpu" and amount >= 100_000:
+        return f"{amount / 1000:,.3f}".rstrip("0").rstrip(".")
     if not is_bytes(resource) or amount == 0:
         return exact
     if amount < 1024:

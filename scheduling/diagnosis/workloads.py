@@ -38,6 +38,10 @@ def is_tied_to_node(pod: Pod) -> bool:
     return mirrored or (owner is not None and owner.kind in ("DaemonSet", "Node"))
 
 
+def can_evict(pod: Pod) -> bool:
+    return bool(pod.node_name) and (pod.shape.terminating or not is_tied_to_node(pod))
+
+
 def is_replica(other: Pod, pod: Pod) -> bool:
     """Whether both belong to one workload. Pods without an owner are told by their labels."""
     if other.namespace != pod.namespace:

@@ -53,10 +53,12 @@ class Supply(NamedTuple):
     @classmethod
     def of(cls, finding: Finding, among: Mask) -> "Supply":
         data, rows = finding.faults[0].data, np.flatnonzero(among)
-        free, sizes = np.maximum(finding.operands["free"].take(rows), 0), finding.operands["allocatable"].take(rows)
+        free, sizes = finding.operands["free"].take(rows), finding.operands["allocatable"].take(rows)
+        np.maximum(free, 0, out=free)
         # Summed as floats only where 64 bits could overflow.
-        kind = np.int64 if int(sizes.max()) * len(rows) < 2**63 else np.float64
-        totals = int(free.sum(dtype=kind)), int(free.max()), int(sizes.sum(dtype=kind)), int(sizes.max())
+        largest = int(sizes.max())
+        kind = np.int64 if largest * len(rows) < 2**63 else np.float64
+        totals = int(free.sum(dtype=kind)), int(free.max()), int(sizes.sum(dtype=kind)), largest
         return cls(data["resource"], data["requested"], int(np.count_nonzero(sizes)), *totals)
 
     @property
@@ -91,8 +93,8 @@ def resources_cause(case: Case, among: Mask, row: int) -> Cause:
     closest = name if np.count_nonzero(among) == 1 else f"The closest node, {name},"
     closest += f" is {listing([spell(*gap) for gap in gaps], 4)} short"
     if holders := case.host(row).largest_holders(resource):
-        cores = " CPU" if resource == "cpu" and holders[0]["text"].isdigit() else ""
-        closest += f"; {holders[0]['pod']} holds {holders[0]['text']}{cores}{' there' * (supply.nodes > 1)}"
+        unit = f" {resource_name(resource)}" if holders[0]["text"].isdigit() or len(short) > 1 else ""
+        closest += f"; {holders[0]['pod']} holds {holders[0]['text']}{unit}{' there' * (supply.nodes > 1)}"
     unadvertised = _unadvertised(case, resource, case.survey.failing_only(Stage.OFFER))
     overall = _overall(supply) if supply.nodes > 1 else ""
     return _cause(
@@ -141,11 +143,12 @@ def resource_facts(case: Case) -> Iterator[Manifest]:
             where = counted(supply.nodes, "suitable node" if suitable.any() else "node")
             text = f"{resource_name(resource).replace('memory', 'Memory')} on {where}: {free} of {whole} free"
             text += f", at most {most} on one." if supply.nodes > 1 else "."
-        if unadvertised := _unadvertised(case, resource, np.ones_like(among)):
-            state, text = "not-advertised", sentences(text, unadvertised)
-        lacking = (finding.operands["allocatable"] == 0) & (advertising_peers(resource, case.table) == NO_PEER)
-        if count := int(np.count_nonzero(lacking)) if supply.nodes else 0:
-            text += f" {case.named(lacking, 2)} {agreeing(count, 'is', 'are')} of a kind that has none."
+        if not case.table.offered_everywhere(resource):
+            if unadvertised := _unadvertised(case, resource, np.ones_like(among)):
+                state, text = "not-advertised", sentences(text, unadvertised)
+            lacking = (finding.operands["allocatable"] == 0) & (advertising_peers(resource, case.table) == NO_PEER)
+            if supply.nodes and (count := int(np.count_nonzero(lacking))):
+                text += f" {case.named(lacking, 2)} {agreeing(count, 'is', 'are')} of a kind that has none."
         numbers = {"requested": supply.requested, "free": supply.free, "largest_free": supply.largest_free}
         yield {"resource": resource, "state": state, **numbers, "nodes": supply.nodes, "text": text}
 
@@ -166,7 +169,8 @@ def _too_large(case: Case, supply: Supply, finding: Finding, among: Mask) -> str
     text = f"the largest, {largest}, has {show_amount(resource, supply.largest)} in all, which is {less} less"
     if (larger := sizes >= supply.requested).any():
         return f"more than any node that it can use has: {text}. It cannot go to the larger {case.named(larger, 2)}"
-    return f"more than any node has: {text}. More nodes of that size will not help"
+    which = "that it can use " * (case.table.largest(resource) > supply.largest)
+    return f"more than any node {which}has: {text}. More nodes of that size will not help"
 
 
 def _overall(supply: Supply) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from scheduling.diagnosis.case import Case
 from scheduling.diagnosis.causes.volumes import confining_terms
-from scheduling.diagnosis.fixes.eviction import MOST_EVICTED, can_evict, evicting, eviction_cost
+from scheduling.diagnosis.fixes.eviction import MOST_EVICTED, evicting, eviction_cost
 from scheduling.diagnosis.fixes.remedy import Remedy, kubectl, merging
 from scheduling.diagnosis.fixes.trial import LARGE_CLUSTER, is_node_local
 from scheduling.diagnosis.host import Host
@@ -90,8 +90,10 @@ def _advertise(case: Case, node: Node, resource: str, peer: Node) -> Remedy:
 
 def _victims(case: Case, host: Host, gaps: Mapping[str, int]) -> list[Pod]:
     """The cheapest single pod that covers every gap, or else a greedy choice with no needless member."""
-    holders = {pod.key: pod for name in gaps for _, pod in host.holders(name) if can_evict(pod)}
-    shares = {pod: [host.held_by(pod, name) / gap for name, gap in gaps.items()] for pod in holders.values()}
+    shares: dict[Pod, list[float]] = {}
+    for position, (name, gap) in enumerate(gaps.items()):
+        for amount, pod in host.evictable(name):
+            shares.setdefault(pod, [0.0] * len(gaps))[position] = amount / gap
 
     def covers(pods: Sequence[Pod]) -> bool:
         return all(sum(host.held_by(pod, name) for pod in pods) >= gap for name, gap in gaps.items())

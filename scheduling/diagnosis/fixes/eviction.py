@@ -5,16 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from scheduling.diagnosis.case import Case
 from scheduling.diagnosis.fixes.remedy import Remedy, compact, kubectl
 from scheduling.diagnosis.words import agreeing, listing, sentences
-from scheduling.diagnosis.workloads import is_older_replica, is_replica, is_tied_to_node, workload_of
+from scheduling.diagnosis.workloads import can_evict, is_older_replica, is_replica, workload_of
 from scheduling.engine.budgets import budgets_covering, status_of
 from scheduling.kube.pod import Pod
 
 MOST_EVICTED = 8
 _SYSTEM_PRIORITY = 1_000_000_000
-
-
-def can_evict(pod: Pod) -> bool:
-    return bool(pod.node_name) and (pod.shape.terminating or not is_tied_to_node(pod))
 
 
 def eviction_cost(case: Case, other: Pod) -> float:

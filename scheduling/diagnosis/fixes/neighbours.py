@@ -6,9 +6,10 @@ from itertools import islice
 from scheduling.diagnosis.case import Case
 from scheduling.diagnosis.causes.affinity import rule_behind
 from scheduling.diagnosis.claim_details import contested
-from scheduling.diagnosis.fixes.eviction import MOST_EVICTED, can_evict, evicting, eviction_cost
+from scheduling.diagnosis.fixes.eviction import MOST_EVICTED, evicting, eviction_cost
 from scheduling.diagnosis.fixes.remedy import Edit, Remedy
 from scheduling.diagnosis.slips import containers_of
+from scheduling.diagnosis.workloads import can_evict
 from scheduling.engine.attempt import Failure
 from scheduling.engine.plugins.inter_pod_affinity import AFFINITY_REASON, EXISTING_REASON
 from scheduling.engine.plugins.node_ports import PortHolders

@@ -18,8 +18,6 @@ from scheduling.diagnosis.stages import Stage
 from scheduling.engine.arrays import Mask
 from scheduling.engine.demand import is_scalar
 from scheduling.engine.errors import SchedulingError
-from scheduling.engine.snapshot import Snapshot
-from scheduling.kube.pod import Pod
 
 _MOST_FIXES, _MOST_REMEDIES, _NODES_LISTED = 3, 8, 50
 _WORSE_BY = 12  # a plan that costs this much more than the best is not worth reading
@@ -102,18 +100,13 @@ class _Search:
             except SchedulingError:
                 return None
             if len(rows := np.flatnonzero(case.matrix.feasible)):
-                return Verified(plan, self._best_first(pod, snapshot, rows.tolist()), len(rows))
+                listed = rows[:_NODES_LISTED] if self._large else rows
+                return Verified(plan, [case.matrix.names[row] for row in listed.tolist()], len(rows))
             if extend and node is None:
                 self._branch(case, plan.remedies)
             elif extend and node in snapshot.nodes.row_of:
                 self._extend(case, snapshot.nodes.row_of[node], plan.remedies)
         return None
-
-    def _best_first(self, pod: Pod, snapshot: Snapshot, rows: list[int]) -> list[str]:
-        """When the list must be cut, the scores decide, so that it holds the node where the pod would land."""
-        if len(rows) > _NODES_LISTED and len((matrix := self._case.scheduler.schedule(pod, snapshot).matrix).scored):
-            rows = matrix.scored[np.argsort(-matrix.totals, kind="stable")[:_NODES_LISTED]].tolist()
-        return [snapshot.nodes.names[row] for row in rows[:_NODES_LISTED]]
 
     def _minimal(self, verified: Verified) -> Verified:
         """One remedy can make another needless, as when an evicted pod also held the CPU."""
