@@ -5,14 +5,13 @@ import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from scheduling.remote.extender import connect_anywhere
-
 from scheduling.engine.release import ReleaseChoice, choose_release, parse_version
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.errors import InputError, printable
 from scheduling.kube.intake import Export, load
 from scheduling.profiles import ALGORITHMS, SchedulerSpec, build_scheduler, notes_on
+from scheduling.remote.extender import connect_anywhere
 from schedviz.cli.paths import document_at, sources_at
 
 ALL_FIT, SOME_DO_NOT_FIT = 0, 1
@@ -57,6 +56,14 @@ def open_cluster(args: argparse.Namespace, paths: Sequence[str] | None = None) -
     warnings = (*export.warnings, *export.gaps(), *choice.warnings, *notes_on(spec, choice.release))
     warn(warnings)
     return Session(export, snapshot, choice, spec, scheduler, warnings)
+
+
+def apply_manifests(session: Session) -> None:
+    """Gives the snapshot the pods that the unapplied workloads of the input would make."""
+    from scheduling.whatif.scenario import WhatIf
+    from scheduling.whatif.unapplied import take_unapplied
+
+    warn(WhatIf(session.scheduler, session.snapshot, take_unapplied(session.export, session.snapshot)).notes)
 
 
 def read_paths(paths: Sequence[str]) -> Export:
