@@ -2,7 +2,7 @@ from django.urls import URLPattern, URLResolver, include, path, re_path
 from drf_spectacular.views import SpectacularAPIView
 from rest_framework.routers import SimpleRouter
 
-from scheduling.api import attempts, clusters, docs, errors, inventory, planning, profiles, runs
+from scheduling.api import attempts, clusters, docs, errors, inventory, planning, profiles, runs, watching
 from scheduling.models.cluster import NAME_PATTERN
 
 app_name = "api"
@@ -30,6 +30,10 @@ urlpatterns: list[URLPattern | URLResolver] = [
     re_path(rf"^{IN_CLUSTER}/what-ifs/$", planning.WhatIfView.as_view(), name="what-if"),
     re_path(rf"^{IN_CLUSTER}/capacity/$", planning.CapacityView.as_view(), name="capacity"),
     re_path(rf"^{IN_CLUSTER}/scale-ups/$", planning.ScaleUpView.as_view(), name="scale-up"),
+    re_path(rf"^{IN_CLUSTER}/watch/$", watching.WatchView.as_view(), name="watch"),
+    re_path(rf"^{IN_CLUSTER}/agreement/$", watching.AgreementView.as_view(), name="agreement"),
+    re_path(rf"^{IN_CLUSTER}/gaps/$", watching.GapList.as_view(), name="gap-list"),
+    re_path(rf"^{IN_CLUSTER}/evictions/$", watching.EvictionList.as_view(), name="eviction-list"),
     path("", include(router.urls)),
     re_path(r"^.+/$", errors.no_such_route),  # stays last
 ]
