@@ -16,6 +16,7 @@ from scheduling.services import clusters, history, inventory, pod_events, runs
 from scheduling.services.explaining import explain_pending
 from scheduling.services.judging import Account, Options, freeze
 from scheduling.services.runs.uploads import Readable
+from scheduling.services.watching import import_stream
 
 _READ, _STORED = 0.45, 0.6  # the run's progress after each step
 _MOST_WARNINGS = 50
@@ -58,10 +59,16 @@ def _store(work: runs.Work) -> None:
     work.report(_READ, f"Storing {len(export.objects):,} objects")
     with work.transaction():
         with account.timing("recording"):
-            recorded = history.record(cluster, export.objects, source="import", at=at, covers=export.covers)
+            before = clusters.lock(cluster).revision
+            if export.changes:
+                import_stream(work, export)
+            else:
+                history.record(cluster, export.objects, source="import", at=at, covers=export.covers)
             pod_events.store(cluster, export.events)
         Cluster.objects.filter(id=cluster.id).update(warnings=warnings)
-        work.checkpoint["stored"] = _summary(history.revision(cluster), recorded.changed) | {"warnings": warnings}
+        work.checkpoint["stored"] = _summary(history.revision(cluster), cluster.revision != before) | {
+            "warnings": warnings
+        }
 
 
 def _read(work: runs.Work) -> Export:

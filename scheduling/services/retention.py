@@ -160,6 +160,7 @@ def _remove_leftovers(work: runs.Work, cluster: Cluster, horizon: datetime) -> b
         _unused(_rows(models.NodeSet, cluster), (models.StoredMatrix, "node_set")),
         _unused(old_runs, (StoredAttempt, "run")),
         _rows(models.PodEvent, cluster).filter(recorded_at__lt=horizon),
+        _rows(models.Gap, cluster).filter(ended__lt=oldest.at if oldest else cluster.history_from or horizon),
         counts.filter(revision__lt=first_count.revision if first_count else 0),
     )
     return any(_remove(work, cluster, rows) for rows in leftovers)

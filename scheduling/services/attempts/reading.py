@@ -4,17 +4,17 @@ from typing import NamedTuple, cast
 
 from django.db import transaction
 from django.db.models import QuerySet
+from msgspec.json import decode
 
 from scheduling.diagnosis import compare, preemption_json
 from scheduling.engine.attempt import Attempt, Decision, Matrix, Outcome, Preemption
 from scheduling.kube.manifest import Manifest, Resource
-from scheduling.kube.pod import Pod, PodParser
-from scheduling.models import StoredAttempt, StoredDiagnosis, StoredMatrix
+from scheduling.kube.pod import Pod, PodParser, assemble
+from scheduling.models import StoredAttempt, StoredMatrix
 from scheduling.services import clusters
 from scheduling.services.attempts import matrix_format
 from scheduling.services.attempts.details import details_of
 from scheduling.services.attempts.packing import damaged, unpack
-from scheduling.services.history.rows import build_pods, pod_row
 
 
 class Loaded(NamedTuple):
@@ -41,14 +41,17 @@ def pin(row: StoredAttempt, pinned: bool) -> None:
 
 def pod_of(row: StoredAttempt, parser: PodParser | None = None) -> Pod:
     """The pod in the form in which it was judged."""
-    return build_pods([pod_row(row.shape_id, row.pod_values)], parser or PodParser())[0]
+    shape = (parser or PodParser()).shape(row.shape.digest, decode(row.shape.manifest))
+    return assemble(shape, *decode(row.pod_values))
 
 
 def load(row: StoredAttempt, parser: PodParser | None = None) -> Loaded:
-    blobs = StoredMatrix.objects.filter(id=row.matrix_id).values_list("data", "node_set__data").first()
-    if blobs is None:
+    """It needs no query if the row came with `select_related("matrix__node_set", "shape")`."""
+    blobs = StoredMatrix.objects.select_related("node_set").filter(id=row.matrix_id)
+    found = row.matrix if StoredAttempt.matrix.is_cached(row) else blobs.first()
+    if found is None:
         raise damaged("its verdicts are missing")
-    matrix, preemption, replies = matrix_format.decode(blobs[0], unpack(blobs[1], tuple[str, ...]))
+    matrix, preemption, replies = matrix_format.decode(found.data, unpack(found.node_set.data, tuple[str, ...]))
     return Loaded(rebuilt(row, pod_of(row, parser), matrix, preemption), replies)
 
 
@@ -74,9 +77,8 @@ def rebuilt(row: StoredAttempt, pod: Pod, matrix: Matrix, preemption: Preemption
 
 def diagnosis_of(row: StoredAttempt) -> Manifest:
     """As the diagnoser gave it. Where only the cause was stored, there are no fixes or facts."""
-    blob = row.diagnosis_id and StoredDiagnosis.objects.filter(id=row.diagnosis_id).values_list("data").first()
     plain = _cause_of(row) | {"warnings": [], "fixes": [], "facts": {}}
-    return plain | unpack(blob[0], Manifest) if blob else plain
+    return plain | unpack(row.diagnosis.data, Manifest) if row.diagnosis else plain
 
 
 def summary(row: StoredAttempt) -> Manifest:
