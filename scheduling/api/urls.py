@@ -2,7 +2,7 @@ from django.urls import URLPattern, URLResolver, include, path, re_path
 from drf_spectacular.views import SpectacularAPIView
 from rest_framework.routers import SimpleRouter
 
-from scheduling.api import attempts, clusters, docs, errors, inventory, planning, profiles, runs, watching
+from scheduling.api import attempts, clusters, docs, errors, inventory, planning, profiles, replay, runs, watching
 from scheduling.models.cluster import NAME_PATTERN
 
 app_name = "api"
@@ -34,6 +34,7 @@ urlpatterns: list[URLPattern | URLResolver] = [
     re_path(rf"^{IN_CLUSTER}/agreement/$", watching.AgreementView.as_view(), name="agreement"),
     re_path(rf"^{IN_CLUSTER}/gaps/$", watching.GapList.as_view(), name="gap-list"),
     re_path(rf"^{IN_CLUSTER}/evictions/$", watching.EvictionList.as_view(), name="eviction-list"),
+    re_path(r"^attempts/(?P<pk>[0-9]{1,18})/replay/$", replay.ReplayView.as_view(), name="attempt-replay"),
     path("", include(router.urls)),
     re_path(r"^.+/$", errors.no_such_route),  # stays last
 ]

@@ -19,6 +19,7 @@ KINDS: MappingProxyType[str, Kind] = MappingProxyType(
         "diagnose": Kind("scheduling.services.explaining.run_diagnosis"),
         "retention": Kind("scheduling.services.retention.run_retention"),
         "simulate": Kind("scheduling.services.simulating.run_simulation"),
+        "replay": Kind("scheduling.services.replaying.attempt.run_replay"),
         "what-if": Kind("scheduling.services.planning.handlers.run_what_if"),
         "capacity": Kind("scheduling.services.planning.handlers.run_capacity"),
         "scale-up": Kind("scheduling.services.planning.handlers.run_scale_up"),

@@ -1,0 +1,1 @@
+"""Going over the past again: differences between attempts, replayed windows, and the state of one attempt."""
