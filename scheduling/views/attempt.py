@@ -29,16 +29,16 @@ def attempt_detail(request: HttpRequest, attempt_id: int) -> HttpResponse:
         return page(request, "attempts/damaged.html", scope, "attempts", record=record, error=error)
     real_message = record.observed_message or attempt.pod.condition("PodScheduled").get("message", "")
     if wants_markdown(request):
-        return text_response(_as_markdown(request, record, real_message))
+        return text_response(_as_markdown(request, record, attempt, real_message))
 
     places = attempts.node_summaries_seen(record)
     pools, zones = ([places.get(name, ("", ""))[part] for name in attempt.matrix.names] for part in (0, 1))
-    verdicts = attempt_tables.Verdicts(request, record, attempt, pools, zones)
-    scores = attempt_tables.Scores(request, attempt.matrix)
+    node = record.observed_node or record.placed_on or record.node
+    verdicts = attempt_tables.Verdicts(request, record, attempt, node, pools, zones)
+    scores = attempt_tables.Scores(request, attempt.matrix, node)
     for section in (verdicts, scores):
         if section.table.wants_csv:
             return section.as_csv(f"attempt-{record.id}")
-    node = record.observed_node or record.placed_on or record.node
     by = "zone" if request.GET.get("by") == "zone" or len(set(pools)) < 2 else "pool"
     return page(
         request,
@@ -50,14 +50,14 @@ def attempt_detail(request: HttpRequest, attempt_id: int) -> HttpResponse:
         diagnosis=diagnosis,
         facts=diagnosis["facts"],
         real_message=real_message,
-        evictions=record.evictions.order_by("id") if record.origin == "observed" else (),
+        observed=attempts.details_of(record).observed,
         node=node,
         by=by,
         can_regroup=len(set(pools)) > 1 and len(set(zones)) > 1,
         funnel=funnel(attempt.matrix, zones if by == "zone" else pools),
         verdicts=verdicts,
         scores=scores,
-        bars=scores.bars(node),
+        bars=scores.bars(),
         comparison=_comparison(attempt, node, request.GET.get("against", "").strip()),
         node_names=[attempt.matrix.names[row] for row in verdicts.ranked[:_NAMES_OFFERED]],
         candidates=_candidates(request, attempt),
@@ -92,12 +92,12 @@ def _newer(record: StoredAttempt) -> StoredAttempt | None:
     )
 
 
-def _as_markdown(request: HttpRequest, record: StoredAttempt, real_message: str) -> str:
+def _as_markdown(request: HttpRequest, record: StoredAttempt, attempt: Attempt, real_message: str) -> str:
     basis = {
         "Cluster": record.cluster.name + " (demo)" * record.cluster.demo,
         "Data from": f"{record.at:%Y-%m-%d %H:%M:%S} UTC",
         "Release": f"{record.setup.release} ({record.setup.release_why})",
         "Profile": f"{record.profile} ({record.setup.title})",
     }
-    text = markdown(attempts.document(record) | {"observed": {"message": real_message}}, basis)
+    text = markdown(attempts.document(record, attempt) | {"observed": {"message": real_message}}, basis)
     return f"{text}\n<{request.build_absolute_uri(request.path)}>\n"

@@ -10,7 +10,7 @@ from scheduling.views.downloads import csv_response
 from scheduling.views.frame import page
 from scheduling.views.narrowing import named, narrowed
 from scheduling.views.scope import Scope, scope_of
-from scheduling.views.tables import Column, Table, table_of
+from scheduling.views.tables import PAGE_SIZE, Column, Table, table_of
 
 _COLUMNS = (
     Column("Time (UTC)", "time", ("id",)),
@@ -21,7 +21,7 @@ _COLUMNS = (
     Column("Origin"),
 )
 _EXPORTED = ("id", "at", "namespace", "name", "origin", "outcome", "node", "observed_node", "agreement", "cause")
-_SHOWN = (*_EXPORTED, "purpose", "nominated_node", "placed_on", "node_count", "feasible_count")
+_SHOWN = (*_EXPORTED, "cause_title", "nominated_node", "node_count", "feasible_count")
 
 
 @require_safe
@@ -56,9 +56,10 @@ def attempts_until(scope: Scope) -> QuerySet[StoredAttempt]:
 
 
 def attempt_table(
-    request: HttpRequest, found: QuerySet[StoredAttempt], sort: str = "-time", size: int = 50
+    request: HttpRequest, found: QuerySet[StoredAttempt], sort: str = "-time", one_pod: bool = False
 ) -> Table[StoredAttempt]:
-    return table_of(request, found.only(*_SHOWN), _COLUMNS, sort, size=size)
+    columns = [column for column in _COLUMNS if not (one_pod and column.key == "pod")]
+    return table_of(request, found.only(*_SHOWN), columns, sort, size=10 if one_pod else PAGE_SIZE)
 
 
 def attempts_as_csv(name: str, table: Table[StoredAttempt]) -> HttpResponse:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -38,9 +37,15 @@ class Verdicts:
     """Node by filter. A filter that passes every node gets no column."""
 
     def __init__(
-        self, request: HttpRequest, record: StoredAttempt, attempt: Attempt, pools: Sequence[str], zones: Sequence[str]
+        self,
+        request: HttpRequest,
+        record: StoredAttempt,
+        attempt: Attempt,
+        chosen: str,
+        pools: Sequence[str],
+        zones: Sequence[str],
     ) -> None:
-        self._request, self._record, self._attempt = request, record, attempt
+        self._request, self._record, self._attempt, self._chosen = request, record, attempt, chosen
         self._matrix, self._pools, self._zones = attempt.matrix, pools, zones
         filters = self._matrix.filters
         self.plugins = [column.plugin for column in filters if column.findings or column.asked is not None]
@@ -55,7 +60,7 @@ class Verdicts:
         rank = {row: position for position, row in enumerate(self.ranked)}
         columns = [
             Column("Node", "name", lambda rows: rows[0]),
-            Column("Verdict", "rank", lambda rows: rank[rows[0]]),
+            Column("Verdict", "rank", lambda rows: min(rank[row] for row in rows)),
             *map(Column, self.plugins),
         ]
         self.table = table_of(request, self._selected(), columns, "rank", size=_PAGE, prefix="node-")
@@ -71,7 +76,9 @@ class Verdicts:
 
     @cached_property
     def _alike(self) -> list[list[int]]:
-        return [group["rows"] for group in like_nodes(self._matrix, self._pools)]
+        """The chosen node stands for its group."""
+        groups, names = like_nodes(self._matrix, self._pools), self._matrix.names
+        return [sorted(group["rows"], key=lambda row: names[row] != self._chosen) for group in groups]
 
     def _selected(self) -> list[list[int]]:
         """The rows of the table, each the nodes that it stands for."""
@@ -130,13 +137,15 @@ class Scored(NamedTuple):
 class Scores:
     """Node by score plugin. The table's rows are positions in `Matrix.scored`."""
 
-    def __init__(self, request: HttpRequest, matrix: Matrix) -> None:
+    def __init__(self, request: HttpRequest, matrix: Matrix, chosen: str) -> None:
         self._matrix = matrix
+        self._chosen = matrix.score_position(matrix.names.index(chosen)) if chosen in matrix.names else None
         self.plugins = matrix.scores
         self._varied = [at for at, c in enumerate(matrix.scores) if len(c.normalized) and np.ptp(c.normalized)]
         self.varied = [matrix.scores[at].plugin for at in self._varied]
         self.constant = [column.plugin for column in matrix.scores if column.plugin not in self.varied]
-        self._order: list[int] = np.argsort(-matrix.totals, kind="stable").tolist() if matrix.scores else []
+        not_chosen = np.arange(len(matrix.scored)) != self._chosen  # it comes first among those that it ties with
+        self._order: list[int] = np.lexsort((not_chosen, -matrix.totals)).tolist() if matrix.scores else []
         self._ascending = np.sort(matrix.totals)
         text = request.GET.get("scored", "").strip().lower()
         positions = [at for at in self._order if not text or text in self._name(at).lower()]
@@ -151,13 +160,11 @@ class Scores:
     def rows(self) -> list[Scored]:
         return [self._scored(at) for at in self.table.rows]
 
-    def bars(self, chosen: str) -> list[tuple[Scored, list[tuple[str, int]]]]:
+    def bars(self) -> list[tuple[Scored, list[tuple[str, int]]]]:
         """The best few nodes and the chosen one, each with the plugins that tell nodes apart."""
         shown = self._order[:_BARS]
-        if own := list(islice((at for at in self._order if self._name(at) == chosen), 1)):
-            tied_first = self._matrix.totals[own[0]] == self._ascending[-1]
-            others = [at for at in shown if at != own[0]][: _BARS - 1]
-            shown = own + others if tied_first else shown if own[0] in shown else others + own
+        if shown and self._chosen is not None and self._chosen not in shown:
+            shown[-1] = self._chosen
         nodes = [self._scored(at) for at in shown]
         return [(node, [(self.plugins[at].plugin, node.scores[at].weighted) for at in self._varied]) for node in nodes]
 

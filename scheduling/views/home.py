@@ -21,7 +21,7 @@ from scheduling.views.scope import Scope, last_scope, scope_of, stamp
 from scheduling.views.ui.charts import COLOURS, Bucket, TimeChart
 
 _CAUSES_SHOWN = 10
-_HAPPENINGS_SHOWN = 7
+_HAPPENINGS_SHOWN = 8
 _WINDOWS = MappingProxyType({"1h": 1, "6h": 6, "24h": 24, "7d": 168})
 # Pending pods that no filter is holding back.
 _APART = MappingProxyType(
@@ -97,13 +97,14 @@ def _triage(request: HttpRequest, scope: Scope) -> HttpResponse:
         "triage",
         **values,
         live=True,
+        has_history=scope.revision > 1,
         run=loading,
         window=window,
         windows=list(_WINDOWS),
         chart=_chart(scope, trend, changes),
         cordoned=inventory.nodes(cluster, scope.revision).filter(unschedulable=True).count(),
         last_binding=triage.last_binding(cluster, scope.revision),
-        agreement=agreement_of(cluster, scope.time if scope.past else None) if cluster.watched else None,
+        agreement=agreement_of(cluster, scope.time if scope.past else None),
     )
 
 
@@ -137,7 +138,7 @@ def _chart(scope: Scope, trend: Trend, changes: list[happenings.Happening]) -> T
         buckets.append(Bucket(sample.time, values, scope.url("triage", at=stamp(sample.time))))
     gaps = gaps_between(scope.cluster, trend.samples[0].time, scope.time)[:50]
     missing = [(gap.started, gap.ended or scope.time) for gap in gaps]
-    return TimeChart(series, buckets, [(change.at, change.text) for change in changes], missing)
+    return TimeChart(series, buckets, [(change.at, f"{change.text}: {change.detail}") for change in changes], missing)
 
 
 def _as_csv(scope: Scope, groups: list[triage.CauseGroup]) -> HttpResponse:

@@ -22,7 +22,7 @@ from scheduling.views.tables import Column, table_of
 _COLUMNS = (
     Column("Pod", "name", ("namespace", "name")),
     Column("State"),
-    Column("Node, or why it waits", "node", ("node_name",)),
+    Column("Node, or why it waits", "node", ("node_name", "namespace", "name")),
     Column("Workload"),
     Column("CPU", numeric=True),
     Column("Memory", numeric=True),
@@ -40,7 +40,7 @@ def pod_list(request: HttpRequest, cluster: str) -> HttpResponse:
     scope = scope_of(request, cluster)
     found = narrowed(_in_state(request, scope), request, "namespace", node="node_name", workload="shape__workload_name")
     found = named(found, request.GET.get("q", ""))
-    table = table_of(request, found.defer("extras").prefetch_related("shape"), _COLUMNS, "name")
+    table = table_of(request, found.defer("extras").prefetch_related("shape"), _COLUMNS, "node")
     if table.wants_csv:
         lines = table.ordered.prefetch_related(None).values_list(*_EXPORTED, *(f"shape__{name}" for name in _OF_SHAPE))
         return csv_response(f"{cluster}-pods", _EXPORTED + _OF_SHAPE, lines.iterator())
@@ -71,7 +71,7 @@ def pod_detail(request: HttpRequest, cluster: str, key: str) -> HttpResponse:
     namespace, _, name = key.partition("/")
     life = life_of(scope.cluster, scope.revision, namespace, name)
     tried = attempts_until(scope).filter(namespace=namespace, name=name)
-    table = attempt_table(request, tried, size=20)
+    table = attempt_table(request, tried, one_pod=True)
     if life is None and not table.rows:
         raise Http404(f"{cluster} has no record of a pod {key}" + " at that moment" * scope.past + ".")
     if table.wants_csv:

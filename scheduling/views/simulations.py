@@ -7,7 +7,7 @@ from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_http_methods, require_safe
 
 from scheduling.kube.errors import InputError
-from scheduling.models import Run, StoredAttempt
+from scheduling.models import Run, StoredAttempt, StoredProfile
 from scheduling.profiles import ALGORITHMS
 from scheduling.services import attempts, clusters, simulating
 from scheduling.views.attempt_list import attempt_table, attempts_as_csv
@@ -17,8 +17,13 @@ from scheduling.views.runs import listed_runs
 from scheduling.views.scope import scope_of
 
 
+def _profiles() -> list[tuple[str, str]]:
+    names = StoredProfile.objects.order_by("name").values_list("name", "name")
+    return [("", "The cluster's own"), *names]
+
+
 class SimulationForm(forms.Form):
-    profile = forms.ChoiceField(required=False, help_text="A stored scheduler configuration.")
+    profile = forms.ChoiceField(required=False, choices=_profiles, help_text="A stored scheduler configuration.")
     algorithm = forms.ChoiceField(
         required=False,
         choices=[("", "kube-scheduler"), *zip(ALGORITHMS, ALGORITHMS, strict=True)],
@@ -32,7 +37,6 @@ class SimulationForm(forms.Form):
 def simulate(request: HttpRequest, cluster: str) -> HttpResponse:
     scope = scope_of(request, cluster)
     form = SimulationForm(request.POST if request.method == "POST" else None)
-    form.fields["profile"].choices = [("", "The cluster's own")]  # type: ignore[attr-defined]
     form.fields["kube_version"].widget.attrs["placeholder"] = clusters.release_of(scope.cluster).release.version
     if form.is_valid():
         try:

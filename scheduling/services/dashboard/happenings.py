@@ -104,9 +104,9 @@ def _of_pods(
         namespace, kind, name = workload
         pods = counted(len(burst.members), "new pod")
         if templates.is_rollout(workload, burst.members[0], burst.revision):
-            yield Happening(burst.at, burst.revision, "pod", f"Rollout of {namespace}/{name}", f"{kind}, {pods}")
+            yield Happening(burst.at, burst.revision, "pod", f"Rollout, {pods}", f"{kind} {namespace}/{name}")
         elif workload in waiting:
-            yield Happening(burst.at, burst.revision, "pod", f"{pods} of {namespace}/{name}", kind)
+            yield Happening(burst.at, burst.revision, "pod", pods, f"{kind} {namespace}/{name}")
 
 
 _WORKLOAD = ("shape__workload_kind", "shape__workload_name")

@@ -68,13 +68,13 @@ def causes_at(cluster: Cluster, revision: int) -> list[CauseGroup]:
 
 def last_binding(cluster: Cluster, revision: int) -> datetime | None:
     """When the scheduler last placed a pod. An export cannot tell."""
-    if not (cluster.watched or cluster.demo):
-        return None
     made = attempts.stored().filter(cluster=cluster).exclude(revision__gt=revision)
     if cluster.demo:
-        bindings = made.filter(outcome="scheduled", purpose="simulation", triage=True)
-    else:
+        bindings = made.filter(outcome="scheduled", run=None)
+    elif made.filter(origin="observed").exists():  # which an index answers, where the search below would read every row
         bindings = made.filter(origin="observed").exclude(observed_node="")
+    else:
+        return None
     return bindings.order_by("-id").values_list("at", flat=True).first()
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import uuid
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from scheduling.kube.manifest import Manifest, merge_patch
@@ -25,26 +26,54 @@ class Workload:
     gpus: int = 0
     version: str = "1.0"
 
+    def objects(self, count: int, first: int = 0, replicas: int = 0) -> list[Manifest]:
+        """Some of its pods, after its controllers. By default those ask for as many replicas as there then are."""
+        return [*self._controllers(replicas or first + count), *self.pods(count, first)]
+
     def pods(self, count: int, first: int = 0) -> list[Manifest]:
         return [self._pod(number) for number in range(first, first + count)]
 
-    def _pod(self, number: int) -> Manifest:
-        kind, owner, labels = self.kind, self.name, {"app": self.name}
-        if kind == "Deployment":
-            labels["pod-template-hash"] = _suffix(self.name, self.version, length=9)
-            kind, owner = "ReplicaSet", f"{self.name}-{labels['pod-template-hash']}"
-        name = f"{owner}-{number if kind == 'StatefulSet' else _suffix(owner, str(number), length=5)}"
+    @property
+    def _labels(self) -> dict[str, str]:
+        template = _suffix(self.name, self.version, length=9)
+        return {"app": self.name} | ({"pod-template-hash": template} if self.kind == "Deployment" else {})
+
+    @property
+    def _owner(self) -> tuple[str, str]:
+        template = self._labels.get("pod-template-hash")
+        return ("ReplicaSet", f"{self.name}-{template}") if template else (self.kind, self.name)
+
+    @property
+    def _pod_spec(self) -> Manifest:
         gpus = {GPU: str(self.gpus)} if self.gpus else {}
         container = {
             "name": self.name,
             "image": f"registry.example/{self.namespace}/{self.name}:{self.version}",
             "resources": {"requests": {"cpu": self.cpu, "memory": self.memory, **gpus}, "limits": gpus},
         }
-        spec = {"containers": [container], **self.spec}
+        return {"containers": [container], **self.spec}
+
+    def _controllers(self, replicas: int) -> Iterator[Manifest]:
+        if self.kind in ("Deployment", "StatefulSet"):
+            yield self._controller(self.kind, self.name, {"app": self.name}, replicas)
+        if self.kind == "Deployment":
+            replica_set = self._controller(*self._owner, self._labels, replicas)
+            yield merge_patch(replica_set, {"metadata": _owned_by(self.kind, self.name)})
+
+    def _controller(self, kind: str, name: str, labels: dict[str, str], replicas: int) -> Manifest:
+        template = {"metadata": {"labels": labels}, "spec": self._pod_spec}
+        spec = {"replicas": replicas, "selector": {"matchLabels": labels}, "template": template}
+        if kind == "StatefulSet":
+            spec["volumeClaimTemplates"] = [{"metadata": {"name": "data"}, "spec": _claim_spec()}]
+        metadata = {"name": name, "namespace": self.namespace, "uid": uid_of(kind, name)}
+        return {"apiVersion": "apps/v1", "kind": kind, "metadata": metadata, "spec": spec}
+
+    def _pod(self, number: int) -> Manifest:
+        (kind, owner), spec = self._owner, self._pod_spec
+        name = f"{owner}-{number if kind == 'StatefulSet' else _suffix(owner, str(number), length=5)}"
         if kind == "StatefulSet":
             spec["volumes"] = [{"name": "data", "persistentVolumeClaim": {"claimName": f"data-{name}"}}]
-        reference = {"kind": kind, "name": owner, "uid": uid_of(kind, owner), "controller": True}
-        metadata = {"name": name, "namespace": self.namespace, "labels": labels, "ownerReferences": [reference]}
+        metadata = {"name": name, "namespace": self.namespace, "labels": self._labels, **_owned_by(kind, owner)}
         return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 
 
@@ -105,7 +134,6 @@ def storage_class() -> Manifest:
 def bound_disk(namespace: str, claim: str, zone: str) -> list[Manifest]:
     """A claim and its volume, which only nodes of one zone can attach."""
     volume = f"pvc-{uid_of(namespace, claim)[:8]}"
-    shared = {"accessModes": ["ReadWriteOnce"], "storageClassName": STORAGE_CLASS}
     in_zone = {"nodeSelectorTerms": [{"matchExpressions": [{"key": ZONE, "operator": "In", "values": [zone]}]}]}
     bound = {"pv.kubernetes.io/bind-completed": "yes"}
     return [
@@ -114,7 +142,8 @@ def bound_disk(namespace: str, claim: str, zone: str) -> list[Manifest]:
             "kind": "PersistentVolume",
             "metadata": {"name": volume},
             "spec": {
-                **shared,
+                "accessModes": ["ReadWriteOnce"],
+                "storageClassName": STORAGE_CLASS,
                 "capacity": {"storage": "200Gi"},
                 "claimRef": {"namespace": namespace, "name": claim},
                 "csi": {"driver": _DRIVER, "volumeHandle": volume},
@@ -126,10 +155,19 @@ def bound_disk(namespace: str, claim: str, zone: str) -> list[Manifest]:
             "apiVersion": "v1",
             "kind": "PersistentVolumeClaim",
             "metadata": {"name": claim, "namespace": namespace, "annotations": bound},
-            "spec": {**shared, "resources": {"requests": {"storage": "200Gi"}}, "volumeName": volume},
+            "spec": {**_claim_spec(), "volumeName": volume},
             "status": {"phase": "Bound"},
         },
     ]
+
+
+def _claim_spec() -> Manifest:
+    size = {"requests": {"storage": "200Gi"}}
+    return {"accessModes": ["ReadWriteOnce"], "storageClassName": STORAGE_CLASS, "resources": size}
+
+
+def _owned_by(kind: str, name: str) -> Manifest:
+    return {"ownerReferences": [{"kind": kind, "name": name, "uid": uid_of(kind, name), "controller": True}]}
 
 
 def _suffix(*identity: str, length: int) -> str:

@@ -38,6 +38,7 @@ def service(namespace: str, name: str, cpu: str, memory: str, spread: str = "Sch
 
 STOREFRONT = service("shop", "storefront", "1", "2Gi")
 CHECKOUT = service("shop", "checkout", "1500m", "2Gi", spread="DoNotSchedule")
+SESSIONS = service("accounts", "sessions", "250m", "512Mi")
 GATEWAY = Workload("Deployment", "edge", "gateway", "1", "1Gi", CRITICAL | EDGE.only | one_per_node("gateway"))
 POSTGRES = Workload("StatefulSet", "orders", "postgres", "8", "64Gi", CRITICAL | DATA.only)
 _KAFKA = Workload("StatefulSet", "streams", "kafka", "4", "24Gi", CRITICAL | DATA.only)
@@ -52,7 +53,7 @@ _REPLICAS = (
     (service("orders", "orders-api", "750m", "3Gi"), 21),
     (service("payments", "ledger", "2", "6Gi"), 6),
     (service("search", "query", "1", "8Gi"), 15),
-    (service("accounts", "sessions", "250m", "512Mi"), 24),
+    (SESSIONS, 24),
     (service("monitoring", "collector", "400m", "1Gi"), 12),
     (Workload("Deployment", "ml", "recommender", "6", "24Gi", SERVICE | GPUS.only, gpus=1), 9),
 )
@@ -73,7 +74,7 @@ def cast() -> Iterator[Manifest]:
         for pod, node in zip(daemon.pods(len(nodes)), nodes, strict=True):
             yield merge_patch(pod, {"spec": {"nodeName": node["metadata"]["name"]}})
     for workload, count in _REPLICAS:
-        yield from workload.pods(count)
+        yield from workload.objects(count)
         for ordinal in range(count if workload.kind == "StatefulSet" else 0):
             claim = f"data-{workload.name}-{ordinal}"
             yield from manifests.bound_disk(workload.namespace, claim, ZONES[ordinal % len(ZONES)])

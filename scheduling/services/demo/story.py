@@ -35,7 +35,7 @@ def scenes() -> list[Scene]:
     sweep = Workload("Job", "ml", "tuning-sweep", "2", "8Gi", GPUS.only | gated, gpus=1)
     exporter = Workload("Job", "analytics", "warehouse-export", "500m", "1Gi", {"schedulerName": "volcano"})
     told = [
-        *_job("clickstream-0", 18, 345, 310),
+        *_job("clickstream-0", 52, 345, 310),
         *_rollout(STOREFRONT, "1.1", 24, 300),
         *_job("invoice-run", 60, 262, 214),
         _start(notebook, 5, 236),
@@ -47,16 +47,17 @@ def scenes() -> list[Scene]:
         Scene(44, _cordon_zone),
         Scene(42, _evict_database),
         _start(CHECKOUT, 10, 31, first=9),
-        _start(replace(GATEWAY, version="1.1"), 1, 23),
+        _start(replace(GATEWAY, version="1.1"), 1, 23, replicas=3),
         *_job("clickstream-2", 42, 16),
-        _start(sweep, 4, 9),
-        _start(exporter, 1, 4),
+        _start(sweep, 4, 171),
+        _start(exporter, 1, 53),
+        _start(opening.SESSIONS, 2, 1, first=24),
     ]
     return sorted(told, key=lambda scene: -scene.minutes_ago)
 
 
-def _start(workload: Workload, count: int, minutes_ago: int, first: int = 0) -> Scene:
-    return Scene(minutes_ago, lambda _: Change(workload.pods(count, first)))
+def _start(workload: Workload, count: int, minutes_ago: int, first: int = 0, replicas: int = 0) -> Scene:
+    return Scene(minutes_ago, lambda _: Change(workload.objects(count, first, replicas)))
 
 
 def _job(name: str, count: int, start: int, end: int | None = None) -> Iterator[Scene]:
@@ -75,7 +76,7 @@ def _rollout(old: Workload, version: str, replicas: int, start: int, waves: int 
         return [pod for pod in _pods(now, old) if pod.shape.containers[0].image.endswith(old.version)]
 
     for wave in range(waves):
-        yield _start(new, surge, start - 4 * wave, first=wave * surge)
+        yield _start(new, surge, start - 4 * wave, first=wave * surge, replicas=replicas)
         yield Scene(start - 4 * wave - 2, lambda now: Change(delete=outdated(now)[:surge]))
 
 

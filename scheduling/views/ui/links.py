@@ -29,14 +29,6 @@ def node_link(context: Context, name: str) -> SafeString:
 
 
 @register.simple_tag(takes_context=True)
-def optional_link(context: Context, route: str, label: str, **query: object) -> SafeString | str:
-    try:
-        return format_html('<a class="button" href="{}">{}</a>', link(context, route, **query), label)
-    except NoReverseMatch:
-        return ""
-
-
-@register.simple_tag(takes_context=True)
 def nav(context: Context, route: str, label: str, icon: str, key: str = "") -> SafeString | str:
     try:
         url = link(context, route)

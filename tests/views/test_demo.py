@@ -1,0 +1,45 @@
+import pytest
+
+from scheduling.kube.errors import InputError
+from scheduling.models import Cluster, Revision
+from scheduling.services import attempts, backlog, clusters, runs
+from scheduling.services.demo import submit_demo
+from tests.storage.builders import assert_replays
+from tests.support.runs import drain, run_slice
+from tests.views.pages import read
+
+
+def test_the_demo_tells_its_story_through_the_engine_and_only_once(client):
+    run = submit_demo()
+    assert "Building the demo" in read(client, "/")
+    run_slice()
+    assert submit_demo() is None
+    while run_slice():  # each with an empty cache, as after a restart
+        pass
+    run.refresh_from_db()
+    assert (run.status, submit_demo()) == ("succeeded", None)
+
+    cluster, revisions = Cluster.objects.get(), Revision.objects.order_by("number")
+    assert (revisions.last().nodes, (cluster.confirmed_at - revisions.first().at).seconds) == (60, 6 * 3600)
+    causes = dict(backlog.latest_attempts(cluster).values_list("workload_name", "cause_key"))
+    assert causes["llm-finetune"] == "resources:nvidia.com/gpu:fragmented"
+    assert [causes[name].split(":")[0] for name in ("checkout", "gateway")] == ["spread", "affinity"]
+    assert "data-postgres-2" in attempts.stored().filter(name="postgres-2").latest("id").cause
+
+    assert set(attempts.stored().values_list("origin", flat=True)) == {"simulated"}
+    assert not any(attempts.details_of(row).not_evaluated for row in attempts.stored())
+    assert_replays(attempts.stored().exclude(nominated_node="").earliest("id"))
+    text = read(client, "/")
+    assert all(part in text for part in ("Demo. The cluster is made up", "20 nodes in eu-west-1c cordoned", "Rollout"))
+
+
+def test_a_demo_that_was_cancelled_is_made_again():
+    first = runs.cancel(submit_demo())
+    drain()
+    assert submit_demo().cluster_id != first.cluster_id
+
+
+def test_the_demo_leaves_a_real_cluster_of_its_name_alone():
+    clusters.ensure("demo")
+    with pytest.raises(InputError, match="is taken"):
+        submit_demo()
