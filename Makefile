@@ -4,7 +4,7 @@ PORT ?= 8000
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint requirements.txt
 
-.PHONY: run test test-postgres lint format install pins
+.PHONY: verify benchmark run test test-postgres lint format install pins
 
 # Serves the dashboard with a demo cluster.
 run: $(VENV)/.runtime
@@ -47,3 +47,10 @@ $(VENV)/.runtime: pyproject.toml requirements.txt | $(BIN)/uv
 $(VENV)/.development: pyproject.toml requirements.txt | $(BIN)/uv
 	$(INSTALL) --editable ".[all]" --group dev
 	@touch $@ $(VENV)/.runtime
+
+# Records fresh cases against a real control plane, and compares. ARGS=--help lists the options.
+verify: install
+	$(BIN)/python -m tests.conformance.verify $(ARGS)
+
+benchmark: install
+	$(BIN)/python -m benchmarks $(ARGS)

@@ -1,0 +1,37 @@
+"""Measures schedviz, and the real kube-scheduler beside it. Prints Markdown tables. Run it on an idle machine."""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import attempts, large_cluster
+from tests.lab.controlplane import DEFAULT_VERSION, install
+
+PARTS = ("attempts", "large", "workers", "watching")
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--nodes", nargs="+", type=int, default=[5000, 500], help="the other sizes follow from it")
+    parser.add_argument("--no-peer", action="store_true", help="do not time kube-scheduler")
+    args = parser.parse_args()
+    if "attempts" in args.parts and not args.no_peer:
+        install(DEFAULT_VERSION)
+    print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}, kube-scheduler {DEFAULT_VERSION}\n", flush=True)
+    for nodes in args.nodes:
+        with tempfile.TemporaryDirectory() as folder:
+            if "attempts" in args.parts:
+                attempts.report(Path(folder), nodes, not args.no_peer)
+            if "large" in args.parts:
+                large_cluster.report(Path(folder), nodes)
+            if "workers" in args.parts:
+                large_cluster.report_workers(Path(folder), nodes)
+            if "watching" in args.parts:
+                subprocess.run([sys.executable, "-m", "benchmarks.watching", "--nodes", str(nodes)], check=True)
+
+
+main()

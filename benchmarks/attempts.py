@@ -1,0 +1,80 @@
+"""One attempt: schedviz's worker and `simulate` against the real kube-scheduler, on the same clusters."""
+
+import gc
+import json
+from contextlib import contextmanager
+
+from benchmarks.measures import database_of, finish, fresh_server, import_file, print_table, timed
+from benchmarks.peer import time_scheduler
+from benchmarks.workloads import WORKLOADS, workload
+from scheduling.diagnosis import attempt_summary
+from scheduling.engine.release import release_for
+from scheduling.engine.scheduler import Scheduler
+from scheduling.engine.simulation import Simulation
+from scheduling.engine.snapshot import Snapshot
+from scheduling.kube.intake import load
+from schedviz.cli.paths import sources_at
+
+PEER_PODS = 200
+
+
+def report(folder, nodes, with_peer):
+    clusters = {name: list(workload(name, nodes, 4 * nodes, max(nodes // 5, 1), seed=1)) for name in WORKLOADS}
+    ours = {name: measure(folder / f"{name}.json", objects) for name, objects in clusters.items()}
+    peer = time_scheduler(clusters, PEER_PODS) if with_peer else {}
+
+    def against(name, milliseconds):
+        ratios = ", ".join(f"{real / milliseconds:.1f}×" for real in peer.get(name, ()))
+        return f"{milliseconds:.2f}" + (f" ({ratios})" if ratios else "")
+
+    print(f"Milliseconds an attempt at {nodes:,} nodes (times faster than all nodes, and than default sampling)\n")
+    print_table(
+        [
+            "Workload",
+            "kube-scheduler: all nodes, sampling",
+            "Explained and stored",
+            "Simulated and stored",
+            "`simulate`",
+            "KB stored",
+        ],
+        [
+            [
+                name,
+                ", ".join(f"{real:.1f}" for real in peer.get(name, ())),
+                *(against(name, ms) for ms in times),
+                f"{size / 1000:.1f}",
+            ]
+            for name, (*times, size) in ours.items()
+        ],
+    )
+
+
+def measure(path, objects):
+    path.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}))
+    with fresh_server() as server:
+        explained = import_file(server, "bench", path)
+        with database_of(server) as database:
+            (size,) = database.execute("SELECT AVG(LENGTH(data)) FROM scheduling_storedmatrix").fetchone()
+        simulated = finish(server, server.post("/api/v1/clusters/bench/simulations/", json={}))
+    return per_attempt(explained), per_attempt(simulated), simulate(path), size
+
+
+def simulate(path):
+    """What the command does once it has read the cluster, from cold caches."""
+    snapshot = Snapshot(load(sources_at(str(path))).objects)
+    with gc_frozen():
+        simulation = Simulation(Scheduler(release_for("1.34.3")), snapshot)
+        seconds, summaries = timed(lambda: [attempt_summary(attempt) for attempt in simulation])
+    return 1000 * seconds / len(summaries)
+
+
+@contextmanager
+def gc_frozen():
+    """Keeps the collector from walking the other workloads, which the command would not be holding."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
+
+
+def per_attempt(result):
+    return 1000 * (result["seconds"]["judging"] + result["seconds"]["storing"]) / result["attempts"]

@@ -1,0 +1,145 @@
+"""A cluster at Kubernetes' limits: importing it, diagnosing its backlog, replaying in it and browsing it."""
+
+import tempfile
+from pathlib import Path
+
+from benchmarks.large_export import write_export
+from benchmarks.measures import (
+    command_seconds,
+    database_of,
+    finish,
+    fresh_server,
+    import_file,
+    print_table,
+    timed,
+    worker_megabytes,
+)
+from tests.support.backends import Postgres, Redis
+from tests.support.server import Process, Server
+
+SMALL_FILE = Path(__file__).parents[1] / "tests/data/incidents/idle-but-fully-requested/cluster.yaml"
+API = "/api/v1/clusters/large"
+REQUESTS_PER_PAGE = 20
+
+
+def report(folder, nodes):
+    path, pods, pending, attempts = folder / "large.json", 30 * nodes, 2 * nodes // 5, 20 * nodes
+    write_export(path, nodes, pods - pending, pending)
+    with fresh_server() as server:
+        wall, imported = timed(lambda: import_file(server, "large", path))
+        seconds, peak = imported["seconds"], worker_megabytes(server, "VmHWM")
+        explaining = sum(seconds[part] for part in ("loading", "judging", "diagnosing", "storing"))
+        attempt = server.json("/api/v1/attempts/?limit=1")["results"][0]
+        multiply_attempts(server, attempts)
+        slowest = page_times(server, attempt)
+        memory = memory_over_runs(server)
+        restart(server)
+        cold = finish(server, server.post(f"{API}/explanations/", json={"pod": attempt["pod"]}))["seconds"]["loading"]
+        restart(server)
+        replay, replayed = timed(lambda: finish(server, server.post(f"/api/v1/attempts/{attempt['id']}/replay/"), 0.03))
+        assert replayed["identical"]
+    print(f"{nodes:,} nodes and {pods:,} pods, {pending:,} of them pending\n")
+    print_table(
+        ["Work", "Result"],
+        [
+            [
+                f"Import of {path.stat().st_size / 1e6:.0f} MB, upload included",
+                f"{wall - explaining:.1f} s, {peak:.0f} MB",
+            ],
+            [
+                "Causes and fixes for the pending pods, judging included",
+                f"{seconds['judging'] + seconds['diagnosing']:.1f} s",
+            ],
+            ["Cold snapshot", f"{cold:.2f} s"],
+            ["Replay by a cold worker, from request to result", f"{replay:.2f} s"],
+            ["Worker's memory after each further run", ", ".join(f"{size:.0f}" for size in memory) + " MB"],
+            *([f"`{page}`, 95th percentile, {attempts:,} attempts stored", f"{ms:.0f} ms"] for ms, page in slowest[:5]),
+            [
+                "`explain` on a small file, whole process",
+                f"{min(command_seconds('explain', SMALL_FILE) for _ in range(5)):.2f} s",
+            ],
+        ],
+    )
+
+
+def report_workers(folder, nodes):
+    """The same explanation run with one worker and with two, on PostgreSQL and Redis."""
+    path = folder / "workers.json"
+    write_export(path, nodes, 4 * nodes, 2 * nodes // 5)
+    with tempfile.TemporaryDirectory() as data, Postgres() as postgres, Redis() as redis:
+        env = {
+            "SCHEDVIZ_DATA_DIR": data,
+            "SCHEDVIZ_DATABASE_URL": postgres.new_database(),
+            "SCHEDVIZ_BROKER_URL": redis.new_database(),
+        }
+        server, workers = Server("serve", env=env), []
+        try:
+            import_file(server, "large", path)
+            one, _ = timed(lambda: finish(server, server.post(f"{API}/explanations/", json={})))
+            workers.append(Process("worker", env=env))
+            two = [timed(lambda: finish(server, server.post(f"{API}/explanations/", json={})))[0] for _ in range(2)][-1]
+        finally:
+            for process in (server, *workers):
+                process.kill()
+    print(f"Explaining {2 * nodes // 5:,} pods on {nodes:,} nodes: {one:.1f} s with one worker, {two:.1f} s with two\n")
+
+
+def restart(server):
+    server.terminate()
+    server.start()
+    server.post("/api/v1/clusters/", json={"name": "small"})
+    finish(server, server.post("/api/v1/clusters/small/imports/", body=SMALL_FILE.read_bytes()))  # the worker is up
+
+
+def multiply_attempts(server, wanted):
+    """Copies the stored attempts' rows, which is quicker than explaining the backlog fifty times."""
+    with database_of(server) as database:
+        table = "scheduling_storedattempt"
+        columns = ", ".join(f'"{row[1]}"' for row in database.execute(f"PRAGMA table_info({table})") if row[1] != "id")
+        while (missing := wanted - database.execute(f"SELECT COUNT(*) FROM {table}").fetchone()[0]) > 0:
+            database.execute(f"INSERT INTO {table} ({columns}) SELECT {columns} FROM {table} LIMIT {missing}")
+        database.execute("ANALYZE")
+
+
+def page_times(server, attempt):
+    """(milliseconds at the 95th percentile, path), the slowest first."""
+    cluster, one, node = "/clusters/large", f"attempts/{attempt['id']}", "nodes/node-00007"
+    lists = [
+        "attempts/",
+        "attempts/?outcome=scheduled",
+        "pods/",
+        "nodes/",
+        "capacity/",
+        "timeline/",
+        "search/?q=app-14",
+    ]
+    pages = [
+        "/",
+        "/clusters/",
+        "/runs/",
+        f"/{one}/",
+        f"{cluster}/{node}/",
+        f"{cluster}/pods/{attempt['pod']}/",
+        "/metrics",
+    ]
+    pages += [f"{cluster}/{page}" for page in lists]
+    pages += [
+        f"/api/v1/{route}"
+        for route in ("attempts/", f"attempts/?pod={attempt['pod']}", f"{one}/", f"{one}/nodes/", "clusters/")
+    ]
+    pages += [f"{API}/{route}" for route in ("pods/", "nodes/", f"{node}/")]
+
+    def percentile(page):
+        samples = [timed(lambda: server.get(page)) for _ in range(REQUESTS_PER_PAGE)]
+        assert all(response.status == 200 for _, response in samples), (page, samples[0][1].status)
+        return 1000 * sorted(seconds for seconds, _ in samples)[round(0.95 * REQUESTS_PER_PAGE) - 1]
+
+    return sorted(((percentile(page), page) for page in pages), reverse=True)
+
+
+def memory_over_runs(server):
+    sizes = []
+    for seed in range(1, 5):
+        finish(server, server.post(f"{API}/explanations/", json={"seed": seed}))
+        sizes.append(worker_megabytes(server, "VmRSS"))
+    return sizes

@@ -1,0 +1,71 @@
+"""Measuring real schedviz processes from outside. Memory is read from /proc, so this needs Linux."""
+
+import re
+import sqlite3
+import subprocess
+import tempfile
+import time
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from tests.support.server import FINISHED, SCHEDVIZ, Server
+
+
+@contextmanager
+def fresh_server():
+    with tempfile.TemporaryDirectory() as folder:
+        server = Server("serve", env={"SCHEDVIZ_DATA_DIR": folder})
+        try:
+            yield server
+        finally:
+            server.kill()
+
+
+def finish(server, response, pause=0.25):
+    """The run that a request started, once it has succeeded. Polling is slow, as it takes processor time."""
+    assert response.status == 202, response.data
+    while (run := server.json(f"/api/v1/runs/{response.json()['id']}/"))["status"] not in FINISHED:
+        time.sleep(pause)
+    assert run["status"] == "succeeded", run
+    return run["result"]
+
+
+def import_file(server, cluster, path):
+    server.post("/api/v1/clusters/", json={"name": cluster, "kube_version": "1.34.3"})
+    with path.open("rb") as body:
+        headers = {"Content-Length": str(path.stat().st_size), "Content-Type": "application/json"}
+        return finish(server, server.post(f"/api/v1/clusters/{cluster}/imports/", body=body, headers=headers))
+
+
+@contextmanager
+def database_of(server):
+    (path,) = Path(server.env["SCHEDVIZ_DATA_DIR"]).glob("*.sqlite3")
+    with closing(sqlite3.connect(path, timeout=60)) as database, database:
+        yield database
+
+
+def worker_megabytes(server, field):
+    """VmHWM is the peak, and VmRSS the present."""
+    tasks = Path(f"/proc/{server.process.pid}/task").glob("*/children")
+    children = [Path("/proc", pid) for task in tasks for pid in task.read_text().split()]
+    (worker,) = (child for child in children if "worker" in (child / "cmdline").read_text())
+    return int(re.search(rf"{field}:\s+(\d+)", (worker / "status").read_text())[1]) * 1024 / 1e6
+
+
+def timed(action):
+    started = time.perf_counter()
+    result = action()
+    return time.perf_counter() - started, result
+
+
+def command_seconds(*arguments):
+    command = [*SCHEDVIZ, *map(str, arguments)]
+    seconds, done = timed(lambda: subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE))
+    assert done.returncode in (0, 1), done.stderr
+    return seconds
+
+
+def print_table(header, rows):
+    for cells in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(map(str, cells)) + " |")
+    print(flush=True)
