@@ -69,8 +69,10 @@ def _submit_first_runs(args: argparse.Namespace, sources: list[Source]) -> None:
 
 def _watch_command(args: argparse.Namespace) -> list[str]:
     """Checks the flags first: a child that fails on them would only be started again and again."""
+    from scheduling.remote.credentials import load_credentials
     from scheduling.services import clusters
 
+    load_credentials(args.kubeconfig, args.context)
     clusters.ensure(args.cluster)
     flags = {"cluster": args.cluster, "kubeconfig": args.kubeconfig, "context": args.context}
     return ["watch", *(f"--{flag}={value}" for flag, value in flags.items() if value)]
