@@ -151,6 +151,7 @@ def _valid(serializer: serializers.Serializer[Any]) -> dict[str, Any]:
 
 
 def _saved(request: Request, name: str, based_on: int | None, fields: dict[str, Any]) -> dict[str, Any]:
-    draft = profile_edits.Draft(**fields | {"algorithm": fields["algorithm"] or ""})
-    version = profile_edits.save(name, draft, based_on=based_on, user=request.user.get_username())
+    version = profile_edits.save(
+        name, profile_edits.Draft(**fields), based_on=based_on, user=request.user.get_username()
+    )
     return ProfileSerializer(version).data

@@ -57,9 +57,13 @@ def _decode(value: Any, schema: Any, path: str, unknown: list[str]) -> Any:
         return value
     if isinstance(schema, dict) and isinstance(value, dict):
         prefix = f"{path}." if path else ""
-        unknown += [f"{prefix}{key}" for key in value if key not in schema]
-        known = {key: item for key, item in value.items() if key in schema and item is not None}
-        return {key: _decode(item, schema[key], f"{prefix}{key}", unknown) for key, item in known.items()}
+        decoded = {}
+        for key, item in value.items():
+            if key not in schema:
+                unknown.append(prefix + key)
+            elif item is not None:
+                decoded[key] = _decode(item, schema[key], prefix + key, unknown)
+        return decoded
     if isinstance(schema, list) and isinstance(value, list):
         return [_decode(item, schema[0], f"{path}[{index}]", unknown) for index, item in enumerate(value)]
     if isinstance(schema, range):

@@ -22,7 +22,7 @@ LONGEST_TEXT = 256 * 2**10
 @dataclass(frozen=True, slots=True)
 class Draft:
     text: str = ""
-    algorithm: str = ""
+    algorithm: str | None = None
     ignore_unknown_plugins: bool = False
     note: str = ""
 

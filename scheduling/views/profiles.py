@@ -89,7 +89,9 @@ def profile_detail(request: HttpRequest, name: str) -> HttpResponse:
     except InputError as error:
         values["refusal"] = str(error)
     values["releases"] = [f"1.{minor}.{patch}" for minor, patch in LATEST_PATCHES.items()]
-    values["table"] = table_of(request, version.profile.versions.defer("text", "spec"), _VERSION_COLUMNS, "-number", 10)
+    values["table"] = table_of(
+        request, version.profile.versions.defer("text", "spec"), _VERSION_COLUMNS, "-number", size=10
+    )
     return page(request, "profiles/detail.html", None, "profiles", changes=_changes(version), **values)
 
 

@@ -34,8 +34,12 @@ def expand(plugins: Manifest, defaults: Sequence[Weighted], catalog: Catalog) ->
     multi_point = [entry for entry in _merged(section(plugins, MULTI_POINT), defaults) if entry[0] in catalog]
     points = {point: _at(point, section(plugins, point), multi_point, catalog) for point in POINTS}
     # The first mention wins, and a weight left out is 1 whatever the plugin's default.
-    weights = dict(reversed([*_entries(section(plugins, "score"), "enabled"), *multi_point]))
-    return Expansion(points, {name: weights[name] or 1 for name in points["score"]})
+    weights: dict[str, int] = {}
+    for name, weight in (*_entries(section(plugins, "score"), "enabled"), *multi_point):
+        if sum(weights.values()) < 0 and name not in weights:  # upstream's own check wraps around
+            raise InputError("total score of Score plugins could overflow")
+        weights.setdefault(name, weight or 1)
+    return Expansion(points, {name: weights[name] for name in points["score"]})
 
 
 def _entries(plugin_set: Manifest, which: str) -> list[Weighted]:

@@ -7,11 +7,12 @@ from scheduling.engine.profile import Configuration, Profile
 from scheduling.engine.release import Release
 from scheduling.kube.errors import InputError
 from scheduling.kube.manifest import Manifest, section
-from scheduling.profiles.decoding import quoted, refuse
+from scheduling.profiles.decoding import invalid, quoted, refuse
 from scheduling.profiles.extenders.config import extender_configs, with_ignored_resources
 from scheduling.profiles.kube_config.catalog import RETIRED, Catalog, catalog_of, default_multi_point
 from scheduling.profiles.kube_config.expansion import MULTI_POINT, expand, interface_of, listed
 from scheduling.profiles.kube_config.plugin_args import problems_in_fit_args
+from scheduling.profiles.kube_config.schema import API_VERSION
 from scheduling.profiles.kube_config.validation import validated
 from scheduling.profiles.out_of_tree.loading import Given, load_plugins
 from scheduling.profiles.resolution import Resolution
@@ -25,13 +26,12 @@ def resolve_configuration(document: Manifest, release: Release, ignore_unknown: 
     extenders = extender_configs(config.get("extenders", ()))
     profiles, notes = [], list[str]()
     for number, entry in enumerate(config["profiles"]):
+        if not ignore_unknown:
+            _refuse_unknown(entry, f"profiles[{number}]", catalog)
         try:
-            if not ignore_unknown:
-                _refuse_unknown(entry, f"profiles[{number}]", catalog)
             profile = _profile(entry, config.get("percentageOfNodesToScore"), release, catalog)
         except InputError as error:
-            name = entry["schedulerName"]
-            raise InputError(f"initializing profiles: creating profile for scheduler name {name}: {error}") from None
+            raise InputError(_creating(entry, error)) from None
         profiles.append(with_ignored_resources(profile, extenders))
         notes += _notes(entry, profile, catalog)
     configuration = Configuration(
@@ -42,13 +42,20 @@ def resolve_configuration(document: Manifest, release: Release, ignore_unknown: 
     return Resolution(configuration, outside, extenders, tuple(dict.fromkeys(notes)))
 
 
+def _creating(entry: Manifest, error: object) -> str:
+    return f"initializing profiles: creating profile for scheduler name {entry['schedulerName']}: {error}"
+
+
 def _refuse_unknown(entry: Manifest, path: str, catalog: Catalog) -> None:
+    way_round = "pass --ignore-unknown-plugins to run without it"
     for point, name, field in listed(section(entry, "plugins"), "enabled"):
-        if name not in catalog:
-            raise InputError(
-                f"{interface_of(point)} {quoted(name)} does not exist ({path}.{field}{_guess(name, catalog)}). "
-                "Install it as a schedviz plugin, or pass --ignore-unknown-plugins to run without it"
-            )
+        if name in catalog:
+            continue
+        if name in RETIRED and point != MULTI_POINT:
+            detail = f'was invalid in version "v1" (KubeSchedulerConfiguration is version "{API_VERSION}")'
+            raise InputError(f"{invalid(f'{path}.{field}', name, detail)}. Only 1.30 has it; {way_round}")
+        absence = f"{interface_of(point)} {quoted(name)} does not exist ({path}.{field}{_guess(name, catalog)})"
+        raise InputError(_creating(entry, f"{absence}. Install it as a schedviz plugin, or {way_round}"))
 
 
 def _profile(entry: Manifest, percentage: int | None, release: Release, catalog: Catalog) -> Profile:

@@ -48,7 +48,7 @@ def resolve_policy(document: Manifest, release: Release, ignore_unknown: bool) -
         resolution = translation.translated(policy, release, later)
     else:
         predicates = {e["name"]: p for e in policy.get("predicates", ()) if (p := _predicate(e))}
-        priorities = {e["name"]: (p, e["weight"]) for e in policy.get("priorities", ()) if (p := _priority(e))}
+        priorities = {e["name"]: (f, e["weight"]) for e in policy.get("priorities", ()) if (f := _priority(e))}
         resolution = classic.classic(predicates, priorities)
     return resolution.lacking(missing)
 

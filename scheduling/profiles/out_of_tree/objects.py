@@ -116,7 +116,7 @@ class Cluster:
 
     def node(self, name: str) -> Node | None:
         node = self._snapshot.nodes.get(name)
-        return node and Node(node, lambda: self._snapshot.pods_on(name), self._accounting)
+        return Node(node, lambda: self._snapshot.pods_on(name), self._accounting) if node else None
 
     def indexed(self, index: str, value: str) -> tuple[Pod, ...]:
         """The placed pods that the index files under that value, by node and then by name."""
