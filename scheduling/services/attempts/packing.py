@@ -34,7 +34,9 @@ class Packer:
     """Makes one blob after another."""
 
     def __init__(self) -> None:
-        self._compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
+        # Planes seldom repeat themselves, so a search for short matches only costs time.
+        effort = zstandard.ZstdCompressionParameters.from_level(1, min_match=7, hash_log=12, write_checksum=1)
+        self._compressor = zstandard.ZstdCompressor(compression_params=effort)
         self._planes: list[bytes] = []
 
     def bits(self, mask: Mask) -> Bits:
@@ -51,7 +53,8 @@ class Packer:
         if least == most:
             return least, 0, 0
         if most - least < 256:
-            self._planes.append((values.astype(np.uint8) - np.uint8(least & 255)).tobytes())
+            plane = values.astype(np.uint8)
+            self._planes.append((plane - (least & 255) if least else plane).tobytes())
             return least, 0, 1
         offsets = (values.astype(np.int64, copy=False) - least).view(np.uint64)
         used = int(np.bitwise_or.reduce(offsets))
