@@ -17,9 +17,9 @@ Described = tuple[str, Manifest]  # the detail, and what to add to the fault's d
 def describe_volume(failure: Failure, pod: Pod, host: Host) -> Described:
     reason, data, operands = failure.fault.reason, failure.fault.data, failure.operands
     if reason == node_volume_limits.REASON:
-        attached = f"{operands['used']:,} of {counted(operands['limit'], 'volume')} of {data['driver']} are attached"
+        attached = f"{data['driver']} has {operands['used']:,} of {counted(operands['limit'], 'volume')} attached"
         users = sorted((other for other in host.pods if other.shape.claims), key=lambda other: -len(other.shape.claims))
-        return _with_holders(f"{attached}, and it needs {operands['new']} more", "; volumes are used by", users)
+        return _with_holders(f"{attached}, and the pod needs {operands['new']} more", "; volumes are used by", users)
     if reason == volume_restrictions.DISK_REASON:
         holders = [other for other in host.pods if any(t.amount(other.shape) for t in contested(failure, pod))]
         return _with_holders(f"{data['source']} disk {data['disk']} is in use here", " by", holders)

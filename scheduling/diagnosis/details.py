@@ -178,6 +178,7 @@ def _surely_matches(term: AffinityTerm, other: Pod) -> bool:
 _DESCRIBERS: MappingProxyType[str, Callable[[Failure, Pod, Host], Described]] = MappingProxyType(
     {
         "NodeResourcesFit": _resources,
+        "PodFitsResources": _resources,
         "NodeAffinity": _node_affinity,
         "TaintToleration": _taints,
         "NodePorts": _ports,

@@ -6,7 +6,7 @@ from functools import lru_cache
 from scheduling.kube.quantity import format_amount, is_bytes
 
 _BINARY_UNITS = (("Pi", 2**50), ("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20), ("Ki", 2**10))
-_LONGEST_EXACT = len("16384Mi")
+_LONGEST_EXACT = len("1536Mi")
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:

@@ -1,6 +1,7 @@
 """Judge each pending pod alone, against the cluster as given, on every node: the cause, and fixes that were tried."""
 
 import argparse
+import dataclasses
 import sys
 from collections.abc import Iterable
 
@@ -8,7 +9,7 @@ from scheduling.engine.attempt import Attempt
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.errors import InputError
 from scheduling.kube.pod import Pod
-from schedviz.cli.shared import ALL_FIT, SOME_DO_NOT_FIT, Session, add_shared_arguments, open_cluster
+from schedviz.cli.shared import ALL_FIT, SOME_DO_NOT_FIT, Session, add_shared_arguments, apply_manifests, open_cluster
 from schedviz.cli.text import Terminal
 from schedviz.cli.text_json import write_json
 from schedviz.cli.text_progress import progress
@@ -22,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     session = open_cluster(args)
+    apply_manifests(session)
     scheduler, snapshot, reported = session.scheduler, session.snapshot, _reported(session)
     attempts: Iterable[Attempt]
     placed_on = ""
@@ -31,8 +33,7 @@ def run(args: argparse.Namespace) -> int:
     else:
         pod = _find(args.pod, session)
         placed_on = pod.node_name
-        attempts = [scheduler.explain_placed(pod, snapshot) if placed_on else scheduler.schedule(pod, snapshot)]
-        snapshot.update(remove=[pod] if placed_on else [])  # it is diagnosed as it was judged: newly arrived
+        attempts = [_as_newly_arrived(pod, session) if placed_on else scheduler.schedule(pod, snapshot)]
     if args.output == "json":
         all_fit = write_json(sys.stdout, session, attempts, reported, placed_on)
     elif isinstance(attempts, list):
@@ -41,6 +42,14 @@ def run(args: argparse.Namespace) -> int:
     else:
         all_fit = Report(Terminal(sys.stdout), session, reported).write_all(attempts)
     return ALL_FIT if all_fit else SOME_DO_NOT_FIT
+
+
+def _as_newly_arrived(pod: Pod, session: Session) -> Attempt:
+    """Takes a placed pod out of the snapshot and judges it. In a tie, its real node wins rather than the seed's."""
+    session.snapshot.update(remove=[pod])
+    attempt = session.scheduler.schedule(pod.unplaced(), session.snapshot)
+    tied = attempt.decided_by == "tie" and session.snapshot.nodes.row_of.get(pod.node_name) in attempt.matrix.best
+    return dataclasses.replace(attempt, node=pod.node_name) if tied else attempt
 
 
 def _reported(session: Session) -> dict[str, str]:

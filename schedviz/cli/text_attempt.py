@@ -21,7 +21,7 @@ def write_details(terminal: Terminal, attempt: Attempt, diagnosis: Manifest, sna
             _write_fix(terminal, number, fix)
     elif attempt.outcome == "unschedulable" and not attempt.preemption and diagnosis["category"] != "waiting":
         _heading(terminal, "No fix was found among the changes that schedviz tries.")
-    if told := [fact for kind in _FACTS for fact in facts.get(kind, ())] + list(
+    if told := [fact for kind in _FACTS for fact in facts.get(kind, ()) if not _is_plain(fact)] + list(
         filter(None, [facts.get("preemption")])
     ):
         _heading(terminal, "Details")
@@ -29,7 +29,10 @@ def write_details(terminal: Terminal, attempt: Attempt, diagnosis: Manifest, sna
             terminal.line(fact["text"], indent=4, lead="- ")
             terminal.table(_domain_bars(fact), indent=8)
     if "comparison" in facts and len(matrix.scored) > 1:
-        _heading(terminal, "Scores, weighted")
+        sample = "" if matrix.sampled is None else f"; only the {len(matrix.scored):,} that were sampled are scored"
+        _heading(
+            terminal, f"Weighted scores ({int(matrix.feasible.sum()):,} of {len(matrix.names):,} nodes fit{sample})"
+        )
         _write_scores(terminal, matrix, facts["comparison"])
     if closest := facts.get("closest"):
         steps = (f"{step['left']:,} {step['label']}" for step in funnel(matrix)["steps"] if step["rejected"])
@@ -47,6 +50,11 @@ def write_messages(terminal: Terminal, attempt: Attempt, reported: str | None) -
         if message:
             _heading(terminal, title)
             terminal.line(message, "dim", indent=4)
+
+
+def _is_plain(fact: Manifest) -> bool:
+    """A request that comes from one container, as written, needs no adding up."""
+    return len(fact.get("parts", ())) == 1 and not fact["parts"][0]["note"]
 
 
 def _heading(terminal: Terminal, text: str) -> None:

@@ -14,6 +14,7 @@ from schedviz.cli.text import Terminal
 from schedviz.cli.text_attempt import write_details, write_messages
 
 _IN_FULL, _IN_BRIEF, _CAUSES_SHOWN = 5, 25, 10
+_FORCED = "against a filter"  # the baseline algorithms can do that
 _AGE_UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
 
 
@@ -73,8 +74,9 @@ class Report:
         groups: dict[object, _Alike] = {}
         for attempt in attempts:
             pod, fits, cause = attempt.pod, attempt.outcome == "scheduled", self._diagnoser.cause(attempt)
-            key = pod.shape if fits else (pod.shape.digest, cause)
-            groups.setdefault(key, _Alike(cause, _verdict(attempt), fits, attempt.not_evaluated)).pods.append(pod)
+            verdict = _verdict(attempt)
+            key = (pod.shape, attempt.decided_by == "algorithm" and verdict) if fits else (pod.shape.digest, cause)
+            groups.setdefault(key, _Alike(cause, verdict, fits, attempt.not_evaluated)).pods.append(pod)
         return sorted(groups.values(), key=lambda group: group.impact)
 
     def _write_context(self) -> None:
@@ -95,7 +97,9 @@ class Report:
             causes[group.cause.title] += 0 if group.fits else len(group.pods)
         fitting = total - causes.total()
         self._terminal.line()
-        self._terminal.line(f"{counted(total, 'pending pod')}, each judged alone: {fitting:,} would fit.", "bold")
+        forced = sum(len(group.pods) for group in groups if group.verdict.endswith(_FORCED))
+        result = f"{fitting:,} placed, {forced:,} of them {_FORCED}" if forced else f"{fitting:,} would fit"
+        self._terminal.line(f"{counted(total, 'pending pod')}, each judged alone: {result}.", "bold")
         rows = (+causes).most_common(_CAUSES_SHOWN)
         if others := causes.total() - sum(count for _, count in rows):
             rows.append(("Other causes", others))
@@ -128,7 +132,10 @@ class Report:
 
 def _verdict(attempt: Attempt) -> str:
     if attempt.node:
-        return f"scheduled on {attempt.node}"
+        forced = (
+            attempt.decided_by == "algorithm" and not attempt.matrix.feasible[attempt.matrix.names.index(attempt.node)]
+        )
+        return f"scheduled on {attempt.node}" + f", {_FORCED}" * forced
     return f"unschedulable, preempts on {attempt.preemption.node}" if attempt.preemption else attempt.outcome
 
 

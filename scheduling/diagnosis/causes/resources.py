@@ -80,8 +80,13 @@ def resources_cause(case: Case, among: Mask, row: int) -> Cause:
     if state == "too-large":
         text = sentences(f"{needs}, {_too_large(case, supply, findings[resource], among)}")
         return _cause(text, subject, state)
+    overall = _overall(supply) if supply.nodes > 1 else ""
     if state == "uneven":
-        subject = [other for other, finding in findings.items() if (finding.failed & among).any()]
+        enough = {other: int(np.count_nonzero(among & ~finding.failed)) for other, finding in findings.items()}
+        scarcest = sorted(enough, key=enough.__getitem__)[:2]
+        subject = [other for other in findings if other in scarcest or other == resource]
+        having = listing([f"{enough[other]:,} the {resource_name(other)}" for other in subject], 4)
+        overall = f"Of {supply.nodes:,} nodes, {having.replace(' the ', ' can give the ', 1)}, but none all at once"
     if len(short) > 1 or state == "uneven":
         wanted = subject if state == "uneven" else [other.resource for other in supplies]
         needs = f"Needs {listing([amount_of(other, case.requests[other]) for other in wanted], 4)}"
@@ -96,7 +101,6 @@ def resources_cause(case: Case, among: Mask, row: int) -> Cause:
         unit = f" {resource_name(resource)}" if holders[0]["text"].isdigit() or len(short) > 1 else ""
         closest += f"; {holders[0]['pod']} holds {holders[0]['text']}{unit}{' there' * (supply.nodes > 1)}"
     unadvertised = _unadvertised(case, resource, case.survey.failing_only(Stage.OFFER))
-    overall = _overall(supply) if supply.nodes > 1 else ""
     return _cause(
         sentences(needs, closest, overall, unadvertised), subject, "not-advertised" if unadvertised else state
     )
@@ -142,7 +146,7 @@ def resource_facts(case: Case) -> Iterator[Manifest]:
             )
             where = counted(supply.nodes, "suitable node" if suitable.any() else "node")
             text = f"{resource_name(resource).replace('memory', 'Memory')} on {where}: {free} of {whole} free"
-            text += f", at most {most} on one." if supply.nodes > 1 else "."
+            text += f", at most {most} on one." if supply.nodes > 1 and supply.free else "."
         if not case.table.offered_everywhere(resource):
             if unadvertised := _unadvertised(case, resource, np.ones_like(among)):
                 state, text = "not-advertised", sentences(text, unadvertised)
@@ -175,12 +179,10 @@ def _too_large(case: Case, supply: Supply, finding: Finding, among: Mask) -> str
 
 def _overall(supply: Supply) -> str:
     nodes = counted(supply.nodes, "node")
-    if supply.state == "uneven":
-        return f"The nodes with enough {resource_name(supply.resource)} lack something else"
     free = amount_of(supply.resource, supply.free)
     if supply.state == "fragmented":
         return f"{free} is free in all, but in pieces over {nodes}"
-    return f"The {nodes} are full: {f'only {free}' if supply.free else 'none'} is free in all"
+    return f"The {nodes} are full: {f'only {free} is free in all' if supply.free else 'none is free'}"
 
 
 def _unadvertised(case: Case, resource: str, among: Mask) -> str:

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from scheduling.diagnosis.case import Case
 from scheduling.diagnosis.fixes.remedy import Remedy, compact, kubectl
 from scheduling.diagnosis.words import agreeing, listing, sentences
-from scheduling.diagnosis.workloads import can_evict, is_older_replica, is_replica, workload_of
+from scheduling.diagnosis.workloads import Workload, can_evict, is_older_replica, is_replica, workload_of
 from scheduling.engine.budgets import budgets_covering, status_of
+from scheduling.kube.manifest import section
 from scheduling.kube.pod import Pod
 
 MOST_EVICTED = 8
@@ -39,12 +40,13 @@ def evicting(case: Case, pods: Iterable[Pod], purpose: str) -> Iterator[Remedy]:
     commands = [kubectl("delete", "pod", pod.name, namespace=pod.namespace) for pod in running]
     workload = workload_of(case.pod, case.snapshot)
     if old and workload and workload.kind == "Deployment":  # or the old ReplicaSet would only replace it
-        patch = {"spec": {"strategy": {"rollingUpdate": {"maxUnavailable": len(old)}}}}
+        allowed = _max_unavailable(case, workload) + len(old)
+        patch = {"spec": {"strategy": {"rollingUpdate": {"maxUnavailable": allowed}}}}
         commands = [kubectl("delete", "pod", pod.name, namespace=pod.namespace) for pod in running if pod not in old]
         commands.append(
             kubectl("patch", "deployment", workload.name, "-p", compact(patch), namespace=workload.namespace)
         )
-        text += f", by setting maxUnavailable to {len(old)}"
+        text += f", by setting maxUnavailable to {allowed}"
     yield Remedy(
         "evict",
         sum(eviction_cost(case, pod) for pod in victims),
@@ -53,6 +55,14 @@ def evicting(case: Case, pods: Iterable[Pod], purpose: str) -> Iterator[Remedy]:
         commands=commands,
         disruption=_disruption(case, running, old),
     )
+
+
+def _max_unavailable(case: Case, workload: Workload) -> int:
+    deployment = case.snapshot.get(workload.kind, workload.name, workload.namespace)
+    if deployment is None:
+        return 0
+    allowed = str(section(deployment.spec, "strategy", "rollingUpdate").get("maxUnavailable", "25%"))
+    return int(deployment.spec.get("replicas", 1)) * int(allowed[:-1]) // 100 if "%" in allowed else int(allowed)
 
 
 def _spent_budgets(case: Case, pod: Pod) -> list[str]:

@@ -109,10 +109,13 @@ class _Search:
         return None
 
     def _minimal(self, verified: Verified) -> Verified:
-        """One remedy can make another needless, as when an evicted pod also held the CPU."""
+        """One remedy can make another needless, as when an evicted pod also held the CPU.
+
+        One that creates an object stays, since the later ones may edit that.
+        """
         for remedy in sorted(verified.plan.remedies, key=lambda remedy: -remedy.cost):
             rest = [other for other in verified.plan.remedies if other is not remedy]
-            if rest and not (plan := Plan(self._case, rest)).is_slow:
+            if rest and not remedy.creates and not (plan := Plan(self._case, rest)).is_slow:
                 verified = self._try(plan) or verified
         return verified
 

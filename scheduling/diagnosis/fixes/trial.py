@@ -9,6 +9,7 @@ import msgspec
 from scheduling.diagnosis.case import Case
 from scheduling.diagnosis.fixes.remedy import Remedy
 from scheduling.diagnosis.host import Hosts
+from scheduling.engine.memo import Memo
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.node import Node
@@ -65,7 +66,7 @@ class Plan:
         manifests = [manifest for _, manifest in self.edited]
         edited = {(manifest["kind"], manifest["metadata"]["name"]) for manifest in manifests}
         manifests += [new for new in self.creates if (new["kind"], new["metadata"]["name"]) not in edited]
-        changed = [parse_object(manifest) for manifest in manifests]
+        changed = [self._parsed(manifest) for manifest in manifests]
         pod = next((obj for obj in changed if isinstance(obj, Pod)), self.case.pod)
         snapshot = self.case.snapshot
         if self._changes_nodes and snapshot.nodes.size > LARGE_CLUSTER and is_node_local(self.case):
@@ -76,6 +77,13 @@ class Plan:
         with snapshot.trial():
             snapshot.update([obj for obj in changed if obj is not pod], self.deletes)
             yield pod, snapshot
+
+    def _parsed(self, manifest: Manifest) -> KubeObject:
+        """Many pods try the same change to a node. Given the same object, the snapshot reuses its changed table."""
+        if manifest["kind"] != "Node":
+            return parse_object(manifest)
+        nodes = self.case.table.memo("changed nodes", lambda: Memo(64))
+        return nodes.get(msgspec.json.encode(manifest), lambda: Node.parse(manifest))
 
     @property
     def _changes_nodes(self) -> bool:
