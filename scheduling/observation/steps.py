@@ -79,9 +79,10 @@ def decision_between(before: KubeObject | None, after: KubeObject | None) -> Dec
     if not (isinstance(before, Pod) and isinstance(after, Pod) and before.uid == after.uid and before.pending):
         return None
     if after.node_name:
-        return Decision(before, node=after.node_name)
+        # Since 1.35 a slow binding is announced by a nomination, which then is no cause of the choice.
+        return Decision(before if failure_of(before) else before.nominated_to(""), node=after.node_name)
     message = failure_of(after)
-    # A nomination can outlast its attempt, and since 1.35 it also announces a binding. The message tells.
+    # A nomination can outlast its attempt. The message tells whether this one preempted.
     preempts = "preemption: " not in message or "found a potential placement" in message
     nominated = after.nominated_node if preempts else ""
     if message and (message != failure_of(before) or nominated not in ("", before.nominated_node)):

@@ -8,8 +8,10 @@ from itertools import islice
 from django.db import transaction
 
 from scheduling.diagnosis import Diagnoser, placement_cause
+from scheduling.engine.memo import Memo
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
+from scheduling.kube.errors import InputError
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod
@@ -39,20 +41,23 @@ class Recorder:
     ) -> None:
         """`objects` are those of the cluster's newest revision. `guard` is called in each write, and may refuse it."""
         self.window = Window(objects, pace)
+        self.unattempted = Unattempted()
+        self.profile_problem = ""
         self.explains = True  # false while the nodes are unknown
+        self.caveat = ""  # said of each decision that is not explained
         self.failures = 0  # attempts stored that found no node, and have no fixes yet
         self._cluster, self._source, self._guard = cluster, source, guard
         self._revision = cluster.revision
         self._replies = ReplyRecorder(connect_allowed)
-        self._setup = self._current_setup()
-        self._observer = Observer(self._scheduler_of(self._setup), Snapshot(objects))
-        self.unattempted = Unattempted()
+        self._schedulers = Memo(4)
+        self._setup, scheduler = self._choose_scheduler()
+        self._observer = Observer(scheduler, Snapshot(objects))
 
     def settle(self, now: float) -> int:
         """Stores one batch of the steps that are due, and counts them."""
         if not self.window.is_due(now):
             return 0
-        self._follow_setup()
+        self._setup, self._observer.scheduler = self._choose_scheduler()
         order = self.window.release(now, self._observer.order)
         if order is None:
             return 0
@@ -80,7 +85,7 @@ class Recorder:
         self.unattempted.discard(keys)
         if not (pods := [snapshot.pending[key] for key in keys if key in snapshot.pending]):
             return len(keys)
-        self._follow_setup()
+        self._setup, self._observer.scheduler = self._choose_scheduler()
         log, diagnoser = self._new_log("explanation")
         log.move_to(1)
         for attempt in self._observer.scheduler.explain(pods, snapshot):
@@ -99,8 +104,9 @@ class Recorder:
         else:
             cause = diagnoser.cause(attempt)
         self.failures += not decision.node
+        note = observation.note if verdict.matches else f"{observation.note} {self.caveat}".strip()
         observed = attempts.Observed(
-            verdict.agreement, decision.node, decision.message, verdict.rank, observation.note, _details(observation)
+            verdict.agreement, decision.node, decision.message, verdict.rank, note, _details(observation)
         )
         at = _moment(observation.time)
         return log.add(attempt, cause, replies=replies, placed_on=decision.node, at=at, observed=observed)
@@ -132,19 +138,19 @@ class Recorder:
             node=victim.node_name,
         )
 
-    def _current_setup(self) -> Setup:
+    def _choose_scheduler(self) -> tuple[Setup, Scheduler]:
+        """Asked for each batch, since the cluster may have been upgraded or given another profile."""
         self._cluster.refresh_from_db()
-        return attempts.setup_for(self._cluster, spec=_on_every_node(spec_for(self._cluster)))
+        try:
+            self.profile_problem = ""
+            return self._scheduler_for(_on_every_node(spec_for(self._cluster)))
+        except InputError as error:  # recording must go on
+            self.profile_problem = f"the default profile is used instead: {error}"
+            return self._scheduler_for(SchedulerSpec())
 
-    def _follow_setup(self) -> None:
-        """The cluster may have been upgraded, or given another profile."""
-        setup = self._current_setup()
-        if setup.digest != self._setup.digest:
-            self._observer.scheduler = self._scheduler_of(setup)
-        self._setup = setup
-
-    def _scheduler_of(self, setup: Setup) -> Scheduler:
-        return attempts.scheduler_of(setup, connect=self._replies)
+    def _scheduler_for(self, spec: SchedulerSpec) -> tuple[Setup, Scheduler]:
+        setup = attempts.setup_for(self._cluster, spec=spec)
+        return setup, self._schedulers.get(setup.digest, lambda: attempts.scheduler_of(setup, self._replies))
 
 
 def _on_every_node(spec: SchedulerSpec) -> SchedulerSpec:

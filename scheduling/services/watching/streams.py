@@ -27,6 +27,10 @@ def import_stream(work: runs.Work, export: Export) -> None:
     history.record(cluster, put, remove, source="import", at=began, covers=export.covers)
 
     recorder = Recorder(cluster, history.objects_at(cluster, cluster.revision), _PACE, "import")
+    if all(change.object.kind == "Pod" for change in changes):
+        recorder.caveat = (
+            "The stream holds only pods, so nodes and volumes are as exported, and may have differed then."
+        )
     for event in export.events:
         if event.reason == "Preempted":
             recorder.window.tell(event, None, times[-1])

@@ -153,7 +153,8 @@ class Session:
                     recorder.window.change(report.object, report.time, report.deleted)
                 case Told():
                     recorder.window.tell(report.event, report.happened, report.time)
-                    self._events.append(report.event)
+                    if report.event.reason != "Scheduled":  # its attempt says the same
+                        self._events.append(report.event)
                 case Listed():
                     recorder.window.relist(report.objects, report.collection.holds, report.time)
                     recorder.explains |= report.collection.kind == "Node"
@@ -174,7 +175,8 @@ class Session:
             return
         now, held = time.time(), recorder.window.steps
         lag = now - held[0].time if held else 0
-        status: dict[str, object] = {"reported_state": state, "problems": self._health.problems, "lag_seconds": lag}
+        problems = self._health.problems | ({"profile": recorder.profile_problem} if recorder.profile_problem else {})
+        status: dict[str, object] = {"reported_state": state, "problems": problems, "lag_seconds": lag}
         if state == Watch.State.FOLLOWING:
             status["last_contact"] = datetime.fromtimestamp(self._feed.last_contact, UTC)
             clusters.confirm(self._cluster, datetime.fromtimestamp(min(self._feed.last_contact, now - lag), UTC))

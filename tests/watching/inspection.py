@@ -1,0 +1,42 @@
+"""Looks into a running server's database from a process of its own.
+
+python -m tests.watching.inspection objects|replays CLUSTER
+"""
+
+import argparse
+import json
+import sys
+
+from schedviz import startup
+
+
+def objects(cluster):
+    from scheduling.services import history
+
+    return [obj.manifest for obj in history.objects_at(cluster, cluster.revision)]
+
+
+def replays(cluster):
+    """For each observed attempt, whether making it again from the stored history gives the same record."""
+    from scheduling.diagnosis import attempt_summary
+    from scheduling.services import attempts
+
+    def record(attempt):
+        matrix = attempt.matrix
+        failures = [list(matrix.failures(row)) for row in range(len(matrix.names))]
+        scores = [(column.plugin, column.normalized.tolist()) for column in matrix.scores]
+        return attempt_summary(attempt), matrix.names, failures, scores
+
+    cache, identical = {}, {}
+    for row in attempts.stored().filter(cluster=cluster, origin="observed").order_by("id"):
+        with attempts.state_seen(row, cache) as (snapshot, pod):
+            again = attempts.scheduler_of(row.setup).schedule(pod, snapshot, row.cursor)
+        identical[row.id] = record(again) == record(attempts.load(row).attempt)
+    return identical
+
+
+if __name__ == "__main__":
+    startup.open_database(argparse.Namespace())
+    from scheduling.models import Cluster
+
+    print(json.dumps({"objects": objects, "replays": replays}[sys.argv[1]](Cluster.objects.get(name=sys.argv[2]))))
