@@ -4,6 +4,9 @@ PORT ?= 8000
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint requirements.txt
 
+# Tests start many processes, and without cached bytecode each spends seconds compiling Django.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: verify benchmark run test test-postgres lint format install pins
 
 # Serves the dashboard with a demo cluster.

@@ -15,7 +15,7 @@ def _broker() -> dict[str, Any]:
         return {"broker_url": settings.BROKER_URL, "broker_transport_options": options}
     folder = str(settings.DATA_DIR / "broker")
     return {
-        "broker_url": "filesystem://",
+        "broker_url": "filesystem://localhost",
         "broker_transport": "schedviz.broker:Transport",
         "broker_transport_options": {
             "data_folder_in": folder,

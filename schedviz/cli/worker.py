@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import sys
 import warnings
 from typing import Any
 
@@ -26,6 +27,9 @@ def run(args: argparse.Namespace) -> int:
 
     signals.setup_logging.connect(keep_our_logging)
     warnings.filterwarnings("ignore", category=SecurityWarning)  # about root and pickle, which is not accepted
+    # Celery writes its farewell straight to this descriptor, which would break a stream of JSON logs.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    sys.stdout = sys.stderr
     worker = app.Worker(
         quiet=True,
         redirect_stdouts=False,

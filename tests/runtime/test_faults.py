@@ -108,6 +108,7 @@ class TestServe:
         assert server.process.wait(60) == 0
         assert has_exited(worker)
         assert "Traceback" not in server.log
+        assert "Warm shutdown" not in server.log
         server.start()
         assert_done_once(server, "terminated", run)
         assert "Requeued" not in server.log  # the worker gave the run back itself

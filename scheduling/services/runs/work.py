@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from django.db import transaction
+from django.db import connection, transaction
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 
@@ -46,6 +46,7 @@ class Work:
         self.checkpoint: dict[str, Any] = run.checkpoint
         self.cache = cache
         self.interrupted = threading.Event()
+        self._stored_stage = run.stage
         self._deadline = time.monotonic() + SLICE_SECONDS
 
     @property
@@ -71,6 +72,8 @@ class Work:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """Commits the block's writes together with the checkpoint, and only if this worker still holds the run."""
+        if self.run.stage != self._stored_stage and not connection.in_atomic_block:
+            self.update()  # on SQLite no heartbeat can show the new stage until the block ends
         with transaction.atomic():
             yield
             # Last, so that the row stays free for heartbeats and cancelling while the block runs.
@@ -96,3 +99,4 @@ class Work:
         live = {"heartbeat_at": Now(), "progress": self.run.progress, "stage": self.run.stage}
         if not self.claimed().update(**{**live, **fields}):
             raise Interrupted
+        self._stored_stage = str(live["stage"])
