@@ -1,7 +1,10 @@
-"""Replays of an attempt."""
+"""Replays of an attempt and of a window of time, and an attempt's state as a file."""
 
 from typing import Any
 
+from django.http import HttpResponse
+from django.utils.http import content_disposition_header
+from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.exceptions import NotFound
@@ -9,12 +12,17 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
+from scheduling.api.clusters import ClusterScoped, MomentQuery, revision_asked
 from scheduling.api.reading import AlwaysJson, KubeVersionField, checked
 from scheduling.api.runs import RunSerializer, accepted
-from scheduling.models import StoredAttempt
+from scheduling.api.timeline import SpanQuery
+from scheduling.kube.errors import InputError
+from scheduling.models import Run, StoredAttempt
 from scheduling.profiles import ALGORITHMS
-from scheduling.services import attempts
-from scheduling.services.replaying.attempt import DEFAULT_PROFILE, Variation, submit_replay
+from scheduling.services.replaying.attempt import stored_attempt, submit_replay
+from scheduling.services.replaying.options import DEFAULT_PROFILE, Variation
+from scheduling.services.replaying.state import FILES_KEPT, file_of, submit_state
+from scheduling.services.replaying.window import submit_window
 
 
 class VariationSerializer(serializers.Serializer[Any]):
@@ -26,23 +34,35 @@ class VariationSerializer(serializers.Serializer[Any]):
     seed = serializers.IntegerField(required=False, min_value=-(2**63), max_value=2**63 - 1)
 
 
-class ReplaySerializer(VariationSerializer):
-    at = serializers.DateTimeField(required=False, help_text="Judge the pod against the cluster at this time.")
-    revision = serializers.IntegerField(required=False, min_value=1, max_value=2**31 - 1, help_text="Or at this one.")
+class ReplaySerializer(VariationSerializer, MomentQuery):
+    at = serializers.DateTimeField(required=False, help_text="Judge the pod against the cluster as it was then.")
 
 
-class AboutAnAttempt(APIView):
-    content_negotiation_class = AlwaysJson
+class WindowSerializer(VariationSerializer, SpanQuery):
+    pass
+
+
+class StateSerializer(serializers.Serializer[Any]):
+    anonymize = serializers.BooleanField(default=False, help_text="Replace every name, consistently.")
+
+
+def _variation(asked: dict[str, Any]) -> Variation:
+    return Variation(**{name: asked[name] for name in Variation._fields if name in asked})
+
+
+class _AboutAnAttempt(APIView):
+    content_negotiation_class = AlwaysJson  # type: ignore[assignment]
 
     def attempt(self, pk: str) -> StoredAttempt:
-        row = attempts.stored().select_related("cluster", "setup").filter(id=pk).first()
-        if row is None:
-            raise NotFound(f"There is no attempt {pk}. Retention may have removed it.")
+        try:
+            row = stored_attempt(int(pk))
+        except InputError as error:
+            raise NotFound(str(error)) from None
         self.check_object_permissions(self.request, row)
         return row
 
 
-class ReplayView(AboutAnAttempt):
+class ReplayView(_AboutAnAttempt):
     @extend_schema(request=ReplaySerializer, responses={202: RunSerializer})
     def post(self, request: Request, pk: str) -> Response:
         """Recomputes an attempt from stored history. The run's result has `identical`, and the `differences`.
@@ -50,6 +70,40 @@ class ReplayView(AboutAnAttempt):
         With no body it runs as it was recorded. What the body names is changed, and the rest stays.
         """
         row, asked = self.attempt(pk), checked(ReplaySerializer, request.data)
-        at, revision = asked.pop("at", None), asked.pop("revision", None)
-        run = submit_replay(row, Variation(**asked), at=at, revision=revision, user=request.user.get_username())
+        revision = revision_asked(row.cluster, asked)
+        return accepted(submit_replay(row, _variation(asked), revision, user=request.user.get_username()), request)
+
+
+class StateView(_AboutAnAttempt):
+    @extend_schema(request=StateSerializer, responses={202: RunSerializer})
+    def post(self, request: Request, pk: str) -> Response:
+        """Makes a file of what the attempt saw. The run's result has the `command` that explains it again."""
+        row, asked = self.attempt(pk), checked(StateSerializer, request.data)
+        return accepted(submit_state(row, asked["anonymize"], user=request.user.get_username()), request)
+
+
+class StateFileView(APIView):
+    content_negotiation_class = AlwaysJson  # type: ignore[assignment]
+
+    @extend_schema(responses={(200, "application/gzip"): OpenApiTypes.BINARY})
+    def get(self, request: Request, pk: str) -> HttpResponse:
+        """The file that a `state` run made."""
+        run = Run.objects.filter(id=pk, kind="state", status=Run.Status.SUCCEEDED).first()
+        if run is None:
+            raise NotFound(f"Run {pk} is not a finished run that made a state file.")
+        self.check_object_permissions(request, run)
+        if (data := file_of(run)) is None:
+            raise NotFound(f"Only a cluster's newest {FILES_KEPT} state files are kept. Make this one again.")
+        disposition = content_disposition_header(True, run.result["filename"]) or ""
+        return HttpResponse(data, content_type="application/gzip", headers={"Content-Disposition": disposition})
+
+
+class WindowView(ClusterScoped, APIView):
+    content_negotiation_class = AlwaysJson  # type: ignore[assignment]
+
+    @extend_schema(request=WindowSerializer, responses={202: RunSerializer})
+    def post(self, request: Request, cluster: str) -> Response:
+        """Plays a window's arrivals and departures again under another scheduler, and compares with the record."""
+        asked, user = checked(WindowSerializer, request.data), request.user.get_username()
+        run = submit_window(self.cluster, asked.get("since"), asked.get("until"), _variation(asked), user=user)
         return accepted(run, request)

@@ -2,7 +2,19 @@ from django.urls import URLPattern, URLResolver, include, path, re_path
 from drf_spectacular.views import SpectacularAPIView
 from rest_framework.routers import SimpleRouter
 
-from scheduling.api import attempts, clusters, docs, errors, inventory, planning, profiles, replay, runs, watching
+from scheduling.api import (
+    attempts,
+    clusters,
+    docs,
+    errors,
+    inventory,
+    planning,
+    profiles,
+    replay,
+    runs,
+    timeline,
+    watching,
+)
 from scheduling.models.cluster import NAME_PATTERN
 
 app_name = "api"
@@ -35,6 +47,11 @@ urlpatterns: list[URLPattern | URLResolver] = [
     re_path(rf"^{IN_CLUSTER}/gaps/$", watching.GapList.as_view(), name="gap-list"),
     re_path(rf"^{IN_CLUSTER}/evictions/$", watching.EvictionList.as_view(), name="eviction-list"),
     re_path(r"^attempts/(?P<pk>[0-9]{1,18})/replay/$", replay.ReplayView.as_view(), name="attempt-replay"),
+    re_path(r"^attempts/(?P<pk>[0-9]{1,18})/state/$", replay.StateView.as_view(), name="attempt-state"),
+    re_path(r"^runs/(?P<pk>[0-9]{1,18})/file/$", replay.StateFileView.as_view(), name="run-file"),
+    re_path(rf"^{IN_CLUSTER}/replays/$", replay.WindowView.as_view(), name="replay-window"),
+    re_path(rf"^{IN_CLUSTER}/timeline/$", timeline.TimelineView.as_view(), name="timeline"),
+    re_path(rf"^{IN_CLUSTER}/moments/$", timeline.MomentsView.as_view(), name="moments"),
     path("", include(router.urls)),
     re_path(r"^.+/$", errors.no_such_route),  # stays last
 ]

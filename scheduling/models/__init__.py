@@ -16,6 +16,7 @@ from scheduling.models.history import Revision as Revision
 from scheduling.models.profile import ProfileAssignment as ProfileAssignment
 from scheduling.models.profile import ProfileVersion as ProfileVersion
 from scheduling.models.profile import StoredProfile as StoredProfile
+from scheduling.models.replay import StateFile as StateFile
 from scheduling.models.run import Run as Run
 from scheduling.models.run import UploadChunk as UploadChunk
 from scheduling.models.watch import Eviction as Eviction

@@ -12,9 +12,11 @@ from scheduling.views import (
     pods,
     pools,
     profiles,
+    replay,
     runs,
     search,
     simulations,
+    timeline,
 )
 
 urlpatterns: list[URLPattern | URLResolver] = [
@@ -53,4 +55,12 @@ urlpatterns: list[URLPattern | URLResolver] = [
     path("what-ifs/<int:run_id>/", planning_results.what_if_result, name="run-what-if"),
     path("counts/<int:run_id>/", planning_results.capacity_result, name="run-capacity"),
     path("scale-ups/<int:run_id>/", planning_results.scale_up_result, name="run-scale-up"),
+    path("clusters/<cluster>/timeline/", timeline.timeline, name="timeline"),
+    path("clusters/<cluster>/moments/", timeline.moments, name="moments"),
+    path("clusters/<cluster>/replay/", replay.replay_window, name="replay-window"),
+    path("attempts/<int:attempt_id>/replay/", replay.replay_attempt, name="replay"),
+    path("attempts/<int:attempt_id>/state/", replay.attempt_state, name="state"),
+    path("replays/<int:run_id>/", replay.replay_result, name="run-replay"),
+    path("windows/<int:run_id>/", replay.window_result, name="run-replay-window"),
+    path("states/<int:run_id>/", replay.state_result, name="run-state"),
 ]

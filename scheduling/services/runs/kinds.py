@@ -20,6 +20,8 @@ KINDS: MappingProxyType[str, Kind] = MappingProxyType(
         "retention": Kind("scheduling.services.retention.run_retention"),
         "simulate": Kind("scheduling.services.simulating.run_simulation"),
         "replay": Kind("scheduling.services.replaying.attempt.run_replay"),
+        "replay-window": Kind("scheduling.services.replaying.window.run_window"),
+        "state": Kind("scheduling.services.replaying.state.run_state"),
         "what-if": Kind("scheduling.services.planning.handlers.run_what_if"),
         "capacity": Kind("scheduling.services.planning.handlers.run_capacity"),
         "scale-up": Kind("scheduling.services.planning.handlers.run_scale_up"),

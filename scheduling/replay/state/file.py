@@ -1,0 +1,138 @@
+"""Writing the file, the command that goes with it, and trying that the two give the recorded answer."""
+
+import gzip
+import itertools
+import re
+import shlex
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+from msgspec import structs
+from msgspec.json import encode
+
+from scheduling.engine.attempt import Attempt
+from scheduling.engine.chance import draw
+from scheduling.engine.release import Release
+from scheduling.engine.snapshot import Snapshot
+from scheduling.kube.errors import InputError
+from scheduling.kube.intake import Source, load
+from scheduling.kube.manifest import Manifest
+from scheduling.profiles import SchedulerSpec, build_scheduler
+from scheduling.replay.difference import compare_attempts
+from scheduling.replay.state.renaming import anonymized
+from scheduling.replay.state.selection import manifests_for
+
+
+class State(NamedTuple):
+    data: bytes  # a gzipped List
+    command: str
+    pod: str  # as the file names it
+    objects: int
+    reproduces: bool
+    notes: list[str]
+
+
+def cut_state(
+    recorded: Attempt,
+    snapshot: Snapshot,
+    spec: SchedulerSpec,
+    release: Release,
+    seed: int,
+    *,
+    filename: str,
+    anonymize: bool = False,
+    report: Callable[[float, str], None] = lambda *_: None,
+) -> State:
+    """The snapshot is the one that the attempt saw."""
+    manifests, notes = manifests_for(recorded.pod, snapshot), []
+    document = spec.document and {key: value for key, value in spec.document.items() if key != "extenders"}
+    if spec.document and spec.document.get("extenders"):
+        notes.append("The command leaves out the extenders, since their replies cannot be put in the file.")
+    restore: Callable[[str], str] = str
+    if anonymize:
+        report(0.3, "Replacing names")
+        manifests, document, aliases = anonymized(manifests, document)
+        restore = aliases.restore
+    metadata = manifests[-1]["metadata"]
+    pod = f"{metadata.get('namespace', 'default')}/{metadata['name']}"
+    spec, seed = replace(spec, document=document), _seed_for(pod, recorded, seed)
+    command = _command(filename, pod, spec, release, seed)
+    report(0.6, "Writing the file")
+    whole = {"apiVersion": "v1", "kind": "List", "metadata": {"annotations": {"command": command}}, "items": manifests}
+    data = gzip.compress(encode(whole), 6, mtime=0)
+
+    report(0.7, "Trying the file")
+    try:
+        export = load([Source.of_bytes(filename, data)])
+        export.require_nodes()
+        read = Snapshot(export.objects)
+        again = build_scheduler(spec, release, seed).schedule(read.pending[pod], read)
+        differing = _differing(recorded, _restored(again, restore))
+    except InputError as error:
+        return State(data, command, pod, len(manifests), False, [*notes, f"The file cannot be explained: {error}"])
+    if differing:
+        notes.append(f"The file's answer differs from the recorded one in: {', '.join(differing)}.")
+        if recorded.cursor:
+            notes.append("The attempt began its scan where an earlier one had ended, and `explain` begins anew.")
+    return State(data, command, pod, len(manifests), not differing, notes)
+
+
+def _seed_for(pod: str, recorded: Attempt, seed: int) -> int:
+    """A tie is broken by the seed and the pod's name, so a new name needs another seed to fall the same way."""
+    matrix = recorded.matrix
+    choices = {"tie": len(matrix.best), "algorithm": len(matrix.names)}.get(recorded.decided_by or "", 1)
+    wanted = draw(seed, recorded.pod.key) % choices
+    return next(tried for tried in itertools.chain([seed], itertools.count()) if draw(tried, pod) % choices == wanted)
+
+
+def _command(filename: str, pod: str, spec: SchedulerSpec, release: Release, seed: int) -> str:
+    path = f"./{filename}" if filename.startswith("-") else filename
+    words = ["schedviz", "explain", path, f"--pod={pod}", f"--kube-version={release.version}", f"--seed={seed}"]
+    words += [f"--algorithm={spec.algorithm}"] * bool(spec.algorithm)
+    words += ["--ignore-unknown-plugins"] * spec.ignore_unknown_plugins
+    if not spec.document:
+        return shlex.join(words)
+    return f"{shlex.join(['printf', '%s', encode(spec.document).decode()])} | {shlex.join([*words, '--config=-'])}"
+
+
+def _restored(attempt: Attempt, restore: Callable[[str], str]) -> Attempt:
+    """The attempt, with the original names wherever they are compared."""
+    matrix, preemption = attempt.matrix, attempt.preemption
+    filters = [
+        column._replace(
+            plugin=restore(column.plugin),
+            findings=[
+                structs.replace(each, faults=tuple(structs.replace(f, reason=restore(f.reason)) for f in each.faults))
+                for each in column.findings
+            ],
+        )
+        for column in matrix.filters
+    ]
+    scores = tuple(column._replace(plugin=restore(column.plugin)) for column in matrix.scores)
+    if preemption:
+        nodes, victims = (list(map(restore, names)) for names in (preemption.candidate_nodes, preemption.all_victims))
+        preemption = replace(preemption, node=restore(preemption.node), candidate_nodes=nodes, all_victims=victims)
+    return replace(
+        attempt,
+        matrix=replace(matrix, names=tuple(map(restore, matrix.names)), filters=tuple(filters), scores=scores),
+        node=attempt.node and restore(attempt.node),
+        message=attempt.message and restore(attempt.message),
+        preemption=preemption,
+    )
+
+
+def _differing(recorded: Attempt, again: Attempt) -> list[str]:
+    def matters(difference: Manifest) -> bool:
+        if difference["field"] == "nodes":
+            return set(difference["changes"]) != {"details"}  # those hold names of their own
+        if difference["field"] == "message":
+            # Its reasons are sorted as text, and a well-known name may sort otherwise among aliases.
+            return _words(recorded.message) != _words(again.message)
+        return difference["field"] not in ("claims", "not_evaluated")
+
+    return [each["field"] for each in compare_attempts(recorded, again)["differences"] if matters(each)]
+
+
+def _words(message: str | None) -> list[str]:
+    return sorted(re.split(r"[\s,.]+", message or ""))

@@ -1,0 +1,157 @@
+"""Replacing the names in manifests and in a scheduler configuration.
+
+It follows the schemas by which objects were trimmed, and replaces all text that it does not know to be Kubernetes'
+own. So a field that is added later can break a reproduction, but cannot leak.
+"""
+
+from collections.abc import Iterator, Sequence
+from types import MappingProxyType
+from typing import Any
+
+from scheduling.engine.plugins.image_locality import with_tag
+from scheduling.kube.intake.device_schema import DEVICE_SCHEMAS
+from scheduling.kube.intake.fields import Field, ListOf, MapOf, Record
+from scheduling.kube.intake.scalars import LABELS, NAME, PROSE, TEXT
+from scheduling.kube.intake.schemas import DEFAULT_CLASS, SCHEMAS
+from scheduling.kube.kinds import KINDS
+from scheduling.kube.manifest import Manifest, section
+from scheduling.profiles.kube_config.schema import ARGS
+from scheduling.replay.state.aliases import Aliases
+from scheduling.replay.state.expressions import attribute_name, renamed_expression
+
+_KEPT_FIELDS = frozenset(
+    {"operator", "effect", "phase", "action", "version", "kubeletVersion", "declaredFeatures"}
+    | {"podManagementPolicy", "unhealthyPodEvictionPolicy", *DEFAULT_CLASS, "pv.kubernetes.io/bind-completed"}
+    | {"kubernetes.io/config.mirror", "storage.alpha.kubernetes.io/migrated-plugins"}
+)
+# These fields mostly hold Kubernetes' words, but a controller may bring its own.
+_VOCABULARY_FIELDS = frozenset({"apiVersion", "kind", "type", "reason", "resource"})
+_VOCABULARY = frozenset(
+    {word for kind in KINDS.values() for word in (kind.name, kind.api_version, kind.plural)}
+    | {"Ready", "MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable", "OutOfDisk"}
+    | {"PodScheduled", "Unschedulable", "SchedulingGated", "DisruptionTarget", "PreemptionByScheduler"}
+    | {"PodResizePending", "Infeasible", "Deferred", "RollingUpdate", "Recreate", "OnDelete", "Complete", "Failed"}
+)
+_USES = MappingProxyType({"nodeName": "node", "namespace": "namespace", "key": "key", "topologyKey": "key"})
+_NAME_USES = MappingProxyType({"Node": "node", "Namespace": "namespace", "Pod": "pod"})
+_KEPT_SETTINGS = frozenset(
+    {"apiVersion", "kind", "type", "operator", "whenUnsatisfiable", "defaultingType", "nodeAffinityPolicy"}
+    | {"nodeTaintsPolicy", "filterTimeout", "bindingTimeout"}
+)
+_PROCESS_SETTINGS = frozenset({"clientConnection", "leaderElection", "metadata"})
+
+
+def anonymized(
+    manifests: Sequence[Manifest], configuration: Manifest | None
+) -> tuple[list[Manifest], Manifest | None, Aliases]:
+    aliases, device_texts = Aliases(), set(_device_texts(manifests))
+    aliases.joined.update(_joined_names(manifests))
+
+    def rename() -> tuple[list[Manifest], Manifest | None]:
+        renamer = _Renamer(aliases, device_texts)
+        return list(map(renamer.manifest, manifests)), renamer.settings(configuration)
+
+    rename()
+    aliases.settle()
+    return *rename(), aliases
+
+
+class _Renamer:
+    def __init__(self, aliases: Aliases, device_texts: set[str]) -> None:
+        self._aliases, self._device_texts = aliases, device_texts
+        self._kind = ""
+        self._lists: dict[int, list[Any]] = {}  # by id: alike pods share theirs
+
+    def manifest(self, manifest: Manifest) -> Manifest:
+        self._kind = kind = manifest["kind"]
+        self._aliases.text(manifest["metadata"]["name"], _NAME_USES.get(kind, ""))
+        return {"apiVersion": manifest["apiVersion"], "kind": kind} | self._record(manifest, SCHEMAS[kind])
+
+    def settings(self, value: Any, name: str = "") -> Any:
+        """A configuration, or the part of one that is under `name`."""
+        if isinstance(value, list):
+            return [self.settings(item, name) for item in value]
+        if isinstance(value, str) and name not in _KEPT_SETTINGS:
+            return self._aliases.resource(value) if name == "ignoredResources" else self._aliases.text(value)
+        if not isinstance(value, dict):
+            return value
+        own = self._values(value)
+        if name == "resources" and "name" in value:
+            own["name"] = self._aliases.resource(value["name"])
+        elif "name" in value and not value.get("argument"):
+            own["name"] = value["name"]  # of a plugin
+        # What an out-of-tree plugin's args mean is not known.
+        dropped = _PROCESS_SETTINGS | ({"args"} if name == "pluginConfig" and value.get("name") not in ARGS else set())
+        return {key: self.settings(item, key) for key, item in value.items() if key not in {*own, *dropped}} | own
+
+    def _record(self, value: Manifest, record: Record) -> Manifest:
+        own, fields = self._values(value) if "key" in value else {}, record.fields
+        return {
+            name: own[name] if name in own else self._field(item, fields[name], name)
+            for name, item in value.items()
+            if name in fields
+        }
+
+    def _values(self, entry: Manifest) -> Manifest:
+        """Those of a requirement, a taint or a toleration, which depend on its key."""
+        key, own = entry.get("key", ""), dict[str, Any]()
+        if entry.get("operator") in ("Gt", "Lt"):
+            self._aliases.numeric_keys.add(key)
+        if entry.get("values"):
+            own["values"] = [self._aliases.value(key, value) for value in entry["values"]]
+        if entry.get("value"):
+            own["value"] = self._aliases.value(key, entry["value"])
+        return own
+
+    def _field(self, value: Any, field: Field, name: str) -> Any:
+        if field is TEXT or field is NAME or field is PROSE:
+            return self._text(value, name)
+        if isinstance(field, Record):
+            return self._record(value, field)
+        if isinstance(field, ListOf):
+            if id(value) not in self._lists:
+                self._lists[id(value)] = [self._field(item, field.item, name) for item in value]
+            return self._lists[id(value)]
+        if field is LABELS:
+            return {self._aliases.text(key, "key"): self._aliases.value(key, item) for key, item in value.items()}
+        if isinstance(field, MapOf):
+            return {self._key(key, name): self._field(item, field.value, "") for key, item in value.items()}
+        return value
+
+    def _key(self, key: str, mapping: str) -> str:
+        if self._kind in DEVICE_SCHEMAS:
+            return attribute_name(key, self._aliases)
+        return self._aliases.text(key) if mapping == "disruptedPods" else self._aliases.resource(key)
+
+    def _text(self, text: str, name: str) -> str:
+        aliases = self._aliases
+        if not text or name in _KEPT_FIELDS or (name in _VOCABULARY_FIELDS and text in _VOCABULARY):
+            return text
+        match name:
+            case "image" | "reference" | "names":
+                return f"{aliases.whole(with_tag(text), 'image')}:1"
+            case "expression":
+                return renamed_expression(text, aliases, self._device_texts)
+            case "matchAttribute" | "distinctAttribute":
+                return attribute_name(text, aliases)
+            case "extendedResourceName":
+                return aliases.resource(text)
+            case "message":
+                return aliases.whole(text)
+        return aliases.text(text, _USES.get(name, ""))
+
+
+def _joined_names(manifests: Sequence[Manifest]) -> Iterator[tuple[str, tuple[str, str]]]:
+    """A claim that is made for a pod is found by the pod's name and its own."""
+    for pod in (manifest for manifest in manifests if manifest["kind"] == "Pod"):
+        ephemeral = [volume for volume in pod["spec"].get("volumes", ()) if "ephemeral" in volume]
+        templated = () if pod["metadata"].get("uid") else pod["spec"].get("resourceClaims", ())
+        for entry in (*ephemeral, *templated):
+            yield f"{pod['metadata']['name']}-{entry['name']}", (pod["metadata"]["name"], entry["name"])
+
+
+def _device_texts(manifests: Sequence[Manifest]) -> Iterator[str]:
+    for spec in (manifest["spec"] for manifest in manifests if manifest["kind"] == "ResourceSlice"):
+        yield spec["driver"]
+        for device in spec.get("devices", ()):
+            yield from (entry["string"] for entry in section(device, "attributes").values() if "string" in entry)

@@ -1,0 +1,89 @@
+"""The objects of a snapshot that can bear on one pod."""
+
+from collections.abc import Iterator
+
+from scheduling.engine.demand import is_scalar
+from scheduling.engine.plugins.image_locality import with_tag
+from scheduling.engine.snapshot import Snapshot
+from scheduling.kube.kinds import KINDS, missing_kinds
+from scheduling.kube.manifest import Manifest, Resource, merge_patch, section
+from scheduling.kube.node import Node
+from scheduling.kube.pod import Pod
+from scheduling.kube.shape import controller_of
+
+_ALWAYS = ("Namespace", "PodDisruptionBudget")
+_VOLUMES = (
+    *("PersistentVolume", "PersistentVolumeClaim", "StorageClass"),
+    *("CSINode", "CSIDriver", "CSIStorageCapacity", "VolumeAttachment"),
+)
+_DEVICES = ("DeviceClass", "ResourceSlice", "ResourceClaim", "ResourceClaimTemplate")
+_MOST_OWNERS = 3
+
+
+def manifests_for(pod: Pod, snapshot: Snapshot) -> list[Manifest]:
+    """They share their parts with the snapshot, so nothing may edit them."""
+    images = _images_of(pod)
+    others = (other for other in snapshot.pods.values() if other.node_name or other.nominated_node)
+    resources = {(found.kind, found.key): found for found in _resources(pod, snapshot)}
+    return [
+        *(_applied(_with_images(node, images)) for node in snapshot.nodes.nodes),
+        *(_applied(_without_template(resources[key])) for key in sorted(resources)),
+        *(_pod(other, brief=True) for other in sorted(others, key=lambda other: other.key) if other.key != pod.key),
+        _pod(pod, brief=False),
+    ]
+
+
+def _resources(pod: Pod, snapshot: Snapshot) -> Iterator[Resource]:
+    shape = pod.shape
+    wants_devices = "resourceClaims" in shape.spec or any(
+        is_scalar(resource) for container in shape.containers for resource in container.requests
+    )
+    for kind in (*_ALWAYS, *(_VOLUMES if shape.claims or shape.disks else ()), *(_DEVICES if wants_devices else ())):
+        yield from snapshot.all(kind)
+    yield from snapshot.all("Service", pod.namespace)
+    owner = shape.owner
+    for _ in range(_MOST_OWNERS):
+        if owner and (controller := snapshot.get(owner.kind, owner.name, pod.namespace)):
+            yield controller
+            owner = controller_of(controller.metadata)
+    # The engine tells a kind that was not exported from an object that does not exist.
+    for kind in missing_kinds(shape, ()):
+        if not (shape.owner and shape.owner.kind == kind and snapshot.get(kind, shape.owner.name, pod.namespace)):
+            yield from snapshot.all(kind)[:1]
+    if "resourceClaims" in shape.spec or any(use.ephemeral for use in shape.claims):
+        yield from snapshot.all("RuntimeClass")  # such a pod may have no uid, and is then admitted again
+
+
+def _images_of(pod: Pod) -> set[str]:
+    volumes = [
+        volume["image"].get("reference", "") for volume in pod.shape.spec.get("volumes", ()) if "image" in volume
+    ]
+    return {with_tag(image) for image in (*(container.image for container in pod.shape.containers), *volumes)}
+
+
+def _with_images(node: Node, images: set[str]) -> Manifest:
+    held = [{"names": [name], "sizeBytes": node.image_sizes[name]} for name in sorted(images & node.image_sizes.keys())]
+    return merge_patch(node.manifest, {"status": {"images": held or None}})  # type: ignore[no-any-return]
+
+
+def _without_template(resource: Resource) -> Manifest:
+    if resource.kind in ("Job", "CronJob") or "template" not in section(resource.manifest, "spec"):
+        return resource.manifest
+    return merge_patch(resource.manifest, {"spec": {"template": None}})  # type: ignore[no-any-return]
+
+
+def _pod(pod: Pod, brief: bool) -> Manifest:
+    manifest = pod.manifest
+    if brief and "conditions" in section(manifest, "status"):
+        kept = [entry for entry in manifest["status"]["conditions"] if entry.get("type") != "PodScheduled"]
+        manifest["status"] = manifest["status"] | {"conditions": kept}
+    # A claim names its pod by uid, even by an empty one.
+    owns_claims = "resourceClaims" in pod.shape.spec or any(use.ephemeral for use in pod.shape.claims)
+    return manifest if owns_claims else _applied(manifest)
+
+
+def _applied(manifest: Manifest) -> Manifest:
+    """An object without a uid would be read as one that is still to be applied, and be given defaults again."""
+    metadata = manifest["metadata"]
+    uid = metadata.get("uid") or f"{manifest['kind']}:{metadata.get('namespace', '')}:{metadata['name']}"
+    return manifest | {"apiVersion": KINDS[manifest["kind"]].api_version, "metadata": metadata | {"uid": uid}}

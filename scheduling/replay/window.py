@@ -1,0 +1,242 @@
+"""A stretch of history played again: pods come and go as recorded, and another scheduler places them."""
+
+from bisect import bisect_right
+from collections.abc import Container, Iterator, Sequence
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from msgspec import structs
+
+from scheduling.engine.attempt import Attempt
+from scheduling.engine.scheduler import Scheduler
+from scheduling.engine.simulation import Simulation
+from scheduling.engine.snapshot import Snapshot
+from scheduling.kube.manifest import Manifest
+from scheduling.kube.objects import KubeObject
+from scheduling.kube.pod import Pod, PodParser
+from scheduling.replay.ledger import Fate, Identity, Ledger, is_static
+
+_MOST_PODS_LISTED = 50
+_SAMPLES = 72
+
+
+class Batch(NamedTuple):
+    """What one revision changed."""
+
+    at: datetime
+    put: Sequence[KubeObject]
+    remove: Sequence[KubeObject]
+
+
+class WindowReplay:
+    """The snapshot shows the window's start, and is changed. `victims` are the pods that were really preempted.
+
+    A real preemption is a decision, not a departure, so its victim stays unless this scheduler evicts it too. The pod
+    that its controller made to replace it then takes over its place.
+    """
+
+    def __init__(
+        self, scheduler: Scheduler, snapshot: Snapshot, start: datetime, victims: Container[Identity], parser: PodParser
+    ) -> None:
+        self._scheduler, self._snapshot, self._start, self._parser = scheduler, snapshot, start, parser
+        self._victims = victims
+        self._simulation = Simulation(scheduler, snapshot)
+        self._recorded, self._replayed = Ledger(snapshot.pods.values()), Ledger(snapshot.pods.values())
+        self._spared: dict[tuple[str, object], list[Pod]] = {}
+        self._own_claims: set[tuple[str, str]] = set()  # volumes and claims that this scheduler has bound
+        self._arrivals = self._departures = self._attempts = 0
+        self._not_evaluated: dict[str, None] = {}
+        self._levels: list[tuple[float, int, int, int, int]] = []
+
+    def play(self, batch: Batch) -> Iterator[None]:
+        """Applies a batch, then schedules until nothing more can be placed. Yields after each attempt."""
+        now = max(0.0, (batch.at - self._start).total_seconds())
+        self._recorded.advance(now)
+        self._replayed.advance(now)
+        self._change_surroundings(batch)
+        pods = [obj for obj in batch.put if isinstance(obj, Pod)]
+        for pod in (obj for obj in batch.remove if isinstance(obj, Pod)):
+            self._depart(pod.key)
+        # Arrivals come last, since one may replace a victim of the same batch.
+        for pod in sorted(pods, key=lambda pod: (pod.key not in self._recorded.pods, pod.key)):
+            self._take(pod)
+        self._displace({obj.name for obj in batch.remove if obj.kind == "Node"})
+        yield from self._schedule()
+        sides = self._recorded, self._replayed
+        self._levels.append((now, sides[0].pending, sides[1].pending, sides[0].nodes_used, sides[1].nodes_used))
+
+    def result(self, end: datetime) -> Manifest:
+        span = (end - self._start).total_seconds()
+        totals = {"recorded": self._recorded.close(span), "replayed": self._replayed.close(span)}
+        old, new = self._recorded.fates, self._replayed.fates
+        pairs = [(who[0], old.get(who, Fate()), new.get(who, Fate())) for who in sorted(old.keys() | new.keys())]
+        differing = sorted((pair for pair in pairs if any(_contrast(*pair[1:]))), key=_by_contrast, reverse=True)
+        return {
+            **totals,
+            "arrivals": self._arrivals,
+            "departures": self._departures,
+            "attempts": self._attempts,
+            "not_evaluated": list(self._not_evaluated)[:10],
+            "differing_pods": len(differing),
+            "pods": [
+                {"pod": key, "recorded": _told(ours), "replayed": _told(theirs)}
+                for key, ours, theirs in differing[:_MOST_PODS_LISTED]
+            ],
+            "series": self._series(span),
+        }
+
+    def _change_surroundings(self, batch: Batch) -> None:
+        remove = [obj for obj in batch.remove if not isinstance(obj, Pod)]
+        self._own_claims -= {(obj.kind, obj.key) for obj in remove}
+        put = [obj for obj in batch.put if not isinstance(obj, Pod) and (obj.kind, obj.key) not in self._own_claims]
+        if put or remove:
+            self._simulation.update(put, remove)
+
+    def _take(self, pod: Pod) -> None:
+        before = self._recorded.pods.get(pod.key)
+        if before and (before.uid != pod.uid or pod.shape.finished):
+            self._depart(pod.key, pod if before.uid == pod.uid else None)
+            before = None
+        if pod.shape.finished:
+            return
+        self._recorded.put(pod)
+        if before is None:
+            self._arrive(pod)
+        elif self._was_preempted(pod) and pod.shape.terminating:
+            self._spare(pod)
+        elif not self._is_ours(pod):
+            self._put(pod)
+        elif (ours := self._snapshot.pods.get(pod.key)) and ours.uid == pod.uid:
+            self._revise(ours, pod)
+
+    def _arrive(self, pod: Pod) -> None:
+        self._arrivals += 1
+        replaced = self._spared.get(_lineage(pod))
+        if replaced and (old := self._snapshot.pods.get(replaced.pop(0).key)):
+            self._remove(old)
+            self._put(self._fresh(pod).bound_to(old.node_name))
+            return
+        if old := self._snapshot.pods.get(pod.key):
+            self._remove(old)
+        self._put(self._fresh(pod) if self._is_ours(pod) else pod)
+
+    def _revise(self, ours: Pod, pod: Pod) -> None:
+        if pod.shape.terminating and not ours.node_name:
+            self._remove(ours)
+        elif _what_counts(ours) != _what_counts(pod):
+            placed = structs.replace(pod, node_name=ours.node_name, nominated_node="", started=ours.started)
+            self._put(placed if ours.node_name else self._fresh(pod))
+
+    def _depart(self, key: str, last_form: Pod | None = None) -> None:
+        pod = self._recorded.drop(key)
+        if pod is None:
+            return
+        self._departures += 1
+        if self._was_preempted(pod) or (last_form and self._was_preempted(last_form)):
+            self._spare(pod)
+        elif (ours := self._snapshot.pods.get(key)) and ours.uid == pod.uid:
+            self._remove(ours)
+
+    def _spare(self, victim: Pod) -> None:
+        fate = self._recorded.fate_of(victim)
+        if not fate.preempted and victim.key in self._snapshot.pods:
+            self._spared.setdefault(_lineage(victim), []).append(victim)
+        fate.preempted = True
+
+    def _displace(self, lost_nodes: set[str]) -> None:
+        """The record tells what became of the pods that really were on a lost node. The others start again."""
+        for pod in [pod for name in sorted(lost_nodes) for pod in self._snapshot.pods_on(name)]:
+            real = self._recorded.pods.get(pod.key)
+            if real is None:
+                self._remove(pod)
+            elif real.node_name != pod.node_name:
+                self._put(self._fresh(pod))
+
+    def _schedule(self) -> Iterator[None]:
+        while True:
+            evicted: list[Pod] = []
+            for attempt in self._simulation:
+                evicted += self._account_for(attempt)
+                yield
+            # A controller makes a victim again. For a real victim, the record already holds that pod.
+            remade = [pod for pod in evicted if pod.shape.owner and self._lives_on(pod)]
+            if not remade:
+                return
+            for pod in remade:
+                self._put(self._fresh(pod))
+
+    def _account_for(self, attempt: Attempt) -> list[Pod]:
+        self._attempts += 1
+        self._not_evaluated |= dict.fromkeys(attempt.not_evaluated)
+        self._own_claims.update((obj.kind, obj.key) for obj in attempt.changed)
+        if attempt.node:
+            self._replayed.put(attempt.pod.bound_to(attempt.node))
+        victims = [self._snapshot.pods[key] for key in attempt.preemption.victims] if attempt.preemption else []
+        for victim in victims:
+            self._replayed.drop(victim.key)
+            self._replayed.fate_of(victim).preempted = True
+        return victims
+
+    def _lives_on(self, pod: Pod) -> bool:
+        real = self._recorded.pods.get(pod.key)
+        return bool(real and real.uid == pod.uid and not real.shape.terminating and not self._was_preempted(real))
+
+    def _was_preempted(self, pod: Pod) -> bool:
+        marked = pod.condition("DisruptionTarget").get("reason") == "PreemptionByScheduler"
+        return marked or (pod.key, pod.uid) in self._victims
+
+    def _is_ours(self, pod: Pod) -> bool:
+        """Static pods, and those of other schedulers, go where they really went."""
+        return self._scheduler.handles(pod) and not is_static(pod)
+
+    def _fresh(self, pod: Pod) -> Pod:
+        if pod.node_name or pod.shape.phase != "Pending":
+            return self._parser.parse(pod.unplaced().manifest)
+        return pod.nominated_to("")
+
+    def _put(self, pod: Pod) -> None:
+        self._simulation.update([pod])
+        self._replayed.put(pod)
+
+    def _remove(self, pod: Pod) -> None:
+        self._simulation.update(remove=[pod])
+        self._replayed.drop(pod.key)
+
+    def _series(self, span: float) -> list[Manifest]:
+        times, series = [level[0] for level in self._levels], []
+        for seconds in (span * step / (_SAMPLES - 1) for step in range(_SAMPLES)):
+            _, old_pending, new_pending, old_nodes, new_nodes = self._levels[max(0, bisect_right(times, seconds) - 1)]
+            series.append(
+                {
+                    "at": (self._start + timedelta(seconds=seconds)).isoformat(),
+                    "recorded": {"pending": old_pending, "nodes_used": old_nodes},
+                    "replayed": {"pending": new_pending, "nodes_used": new_nodes},
+                }
+            )
+        return series
+
+
+def _lineage(pod: Pod) -> tuple[str, object]:
+    """What a pod has in common with one that is made to replace it."""
+    owner = pod.shape.owner
+    return pod.namespace, owner if owner and owner.kind not in ("StatefulSet", "DaemonSet") else pod.name
+
+
+def _what_counts(pod: Pod) -> tuple[object, ...]:
+    """A kubelet's or a scheduler's notes on a pod are no reason to try the waiting pods again."""
+    shape = pod.shape
+    held = [container.held or container.requests for container in shape.containers]
+    return shape.spec, shape.labels, shape.terminating, held, (pod.extras or {}).get("resourceClaimStatuses")
+
+
+def _contrast(old: Fate, new: Fate) -> tuple[bool, bool, int, bool]:
+    longer = int(abs(old.waited - new.waited) // 5)  # a real scheduler takes a moment, and this one takes none
+    return bool(old.node) != bool(new.node), old.preempted != new.preempted, longer, old.node != new.node
+
+
+def _by_contrast(pair: tuple[str, Fate, Fate]) -> tuple[bool, bool, int, bool]:
+    return _contrast(pair[1], pair[2])
+
+
+def _told(fate: Fate) -> Manifest:
+    return {"node": fate.node or None, "seconds_pending": round(fate.waited, 3), "preempted": fate.preempted}

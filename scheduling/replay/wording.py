@@ -1,0 +1,191 @@
+"""Replay results as rows of text, the same on a page and in a terminal."""
+
+from collections.abc import Callable, Iterator
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from msgspec.json import encode
+
+from scheduling.diagnosis import show_amount
+from scheduling.diagnosis.words import counted, listing
+from scheduling.kube.manifest import Manifest
+
+CHANGES = MappingProxyType(
+    {
+        "now-fits": "Fits now",
+        "no-longer-fits": "No longer fits",
+        "added": "Only in the replay",
+        "removed": "Only in the record",
+        "reasons": "Other reasons",
+        "scores": "Other scores",
+        "details": "Other amounts",
+    }
+)
+_SIDES = ("recorded", "replayed")
+_DECISIONS = MappingProxyType(
+    {
+        "score": "best score",
+        "tie": "tied for best",
+        "only-node": "the only one that fits",
+        "nomination": "nominated",
+        "algorithm": "picked without scores",
+    }
+)
+_LESSER_FIELDS = MappingProxyType(
+    {"candidates": "Preemption candidates", "not_evaluated": "Not evaluated", "claims": "Claims bound"}
+)
+
+
+class Row(NamedTuple):
+    label: str
+    recorded: str
+    replayed: str
+
+    @property
+    def differs(self) -> bool:
+        return self.recorded != self.replayed
+
+
+class NodeRow(NamedTuple):
+    name: str
+    change: str
+    recorded: str
+    replayed: str
+    scores: str  # the plugins whose weighted scores differ
+
+
+def headline(result: Manifest) -> str:
+    old, new = (result[side] for side in _SIDES)
+    if result["identical"]:
+        return f"Identical: the same outcome, and the same verdicts and scores on {counted(old['node_count'], 'node')}."
+    if _fate(old) != _fate(new):
+        return f"In the replay the pod {_fate(new)}. As recorded, it {_fate(old)}."
+    nodes = f"on {counted(result['changed_nodes'], 'node')}" if result["changed_nodes"] else "in its details"
+    return f"The pod still {_fate(new)}, but the replay differs {nodes}."
+
+
+def attempt_rows(result: Manifest) -> list[Row]:
+    readers: tuple[tuple[str, Callable[[Manifest], object]], ...] = (
+        ("Scheduler", lambda side: side["scheduler"]),
+        ("Release", lambda side: side["kube_version"]),
+        ("Seed", lambda side: side["seed"]),
+        ("Moment", lambda side: f"{side['at'][:19].replace('T', ' ')} UTC, revision {side['revision']}"),
+        ("Outcome", lambda side: side["outcome"]),
+        ("Node", lambda side: side["node"] and f"{side['node']} ({_DECISIONS[side['decided_by']]})"),
+        ("Nodes that fit", lambda side: f"{side['feasible_count']:,} of {side['node_count']:,}"),
+        ("Preemption", lambda side: (p := side["preemption"]) and f"{listing(p['victims'], 5)}, on {p['node']}"),
+        ("Message", lambda side: side["message"]),
+    )
+    read = [(label, [reader(result[side]) for side in _SIDES]) for label, reader in readers]
+    read += [
+        (_LESSER_FIELDS[each["field"]], [_lesser(each["field"], each[side]) for side in _SIDES])
+        for each in result["differences"]
+        if each["field"] in _LESSER_FIELDS
+    ]
+    return [
+        Row(label, *("none" if value is None else str(value) for value in values))
+        for label, values in read
+        if values != [None, None]
+    ]
+
+
+def node_rows(result: Manifest) -> list[NodeRow]:
+    return [
+        NodeRow(
+            node["name"],
+            CHANGES.get(node["change"], "Same"),
+            _verdict(node["recorded"]),
+            _verdict(node["replayed"]),
+            ", ".join(_score_changes(node["recorded"], node["replayed"])),
+        )
+        for node in result["nodes"]
+    ]
+
+
+def window_rows(result: Manifest) -> list[Row]:
+    readers: tuple[tuple[str, Callable[[Manifest], str]], ...] = (
+        ("Pods placed", lambda side: f"{side['placed']:,}"),
+        ("Still pending at the end", lambda side: f"{side['pending']:,}"),
+        ("Time pending, all pods together", lambda side: span(side["seconds_pending"]["total"])),
+        ("Time pending, median", lambda side: span(side["seconds_pending"]["median"])),
+        ("Time pending, longest", lambda side: span(side["seconds_pending"]["longest"])),
+        ("Nodes in use, on average", lambda side: f"{side['nodes_used']['mean']:,.1f}"),
+        ("Nodes in use, at most", lambda side: f"{side['nodes_used']['peak']:,}"),
+        ("Nodes in use at the end", lambda side: f"{side['nodes_used']['end']:,}"),
+        ("Pods preempted", lambda side: f"{side['preempted']:,}"),
+    )
+    return [Row(label, *(reader(result[side]) for side in _SIDES)) for label, reader in readers]
+
+
+def pod_rows(result: Manifest) -> list[Row]:
+    def told(fate: Manifest) -> str:
+        waited = span(fate["seconds_pending"])
+        placed = f"{fate['node']} after {waited}" if fate["node"] else f"not placed in {waited}"
+        if not fate["node"] and not fate["seconds_pending"]:
+            return "preempted" if fate["preempted"] else "left as it was"
+        return f"{placed}; preempted" if fate["preempted"] else placed
+
+    return [Row(pod["pod"], *(told(pod[side]) for side in _SIDES)) for pod in result["pods"]]
+
+
+def node_change(node: Manifest) -> str:
+    """For one of the nodes that differ between two moments."""
+    return "; ".join(map(_detail, node["details"])) or str(node["change"])
+
+
+def span(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    if not minutes:
+        return f"{round(seconds, 1):g}s"
+    return f"{minutes}m {rest}s" if minutes < 60 else f"{minutes // 60:,}h {minutes % 60}m"
+
+
+def _fate(side: Manifest) -> str:
+    if side["node"]:
+        return f"goes to {side['node']}"
+    if side["preemption"]:
+        return f"preempts on {side['preemption']['node']}"
+    return {"unschedulable": "fits no node", "error": "meets an error"}.get(side["outcome"], f"is {side['outcome']}")
+
+
+def _lesser(field: str, value: Any) -> str | None:
+    if field == "candidates":
+        named = [f"{node} ({listing(victims, 2)})" for node, victims in value["first"].items()]
+        return listing(named, 3, value["count"]) if named else None
+    if field == "claims":
+        return "; ".join(f"{name}: {encode(claim).decode()[:300]}" for name, claim in value.items()) or None
+    return " ".join(value) or None
+
+
+def _verdict(side: Manifest | None) -> str:
+    if side is None:
+        return "no such node"
+    if side["failures"]:
+        text = "; ".join(dict.fromkeys(each["reason"] or each["plugin"] for each in side["failures"]))
+    elif not side["feasible"]:
+        text = "not judged"
+    else:
+        text = f"fits, {side['total']:,} points" if side["scores"] else "fits, not scored"
+    return f"{text} (not evaluated: {', '.join(side['not_evaluated'])})" if side["not_evaluated"] else text
+
+
+def _score_changes(old: Manifest | None, new: Manifest | None) -> Iterator[str]:
+    if old and new and old["scores"] and new["scores"]:
+        for plugin in sorted(old["scores"].keys() | new["scores"].keys()):
+            was, now = (side["scores"].get(plugin, {}).get("weighted", "–") for side in (old, new))
+            if was != now:
+                yield f"{plugin} {was} → {now}"
+
+
+def _detail(detail: Manifest) -> str:
+    name, was, now = detail["name"], detail["before"], detail["after"]
+    match detail["aspect"]:
+        case "cordon":
+            return "cordoned" if now else "uncordoned"
+        case "taint":
+            return f"tainted {name}" if now else f"cleared of taint {name}"
+        case "allocatable":
+            return f"{name} {show_amount(name, was or 0)} → {show_amount(name, now or 0)}"
+        case "label" if was is None or now is None:
+            return f"labelled {name}={now}" if was is None else f"lost label {name}={was}"
+    return f"{name or detail['aspect']} {was} → {now}"

@@ -1,0 +1,105 @@
+"""What a replay may change: the scheduler, and the moment."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from scheduling.kube.errors import InputError
+from scheduling.kube.manifest import Manifest
+from scheduling.models import Cluster, Revision, Setup
+from scheduling.profiles import SchedulerSpec
+from scheduling.services import attempts, history
+from scheduling.services.profiles import spec_named
+
+# Names the default profile, where no name at all leaves the profile as it is. No stored profile can have this name.
+DEFAULT_PROFILE = "(default)"
+
+Moment = datetime | int | None  # a time, a revision's number, or the default
+Report = Callable[[float, str], None]  # of progress, as `Work.report`
+
+
+class Variation(NamedTuple):
+    """Another scheduler. What is left out stays as it was."""
+
+    profile: str = ""
+    algorithm: str = ""
+    kube_version: str = ""
+    seed: int | None = None
+    config: SchedulerSpec | None = None  # in place of a stored profile
+
+    def applied_to(self, setup: Setup) -> Setup:
+        """Raises InputError if there is no such profile, or that release would refuse it."""
+        if self == Variation():
+            return setup
+        chosen = self.config
+        if self.profile:
+            chosen = SchedulerSpec() if self.profile == DEFAULT_PROFILE else spec_named(self.profile)
+        if self.algorithm:
+            chosen = replace(chosen or SchedulerSpec(), algorithm=SchedulerSpec.of(algorithm=self.algorithm).algorithm)
+        return attempts.setup_for(
+            setup.cluster,
+            spec=chosen or attempts.spec_of(setup),
+            kube_version=self.kube_version or setup.release,
+            seed=setup.seed if self.seed is None else self.seed,
+        )
+
+
+def scheduler_json(setup: Setup) -> Manifest:
+    spec = attempts.spec_of(setup)
+    title = f"{spec.algorithm}, with {setup.title}" if spec.algorithm and spec.stored_as else setup.title
+    return {"scheduler": title, "kube_version": setup.release, "seed": setup.seed}
+
+
+def parse_moment(text: str) -> datetime | int:
+    """A revision's number, or a time, which is in UTC unless it says otherwise."""
+    if text.isascii() and text.isdigit() and len(text) < 10:
+        return int(text)
+    try:
+        time = datetime.fromisoformat(text)
+        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        raise InputError(
+            f"{text[:40]!r} is not a moment. Give a revision, or a time such as 2026-01-31T03:15Z."
+        ) from None
+
+
+def revision_in_force(cluster: Cluster, moment: Moment) -> Revision:
+    """At a time, by its number, or now."""
+    if not isinstance(moment, datetime):
+        return history.revision(cluster, moment)
+    # Pages and messages show whole seconds, which mean all that happened in that second.
+    if found := history.revision_at(cluster, moment.replace(microsecond=moment.microsecond or 999_999)):
+        return found
+    since = f" Its history starts at {cluster.history_from.isoformat()}." if cluster.history_from else ""
+    raise InputError(f"Nothing is known of {cluster.name} at {moment.isoformat()}.{since}")
+
+
+class Span(NamedTuple):
+    since: datetime
+    until: datetime
+    first: int  # the revisions before and after all that happened in it
+    last: int
+
+
+def span_of(cluster: Cluster, since: Moment, until: Moment) -> Span:
+    """Cut down to what is on record, which is also the default."""
+    newest = history.revision(cluster)
+    start, end = cluster.history_from or newest.at, max(newest.at, cluster.confirmed_at or newest.at)
+    last = revision_in_force(cluster, until)
+    closes = max(last.at, min(end, last.at if isinstance(until, int) else until or end))
+    if isinstance(since, int):
+        first = history.revision(cluster, since)
+        opens = first.at
+    else:
+        # Many revisions can share a time, and those at the start of a span are part of it.
+        opens, kept = min(max(since or start, start), closes), Revision.objects.filter(cluster=cluster, at__gte=start)
+        first = (
+            kept.filter(at__lt=opens).order_by("at", "number").last() or kept.order_by("at", "number").first() or last
+        )
+    backwards = isinstance(since, datetime) and isinstance(until, datetime) and since > until
+    if backwards or first.number > last.number:
+        raise InputError("The start of the span comes after its end.")
+    if opens < start:
+        raise InputError(f"The unbroken history of {cluster.name} starts only at {start.isoformat()}.")
+    return Span(opens, closes, first.number, last.number)

@@ -1,0 +1,63 @@
+"""The backlog by cause over a span of time, with what happened in it."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from scheduling.diagnosis.words import counted, listing
+from scheduling.models import Cluster, Gap
+from scheduling.services import backlog
+from scheduling.services.dashboard.happenings import happenings
+from scheduling.services.dashboard.trend import Sample, Trend, trend_of
+from scheduling.services.replaying.options import Moment, Span, span_of
+from scheduling.services.replaying.preemptions import preemptions_between
+from scheduling.services.watching.status import gaps_between
+
+MOST_MARKS = 200  # of each subject
+
+
+class Mark(NamedTuple):
+    at: datetime
+    revision: int
+    subject: str  # node, pod or preemption
+    text: str
+    detail: str
+    attempt: int | None = None
+
+
+class Timeline(NamedTuple):
+    span: Span
+    trend: Trend
+    marks: list[Mark]  # newest first
+    gaps: list[Gap]
+    complete: bool  # whether no older mark was left out
+
+
+def timeline_of(cluster: Cluster, since: Moment = None, until: Moment = None) -> Timeline:
+    span = span_of(cluster, since, until)
+    changes = [Mark(*change) for change in happenings(cluster, span.since, span.last, ())]
+    groups = [[change for change in changes if change.subject == subject] for subject in ("node", "pod")]
+    groups.append(
+        [
+            Mark(
+                each.at,
+                each.revision,
+                "preemption",
+                f"{each.pod} preempted {counted(len(each.victims), 'pod')}",
+                f"{listing([key for key, _ in each.victims])}, on {each.node}",
+                each.attempt,
+            )
+            for each in preemptions_between(cluster, span.since, span.until, MOST_MARKS + 1)
+        ]
+    )
+    marks = sorted((mark for group in groups for mark in group[:MOST_MARKS]), key=lambda m: m[:5], reverse=True)
+    gaps = list(gaps_between(cluster, span.since, None if until is None else span.until)[:MOST_MARKS])
+    return Timeline(span, _trend(cluster, span), marks, gaps, all(len(group) <= MOST_MARKS for group in groups))
+
+
+def _trend(cluster: Cluster, span: Span) -> Trend:
+    """A span in which the backlog was counted only once still has that count."""
+    trend = trend_of(cluster, span.since, span.until)
+    if trend.samples or not (notes := backlog.over_time(cluster, span.since, span.until, points=1)):
+        return trend
+    counts = {category: sum(pods.values()) for category, pods in notes[-1].counts.items()}
+    return Trend([Sample(time, counts) for time in sorted({max(span.since, notes[-1].at), span.until})])
