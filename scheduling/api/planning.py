@@ -9,7 +9,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from scheduling.api.clusters import ClusterScoped, SimulationSerializer, revision_asked
+from scheduling.api.clusters import SimulationSerializer, cluster_named, revision_asked
 from scheduling.api.reading import AlwaysJson, checked
 from scheduling.api.runs import RunSerializer, accepted
 from scheduling.autoscale.limits import Limits
@@ -67,14 +67,14 @@ class ScaleUpSerializer(ManifestsSerializer):
         return Limits(**limits)
 
 
-class _Asking(ClusterScoped, APIView):
-    content_negotiation_class = AlwaysJson  # type: ignore[assignment]
+class _Asking(APIView):
+    content_negotiation_class = AlwaysJson
 
     def submit(self, form: type[ManifestsSerializer], submit: Callable[..., Run]) -> Response:
-        asked = checked(form, self.request.data)
-        asked["revision"] = revision_asked(self.cluster, asked)
+        cluster, asked = cluster_named(self.kwargs["cluster"]), checked(form, self.request.data)
+        asked["revision"] = revision_asked(cluster, asked)
         asked.pop("at", None)
-        return accepted(submit(self.cluster, user=self.request.user.get_username(), **asked), self.request)
+        return accepted(submit(cluster, user=self.request.user.get_username(), **asked), self.request)
 
 
 class WhatIfView(_Asking):

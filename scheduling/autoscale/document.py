@@ -31,6 +31,7 @@ def plan_json(plan: Plan) -> Manifest:
         "summary": _summary(totals),
         "totals": totals,
         "expanders": list(plan.expanders),
+        "additions": _additions(steps),
         "steps": steps,
         "not_helped": [{"pod": pod, "reasons": dict(reasons)} for pod, reasons in plan.not_helped.items()],
         "fit_already": list(plan.fit_already),
@@ -128,6 +129,30 @@ def _step(planned: PlannedStep, size_before: int) -> Manifest:
         "options": options,
         "skipped": step.skipped,
     }
+
+
+def _additions(steps: Sequence[Manifest]) -> list[Manifest]:
+    """The steps added up by group and zone, which is how a person carries them out."""
+    by_place: dict[tuple[str, str], list[Manifest]] = {}
+    for step in steps:
+        by_place.setdefault((step["group"], step["zone"]), []).append(step)
+    sizes = {step["group"]: step["size_before"] for step in reversed(steps)}
+    additions = []
+    for (group, _), alike in by_place.items():
+        sums = {name: sum(step[name] for step in alike) for name in ("nodes", "estimated")}
+        priced = alike[0]["cost_per_hour"] is not None
+        additions.append(
+            {
+                **{name: alike[0][name] for name in ("group", "zone", "max_size")},
+                **sums,
+                "size_before": sizes[group],
+                "size_after": sizes[group] + sums["nodes"],
+                "cost_per_hour": round(sum(step["cost_per_hour"] for step in alike), 6) if priced else None,
+                "pods": [pod for step in alike for pod in step["pods"]],
+            }
+        )
+        sizes[group] += sums["nodes"]
+    return additions
 
 
 def _summary(totals: Manifest) -> str:

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 
 from scheduling.engine.demand import is_extended
-from scheduling.kube.node import HOSTNAME, Node
-from scheduling.whatif.node_templates import cleaned
+from scheduling.kube.node import Node
+from scheduling.whatif.node_templates import cleaned, own_labels
 
 _CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 _MOST_GROUPS = 100
@@ -37,7 +37,7 @@ def _grouped(nodes: Sequence[Node], labels: Callable[[Node], Hashable]) -> list[
 
 
 def _shared_labels(node: Node) -> Hashable:
-    return frozenset((key, value) for key, value in node.labels.items() if key != HOSTNAME and value != node.name)
+    return frozenset((key, node.labels[key]) for key in node.labels.keys() - own_labels(node))
 
 
 def _size(node: Node) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from operator import itemgetter
 from typing import Any
 
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import get_object_or_404
 from django.views.decorators.http import require_safe
 
@@ -22,9 +22,9 @@ from scheduling.whatif.wording import alike, rollout_text, totals_rows
 _MOST_SHOWN = 50
 _PLACED = (
     Column("Pod", "pod", itemgetter("pod")),
+    Column("Goes to", "node", itemgetter("node")),
+    Column("Was on", "was-on", lambda pod: pod["was_on"] or ""),
     Column("Why it needed a node", "origin", itemgetter("origin")),
-    Column("Before", "before", lambda pod: pod["was_on"] or ""),
-    Column("After", "after", itemgetter("node")),
 )
 _NODES = (Column("Node", "name", itemgetter("name")), Column("Change"), Column("Pods"), Column("CPU"), Column("Memory"))
 _ROOM = (
@@ -35,7 +35,7 @@ _ROOM = (
 
 
 @require_safe
-def what_if_result(request: HttpRequest, run_id: int) -> HttpResponse:
+def what_if_result(request: HttpRequest, run_id: int) -> HttpResponseBase:
     def values(result: Manifest) -> dict[str, Any]:
         return {
             "totals": totals_rows(result["before"], result["after"]),
@@ -49,7 +49,7 @@ def what_if_result(request: HttpRequest, run_id: int) -> HttpResponse:
 
 
 @require_safe
-def capacity_result(request: HttpRequest, run_id: int) -> HttpResponse:
+def capacity_result(request: HttpRequest, run_id: int) -> HttpResponseBase:
     def values(result: Manifest) -> dict[str, Any]:
         return {"table": table_of(request, result["nodes"], _ROOM)}
 
@@ -57,14 +57,11 @@ def capacity_result(request: HttpRequest, run_id: int) -> HttpResponse:
 
 
 @require_safe
-def scale_up_result(request: HttpRequest, run_id: int) -> HttpResponse:
+def scale_up_result(request: HttpRequest, run_id: int) -> HttpResponseBase:
     def values(result: Manifest) -> dict[str, Any]:
-        steps = [
-            step | {"cost": show_cost(step["cost_per_hour"]), "working": working_of(step, result["expanders"])}
-            for step in result["steps"]
-        ]
         return {
-            "steps": steps,
+            "additions": [each | {"cost": show_cost(each["cost_per_hour"])} for each in result["additions"]],
+            "steps": [(step["group"], working_of(step, result["expanders"])) for step in result["steps"][:_MOST_SHOWN]],
             "cost": show_cost(result["totals"]["cost_per_hour"]),
             "unhelped": alike_unhelped(result["not_helped"])[:_MOST_SHOWN],
         }
@@ -74,7 +71,7 @@ def scale_up_result(request: HttpRequest, run_id: int) -> HttpResponse:
 
 def _result(
     request: HttpRequest, run_id: int, kind: str, form_route: str, values_of: Callable[[Manifest], dict[str, Any]]
-) -> HttpResponse:
+) -> HttpResponseBase:
     run = get_object_or_404(listed_runs(), id=run_id, kind=kind)
     assert run.cluster
     values = values_of(run.result) if run.status == Run.Status.SUCCEEDED else {}

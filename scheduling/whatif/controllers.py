@@ -57,13 +57,15 @@ class Controllers:
             case "Job" | "CronJob":
                 self._job(edit)
             case _:
-                self._scale(workload, self._pods_of(workload), workload.spec.get("replicas", 1))
+                self._scale(edit, workload, self._pods_of(workload), workload.spec.get("replicas", 1))
 
     def daemon_set(self, edit: Edit, nodes: Collection[Node]) -> None:
         workload, overlay = edit.new, self._overlay
         rules = DaemonRules(section(template_of(workload), "spec"))
         by_node = {home_of(pod): pod for pod in self._pods_of(workload)}
-        overlay.delete([by_node.pop(node.name) for node in nodes if node.name in by_node and not rules.stays_on(node)])
+        self._delete_surplus(
+            edit, [by_node.pop(node.name) for node in nodes if node.name in by_node and not rules.stays_on(node)]
+        )
         current, old = self._sorted_out(edit, by_node.values(), lambda: daemon_of(overlay, workload, "any", ""))
         revision = _revision(edit, current)
         bare = [node for node in nodes if node.name not in by_node and rules.starts_on(node)]
@@ -96,7 +98,7 @@ class Controllers:
         strategy = section(workload.spec, "strategy")
         if not old or strategy.get("type") == "Recreate" or len(current) >= replicas:
             overlay.delete(old)
-            self._scale(replica_set, current, replicas, workload)
+            self._scale(edit, replica_set, current, replicas)
             return
         overlay.make_room_for(replicas - len(current), f"Deployment {workload.key}")
         surge = scaled(section(strategy, "rollingUpdate").get("maxSurge", "25%"), replicas, True)
@@ -111,7 +113,7 @@ class Controllers:
         pods = self._pods_of(workload)
         overlay.make_room_for(replicas - len(pods), f"StatefulSet {workload.key}")
         ordinals = {f"{workload.name}-{ordinal}": ordinal for ordinal in range(first, first + replicas)}
-        overlay.delete([pod for pod in pods if pod.name not in ordinals and pod.shape.owner])
+        self._delete_surplus(edit, [pod for pod in pods if pod.name not in ordinals and pod.shape.owner])
         pods = [pod for pod in pods if pod.name in ordinals]
         current, old = self._sorted_out(edit, pods, lambda: member_of(overlay, workload, first, ""))
         revision, present = _revision(edit, current), {pod.name for pod in pods}
@@ -144,12 +146,15 @@ class Controllers:
         if "completions" in job.spec:
             wanted = min(wanted, job.spec["completions"] - status.get("succeeded", 0))
         pods = self._pods_of(edit.new)
-        self._scale(job, pods, max(wanted, len(pods) if job is not edit.new else 0), edit.new)
+        self._scale(edit, job, pods, max(wanted, len(pods) if job is not edit.new else 0))
 
-    def _scale(self, owner: Resource, pods: Sequence[Pod], replicas: int, workload: Resource | None = None) -> None:
-        workload = workload or owner
-        self._overlay.make_room_for(replicas - len(pods), f"{workload.kind} {workload.key}")
-        self._overlay.delete(_by_staying_power(pods)[replicas:])
+    def _delete_surplus(self, edit: Edit, pods: Sequence[Pod]) -> None:
+        """In a hand-typed cluster the pods that were typed stand, even if their workload forgot its replicas."""
+        self._overlay.delete([pod for pod in pods if edit.old or pod.uid])
+
+    def _scale(self, edit: Edit, owner: Resource, pods: Sequence[Pod], replicas: int) -> None:
+        self._overlay.make_room_for(replicas - len(pods), f"{edit.new.kind} {edit.new.key}")
+        self._delete_surplus(edit, _by_staying_power(pods)[replicas:])
         self._overlay.create(list(islice(replicas_of(self._overlay, owner), max(replicas - len(pods), 0))))
 
     def _rolls(self, workload: Resource) -> bool:
@@ -191,7 +196,7 @@ class Controllers:
         by_shape: defaultdict[Shape, list[str]] = defaultdict(list)
         for key, pod in self._snapshot.pods.items():
             by_shape[pod.shape].append(key)
-        owned = defaultdict(list)
+        owned: defaultdict[tuple[str, str, str], list[str]] = defaultdict(list)
         for shape, keys in by_shape.items():
             owner = shape.owner or Owner("", "", "")
             for each in filter(None, (owner, self._above(owner, shape.namespace))):

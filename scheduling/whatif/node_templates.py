@@ -27,6 +27,7 @@ _PASSING_TAINTS = frozenset(
     }
 )
 _PASSING_PREFIXES = tuple(f"{use}-taint.cluster-autoscaler.kubernetes.io/" for use in ("ignore", "startup", "status"))
+_NAMING = ("node", "nodename", "node-name", "nodeid", "hostname")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -38,13 +39,16 @@ class NodeTemplate:
     def copy(self, name: str) -> list[KubeObject]:
         """The node first, and then all that comes with it."""
         old = self.node
-        own_names = (old.name, old.labels.get(HOSTNAME))
-        labels = {key: name if value in own_names and "/" in key else value for key, value in old.labels.items()}
-        manifest = old.manifest | {
-            "metadata": old.manifest["metadata"] | {"name": name, "labels": labels | {HOSTNAME: name}}
-        }
+        labels = old.labels | dict.fromkeys(own_labels(old), name)
+        manifest = old.manifest | {"metadata": old.manifest["metadata"] | {"name": name, "labels": labels}}
         pods = [_placed_copy(pod, old.name, name) for pod in self.pods]
         return [Node.parse(manifest), *(_attached(each, name) for each in self.attachments), *pods]
+
+
+def own_labels(node: Node) -> list[str]:
+    """The labels that name this one node: the hostname, and the like of it that storage drivers add."""
+    names = (node.name, node.labels.get(HOSTNAME))
+    return [HOSTNAME, *(key for key, value in node.labels.items() if value in names and key.lower().endswith(_NAMING))]
 
 
 def cleaned(node: Node) -> Node:

@@ -13,7 +13,7 @@ def bound_at_once(snapshot: Snapshot, claim: Resource) -> list[Resource]:
     """The claim and its volume once they are bound; nothing if it waits for a pod, or if nothing can bind it."""
     if claim.status.get("phase") == "Bound" or "pv.kubernetes.io/bind-completed" in claim.annotations:
         return []
-    class_name = claim.annotations.get(BETA_STORAGE_CLASS, claim.spec.get("storageClassName", ""))
+    class_name = claim.annotations.get(BETA_STORAGE_CLASS) or str(claim.spec.get("storageClassName", ""))
     storage_class = snapshot.get("StorageClass", class_name)
     if name := claim.spec.get("volumeName"):
         volume = snapshot.get("PersistentVolume", name)

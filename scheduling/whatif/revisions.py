@@ -37,7 +37,7 @@ def could_be_from(pod: Pod, fresh: Pod, template: Manifest) -> bool:
         all(containers.get(each.name) == (each.image, each.requests) for each in wanted.containers)
         and section(template, "metadata", "labels").items() <= running.labels.items()
         and running.node_rules.selector == wanted.node_rules.selector
-        and (running.node_rules.terms == wanted.node_rules.terms or "pin" in (pod.extras or {}))
+        and (running.node_rules.terms == wanted.node_rules.terms or "pin" in (fresh.extras or {}))
         and _topology(running) == _topology(wanted)
         and {each.key for each in wanted.tolerations if not each.key.startswith("node.kubernetes.io/")}
         <= {each.key for each in running.tolerations}

@@ -65,8 +65,15 @@ class WhatIf:
     def __iter__(self) -> Iterator[Attempt]:
         self._simulation = Simulation(self.scheduler, self.snapshot)
         yield from self._simulation
+        # Every old pod that leaves wakes the whole backlog. Those that merely fail again are not told again.
+        failed = set(self.snapshot.pending.values())
         while self._roll():
-            yield from self._simulation
+            for attempt in self._simulation:
+                pod = attempt.pod
+                if attempt.node or attempt.preemption or attempt.changed or pod.nominated_node or pod not in failed:
+                    yield attempt
+                if not attempt.node:
+                    failed.add(pod)
 
     def origin_of(self, pod_key: str) -> Origin:
         return self.overlay.origins.get(pod_key) or Origin("backlog")

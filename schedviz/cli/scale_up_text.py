@@ -18,7 +18,7 @@ def write_plan(terminal: Terminal, session: Session, plan: Manifest) -> None:
     steps = plan["steps"]
     rows = [
         (_place(step), f"+{step['nodes']:,}", _sizes(step), show_cost(step["cost_per_hour"]), listing(step["pods"], 2))
-        for step in steps
+        for step in plan["additions"]
     ]
     write_section(terminal, "The plan", rows, ("Group", "Nodes", "Size", "An hour", "Pods"))
     if extra := plan["totals"]["topped_up"]:

@@ -68,6 +68,7 @@ class Sitting:
             while self._kept < work.checkpoint.get("stored", 0):
                 next(self._working)
             deadline = time.monotonic() + max(SLICE_SECONDS, time.monotonic() - began)
+            next(self._working)
             while time.monotonic() < deadline:
                 next(self._working)
         except StopIteration as end:

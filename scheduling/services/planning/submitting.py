@@ -68,7 +68,11 @@ def submit_scale_up(
 def _question(cluster: Cluster, manifests: str, changes: Sequence[Change], options: dict[str, Any]) -> dict[str, Any]:
     """Manifests are kept trimmed, so their environment values and Secrets never reach the database."""
     frozen = freeze(cluster, Options(**options))
-    asked = {"changes": [list(change) for change in checked_changes(changes)], "manifests": [], "warnings": []}
+    asked: dict[str, Any] = {
+        "changes": [list(change) for change in checked_changes(changes)],
+        "manifests": [],
+        "warnings": [],
+    }
     if manifests.strip():
         source = Source.of_bytes("the manifests", manifests.encode())
         export = load([source], known=lambda kind: inventory.resources(cluster, frozen["revision"], kind))

@@ -1,0 +1,173 @@
+"""Changes to nodes and workloads."""
+
+import pytest
+
+from tests.engine.manifests import ZONE, device_claim, device_class, device_slice, node, obj, pod
+from tests.whatif.workloads import exported, owned, running_daemon_set, running_deployment, template
+
+MIRROR = pod("etcd-a", nodeName="a") | {
+    "metadata": {"name": "etcd-a", "annotations": {"kubernetes.io/config.mirror": "x"}}
+}
+
+
+def budget(allowed, name="web", **spec):
+    status = {} if allowed is None else {"status": {"disruptionsAllowed": allowed, "expectedPods": 2}}
+    spec = {"selector": {"matchLabels": {"app": "web"}}, **spec}
+    return obj("policy/v1", "PodDisruptionBudget", name, "default", spec=spec, **status)
+
+
+def blockers(answer):
+    return [(blocker["kind"], blocker["name"]) for blocker in answer.what_if["blockers"]]
+
+
+def test_a_drain_moves_replicas_and_leaves_daemon_and_mirror_pods(schedviz):
+    cluster = exported(
+        node("a"), node("b"), MIRROR, *running_deployment("web", "a"), *running_daemon_set("agent", "ab")
+    )
+    answer = schedviz("simulate", cluster, "--drain", "a")
+    drained = answer.what_if["nodes"][0]
+    assert (answer.status, answer.nodes) == (0, {"web-old-0": "b"})
+    assert (drained["change"], drained["before"]["requested"]["pods"], drained["after"]["requested"]["pods"]) == (
+        "cordoned",
+        3,
+        2,
+    )
+
+
+def test_a_bare_pod_blocks_a_drain(schedviz):
+    answer = schedviz("simulate", exported(node("a"), node("b"), pod("debug", nodeName="a")), "--drain", "a")
+    assert (answer.status, blockers(answer)) == (1, [("Pod", "default/debug")])
+
+
+@pytest.mark.parametrize(
+    ("budgets", "room", "blocked"),
+    [
+        ([budget(0)], "4", True),
+        ([budget(1)], "4", False),  # one at a time
+        ([budget(1)], "500m", True),  # the first never comes back
+        ([budget(2)], "500m", False),
+        ([budget(None, minAvailable="100%")], "4", True),
+        ([budget(None, maxUnavailable=1)], "4", False),
+        ([budget(2), budget(2, "second")], "4", True),
+    ],
+)
+def test_a_budget_blocks_a_drain_once_its_disruptions_are_spent(schedviz, budgets, room, blocked):
+    cluster = exported(node("a"), node("b", cpu=room), *running_deployment("web", "aa"), *budgets)
+    assert (
+        ("PodDisruptionBudget", "default/web") in blockers(schedviz("simulate", cluster, "--drain", "a"))
+    ) == blocked
+
+
+def test_a_drained_pod_gives_its_device_back_and_takes_another(schedviz):
+    held = {"devices": {"results": [{"request": "r", "driver": "gpu.example.com", "pool": "a", "device": "d0"}]}}
+    on_a = {"nodeSelectorTerms": [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["a"]}]}]}
+    status = {
+        "allocation": held | {"nodeSelector": on_a},
+        "reservedFor": [{"resource": "pods", "name": "train", "uid": "Pod-train"}],
+    }
+    train = owned(
+        pod("train", nodeName="a", resourceClaims=[{"name": "gpu", "resourceClaimName": "gpu"}]), "Job", "train"
+    )
+    devices = [device_class(), device_slice("a", {}), device_slice("b", {}), device_claim("gpu") | {"status": status}]
+    assert schedviz("simulate", exported(node("a"), node("b"), train, *devices), "--drain", "a").nodes == {"train": "b"}
+
+
+def test_changes_combine_and_new_nodes_start_with_their_daemons(schedviz):
+    """A new node has 3 of its 4 CPU for web."""
+    cluster = exported(node("a"), *running_deployment("web", "aaa"), *running_daemon_set("agent", "a"))
+    answer = schedviz("simulate", cluster, "--remove-nodes", "a", "--add-nodes", "a", "2", "--scale", "web", "7")
+    assert sorted(map(str, answer.nodes.values())) == ["None", *["a-new-1"] * 3, *["a-new-2"] * 3]
+
+
+def test_a_lost_zone_still_counts_for_spread_and_a_removed_one_does_not(schedviz):
+    spread = [
+        {
+            "maxSkew": 1,
+            "topologyKey": ZONE,
+            "whenUnsatisfiable": "DoNotSchedule",
+            "labelSelector": {"matchLabels": {"app": "web"}},
+        }
+    ]
+    nodes = [node(name, labels={ZONE: f"zone-{name}"}) for name in "ab"]
+    cluster = exported(*nodes, *running_deployment("web", "ab", template("web", topologySpreadConstraints=spread)))
+    assert schedviz("simulate", cluster, "--lose-zone", "zone-a").nodes == {"web-old-0": None}
+    assert schedviz("simulate", cluster, "--remove-nodes", f"{ZONE}=zone-a").nodes == {"web-old-0": "b"}
+
+
+def test_a_removed_node_takes_its_bare_pods_with_it(schedviz):
+    answer = schedviz("simulate", exported(node("a"), node("b"), pod("debug", nodeName="a")), "--remove-nodes", "a")
+    assert answer.what_if["lost"] == [{"pod": "default/debug", "node": "a"}]
+
+
+@pytest.mark.parametrize(
+    ("taint", "toleration", "moved"),
+    [
+        ("repair:NoSchedule", None, False),
+        ("repair=soon:NoExecute", None, True),
+        ("repair:NoExecute", {"key": "repair", "operator": "Exists"}, False),
+        (
+            "repair:NoExecute",
+            {"key": "repair", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 60},
+            True,
+        ),
+    ],
+)
+def test_only_a_no_execute_taint_that_is_not_tolerated_for_good_evicts(schedviz, taint, toleration, moved):
+    web = running_deployment("web", "a", template("web", tolerations=[toleration] if toleration else []))
+    assert bool(schedviz("simulate", exported(node("a"), node("b"), *web), "--taint", "a", taint).nodes) == moved
+
+
+def test_labels_taints_and_cordons_can_be_set_and_taken_off(schedviz):
+    closed = node("a", labels={"pool": "old"}, unschedulable=True, taints=[{"key": "gpu", "effect": "NoSchedule"}])
+    cluster = exported(closed, pod("app", nodeSelector={"disk": "ssd"}))
+    opened = ("--uncordon", "old", "--taint", "a", "gpu-", "--label", "pool=old", "disk=ssd,pool-")
+    assert schedviz("simulate", cluster, *opened).nodes == {"app": "a"}
+    assert schedviz("simulate", cluster, *opened, "--cordon", "disk=ssd").nodes == {"app": None}
+
+
+def test_a_relabelled_node_gains_and_loses_daemon_pods(schedviz):
+    agent = running_daemon_set("agent", "a", template("agent", nodeSelector={"gpu": "yes"}))
+    cluster = exported(node("a", labels={"gpu": "yes"}), node("b"), *agent)
+    answer = schedviz("simulate", cluster, "--label", "a", "gpu-", "--label", "b", "gpu=yes")
+    assert (answer.nodes, answer.what_if["after"]["placed"]) == ({"agent-b": "b"}, 1)
+
+
+def test_scaling_down_makes_room_for_a_pending_pod(schedviz):
+    cluster = exported(node("a"), *running_deployment("web", "aaaa"), pod("app", "2"))
+    assert schedviz("simulate", cluster, "--scale", "deploy/default/web", "3").nodes == {"app": None}
+    assert schedviz("simulate", cluster, "--scale", "default/web", "2").nodes == {"app": "a"}
+
+
+def test_new_requests_and_a_restart_both_roll(schedviz):
+    cluster = exported(node("a"), *running_deployment("web", "a"))
+    assert (
+        schedviz("simulate", cluster, "--set-requests", "web", "main:cpu=3").what_if["after"]["resources"]["cpu"][
+            "requested"
+        ]
+        == 3000
+    )
+    assert schedviz("simulate", cluster, "--set-requests", "web", "cpu=3001m").status == 1
+    assert schedviz("simulate", cluster, "--restart", "web").what_if["rollouts"][0]["complete"]
+
+
+@pytest.mark.parametrize(
+    ("change", "complaint"),
+    [
+        (["--drain", "worker1"], "no node or node group is named worker1; did you mean worker-1?"),
+        (["--cordon", "disk=ssd"], "no node has the labels disk=ssd"),
+        (["--lose-zone", "east"], "no node has a zone label"),
+        (["--scale", "wbe", "2"], "no workload is named wbe"),
+        (["--scale", "web", "150001"], "limited to 150,000 replicas"),
+        (["--scale", "web", "two"], "must be a whole number"),
+        (["--scale", "web-old", "2"], "Deployment default/web would undo this"),
+        (["--add-nodes", "worker-1", "5001"], "limited to 5,000 nodes"),
+        (["--taint", "worker-1", "gpu=yes"], "write KEY=VALUE:EFFECT"),
+        (["--label", "worker-1", "no spaces=here"], "write KEY=VALUE"),
+        (["--set-requests", "web", "memory=1GB"], "write 1Gi for powers of 1024"),
+        (["--set-requests", "web", "proxy:cpu=1"], "no container named proxy, only main"),
+    ],
+)
+def test_a_mistaken_change_is_refused_with_its_cause(schedviz, change, complaint):
+    answer = schedviz("simulate", exported(node("worker-1"), *running_deployment("web", ["worker-1"])), *change)
+    assert (answer.status, answer.out) == (2, "")
+    assert complaint in answer.err

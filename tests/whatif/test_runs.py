@@ -1,0 +1,128 @@
+"""What-ifs, counts and plans through the API, on a worker's own code."""
+
+import json
+
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from scheduling.models import Cluster, Run, StoredAttempt
+from scheduling.services import attempts, history
+from scheduling.services.planning import sitting
+from tests.engine.manifests import node, pod
+from tests.storage.builders import assert_replays, imported
+from tests.support.runs import drain, run_slice
+from tests.whatif.workloads import exported, rolling, running_deployment, template, workload
+
+CLUSTER = exported(node("a"), node("b"), *running_deployment("web", "aab", strategy=rolling(1, 0)), pod("stuck", "6"))
+
+
+@pytest.fixture
+def ask(db, client):
+    imported(*CLUSTER)
+
+    def post(route, finish=True, **body):
+        response = client.post(f"/api/v1/clusters/prod/{route}/", body, content_type="application/json")
+        if response.status_code != 202:
+            return response
+        run = Run.objects.get(id=response.json()["id"])
+        return drain(run) if finish else run
+
+    return post
+
+
+def test_every_attempt_of_a_what_if_opens_and_replays_and_the_history_stays(ask, client):
+    before = list(attempts.listed())
+    changes = [
+        {"action": "add-nodes", "target": "a", "value": 1},
+        {"action": "drain", "target": "a"},
+        {"action": "restart", "target": "web"},
+    ]
+    run = ask("what-ifs", changes=changes)
+    assert run.result["rollouts"][0]["complete"]
+    for entry in (*run.result["placed"], *run.result["unplaced"]):
+        shown = client.get(f"/api/v1/attempts/{entry['attempt']}/").json()
+        assert (shown["pod"], shown["node"]) == (entry["pod"], entry["node"])
+    nodes = client.get(f"/api/v1/attempts/{run.result['placed'][0]['attempt']}/nodes/").json()["results"]
+    assert {each["name"] for each in nodes} == {"a", "a-new-1", "b"}
+    for row in StoredAttempt.objects.filter(run=run):
+        assert_replays(row)
+    assert (Cluster.objects.get().revision, list(attempts.listed())) == (1, before)
+
+
+def test_a_what_if_that_changes_workers_after_every_slice_stores_each_attempt_once(ask, monkeypatch):
+    question = {"changes": [{"action": "scale", "target": "web", "value": 6}, {"action": "restart", "target": "web"}]}
+    undisturbed = ask("what-ifs", **question)
+    monkeypatch.setattr(sitting, "SLICE_SECONDS", 0)
+    run, slices = ask("what-ifs", finish=False, **question), 0
+    while run_slice():
+        slices += 1
+    made = [list(StoredAttempt.objects.filter(run=each).order_by("id")) for each in (undisturbed, run)]
+    assert slices > 1
+    assert [(row.pod, row.node) for row in made[0]] == [(row.pod, row.node) for row in made[1]]
+    assert_replays(made[1][-1])
+
+
+def test_a_question_is_answered_on_the_moment_that_it_names(ask):
+    cluster = Cluster.objects.get()
+    history.record(cluster, remove=[history.snapshot_at(cluster, 1).nodes.get("b")], source="import")
+    assert [ask("capacity", workload="web", revision=number).result["fit"] for number in (1, 2)] == [5, 2]
+
+
+def test_a_count_links_each_node_and_the_refusal_to_an_attempt(ask):
+    result = ask("capacity", pod="default/web-old-0").result
+    for entry in (*result["nodes"], result["next"]):
+        row = StoredAttempt.objects.get(id=entry["attempt"])
+        assert row.node == entry.get("name", "")
+        assert_replays(row)
+
+
+def test_manifests_are_kept_without_their_environment(ask):
+    pod_template = template("api")
+    pod_template["spec"]["containers"][0]["env"] = [{"name": "TOKEN", "value": "hunter2"}]
+    run = ask("what-ifs", manifests=json.dumps(workload("Deployment", "api", pod_template, replicas=2)))
+    assert run.result["counts"]["placed"] == 2
+    assert "hunter2" not in json.dumps(run.parameters)
+
+
+def test_a_plan_has_the_shape_that_the_command_prints(ask):
+    groups = json.dumps({"groups": [{"name": "large", "pricePerHour": 0.5, "template": node("t", cpu="8")}]})
+    result = ask("scale-ups", node_groups=groups, expanders=["price"], limits={"max_nodes_total": 3}).result
+    assert [(step["group"], step["nodes"], step["pods"]) for step in result["steps"]] == [
+        ("large", 1, ["default/stuck"])
+    ]
+    assert (result["not_helped"], result["totals"]["cost_per_hour"]) == ([], 0.5)
+
+
+@pytest.mark.parametrize(
+    ("route", "body", "complaint"),
+    [
+        ("what-ifs", {}, "needs a change or a manifest"),
+        ("what-ifs", {"changes": [{"action": "scale", "target": "web", "value": 150_001}]}, "limited to 150,000"),
+        ("what-ifs", {"manifests": "kind: Pod\nmetadata: {name: x}\n"}, "the manifests"),
+        ("capacity", {}, "say which pod or workload"),
+        ("scale-ups", {"expanders": ["cheapest"]}, "Expander cheapest not supported"),
+        ("scale-ups", {"expanders": ["grpc"]}, "this server allows no grpc expander"),
+        ("scale-ups", {"node_groups": "groups: [{name: a, maxsize: 2}]"}, "did you mean maxSize?"),
+    ],
+)
+def test_a_mistaken_question_is_refused_before_it_is_queued(ask, route, body, complaint):
+    response = ask(route, **body)
+    assert response.status_code == 400
+    assert complaint in response.content.decode()
+
+
+def test_a_target_that_does_not_exist_fails_the_run_with_its_cause(ask):
+    run = ask("what-ifs", changes=[{"action": "drain", "target": "z"}])
+    assert (run.status, run.error) == ("failed", "no node or node group is named z")
+
+
+def test_pages_take_as_many_queries_for_a_large_result_as_for_a_small_one(ask, client):
+    def queries(replicas):
+        run = ask("what-ifs", changes=[{"action": "scale", "target": "web", "value": replicas}])
+        with CaptureQueriesContext(connection) as made:
+            assert client.get(f"/what-ifs/{run.id}/").status_code == 200
+            assert client.get("/clusters/prod/what-if/").status_code == 200
+        return len(made)
+
+    assert queries(4) == queries(40)
