@@ -27,6 +27,10 @@ class Observation:
     @property
     def note(self) -> str:
         sentences = [self.verdict.why]
+        if self.attempt.outcome == "ignored":
+            sentences.append(
+                f"No profile is named {self.decision.pod.shape.scheduler_name}, so {self.attempt.profile} stands in."
+            )
         if self.as_recorded:
             sentences += [
                 "A neighbouring order of decisions explains this better than the order in which they were recorded.",

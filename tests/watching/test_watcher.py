@@ -90,7 +90,7 @@ def test_the_store_equals_a_fresh_list_after_restarts(control_plane, read_only_k
             second.wait_for_log("Watching restarts")
             wait_for(lambda: not watched.differences_from(read_only_kubeconfig), "the store to match")
     gaps = watched.results("gaps/")
-    assert gaps[0]["reason"] == "no watcher was running"
+    assert gaps[0]["reason"] == "no watcher was recording"
     assert all(gap["started"] < gap["ended"] for gap in gaps)
 
 

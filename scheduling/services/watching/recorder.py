@@ -7,7 +7,7 @@ from itertools import islice
 
 from django.db import transaction
 
-from scheduling.diagnosis import Diagnoser, placement_cause
+from scheduling.diagnosis import Cause, Diagnoser, placement_cause
 from scheduling.engine.memo import Memo
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
@@ -101,6 +101,9 @@ class Recorder:
         replies = self._replies.take(attempt.pod)
         if decision.node and decision.node != attempt.node:
             cause = placement_cause(attempt.matrix, decision.node)
+        elif decision.message and attempt.node:
+            text = f"It fits on {attempt.node} by this profile, but the real scheduler says: {decision.message}"
+            cause = Cause(text, "other", "other:disagrees", "Refused by a rule that this profile lacks")
         else:
             cause = diagnoser.cause(attempt)
         self.failures += not decision.node

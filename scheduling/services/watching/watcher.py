@@ -25,7 +25,7 @@ from scheduling.services.watching.recorder import Recorder
 
 log = logging.getLogger(__name__)
 
-_TICK, _BEAT, _RETRY = 0.2, 2.0, 2.0  # seconds
+_TICK, _BEAT, _CHORES, _RETRY = 0.2, 2.0, 5.0, 2.0  # seconds
 _MOST_HELD, _LEAST_TAKEN = 5000, 500  # reports
 
 
@@ -64,7 +64,7 @@ class Session:
         self._cluster, self._url, self._feed, self._lease = cluster, url, feed, lease
         self._health = Health(cluster)
         self._events: list[SchedulerEvent] = []
-        self._next_beat = 0.0
+        self._next_beat = self._next_chores = 0.0
         self._backlog_changed = True
 
     def run(self, stop: threading.Event) -> None:
@@ -78,15 +78,16 @@ class Session:
         recorder = self._begin(reports)
         while not stop.is_set():
             began = time.monotonic()
-            if not self.tick(recorder):
+            if not self._tick(recorder):
                 stop.wait(_TICK - (time.monotonic() - began))
         self._pass_on(self._take(_MOST_HELD), recorder)
         while recorder.settle(float("inf")):
             pass
-        self._next_beat = 0
+        self._next_beat = self._next_chores = 0
         self._beat(recorder)
+        self._do_chores(recorder)
 
-    def tick(self, recorder: Recorder) -> bool:
+    def _tick(self, recorder: Recorder) -> bool:
         """True if more is waiting."""
         now, room = time.time(), max(_MOST_HELD - len(recorder.window.steps), _LEAST_TAKEN)
         reports = self._take(room)
@@ -98,13 +99,16 @@ class Session:
         explained = recorder.explain_unattempted(now)
         self._backlog_changed |= bool(settled or explained)
         self._beat(recorder)
+        self._do_chores(recorder)
         return behind or bool(explained) or bool(settled and recorder.window.is_due(now))
 
     def _note_absence(self) -> None:
         last = Watch.objects.get(cluster=self._cluster)
         if last.last_contact:
             moved = f", and the next one followed {self._url}, not {last.server}" if last.server != self._url else ""
-            open_gap(self._cluster, last.last_contact.timestamp() - last.lag_seconds, f"no watcher was running{moved}")
+            open_gap(
+                self._cluster, last.last_contact.timestamp() - last.lag_seconds, f"no watcher was recording{moved}"
+            )
         self._lease.renew(server=self._url, problems={})
         Cluster.objects.filter(id=self._cluster.id).update(watched=True)
 
@@ -121,6 +125,7 @@ class Session:
         self._note_version()
         with transaction.atomic():
             before = clusters.lock(cluster).revision
+            self._lease.renew()  # a large list can take longer to store than the lease lasts
             at = datetime.fromtimestamp(began, UTC)
             history.record(cluster, objects, source="watch", at=at, covers=lambda kind, _: kind in kinds)
             self._lease.renew()
@@ -165,7 +170,7 @@ class Session:
             self._cluster.save(update_fields=["server_version"])
 
     def _beat(self, recorder: Recorder | None = None) -> None:
-        """Renews the lease with the status, and does what need not follow every change."""
+        """Renews the lease, with the status."""
         if time.monotonic() < self._next_beat:
             return
         self._next_beat = time.monotonic() + _BEAT
@@ -182,11 +187,17 @@ class Session:
             clusters.confirm(self._cluster, datetime.fromtimestamp(min(self._feed.last_contact, now - lag), UTC))
         self._lease.renew(**status)
         self._note_version()
+
+    def _do_chores(self, recorder: Recorder) -> None:
+        """What need not follow every change."""
+        if time.monotonic() < self._next_chores or not (self._events or self._backlog_changed):
+            return
+        self._next_chores = time.monotonic() + _CHORES
         pod_events.store(self._cluster, self._events)
         self._events.clear()
         if self._backlog_changed and self._cluster.revision:
             backlog.note(self._cluster, self._cluster.revision)
-            self._backlog_changed = False
+        self._backlog_changed = False
         if recorder.failures:
             explaining.request_diagnosis(self._cluster)
             recorder.failures = 0
