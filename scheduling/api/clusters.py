@@ -53,7 +53,7 @@ class ClusterScoped:
     """For the views under `clusters/<cluster>/`."""
 
     kwargs: dict[str, Any]
-    request: Request
+    request: Any
 
     @cached_property
     def cluster(self) -> Cluster:
@@ -147,7 +147,7 @@ class ClusterViewSet(viewsets.ModelViewSet[Cluster]):
 
     queryset = Cluster.objects.all()
     serializer_class = ClusterSerializer
-    content_negotiation_class = AlwaysJson  # type: ignore[assignment]
+    content_negotiation_class = AlwaysJson
     http_method_names = ["get", "post", "patch", "delete", "head", "options"]
     lookup_field = "name"
     lookup_value_regex = NAME_PATTERN

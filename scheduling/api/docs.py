@@ -14,7 +14,7 @@ class DocsView(SpectacularSwaggerSplitView):
 
     @extend_schema(exclude=True)
     def get(self, request: Request, *arguments: Any, **options: Any) -> Response:
-        response: Response = super().get(request, *arguments, **options)
+        response: Response = super().get(request, *arguments, **options)  # type: ignore[no-untyped-call]
         # Swagger UI sets style attributes.
         response["Content-Security-Policy"] = f"{settings.CONTENT_SECURITY_POLICY}; style-src 'self' 'unsafe-inline'"
         return response

@@ -102,7 +102,9 @@ class PodViewSet(ClusterScoped, viewsets.GenericViewSet[PodVersion]):
     @extend_schema(parameters=[PodQuery], responses=PodSerializer(many=True))
     def list(self, request: Request, cluster: str) -> Response:
         """The cluster's pods, by namespace and name."""
-        asked, pods = query(request, PodQuery), inventory.pods(self.cluster, self.revision)
+        asked = query(request, PodQuery)
+        few = "node" in asked or asked.get("pending")
+        pods = (inventory.pods if few else inventory.pods_by_name)(self.cluster, self.revision)
         if "pending" in asked:
             pods = pods.filter(inventory.PENDING if asked["pending"] else ~inventory.PENDING)
         if "cursor" in asked:

@@ -166,7 +166,8 @@ class StoredAttempt(ClusterRecord):
     class Meta:
         indexes = [
             models.Index(fields=["cluster", "id"], name="attempt_cluster"),
-            models.Index(fields=["namespace", "name", "cluster", "revision"], name="attempt_pod"),
+            models.Index(fields=["name", "namespace", "cluster", "id"], name="attempt_pod"),
+            models.Index(fields=["name", "namespace", "cluster", "revision"], name="attempt_pod_revision"),
             models.Index(fields=["cluster", "revision"], name="attempt_revision"),
             models.Index(fields=["cluster", "outcome", "id"], name="attempt_outcome"),
             models.Index(fields=["cluster", "node", "id"], name="attempt_node"),

@@ -8,7 +8,7 @@ from typing import Any
 
 from django.utils import timezone
 
-from scheduling.kube.errors import printable
+from scheduling.kube.errors import InputError, printable
 from scheduling.kube.intake import Export, Source, load
 from scheduling.models import Cluster, ObjectVersion, Revision, Run
 from scheduling.models.history import OPEN
@@ -42,9 +42,16 @@ def run_import(work: runs.Work) -> runs.Outcome:
     if work.run.uploads:
         work.discard_uploads()
     if "plan" not in state:
-        state["plan"] = freeze(work.cluster, Options(revision=state["stored"]["revision"]))
+        state["plan"] = _plan(work.cluster, state["stored"]["revision"])
     outcome = explain_pending(work, state["plan"], _STORED)
     return outcome if isinstance(outcome, runs.Again | runs.Split) else {**state["stored"], **outcome}
+
+
+def _plan(cluster: Cluster, revision: int) -> dict[str, Any]:
+    try:
+        return freeze(cluster, Options(revision=revision))
+    except InputError as error:
+        raise InputError(f"The export was stored, but its pods cannot be explained: {error}") from None
 
 
 def _store(work: runs.Work) -> None:

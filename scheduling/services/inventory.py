@@ -34,11 +34,18 @@ class NodeSummary(NamedTuple):
 
 def pod_versions(cluster: Cluster) -> Versions[PodVersion]:
     """Every query for pods that a user sees starts here."""
-    return cast(Versions[PodVersion], PodVersion.objects.filter(cluster=cluster))
+    return PodVersion.objects.filter(cluster=cluster)
 
 
 def pods(cluster: Cluster, revision: int | None = None) -> QuerySet[PodVersion]:
     return pod_versions(cluster).at(_number(cluster, revision))
+
+
+def pods_by_name(cluster: Cluster, revision: int | None = None) -> QuerySet[PodVersion]:
+    """For a page out of many pods: written so that SQLite walks the index of names instead of sorting them all."""
+    number = _number(cluster, revision)
+    current = pod_versions(cluster).exclude(to_revision__lte=number).exclude(from_revision__gt=number)
+    return current.order_by("namespace", "name")
 
 
 def pending_pods(cluster: Cluster, revision: int | None = None) -> QuerySet[PodVersion]:

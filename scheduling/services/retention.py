@@ -79,9 +79,6 @@ def run_retention(work: runs.Work) -> runs.Outcome:
     state = work.checkpoint
     cluster = Cluster.objects.filter(id=work.parameters["cluster"]).first()
     while cluster and not _is_in_use(cluster):
-        if work.out_of_time and state.pop("moved", False):
-            return runs.Again()
-        state["moved"] = True
         horizon = datetime.fromisoformat(state["horizon"]) if "horizon" in state else None
         if horizon and state["step"] < len(_STEPS):
             state["step"] += not _STEPS[state["step"]](work, cluster, horizon)
@@ -89,6 +86,8 @@ def run_retention(work: runs.Work) -> runs.Outcome:
             state.update(horizon=horizon.isoformat(), step=0)
         else:
             break
+        if work.out_of_time:
+            return runs.Again()
     return {"removed_before": state.get("horizon")}
 
 
@@ -105,7 +104,8 @@ def _next_horizon(cluster: Cluster, reached: datetime | None) -> datetime | None
     limit = policy.megabytes << 20
     if not limit or (size := stored_bytes(cluster)) <= limit:
         return None
-    share, times = max(0.05, (1 - limit / size) / 2), []
+    share = max(0.05, (1 - limit / size) / 2)  # half of the excess at a time, since records differ in size
+    times: list[datetime] = []
     for model in (StoredAttempt, Revision):
         rows = _rows(model, cluster).filter(recorded_at__lt=now - ALWAYS_KEPT)
         rows = rows.filter(recorded_at__gte=reached) if reached else rows

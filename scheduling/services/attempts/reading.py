@@ -77,7 +77,7 @@ def rebuilt(row: StoredAttempt, pod: Pod, matrix: Matrix, preemption: Preemption
 
 def diagnosis_of(row: StoredAttempt) -> Manifest:
     """As the diagnoser gave it. Where only the cause was stored, there are no fixes or facts."""
-    plain = _cause_of(row) | {"warnings": [], "fixes": [], "facts": {}}
+    plain: Manifest = _cause_of(row) | {"warnings": [], "fixes": [], "facts": {}}
     return plain | unpack(row.diagnosis.data, Manifest) if row.diagnosis else plain
 
 

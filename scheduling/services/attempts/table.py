@@ -42,9 +42,11 @@ def node_entries(row: StoredAttempt, attempt: Attempt, rows: Iterable[int]) -> l
     names = {int(number): matrix.names[number] for number in rows}
     rejected = [name for number, name in names.items() if not matrix.feasible[number]]
     hosts = nodes_seen(row, rejected) if rejected else {}
-    return [
-        node_entry(matrix, number, attempt.pod, *hosts.get(name, (None, ())), release) for number, name in names.items()
-    ]
+    entries = []
+    for number, name in names.items():
+        node, pods = hosts.get(name, (None, []))
+        entries.append(node_entry(matrix, number, attempt.pod, node, pods, release))
+    return entries
 
 
 def _rejected(matrix: Matrix, matches: Callable[[str, Fault], bool]) -> Mask:
