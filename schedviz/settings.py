@@ -1,11 +1,13 @@
 """Django settings, from SCHEDVIZ_* environment variables. docs/deployment.md lists them."""
 
+from datetime import timedelta
 from importlib.metadata import version
 from pathlib import Path
 
 import django_stubs_ext
 
 from schedviz import environment, logs
+from schedviz.access import options
 
 django_stubs_ext.monkeypatch()  # lets annotations subscript Django's generic classes
 
@@ -47,6 +49,42 @@ CONTENT_SECURITY_POLICY = (
     "frame-ancestors 'none'"
 )
 
+# Logging in
+
+AUTHENTICATION_BACKENDS = options.backends(AUTH)
+LOGIN_URL, LOGIN_REDIRECT_URL, LOGOUT_REDIRECT_URL = "login", "home", "login"
+SESSION_COOKIE_AGE = 12 * 3600  # also the longest that a provider's change of groups goes unseen
+SHORTEST_PASSWORD = 10
+AUTH_PASSWORD_VALIDATORS = [
+    {
+        "NAME": "django.contrib.auth.password_validation.MinimumLengthValidator",
+        "OPTIONS": {"min_length": SHORTEST_PASSWORD},
+    },
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+
+AXES_ENABLED = AUTH == "password"
+AXES_FAILURE_LIMIT, AXES_COOLOFF_TIME = 5, timedelta(minutes=15)
+# By both, so that a guesser locks out neither a user elsewhere nor everyone behind one proxy.
+AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
+AXES_RESET_ON_SUCCESS = AXES_DISABLE_ACCESS_LOG = True
+AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = AXES_VERBOSE = False
+AXES_LOCKOUT_TEMPLATE = "access/locked.html"
+SILENCED_SYSTEM_CHECKS = [] if AXES_ENABLED else ["axes.W003"]
+
+OIDC_ISSUER = options.needed("OIDC_ISSUER", "oidc", AUTH)
+OIDC_RP_CLIENT_ID = options.needed("OIDC_CLIENT_ID", "oidc", AUTH)
+OIDC_RP_CLIENT_SECRET = options.needed("OIDC_CLIENT_SECRET", "oidc", AUTH)
+OIDC_RP_SCOPES = environment.text("OIDC_SCOPES", "openid email profile")
+OIDC_RP_SIGN_ALGO = environment.choice("OIDC_ALGORITHM", ("rs256", "es256"), "rs256").upper()
+OIDC_USERNAME_CLAIM = environment.text("OIDC_USERNAME_CLAIM", "email")
+OIDC_GROUPS_CLAIM = environment.text("OIDC_GROUPS_CLAIM", "groups")
+OIDC_USE_PKCE, OIDC_TIMEOUT = True, 10
+
+TRUSTED_PROXIES = options.trusted_proxies(AUTH)
+PROXY_USER_HEADER = environment.text("PROXY_USER_HEADER", "X-Forwarded-User")
+PROXY_GROUPS_HEADER = environment.text("PROXY_GROUPS_HEADER", "X-Forwarded-Groups")
+
 # Django
 
 INSTALLED_APPS = [
@@ -56,6 +94,7 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.sessions",
     "django.contrib.staticfiles",
+    "axes",
     "django_filters",
     "django_htmx",
     "drf_spectacular",
@@ -78,6 +117,8 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
+    "schedviz.access.middleware.gate",
+    "axes.middleware.AxesMiddleware",
 ]
 ROOT_URLCONF = "schedviz.urls"
 WSGI_APPLICATION = "schedviz.wsgi.application"
@@ -113,7 +154,7 @@ LOGGING = logs.configuration(
 # The API
 
 REST_FRAMEWORK = {
-    "DEFAULT_AUTHENTICATION_CLASSES": [],
+    "DEFAULT_AUTHENTICATION_CLASSES": ["schedviz.access.api.Admitted"] if LOGIN_REQUIRED else [],
     "DEFAULT_PERMISSION_CLASSES": [],
     "DEFAULT_FILTER_BACKENDS": ["django_filters.rest_framework.DjangoFilterBackend"],
     "DEFAULT_PAGINATION_CLASS": "scheduling.api.paging.Paging",

@@ -1,3 +1,4 @@
+from django.conf import settings
 from django.urls import include, path
 
 from schedviz import health, metrics
@@ -9,3 +10,5 @@ urlpatterns = [
     path("api/v1/", include("scheduling.api.urls")),
     path("", include("scheduling.views.urls")),
 ]
+if settings.AUTH == "oidc":
+    urlpatterns.append(path("oidc/", include("schedviz.access.oidc")))

@@ -53,5 +53,5 @@ urlpatterns: list[URLPattern | URLResolver] = [
     re_path(rf"^{IN_CLUSTER}/timeline/$", timeline.TimelineView.as_view(), name="timeline"),
     re_path(rf"^{IN_CLUSTER}/moments/$", timeline.MomentsView.as_view(), name="moments"),
     path("", include(router.urls)),
-    re_path(r"^.+/$", errors.no_such_route),  # stays last
+    re_path(r"^.+/$", errors.no_such_route, name="unknown"),  # stays last
 ]

@@ -1,3 +1,5 @@
+from scheduling.models.access import ApiToken as ApiToken
+from scheduling.models.access import Grant as Grant
 from scheduling.models.attempt import NodeSet as NodeSet
 from scheduling.models.attempt import OverlayChange as OverlayChange
 from scheduling.models.attempt import Setup as Setup

@@ -1,12 +1,15 @@
+from django.contrib.auth.views import LogoutView
 from django.urls import URLPattern, URLResolver, path
 
 from scheduling.views import (
+    account,
     attempt,
     attempt_list,
     clusters,
     frame,
     home,
     nodes,
+    people,
     planning,
     planning_results,
     pods,
@@ -21,6 +24,15 @@ from scheduling.views import (
 
 urlpatterns: list[URLPattern | URLResolver] = [
     path("", home.home, name="home"),
+    path("login/", account.login, name="login"),
+    path("logout/", LogoutView.as_view(), name="logout"),
+    path("account/", account.account, name="account"),
+    path("account/password/", account.password, name="password"),
+    path("account/tokens/<int:token_id>/revoke/", account.revoke_token, name="revoke-token"),
+    path("people/", people.people_list, name="people"),
+    path("people/new/", people.edit_user, name="new-user"),
+    path("people/<int:user_id>/", people.edit_user, name="edit-user"),
+    path("people/roles/<int:grant_id>/delete/", people.delete_grant, name="delete-grant"),
     path("clusters/", clusters.cluster_list, name="clusters"),
     path("import/", clusters.upload, name="upload"),
     path("attempts/<int:attempt_id>/", attempt.attempt_detail, name="attempt"),

@@ -1,0 +1,68 @@
+"""The namespaces that the current request may see.
+
+It is held in a context variable, as Django holds the time zone, so that a new page is limited without knowing it.
+Outside a request, as in a worker, nothing is limited.
+"""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, Self, TypeVar, cast
+
+from django.db import models
+
+from scheduling.diagnosis.redaction import redact
+
+T = TypeVar("T")
+Q = TypeVar("Q", bound=models.QuerySet[Any])
+
+_namespaces: ContextVar[frozenset[str] | None] = ContextVar("visible namespaces", default=None)
+
+
+@contextmanager
+def limited_to(namespaces: frozenset[str] | None) -> Iterator[None]:
+    token = _namespaces.set(namespaces)
+    try:
+        yield
+    finally:
+        _namespaces.reset(token)
+
+
+def is_limited() -> bool:
+    return _namespaces.get() is not None
+
+
+def is_visible(namespace: str) -> bool:
+    namespaces = _namespaces.get()
+    return namespaces is None or namespace in namespaces
+
+
+def visible(rows: Q) -> Q:
+    """Of rows that have a `namespace`."""
+    namespaces = _namespaces.get()
+    return rows if namespaces is None else rows.filter(namespace__in=sorted(namespaces))
+
+
+def shown(value: T) -> T:
+    """A text or a JSON value, without the pods of other namespaces."""
+    namespaces = _namespaces.get()
+    return value if namespaces is None else cast(T, redact(value, namespaces))
+
+
+class Guarded(models.Model):
+    """A model with text that may name any namespace's pods. Limited viewers never write, so no such row is saved."""
+
+    redacted_fields: tuple[str, ...] = ()
+    withheld_fields: tuple[str, ...] = ()  # free text, which cannot be redacted: a limited viewer finds them empty
+
+    class Meta:
+        abstract = True
+
+    @classmethod
+    def from_db(cls, db: str | None, field_names: Collection[str], values: Collection[Any]) -> Self:
+        row = super().from_db(db, field_names, values)
+        if is_limited():
+            loaded = vars(row)
+            loaded |= {name: shown(loaded[name]) for name in cls.redacted_fields if name in loaded}
+            loaded |= {name: type(loaded[name])() for name in cls.withheld_fields if name in loaded}
+        return row

@@ -1,0 +1,71 @@
+"""Users, their groups, and grants."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from django.contrib.auth.hashers import make_password
+from django.contrib.auth.models import Group, User
+from django.contrib.auth.password_validation import validate_password
+from django.core.exceptions import ValidationError
+from django.db import transaction
+
+from scheduling.kube.errors import InputError
+from scheduling.models import Grant
+from scheduling.services.access.roles import Level, access_of
+
+LONGEST_NAME = 150
+
+
+def is_name(text: str) -> bool:
+    return 0 < len(text) <= LONGEST_NAME and text.isprintable()
+
+
+def user_named(name: str) -> User:
+    """Made if new, with no password."""
+    if not is_name(name):
+        raise InputError(f"a user's name has 1 to {LONGEST_NAME} printable characters")
+    user = User.objects.filter(username=name).first()
+    return user or User.objects.get_or_create(username=name, defaults={"password": make_password(None)})[0]
+
+
+def admit(name: str, groups: Iterable[str]) -> User | None:
+    """A user whom a provider or a proxy vouches for, unless they are disabled here."""
+    user = user_named(name) if is_name(name) else None
+    if user is None or not user.is_active:
+        return None
+    set_groups(user, groups)
+    return user
+
+
+def set_groups(user: User, names: Iterable[str]) -> None:
+    wanted = set(filter(is_name, names))
+    if wanted != set(user.groups.values_list("name", flat=True)):  # a proxy repeats them with every request
+        with transaction.atomic():
+            user.groups.set([Group.objects.get_or_create(name=name)[0] for name in sorted(wanted)])
+
+
+def set_password(user: User, password: str) -> None:
+    """It also ends the user's sessions."""
+    try:
+        validate_password(password, user)
+    except ValidationError as error:
+        raise InputError(" ".join(error.messages)) from None
+    user.set_password(password)
+    user.save(update_fields=["password"])
+
+
+def grant(holder: str, name: str, role: str, namespaces: Sequence[str] = ()) -> None:
+    if not is_name(name):
+        raise InputError(f"a {holder}'s name has 1 to {LONGEST_NAME} printable characters")
+    if namespaces and role != Grant.Role.VIEWER:
+        raise InputError("Only a viewer can be limited to namespaces.")
+    Grant.objects.update_or_create(holder=holder, name=name, defaults={"role": role, "namespaces": list(namespaces)})
+
+
+@contextmanager
+def staying_admin(actor: User) -> Iterator[None]:
+    """Undoes a change by which an admin would lock themselves out, so that there is always one left."""
+    with transaction.atomic():
+        yield
+        if not User.objects.filter(id=actor.id, is_active=True).exists() or access_of(actor).level < Level.ADMIN:
+            raise InputError("That would take away your own admin role. Ask another admin.")

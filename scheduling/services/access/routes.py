@@ -1,0 +1,53 @@
+"""The role that each route needs. A route that is not listed is for admins, and fails a test until it is listed."""
+
+from types import MappingProxyType
+from typing import NamedTuple
+
+from scheduling.services.access.roles import Level
+
+READING = ("GET", "HEAD", "OPTIONS")
+
+
+class Needs(NamedTuple):
+    to_read: Level
+    to_write: Level
+
+
+_ROUTES = (
+    (Needs(Level.ANYONE, Level.ANYONE), "healthz readyz login logout oidc_authentication_init"),
+    (Needs(Level.ANYONE, Level.ANYONE), "oidc_authentication_callback"),
+    (Needs(Level.LOGGED_IN, Level.LOGGED_IN), "account password revoke-token"),
+    # These read pods and attempts only through the functions that hold a viewer to their namespaces.
+    (
+        Needs(Level.LIMITED_VIEWER, Level.ADMIN),
+        """home clusters triage pulse search attempts attempt pods pod nodes node capacity run-progress
+        api:schema api:docs api:cluster-list api:cluster-detail api:revision-list api:gap-list
+        api:attempt-list api:attempt-detail api:attempt-nodes api:attempt-comparison
+        api:node-list api:node-detail api:pod-list api:pod-detail api:unknown""",
+    ),
+    # These show results or figures that span namespaces.
+    (
+        Needs(Level.VIEWER, Level.ADMIN),
+        """metrics runs run run-import run-explain run-simulate run-what-if run-capacity run-scale-up
+        run-replay run-replay-window run-state state-file timeline moments profiles profile
+        api:run-list api:run-detail api:watch api:agreement api:eviction-list api:timeline api:moments api:state-file
+        api:profile-list api:profile-detail api:profile-versions api:profile-resolved api:cluster-profile""",
+    ),
+    (
+        Needs(Level.OPERATOR, Level.OPERATOR),
+        """upload explain simulate what-if how-many scale-up replay replay-window state run-cancel
+        api:cluster-imports api:cluster-explanations api:cluster-simulations api:what-if api:capacity api:scale-up
+        api:attempt-replay api:attempt-state api:replay-window api:attempt-pin api:run-cancel""",
+    ),
+    (
+        Needs(Level.ADMIN, Level.ADMIN),
+        """cluster-delete new-profile edit-profile assign-profile delete-profile
+        people new-user edit-user delete-grant""",
+    ),
+)
+NEEDS = MappingProxyType({name: needs for needs, names in _ROUTES for name in names.split()})
+
+
+def level_for(route: str, method: str) -> Level:
+    needs = NEEDS.get(route, Needs(Level.ADMIN, Level.ADMIN))
+    return needs.to_read if method in READING else needs.to_write

@@ -1,0 +1,86 @@
+"""The one gate: every request is checked against the table of routes before its view runs."""
+
+from collections.abc import Iterator
+
+from django.conf import settings
+from django.contrib.auth.models import AnonymousUser
+from django.contrib.auth.views import redirect_to_login
+from django.http import HttpRequest, HttpResponse, JsonResponse, StreamingHttpResponse
+from django.shortcuts import render
+from django.urls import Resolver404, resolve, reverse
+from django.utils.cache import patch_cache_control
+from django_htmx.http import HttpResponseClientRefresh
+
+from scheduling.models.visibility import limited_to
+from scheduling.services.access.roles import NOBODY, UNRESTRICTED, Access, Level, access_of
+from scheduling.services.access.routes import READING, level_for
+from schedviz.access.identity import identify
+from schedviz.middleware import Handler, StorageFailures
+
+
+def gate(get_response: Handler) -> Handler:
+    def middleware(request: HttpRequest) -> HttpResponse:
+        if not settings.LOGIN_REQUIRED:
+            vars(request)["access"] = UNRESTRICTED
+            return get_response(request)
+        try:
+            user = identify(request)
+            access = access_of(user) if user else NOBODY
+        except Exception as error:  # Django offers only a view's exceptions to other middleware
+            if response := StorageFailures(get_response).process_exception(request, error):
+                return response
+            raise
+        vars(request).update(user=user or AnonymousUser(), access=access)
+        needed = _level_needed(request)
+        with limited_to(access.namespaces):
+            if access.level >= needed:
+                response = get_response(request)
+            else:
+                response = _forbid(request, access, needed) if user else _ask_for_login(request)
+        if isinstance(response, StreamingHttpResponse) and access.namespaces is not None:
+            response.streaming_content = _limited(iter(response.streaming_content), access)
+        patch_cache_control(response, private=True)
+        return response
+
+    return middleware
+
+
+def _level_needed(request: HttpRequest) -> Level:
+    try:
+        return level_for(resolve(request.path_info).view_name, request.method or "")
+    except Resolver404:
+        return Level.LOGGED_IN
+
+
+def _limited(chunks: Iterator[bytes], access: Access) -> Iterator[bytes]:
+    """A download is made after its view has returned."""
+    while True:
+        with limited_to(access.namespaces):
+            chunk = next(chunks, None)
+        if chunk is None:
+            return
+        yield chunk
+
+
+def _is_for_scripts(request: HttpRequest) -> bool:
+    return request.path_info.startswith(("/api/", "/metrics")) and request.path_info != "/api/v1/docs/"
+
+
+def _ask_for_login(request: HttpRequest) -> HttpResponse:
+    if _is_for_scripts(request) or settings.AUTH == "proxy":
+        detail = "A login is needed. Send a valid API token as `Authorization: Bearer TOKEN`"
+        detail += ", or come through the trusted proxy." if settings.AUTH == "proxy" else "."
+        return JsonResponse({"detail": detail}, status=401, headers={"WWW-Authenticate": "Bearer"})
+    if "HX-Request" in request.headers:  # a fragment must not become the login page
+        response = HttpResponseClientRefresh()
+        response.status_code = 401
+        return response
+    return redirect_to_login(request.get_full_path() if request.method in READING else reverse("home"))
+
+
+def _forbid(request: HttpRequest, access: Access, needed: Level) -> HttpResponse:
+    role = {Level.LIMITED_VIEWER: "a role", Level.VIEWER: "a view of all namespaces"}.get(needed)
+    detail = f"This needs {role or f'the {needed.name.lower()} role'}. You have: {access.title}. Ask an admin."
+    if _is_for_scripts(request):
+        return JsonResponse({"detail": detail}, status=403)
+    return render(request, "access/forbidden.html", {"detail": detail}, status=403)

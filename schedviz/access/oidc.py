@@ -1,0 +1,116 @@
+"""Logging in through an OpenID Connect provider. The library speaks the protocol; this adds discovery and groups."""
+
+import logging
+from typing import Any
+
+import jwt
+import requests
+from django.conf import settings
+from django.contrib import messages
+from django.contrib.auth.models import User
+from django.core.cache import cache
+from django.core.exceptions import SuspiciousOperation
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import path
+from mozilla_django_oidc.auth import OIDCAuthenticationBackend
+from mozilla_django_oidc.utils import import_from_settings
+from mozilla_django_oidc.views import OIDCAuthenticationCallbackView, OIDCAuthenticationRequestView
+
+from scheduling.services.access import people
+
+_DISCOVERY_SECONDS = 3600
+_FAILURES = (requests.RequestException, jwt.PyJWTError, SuspiciousOperation, KeyError)
+
+log = logging.getLogger(__name__)
+
+
+class Backend(OIDCAuthenticationBackend):  # type: ignore[misc]
+    def __init__(self) -> None:
+        """Django makes one for every request. Sessions must outlive the provider, so nothing is looked up yet."""
+
+    def authenticate(self, request: HttpRequest | None, **arguments: Any) -> Any:
+        super().__init__()
+        return super().authenticate(request, **arguments)
+
+    @staticmethod
+    def get_settings(name: str, *default: object) -> Any:
+        endpoints = {
+            "OIDC_OP_AUTHORIZATION_ENDPOINT": "authorization_endpoint",
+            "OIDC_OP_TOKEN_ENDPOINT": "token_endpoint",
+            "OIDC_OP_USER_ENDPOINT": "userinfo_endpoint",
+            "OIDC_OP_JWKS_ENDPOINT": "jwks_uri",
+        }
+        return _provider()[endpoints[name]] if name in endpoints else import_from_settings(name, *default)
+
+    def get_user(self, user_id: int) -> User | None:
+        return User.objects.filter(id=user_id, is_active=True).first()
+
+    def get_or_create_user(self, access_token: str, id_token: str, payload: dict[str, Any]) -> User | None:
+        # The library checks the signature, the expiry and the nonce, but not whom the token is from and for.
+        if payload.get("iss") != _provider()["issuer"] or settings.OIDC_RP_CLIENT_ID not in _listed(payload.get("aud")):
+            raise SuspiciousOperation("the ID token is from another issuer, or for another client")
+        details = self.get_userinfo(access_token, id_token, payload)
+        if details.get("sub") != payload.get("sub"):
+            raise SuspiciousOperation("the user's details are about someone else")
+        claims = details | payload
+        name = claims.get(settings.OIDC_USERNAME_CLAIM)
+        if not isinstance(name, str):
+            raise SuspiciousOperation(f"the provider sent no {settings.OIDC_USERNAME_CLAIM} claim")
+        if settings.OIDC_USERNAME_CLAIM == "email" and claims.get("email_verified", True) not in (True, "true"):
+            raise SuspiciousOperation("the provider has not verified the email address")
+        return people.admit(name, _listed(claims.get(settings.OIDC_GROUPS_CLAIM)))
+
+
+class Start(OIDCAuthenticationRequestView):  # type: ignore[misc]
+    get_settings = staticmethod(Backend.get_settings)
+
+
+class Callback(OIDCAuthenticationCallbackView):  # type: ignore[misc]
+    def login_failure(self) -> HttpResponse:
+        return _failed(self.request)
+
+
+def start(request: HttpRequest) -> HttpResponse:
+    return _attempt(Start, request)
+
+
+def callback(request: HttpRequest) -> HttpResponse:
+    return _attempt(Callback, request)
+
+
+def _attempt(view: Any, request: HttpRequest) -> HttpResponse:
+    try:
+        response: HttpResponse = view.as_view()(request)
+    except _FAILURES as error:
+        log.warning("An OIDC login failed: %s: %s", type(error).__name__, error)
+        return _failed(request)
+    return response
+
+
+def _failed(request: HttpRequest) -> HttpResponse:
+    messages.error(request, "The login did not succeed. The server's log says why.")
+    return redirect("login")
+
+
+def _provider() -> dict[str, str]:
+    def discover() -> Any:
+        issuer = settings.OIDC_ISSUER.rstrip("/")
+        response = requests.get(f"{issuer}/.well-known/openid-configuration", timeout=settings.OIDC_TIMEOUT)
+        response.raise_for_status()
+        if response.json()["issuer"].rstrip("/") != issuer:
+            raise SuspiciousOperation(f"the provider calls itself {response.json()['issuer']}, not {issuer}")
+        return response.json()
+
+    provider: dict[str, str] = cache.get_or_set("oidc-provider", discover, _DISCOVERY_SECONDS) or {}
+    return provider
+
+
+def _listed(claim: object) -> list[str]:
+    return [item for item in (claim if isinstance(claim, list) else [claim]) if isinstance(item, str)]
+
+
+urlpatterns = [
+    path("start/", start, name="oidc_authentication_init"),
+    path("callback/", callback, name="oidc_authentication_callback"),
+]

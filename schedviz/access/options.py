@@ -1,0 +1,31 @@
+"""Reading the settings of the login modes, with an error at start-up for what a mode lacks."""
+
+from importlib.util import find_spec
+from ipaddress import IPv4Network, IPv6Network, ip_network
+
+from scheduling.kube.errors import InputError
+from schedviz import environment
+
+
+def backends(mode: str) -> list[str]:
+    """Only the mode's own, so that changing the mode ends the sessions of the old one."""
+    if mode == "oidc" and find_spec("mozilla_django_oidc") is None:
+        raise InputError("SCHEDVIZ_AUTH=oidc needs schedviz's `oidc` extra")
+    if mode == "oidc":
+        return ["schedviz.access.oidc.Backend"]
+    return ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
+
+
+def needed(name: str, mode: str, current_mode: str) -> str:
+    value = environment.text(name)
+    if mode == current_mode and not value:
+        raise InputError(f"SCHEDVIZ_AUTH={mode} needs SCHEDVIZ_{name}")
+    return value
+
+
+def trusted_proxies(current_mode: str) -> list[IPv4Network | IPv6Network]:
+    needed("TRUSTED_PROXIES", "proxy", current_mode)
+    try:
+        return [ip_network(item, strict=False) for item in environment.items("TRUSTED_PROXIES")]
+    except ValueError as error:
+        raise InputError(f"SCHEDVIZ_TRUSTED_PROXIES takes addresses and CIDR ranges: {error}") from None
