@@ -71,3 +71,9 @@ def test_a_real_api_server_accepts_the_chart_and_its_pods_as_restricted(control_
         *("ClusterRole", "ClusterRoleBinding", "Deployment", "Deployment", "Deployment", "Ingress"),
         *("Pod", "Pod", "Pod", "Service", "ServiceAccount"),
     ]
+
+
+def test_with_a_public_url_the_server_still_answers_to_its_service():
+    web = next(obj for obj in render(*WITH_INGRESS) if obj["metadata"]["name"] == "schedviz-web")
+    variables = {entry["name"]: entry.get("value") for entry in web["spec"]["template"]["spec"]["containers"][0]["env"]}
+    assert variables["SCHEDVIZ_ALLOWED_HOSTS"] == "schedviz,schedviz.default,schedviz.default.svc"

@@ -33,6 +33,11 @@ env:
     value: /tmp/schedviz
   - name: SCHEDVIZ_PUBLIC_URL
     value: {{ .Values.publicUrl | quote }}
+  {{- if and (urlParse .Values.publicUrl).host (not (hasKey .Values.env "SCHEDVIZ_ALLOWED_HOSTS")) }}
+  {{- $service := include "schedviz.name" . }}
+  - name: SCHEDVIZ_ALLOWED_HOSTS
+    value: {{ printf "%s,%s.%s,%s.%s.svc" $service $service .Release.Namespace $service .Release.Namespace | quote }}
+  {{- end }}
   {{- range $name, $value := .Values.env }}
   - name: {{ $name }}
     {{- /* Helm reads a large whole number as a float, and would print it with an exponent. */}}

@@ -1,0 +1,58 @@
+"""Data folders written by each release, which every later one must open.
+
+`python -m tests.runtime.released` adds this release's. Once a release is out, its folder never changes.
+"""
+
+import gzip
+import json
+import sqlite3
+import tempfile
+from contextlib import closing
+from importlib.metadata import version
+from pathlib import Path
+
+from tests.support.server import Server, run_schedviz
+
+DATA = Path(__file__).parents[1] / "data"
+RELEASES = DATA / "releases"
+
+
+def stored_answers(server):
+    """Each attempt in the contract's fields, which later releases may add to but not change."""
+    return {
+        str(attempt["id"]): {
+            **{field: attempt[field] for field in ("pod", "outcome", "node", "message")},
+            "nodes": [
+                [node["name"], node["feasible"], node["total"], [failure["reason"] for failure in node["failures"]]]
+                for node in server.results(f"/api/v1/attempts/{attempt['id']}/nodes/")
+            ],
+        }
+        for attempt in server.results("/api/v1/attempts/")
+    }
+
+
+def unpack(release, folder):
+    (folder / "schedviz.sqlite3").write_bytes(gzip.decompress((release / "schedviz.sqlite3.gz").read_bytes()))
+
+
+def write(release):
+    release.mkdir(parents=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        with Server("serve", "--data-dir", scratch) as server:
+            # The second export closes rows of the first, so the first's attempts replay from history.
+            server.import_export("prod", DATA / "exports" / "everything.json")
+            server.import_export("prod", (DATA / "conformance" / "1.34" / "preemption-1" / "cluster.json.gz"))
+            answers = stored_answers(server)
+            server.terminate()
+        with closing(sqlite3.connect(f"{scratch}/schedviz.sqlite3")) as database:
+            with database:
+                database.execute("UPDATE scheduling_run SET worker = ''")  # it names this machine
+            database.execute("VACUUM INTO ?", [f"{scratch}/compact"])
+        (release / "schedviz.sqlite3.gz").write_bytes(gzip.compress(Path(scratch, "compact").read_bytes(), mtime=0))
+        run_schedviz("backup", release / "schedviz.backup", "--data-dir", scratch, check=True)
+    lines = ",\n".join(f"{json.dumps(key)}: {json.dumps(answer)}" for key, answer in answers.items())
+    (release / "answers.json").write_text(f"{{\n{lines}\n}}\n")
+
+
+if __name__ == "__main__":
+    write(RELEASES / version("schedviz"))
