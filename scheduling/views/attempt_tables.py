@@ -16,7 +16,7 @@ from scheduling.services import attempts
 from scheduling.views.downloads import csv_response
 from scheduling.views.tables import Column, table_of, with_query
 
-_PAGE = 25
+_PAGE = 20
 _BARS = 7
 
 

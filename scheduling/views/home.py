@@ -90,6 +90,7 @@ def _triage(request: HttpRequest, scope: Scope) -> HttpResponse:
     if wants_markdown(request):
         permalink = request.build_absolute_uri(scope.url("triage", at=scope.at or scope.revision))
         return markdown_response(request, "triage/summary.md", {"scope": scope, "permalink": permalink, **values})
+    observed = triage.is_observed(cluster)
     return page(
         request,
         "triage/home.html",
@@ -103,8 +104,8 @@ def _triage(request: HttpRequest, scope: Scope) -> HttpResponse:
         windows=list(_WINDOWS),
         chart=_chart(scope, trend, changes),
         cordoned=inventory.nodes(cluster, scope.revision).filter(unschedulable=True).count(),
-        last_binding=triage.last_binding(cluster, scope.revision),
-        agreement=agreement_of(cluster, scope.time if scope.past else None),
+        last_binding=triage.last_binding(cluster, scope.revision) if observed or cluster.demo else None,
+        agreement=agreement_of(cluster, scope.time if scope.past else None) if observed else None,
     )
 
 

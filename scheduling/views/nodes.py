@@ -34,7 +34,7 @@ def node_list(request: HttpRequest, cluster: str) -> HttpResponse:
         Column("Pods", "pods", lambda node: node.requested.get("pods", 0), numeric=True),
         Column("Taints"),
     ]
-    table = table_of(request, list(filter(_wanted(request), nodes)), columns, "name")
+    table = table_of(request, list(filter(_wanted(request, resources), nodes)), columns, "name")
     if table.wants_csv:
         amounts = [f"{resource} {side}" for resource in (*resources, "pods") for side in ("requested", "allocatable")]
         lines = (
@@ -108,14 +108,17 @@ def node_detail(request: HttpRequest, cluster: str, name: str) -> HttpResponse:
     )
 
 
-def _wanted(request: HttpRequest) -> Callable[[NodeSummary], bool]:
-    text, pool, zone, state = (request.GET.get(name, "").strip() for name in ("q", "pool", "zone", "state"))
+def _wanted(request: HttpRequest, resources: list[str]) -> Callable[[NodeSummary], bool]:
+    text, pool, zone, state, size = (
+        request.GET.get(name, "").strip() for name in ("q", "pool", "zone", "state", "size")
+    )
 
     def wanted(node: NodeSummary) -> bool:
         return (
             text.lower() in node.name.lower()
             and pool in ("", node.pool)
             and zone in ("", node.zone)
+            and (not size or size == capacity.size_of(node, resources))
             and state in ("", "cordoned" if node.unschedulable else "open", "tainted" if node.taints else "")
         )
 

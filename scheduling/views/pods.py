@@ -19,10 +19,11 @@ from scheduling.views.narrowing import named, narrowed
 from scheduling.views.scope import Scope, scope_of, stamp
 from scheduling.views.tables import Column, table_of
 
+# The revisions make each order that of an index.
 _COLUMNS = (
-    Column("Pod", "name", ("namespace", "name")),
+    Column("Pod", "name", ("namespace", "name", "to_revision")),
     Column("State"),
-    Column("Node, or why it waits", "node", ("node_name", "namespace", "name")),
+    Column("Node, or why it waits", "node", ("node_name", "to_revision", "from_revision")),
     Column("Workload"),
     Column("CPU", numeric=True),
     Column("Memory", numeric=True),
@@ -70,7 +71,9 @@ def pod_detail(request: HttpRequest, cluster: str, key: str) -> HttpResponse:
     scope = scope_of(request, cluster)
     namespace, _, name = key.partition("/")
     life = life_of(scope.cluster, scope.revision, namespace, name)
-    tried = attempts_until(scope).filter(namespace=namespace, name=name)
+    # As a subquery, so that the order by id does not draw the database away from the index on names.
+    namesakes = attempts.stored().filter(cluster=scope.cluster, namespace=namespace, name=name).values("id")
+    tried = attempts_until(scope).filter(id__in=namesakes)
     table = attempt_table(request, tried, one_pod=True)
     if life is None and not table.rows:
         raise Http404(f"{cluster} has no record of a pod {key}" + " at that moment" * scope.past + ".")
@@ -131,6 +134,11 @@ def _in_state(request: HttpRequest, scope: Scope) -> QuerySet[PodVersion]:
         return backlog.pending_with_attempts(*moment).filter(attempt_id__in=with_cause)
     if state == "pending":
         return inventory.pending_pods(*moment)
+    pods = inventory.pods(*moment)
+    if request.GET.get("sort", "node").removeprefix("-") in ("name", "node") and not request.GET.get("q"):
+        # The same rows, put so that SQLite walks the index of that order instead of sorting them all.
+        absent = Q(to_revision__lte=scope.revision) | Q(from_revision__gt=scope.revision)
+        pods = inventory.pod_versions(scope.cluster).exclude(absent)
     if state == "placed":
-        return inventory.pods(*moment).exclude(node_name="").exclude(phase__in=FINISHED_PHASES)
-    return inventory.pods(*moment).filter(Q(phase__in=FINISHED_PHASES) if state == "finished" else Q())
+        return pods.exclude(node_name="").exclude(phase__in=FINISHED_PHASES)
+    return pods.filter(phase__in=FINISHED_PHASES) if state == "finished" else pods

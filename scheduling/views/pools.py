@@ -10,30 +10,36 @@ from scheduling.diagnosis import show_amount
 from scheduling.services import inventory
 from scheduling.services.dashboard import capacity
 from scheduling.services.dashboard.capacity import NodeGroup
+from scheduling.services.inventory import NodeSummary
 from scheduling.views.downloads import csv_response
 from scheduling.views.frame import page
 from scheduling.views.scope import scope_of
 from scheduling.views.tables import Column, table_of
 from scheduling.views.ui.formats import resource_title
 
-_GROUPINGS = MappingProxyType({"pool": ("pool",), "zone": ("zone",), "both": ("pool", "zone")})
+_GROUPINGS = MappingProxyType({"pool": ("pool",), "zone": ("zone",), "both": ("pool", "zone"), "size": ("size",)})
 
 
 @require_safe
 def capacity_by_group(request: HttpRequest, cluster: str) -> HttpResponse:
     scope = scope_of(request, cluster)
-    by = request.GET["by"] if request.GET.get("by") in _GROUPINGS else "pool"
-    fields = _GROUPINGS[by]
     nodes = inventory.node_summaries(scope.cluster, scope.revision)
     resources = capacity.main_resources(nodes)
-    groups = capacity.grouped(nodes, lambda node: tuple(getattr(node, field) for field in fields), resources)
+    usual = "pool" if any(node.pool for node in nodes) else "size"
+    by = request.GET["by"] if request.GET.get("by") in _GROUPINGS else usual
+    fields = _GROUPINGS[by]
+
+    def names_of(node: NodeSummary) -> tuple[str, ...]:
+        return (capacity.size_of(node, resources),) if by == "size" else tuple(getattr(node, name) for name in fields)
+
+    groups = capacity.grouped(nodes, names_of, resources)
     columns = [
         Column(" and ".join(fields).capitalize(), "name", lambda group: group.names),
         Column("Nodes", "nodes", lambda group: len(group.nodes), numeric=True),
         *(Column(f"{resource_title(name)} requested", name, _fullness(at)) for at, name in enumerate(resources)),
         Column("Largest pod that still fits"),
     ]
-    table = table_of(request, groups, columns, "name")
+    table = table_of(request, groups, columns, "-nodes" if by == "size" else "name")
     if table.wants_csv:
         amounts = [f"{resource} {side}" for resource in resources for side in ("requested", "allocatable")]
         header = (*fields, "nodes", "cordoned", *amounts, "largest pods")

@@ -52,7 +52,7 @@ def test_the_table_of_nodes_filters_sorts_and_pages(client, two_pools):
         return [row[:6] for row in rows(client, f"{two_pools}?rows=each&{query}", "verdicts")]
 
     assert names("verdict=TaintToleration&node-sort=-name") == [f"gpu-{n:02}" for n in range(9, -1, -1)]
-    assert names("verdict=NodeResourcesFit&node-sort=name&node-page=2") == [f"web-{n}" for n in range(25, 30)]
+    assert names("verdict=NodeResourcesFit&node-sort=name&node-page=2") == [f"web-{n}" for n in range(20, 30)]
     assert names("q=WEB-07") == ["web-07"]
     assert names("verdict=fits") == names("verdict=NoSuchPlugin") == []
 

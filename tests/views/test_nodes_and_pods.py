@@ -50,6 +50,13 @@ def test_the_largest_pod_that_fits_is_what_one_open_node_has_free(client):
     )
 
 
+def test_nodes_with_no_pool_are_grouped_by_size(client):
+    imported(node("a"), node("b"), node("c", cpu="7910m"))
+    lines = downloaded(client, "/clusters/prod/capacity/?format=csv")
+    assert [(line["size"], line["nodes"]) for line in lines] == [("4 CPU, 8Gi", "2"), ("7.91 CPU, 8Gi", "1")]
+    assert [row[0] for row in rows(client, "/clusters/prod/nodes/?size=4 CPU, 8Gi")] == ["a", "b"]
+
+
 def test_a_node_with_no_pod_slot_left_fits_nothing(client):
     full = node("a")
     full["status"]["allocatable"]["pods"] = "1"

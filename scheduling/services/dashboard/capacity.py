@@ -87,6 +87,13 @@ def share_of(node: NodeSummary, resource: str) -> Share:
     return Share(resource, node.requested.get(resource, 0), node.allocatable.get(resource, 0))
 
 
+def size_of(node: NodeSummary, resources: Sequence[str]) -> str:
+    """A name for the nodes that offer the same. Like machines differ by a little memory, so that is in whole Gi."""
+    offered = node.allocatable
+    devices = (f"{offered[resource]} {resource}" for resource in resources[2:] if offered.get(resource))
+    return ", ".join((f"{offered.get('cpu', 0) / 1000:g} CPU", f"{offered.get('memory', 0) >> 30}Gi", *devices))
+
+
 def main_resources(nodes: Iterable[NodeSummary]) -> list[str]:
     """CPU, memory, and the extended resources (GPUs, say) that pods ask for on the most nodes."""
     demand: dict[str, int] = defaultdict(int)

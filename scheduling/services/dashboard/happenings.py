@@ -1,21 +1,22 @@
 """What changed in a cluster shortly before a moment: cordons, taints, lost nodes, rollouts and new pods."""
 
-import json
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from django.db.models import Min, Q
+from django.db.models import Min
+from msgspec.json import decode
 
 from scheduling.diagnosis.words import counted, listing
 from scheduling.kube.taints import CORDON, Taint
 from scheduling.models import Cluster, NodeVersion, PodShape, Revision
-from scheduling.services import inventory
+from scheduling.services import bulk, inventory
 
 _ROWS_READ = 2000  # the newest versions of nodes, and of pods
 _ONE_EVENT = timedelta(minutes=5)  # like changes that are this close are told as one
+_WORKLOAD = ("shape__workload_kind", "shape__workload_name")
 _TEMPLATE_LABELS = ("pod-template-hash", "controller-revision-hash")
 
 WorkloadName = tuple[str, str, str]  # namespace, kind, name
@@ -27,6 +28,18 @@ class Happening(NamedTuple):
     subject: str  # "node" or "pod"
     text: str
     detail: str
+
+
+class _Node(NamedTuple):
+    """The last three are JSON text, which is enough to see that they differ."""
+
+    name: str
+    pool: str
+    zone: str
+    unschedulable: bool
+    taints: str
+    allocatable: str
+    labels: str
 
 
 @dataclass
@@ -47,12 +60,7 @@ def happenings(cluster: Cluster, since: datetime, revision: int, waiting: Collec
 
 
 def _of_nodes(cluster: Cluster, after: int, revision: int) -> Iterator[Happening]:
-    window = (after + 1, revision)
-    versions = NodeVersion.objects.filter(cluster=cluster).defer("manifest")
-    begun = versions.filter(from_revision__range=window).order_by("-from_revision", "name")[:_ROWS_READ]
-    ended = versions.filter(to_revision__range=window).order_by("-to_revision", "name")[:_ROWS_READ]
-    new = {(node.from_revision, node.name): node for node in begun}
-    old = {(node.to_revision, node.name): node for node in ended}
+    old, new = (_node_versions(cluster, edge, after, revision) for edge in ("to_revision", "from_revision"))
     # Past the point where a list was cut, a change would pass for an arrival or a loss.
     cut = max((min(side) for side in (new, old) if len(side) == _ROWS_READ), default=(0, ""))[0]
     whole = {key for key in new.keys() | old.keys() if key[0] > cut or (key in new and key in old)}
@@ -68,13 +76,20 @@ def _of_nodes(cluster: Cluster, after: int, revision: int) -> Iterator[Happening
         yield Happening(burst.at, burst.revision, "node", text, listing(names, 2))
 
 
-def _verbs(old: NodeVersion | None, new: NodeVersion | None) -> Iterator[str]:
+def _node_versions(cluster: Cluster, edge: str, after: int, revision: int) -> dict[tuple[int, str], _Node]:
+    """The newest versions that began, or ended, in the span."""
+    rows = NodeVersion.objects.filter(cluster=cluster, **{f"{edge}__range": (after + 1, revision)})
+    found = bulk.fetch(rows.order_by(f"-{edge}", "name")[:_ROWS_READ], edge, *_Node._fields)
+    return {(row[0], row[1]): _Node(*row[1:]) for row in found}
+
+
+def _verbs(old: _Node | None, new: _Node | None) -> Iterator[str]:
     if old is None or new is None:
         yield "joined" if old is None else "left"
         return
     if old.unschedulable != new.unschedulable:
         yield "cordoned" if new.unschedulable else "uncordoned"
-    had, has = ({Taint.parse(taint) for taint in node.taints} - {CORDON} for node in (old, new))
+    had, has = (decode(node.taints, type=set[Taint]) - {CORDON} for node in (old, new))
     yield from (f"tainted {taint}" for taint in sorted(has - had))
     yield from (f"cleared of taint {taint}" for taint in sorted(had - has))
     if old.allocatable != new.allocatable:
@@ -109,21 +124,18 @@ def _of_pods(
             yield Happening(burst.at, burst.revision, "pod", pods, f"{kind} {namespace}/{name}")
 
 
-_WORKLOAD = ("shape__workload_kind", "shape__workload_name")
-
-
 class _Templates:
     """When each pod template of some workloads was first seen."""
 
     def __init__(self, cluster: Cluster, names: set[str]) -> None:
-        shapes = PodShape.objects.filter(Q(workload_name__in=names or [""]) & ~Q(workload_name=""), cluster=cluster)
+        shapes = PodShape.objects.filter(cluster=cluster, workload_name__in=names or [""]).exclude(workload_name="")
         rows = list(shapes.order_by("-id").values_list("id", "workload_kind", "workload_name", "manifest")[:500])
         pods = inventory.pod_versions(cluster).filter(shape__in=[row[0] for row in rows] or [0])
         first = dict(pods.order_by().values_list("shape").annotate(Min("from_revision")))
         self._template_of: dict[int, str] = {}
         self._first: dict[WorkloadName, dict[str, int]] = defaultdict(dict)
         for shape, kind, name, manifest in (row for row in rows if row[0] in first):
-            metadata = json.loads(manifest)["metadata"]
+            metadata = decode(manifest)["metadata"]
             template = "".join(metadata.get("labels", {}).get(label, "") for label in _TEMPLATE_LABELS)
             seen = self._first[metadata.get("namespace", "default"), kind, name]
             self._template_of[shape], seen[template] = template, min(first[shape], seen.get(template, first[shape]))

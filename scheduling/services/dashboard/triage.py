@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from django.db.models import Count, Max, Min, OuterRef, Subquery
+from django.db.models import Count, Max, Min, OuterRef, Q, Subquery
 
-from scheduling.models import Cluster, PodShape
-from scheduling.services import attempts, backlog, inventory
+from scheduling.models import Cluster, PodShape, PodVersion
+from scheduling.services import attempts, backlog
 from scheduling.services.backlog import UNATTEMPTED
+from scheduling.services.history.recording import FINISHED_PHASES
 
 _SERVICES = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController")
 
@@ -66,16 +67,16 @@ def causes_at(cluster: Cluster, revision: int) -> list[CauseGroup]:
     return sorted(groups.values(), key=lambda group: (*group.workloads[0].impact[:-1], group.pods), reverse=True)
 
 
+def is_observed(cluster: Cluster) -> bool:
+    """An index answers this, where a search for the newest observed attempt would read every row to find none."""
+    return attempts.stored().filter(cluster=cluster, origin="observed").exists()
+
+
 def last_binding(cluster: Cluster, revision: int) -> datetime | None:
-    """When the scheduler last placed a pod. An export cannot tell."""
-    made = attempts.stored().filter(cluster=cluster).exclude(revision__gt=revision)
-    if cluster.demo:
-        bindings = made.filter(outcome="scheduled", run=None)
-    elif made.filter(origin="observed").exists():  # which an index answers, where the search below would read every row
-        bindings = made.filter(origin="observed").exclude(observed_node="")
-    else:
-        return None
-    return bindings.order_by("-id").values_list("at", flat=True).first()
+    """When the real scheduler, or the engine in the demo, last placed a pod."""
+    bindings = Q(outcome="scheduled", run=None) if cluster.demo else Q(origin="observed") & ~Q(observed_node="")
+    made = attempts.stored().filter(bindings, cluster=cluster).exclude(revision__gt=revision)
+    return made.order_by("-id").values_list("at", flat=True).first()
 
 
 def oldest(times: Iterable[str]) -> str:
@@ -108,7 +109,9 @@ def _unattempted(cluster: Cluster, revision: int) -> Iterable[Any]:
 
 def _running(cluster: Cluster, revision: int, names: set[str]) -> set[tuple[str, str, str]]:
     """Those of the named workloads that have a pod on a node. It looks for one pod a shape, and counts none."""
-    placed = inventory.pods(cluster, revision).exclude(node_name="").exclude(phase__in=("Succeeded", "Failed"))
+    # All negated, so that the index on the shape is the only one that SQLite can take.
+    absent = Q(to_revision__lte=revision) | Q(from_revision__gt=revision)
+    placed = PodVersion.objects.exclude(absent | Q(node_name="") | Q(phase__in=FINISHED_PHASES))
     shapes = PodShape.objects.filter(cluster=cluster, workload_name__in=names or [""], workload_kind__in=_SERVICES)
     namespace = Subquery(placed.filter(shape=OuterRef("id")).values("namespace")[:1])
     return set(shapes.annotate(namespace=namespace).values_list("namespace", "workload_kind", "workload_name"))

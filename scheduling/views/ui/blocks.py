@@ -68,7 +68,8 @@ def filter_select(context: Context, name: str, label: str, options: Iterable[str
     pairs = [(option, option) if isinstance(option, str) else option for option in options]
     if chosen and chosen not in dict(pairs):
         pairs.append((chosen, chosen))
-    return render_to_string("ui/select.html", {"name": name, "label": label, "options": pairs, "chosen": chosen})
+    values = {"name": name, "label": label, "options": pairs, "chosen": chosen}
+    return render_to_string("ui/select.html", values) if pairs else SafeString()
 
 
 @register.simple_tag(takes_context=True)
