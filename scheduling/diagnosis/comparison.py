@@ -108,7 +108,7 @@ def _unscored(matrix: Matrix, node: str) -> str:
 
 
 def _reasons(matrix: Matrix, row: int) -> str:
-    return "; ".join(failure.fault.reason or failure.fault.detail for failure in matrix.failures(row))
+    return "; ".join(dict.fromkeys(failure.fault.reason or failure.fault.detail for failure in matrix.failures(row)))
 
 
 def _rival(matrix: Matrix, position: int | None) -> int | None:

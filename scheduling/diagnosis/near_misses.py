@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Collection
-from difflib import get_close_matches
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
 
 from scheduling.engine.node_table import NodeTable
-from scheduling.kube.selectors import Requirement
+from scheduling.engine.snapshot import Snapshot
+from scheduling.engine.tally import ByNamespace
+from scheduling.kube.selectors import Requirement, Selector
 
-_MOST_COMPARED = 300
+_SHORTEST_TYPO = 4  # `cpu` is no slip for `gpu`
 _SERIAL = re.compile(r"(?<=[\d-])[a-z]$|\d")
 
 
@@ -21,12 +23,13 @@ class NearMiss(NamedTuple):
 
 
 def similar(name: str, known: Collection[str]) -> list[str]:
-    """Those that differ only in case, punctuation or prefix; failing that, those a letter or two away."""
-    others = sorted(other for other in known if other != name)
-    alike = [other for other in others if _essence(other) == _essence(name)]
-    if alike or len(others) > _MOST_COMPARED:
-        return alike[:2]
-    return [other for other in get_close_matches(name, others, n=4, cutoff=0.75) if not _are_siblings(name, other)][:2]
+    """Those that differ only in case, punctuation or prefix; failing that, by one slip of the keyboard.
+
+    A looser measure would take `amd64` for `arm64`, and `east` for `west`.
+    """
+    others, essence = sorted(other for other in known if other != name), _essence(name)
+    alike = [other for other in others if _essence(other) == essence]
+    return (alike or [other for other in others if _one_edit_apart(name, other) and not _are_siblings(name, other)])[:2]
 
 
 def similar_keys(key: str, table: NodeTable) -> list[str]:
@@ -57,6 +60,26 @@ def near_misses(requirement: Requirement, table: NodeTable) -> list[NearMiss]:
         return [NearMiss(near, len(rows), table.names[rows[0]]) for near, rows in found if len(rows)][:3]
 
     return table.memo(("near misses", requirement), build)
+
+
+def near_miss_of_pods(selector: Selector, namespace: str, snapshot: Snapshot) -> tuple[Requirement, Requirement] | None:
+    """A requirement that no placed pod of the namespace meets, and a like one that some do."""
+    shapes = snapshot.census.filed_under(ByNamespace(), [namespace])
+    for wanted in (found for found in selector.requirements if found.operator == "In" and len(found.values) == 1):
+        values = {shape.labels[wanted.key] for shape in shapes if wanted.key in shape.labels}
+        if wanted.values[0] not in values and (near := similar(wanted.values[0], values)):
+            return wanted, Requirement(wanted.key, "In", (near[0],))
+    return None
+
+
+def _one_edit_apart(name: str, other: str) -> bool:
+    """A letter added, dropped or changed, or two swapped."""
+    if max(len(name), len(other)) < _SHORTEST_TYPO:
+        return False
+    for _ in ("start", "end"):
+        shared = next((at for at, pair in enumerate(zip_longest(name, other)) if pair[0] != pair[1]), len(name))
+        name, other = name[shared:][::-1], other[shared:][::-1]
+    return max(len(name), len(other)) == 1 or (len(name) == 2 and name == other[::-1])
 
 
 def _are_siblings(name: str, other: str) -> bool:

@@ -41,6 +41,10 @@ class Stage(Enum):
         self.category, self.label, self.distance = category, label, distance
 
 
+RESOURCE_PLUGINS = ("NodeResourcesFit", "PodFitsResources")
+ROOM_STAGES = (Stage.OFFER, Stage.RESOURCES, Stage.POD_COUNT)
+
+
 def stage_of(plugin: str, fault: Fault) -> Stage:
     match plugin:
         case "NodeName":
@@ -52,7 +56,7 @@ def stage_of(plugin: str, fault: Fault) -> Stage:
         case "TaintToleration":
             passing = all(is_condition_taint(taint["key"]) for taint in fault.data["taints"])
             return Stage.CORDON if passing else Stage.TAINT
-        case "NodeResourcesFit":
+        case "NodeResourcesFit" | "PodFitsResources" if fault.data["requested"]:
             return Stage.POD_COUNT if fault.data["resource"] == "pods" else Stage.RESOURCES
         case "NodePorts":
             return Stage.PORTS

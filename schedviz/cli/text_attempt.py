@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from scheduling.diagnosis import funnel, like_nodes, ranked_rows
+from scheduling.diagnosis.stages import RESOURCE_PLUGINS
 from scheduling.diagnosis.words import counted, listing
 from scheduling.engine.attempt import Attempt, Matrix
 from scheduling.engine.snapshot import Snapshot
@@ -10,7 +11,7 @@ from scheduling.kube.manifest import Manifest
 from schedviz.cli.text import Terminal
 
 _FACTS = ("request", "resources", "selectors", "volumes", "devices", "spread", "affinity")
-_GROUPS_SHOWN, _SCORES_SHOWN, _LONGEST_BAR = 5, 4, 30
+_GROUPS_SHOWN, _SCORES_SHOWN, _LONGEST_BAR, _MESSAGE_LINES = 5, 4, 30, 6
 
 
 def write_details(terminal: Terminal, attempt: Attempt, diagnosis: Manifest, snapshot: Snapshot) -> None:
@@ -49,7 +50,11 @@ def write_messages(terminal: Terminal, attempt: Attempt, reported: str | None) -
     for title, message in (("The scheduler's message", attempt.message), ("The real scheduler reported", reported)):
         if message:
             _heading(terminal, title)
-            terminal.line(message, "dim", indent=4)
+            lines = message.rstrip("\n").split("\n")  # the classic scheduler writes one for each node
+            for line in lines[:_MESSAGE_LINES]:
+                terminal.line(line, "dim", indent=4)
+            if len(lines) > _MESSAGE_LINES:
+                terminal.line(f"({counted(len(lines) - _MESSAGE_LINES, 'more line')})", "dim", indent=4)
 
 
 def _is_plain(fact: Manifest) -> bool:
@@ -85,7 +90,7 @@ def _failure_rows(closest: list[Manifest]) -> Iterator[tuple[str, str, str]]:
     for entry in closest:
         told: dict[str, str] = {}
         for failure in entry["failures"]:
-            resource = failure["data"].get("resource") if failure["plugin"] == "NodeResourcesFit" else None
+            resource = failure["data"].get("resource") if failure["plugin"] in RESOURCE_PLUGINS else None
             told.setdefault(failure["detail"], resource or failure["plugin"])
         for number, (detail, subject) in enumerate(told.items()):
             yield "" if number else entry["name"], subject, detail

@@ -60,6 +60,8 @@ class Report:
         for group in rest[:_IN_BRIEF]:
             warnings = self._diagnoser.warnings(self._attempt(group))
             self._write_opening(group.pods, group.verdict, group.fits, group.cause.text, warnings, group.gaps)
+            if group.fits and (message := self._reported.get(group.pods[0].key)):
+                self._terminal.line(message, "dim", indent=2, lead="The real scheduler reported: ")
         if rest:
             self._terminal.line()
             hidden = sum(len(group.pods) for group in rest[_IN_BRIEF:])

@@ -263,7 +263,29 @@ SCENARIOS = {
         ],
         "affinity:no-match",
         ["none is running", "kube-public/cache matches, but the term does not cover its namespace"],
-        "preferred, not required",
+        "look in every namespace",
+    ),
+    "misspelt affinity": Scenario(
+        [
+            node("a"),
+            pod("cache", labels={"app": "redis"}, nodeName="a"),
+            pod("new", affinity={"podAffinity": {REQUIRED: [term(app="Redis")]}}),
+        ],
+        "affinity:no-match",
+        ["Pods in its namespace have app=redis"],
+        "match app=redis instead of app=Redis",
+    ),
+    "no node of its architecture": Scenario(
+        [node("a", labels={"kubernetes.io/arch": "amd64"}), pod("new", nodeSelector={"kubernetes.io/arch": "arm64"})],
+        "selector:kubernetes.io/arch",
+        ["kubernetes.io/arch=arm64 matches no node: nodes have amd64"],
+        "Add a node like a, but with kubernetes.io/arch=arm64",
+    ),
+    "the free node is tainted": Scenario(
+        [node("a"), node("b", taints=[DEDICATED]), pod("x", "4", nodeName="a"), pod("new", "1")],
+        "resources:cpu:full",
+        ["It would fit on b, but does not tolerate dedicated=db:NoSchedule"],
+        "Tolerate dedicated=db:NoSchedule.",
     ),
     "misspelt claim": Scenario(
         [node("a"), csi_volume("disk"), bound_claim("uploads", "disk"), pod("new", volumes=mounting("upload"))],

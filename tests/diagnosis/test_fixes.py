@@ -123,3 +123,11 @@ def test_alike_pods_share_the_search_but_each_fix_names_its_own_pod():
     fixes = [cluster.diagnoser.diagnose(attempt)["fixes"][0] for attempt in attempts]
     assert [fix["changes"][0]["name"] for fix in fixes] == ["one", "two"]
     assert "get pod two " in fixes[1]["commands"][0]
+
+
+def test_a_fix_that_abandons_a_volume_says_so_and_has_no_command_for_it():
+    objects = SCENARIOS["no node in the volume's zone"].objects
+    fix = explained(*(o for o in objects if o["kind"] != "PersistentVolume"))["fixes"][0]
+    assert fix["summary"].startswith("Re-create claim data, empty")
+    assert "loses the data on volume disk" in fix["disruption"]
+    assert fix["commands"] == ["kubectl -n default describe pvc data"]

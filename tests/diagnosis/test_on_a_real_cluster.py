@@ -155,9 +155,12 @@ def test_the_first_fix_works_when_its_commands_are_pasted(plane, name):
     objects = SCENARIOS[name].objects
     # No controller runs here to take the cordon's taint away with it.
     objects = [o | {"spec": {"unschedulable": True}} if o.get("spec", {}).get("unschedulable") else o for o in objects]
-    pending, fix = create_cluster(plane, objects), Explained(objects).document()["fixes"][0]
+    fix, pending = Explained(objects).document()["fixes"][0], objects[-1]
+    # A waiting pod can be retried before the scheduler's cache has a new volume, and then waits for minutes.
+    early = any(change.get("kind") == "Pod" for change in fix["changes"])
+    create_cluster(plane, objects if early else objects[:-1])
     run(plane, fix["commands"])
-    assert destination(plane, pending) in fix["nodes"]
+    assert destination(plane, pending if early else plane.create(pending)) in fix["nodes"]
 
 
 def test_an_exported_pod_whose_label_keys_were_merged_can_be_re_created(plane):

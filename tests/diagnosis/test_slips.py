@@ -1,5 +1,6 @@
 import pytest
 
+from scheduling.diagnosis.near_misses import similar
 from tests.diagnosis.clusters import explained
 from tests.diagnosis.scenarios import avoiding, spreading
 from tests.engine.manifests import HOST, node, pod, term
@@ -29,3 +30,21 @@ def test_rules_that_silently_do_nothing_are_flagged():
     assert warning == "No node has the label rack, so the pod anti-affinity on it does nothing."
     (warning,) = explained(node("a"), spreading("new", constraint=term(HOST, app="api")))["warnings"]
     assert "counts pods with app=api, which this pod lacks" in warning
+
+
+@pytest.mark.parametrize(
+    ("written", "known", "is_slip"),
+    [
+        ("nvme", "NVMe", True),
+        ("nmve", "nvme", True),
+        ("high_mem", "high-mem", True),
+        ("standart", "standard", True),
+        ("arm64", "amd64", False),
+        ("us-east-1a", "us-west-1a", False),
+        ("us-east-1a", "us-east-1b", False),
+        ("data-0", "data-1", False),
+        ("gpu", "cpu", False),
+    ],
+)
+def test_a_slip_of_the_keyboard_is_told_from_another_name(written, known, is_slip):
+    assert similar(written, [known]) == [known] * is_slip

@@ -9,7 +9,7 @@ from scheduling.diagnosis.case import Case
 from scheduling.diagnosis.cause import Cause
 from scheduling.diagnosis.causes.brief import objections
 from scheduling.diagnosis.details import is_term_of
-from scheduling.diagnosis.near_misses import similar
+from scheduling.diagnosis.near_misses import near_miss_of_pods
 from scheduling.diagnosis.stages import Stage
 from scheduling.diagnosis.words import agreeing, counted, listing, sentences
 from scheduling.diagnosis.workloads import is_older_replica, is_replica
@@ -17,7 +17,7 @@ from scheduling.engine.arrays import Mask
 from scheduling.engine.attempt import Failure
 from scheduling.engine.plugins.affinity_tallies import matched_by
 from scheduling.engine.plugins.inter_pod_affinity import AFFINITY_REASON, ANTI_AFFINITY_REASON, Rule
-from scheduling.engine.tally import ByNamespace, Matching
+from scheduling.engine.tally import Matching
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.placement import AffinityTerm
 from scheduling.kube.pod import Pod
@@ -118,12 +118,8 @@ def _look_alike(case: Case, terms: list[AffinityTerm]) -> str:
         waiting = (pod for pod in snapshot.pending.values() if pod.key != case.pod.key and tally.amount(pod.shape))
         if pending := next(waiting, None):
             return f"{pending.key} matches, but is pending too"
-        own = snapshot.census.filed_under(ByNamespace(), [case.pod.namespace])
-        for requirement in (r for r in term.selector.requirements if r.operator == "In"):
-            values = {shape.labels[requirement.key] for shape in own if requirement.key in shape.labels}
-            if requirement.values[0] not in values and (near := similar(requirement.values[0], values)):
-                return f"Pods in its namespace have {requirement.key}={near[0]}"
-        return ""
+        meant = near_miss_of_pods(term.selector, case.pod.namespace, snapshot)
+        return f"Pods in its namespace have {meant[1]}" if meant else ""
     return "Each term matches some pod, but one pod must match them all" if len(terms) > 1 else ""
 
 

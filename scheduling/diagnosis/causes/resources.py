@@ -11,7 +11,7 @@ from scheduling.diagnosis.cause import Cause
 from scheduling.diagnosis.causes.requests import request_remark
 from scheduling.diagnosis.near_misses import similar
 from scheduling.diagnosis.peers import NO_PEER, advertising_peers
-from scheduling.diagnosis.stages import Stage
+from scheduling.diagnosis.stages import RESOURCE_PLUGINS, Stage, stage_of
 from scheduling.diagnosis.words import (
     agreeing,
     amount_of,
@@ -123,9 +123,7 @@ def offer_cause(case: Case, among: Mask, row: int) -> Cause:
 
 def pod_count_cause(case: Case, among: Mask, row: int) -> Cause:
     detail, others = case.detail(case.failures(row, Stage.POD_COUNT)[0], row), int(np.count_nonzero(among)) - 1
-    rest = f"; {counted(others, 'other node')} with room {agreeing(others, 'is', 'are')} at the limit too" * bool(
-        others
-    )
+    rest = f"; {counted(others, 'other node')} {agreeing(others, 'is', 'are')} at the limit too" * bool(others)
     return Cause.of(f"No pod slot is free: {case.matrix.names[row]} {detail}{rest}.", "pod-count")
 
 
@@ -158,7 +156,8 @@ def resource_facts(case: Case) -> Iterator[Manifest]:
 
 
 def _findings(case: Case) -> list[Finding]:
-    return [finding for finding in case.findings("NodeResourcesFit") if finding.faults[0].data["resource"] != "pods"]
+    found = ((plugin, finding) for plugin in RESOURCE_PLUGINS for finding in case.findings(plugin))
+    return [finding for plugin, finding in found if stage_of(plugin, finding.faults[0]) is Stage.RESOURCES]
 
 
 def _cause(text: str, resources: list[str], state: str) -> Cause:

@@ -37,7 +37,7 @@ _TELLERS: MappingProxyType[Stage, Callable[[Case, Mask, int], Cause]] = MappingP
 _NARROWERS = MappingProxyType(
     {
         Stage.SELECTOR: "its node selector",
-        Stage.OFFER: "resources that they do not offer",
+        Stage.OFFER: "missing resource types",
         Stage.TAINT: "taints",
         Stage.FEATURES: "missing features",
         Stage.CORDON: "being out of service",
@@ -111,20 +111,23 @@ def _blocker(case: Case) -> Cause:
     cause = _TELLERS.get(stage, nodes.plain_cause)(case, among, row)
     if stage is Stage.PIN or (stage is Stage.VOLUME and survey.failed[stage].all()):
         return cause
-    name, spare = case.matrix.names[row], survey.failing_only(Stage.CORDON)
+    name = case.matrix.names[row]
     also = objections(case, row, but=(stage,)) if name in cause.text and stage is not Stage.VOLUME else ""
     confined, folded = _scope(case, stage, among)
-    return cause._replace(
-        text=sentences(
-            confined,
-            cause.text,
-            f"{name} has more against it: {also}" if also else "",
-            folded,
-            f"It would fit on {nodes.out_of_service(case, spare, ', which')}"
-            if stage is not Stage.CORDON and spare.any()
-            else "",
-        )
-    )
+    spare = {other: mask for other in (Stage.CORDON, Stage.TAINT) if (mask := survey.failing_only(other)).any()}
+    spare.pop(stage, None)
+    if sum(map(np.count_nonzero, (among, *spare.values()))) == case.table.size:
+        folded = ""  # every other node is named anyway
+    outlooks = [_spare(case, other, mask) for other, mask in spare.items() if case.named(mask) not in cause.text]
+    more = f"{name} has more against it: {also}" if also else ""
+    return cause._replace(text=sentences(confined, cause.text, more, folded, *outlooks[:1]))
+
+
+def _spare(case: Case, stage: Stage, spare: Mask) -> str:
+    if stage is Stage.CORDON:
+        return f"It would fit on {nodes.out_of_service(case, spare, ', which')}"
+    row = case.survey.closest(1, spare)[0]
+    return f"It would fit on {case.matrix.names[row]}, but {objections(case, row)}"
 
 
 def _scope(case: Case, decisive: Stage, among: Mask) -> tuple[str, str]:

@@ -6,8 +6,10 @@ from scheduling.diagnosis.case import Case
 from scheduling.diagnosis.causes.volumes import confining_terms
 from scheduling.diagnosis.fixes.eviction import MOST_EVICTED, evicting, eviction_cost
 from scheduling.diagnosis.fixes.remedy import Remedy, kubectl, merging
+from scheduling.diagnosis.fixes.selectors import unmet_by
 from scheduling.diagnosis.fixes.trial import LARGE_CLUSTER, is_node_local
 from scheduling.diagnosis.host import Host
+from scheduling.diagnosis.near_misses import near_misses
 from scheduling.diagnosis.peers import NO_PEER, advertising_peers
 from scheduling.diagnosis.stages import Stage, is_condition_taint, stage_of_failure
 from scheduling.diagnosis.words import amount_of, listing
@@ -19,9 +21,11 @@ from scheduling.kube.manifest import Manifest, section
 from scheduling.kube.node import HOSTNAME, Node
 from scheduling.kube.pod import Pod
 from scheduling.kube.quantity import format_amount
+from scheduling.kube.selectors import NODE_NAME_FIELD
 from scheduling.kube.shape import HostPort
 
-_STAYS_ON_A_COPY = (Stage.PIN, Stage.SELECTOR, Stage.TAINT, Stage.FEATURES, Stage.DEVICES, Stage.OTHER)
+_MOST_GROWTH = 16  # times the largest node; beyond that the request is wrong, not the cluster
+_STAYS_ON_A_COPY = (Stage.PIN, Stage.TAINT, Stage.FEATURES, Stage.DEVICES, Stage.OTHER)
 
 
 def room_remedies(case: Case, row: int, short: Sequence[Failure]) -> Iterator[Remedy]:
@@ -44,11 +48,11 @@ def new_nodes(case: Case, rows: Sequence[int]) -> Iterator[Remedy]:
     if case.table.size > LARGE_CLUSTER and not is_node_local(case):
         return  # `scale-up` plans that, without a costly trial for each pod
     for row in rows:
-        failures = list(case.matrix.failures(row))
+        node, failures = case.table.nodes[row], list(case.matrix.failures(row))
         stages = set(map(stage_of_failure, failures))
-        if stages.intersection(_STAYS_ON_A_COPY) or (labels := _labels_for_volumes(case, failures)) is None:
+        if stages.intersection(_STAYS_ON_A_COPY) or (labels := _labels_wanted(case, node, failures)) is None:
             continue
-        node, host = case.table.nodes[row], case.host(row)
+        host = case.host(row)
         daemons = [pod for pod in host.pods if is_tied_to_node(pod)]
         ports = [
             PortHolders(HostPort(**f.fault.data), host.release.accounting) for f in failures if f.plugin == "NodePorts"
@@ -59,17 +63,19 @@ def new_nodes(case: Case, rows: Sequence[int]) -> Iterator[Remedy]:
             name: amount + sum(host.held_by(pod, name) for pod in daemons) for name, amount in case.requests.items()
         }
         larger = {name: amount for name, amount in needs.items() if amount > node.allocatable.get(name, 0)}
-        text = f"add a node like {node.name}" + (f" (pool {node.pool})" if node.pool and not larger else "")
+        if any(0 < case.table.largest(name) * _MOST_GROWTH < amount for name, amount in larger.items()):
+            return
+        text = f"add a node like {node.name}" + (f" (pool {node.pool})" if node.pool and not (larger or labels) else "")
         changes = [f"at least {amount_of(name, amount)} allocatable" for name, amount in larger.items()]
         changes += [f"{key}={value}" for key, value in labels.items()]
         yield Remedy(
             "add-node",
-            7.5 + 3 * bool(larger),
+            7.5 + 3 * bool(larger) + 1.5 * bool(labels),
             text + (f", but with {listing(changes, 4)}" if changes else ""),
             creates=[_copy_of(node, case, labels, larger)],
             disruption="A new node costs money, and disrupts nobody.",
         )
-        if not larger:
+        if not (larger or labels):
             return
 
 
@@ -115,18 +121,19 @@ def _victims(case: Case, host: Host, gaps: Mapping[str, int]) -> list[Pod]:
     return chosen if covers(chosen) else []
 
 
-def _labels_for_volumes(case: Case, failures: Sequence[Failure]) -> dict[str, str] | None:
-    """The labels that would put a new node where the pod's volumes are, or None if none would."""
-    labels = {}
+def _labels_wanted(case: Case, node: Node, failures: Sequence[Failure]) -> dict[str, str] | None:
+    """The labels that would make a copy of the node suit the pod's selector and volumes, or None if none would."""
+    wanted = unmet_by(case.pod.shape.node_rules, node)
     for failure in (failure for failure in failures if stage_of_failure(failure) is Stage.VOLUME):
         volume = case.snapshot.get(pvc.VOLUME, failure.fault.data.get("volume") or "")
-        if volume is None or not (terms := confining_terms(volume)):
+        if volume is None or "local" in volume.spec or not (terms := confining_terms(volume)):
             return None
-        for requirement in terms[0].expressions:
-            if requirement.operator != "In" or requirement.key == HOSTNAME or "local" in volume.spec:
-                return None
-            labels[requirement.key] = requirement.values[0]
-    return labels
+        wanted += terms[0].expressions
+    if any(found.operator != "In" or found.key in (HOSTNAME, NODE_NAME_FIELD) for found in wanted):
+        return None
+    if any(near_misses(found, case.table) for found in wanted):
+        return None  # a slip needs no new node
+    return {found.key: found.values[0] for found in wanted}
 
 
 def _copy_of(node: Node, case: Case, labels: Mapping[str, str], larger: Mapping[str, int]) -> Manifest:

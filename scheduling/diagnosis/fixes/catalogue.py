@@ -6,6 +6,7 @@ from types import MappingProxyType
 from scheduling.diagnosis.case import Case
 from scheduling.diagnosis.fixes import capacity, devices, neighbours, nodes, requests, selectors, spread, volumes
 from scheduling.diagnosis.fixes.remedy import Remedy
+from scheduling.diagnosis.stages import ROOM_STAGES, stage_of_failure
 from scheduling.engine.attempt import Failure
 
 _REMEDIES: MappingProxyType[str, Callable[[Case, int, Failure], Iterable[Remedy]]] = MappingProxyType(
@@ -33,12 +34,12 @@ def next_steps(case: Case, row: int) -> Iterator[tuple[list[Remedy], float]]:
     Room comes last, since the other remedies may free some, and the shortfall must be exact.
     """
     failures = list(case.matrix.failures(row))
-    short = [failure for failure in failures if failure.plugin == "NodeResourcesFit"]
+    short = [failure for failure in failures if stage_of_failure(failure) in ROOM_STAGES]
     options: list[list[Remedy]] = []
     claims_seen = set()
     for failure in sorted(failures, key=lambda failure: failure.plugin != "VolumeBinding"):
         claim = failure.fault.data.get("claim") if "Volume" in failure.plugin else None
-        if failure.plugin == "NodeResourcesFit" or (claim and claim in claims_seen):
+        if stage_of_failure(failure) in ROOM_STAGES or (claim and claim in claims_seen):
             continue
         claims_seen.add(claim)
         remedies = _REMEDIES[failure.plugin](case, row, failure) if failure.plugin in _REMEDIES else ()

@@ -1,6 +1,6 @@
 """Remedies for clashes with other pods: host ports, disks, volume limits and pod affinity."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 
 from scheduling.diagnosis.case import Case
@@ -8,11 +8,15 @@ from scheduling.diagnosis.causes.affinity import rule_behind
 from scheduling.diagnosis.claim_details import contested
 from scheduling.diagnosis.fixes.eviction import MOST_EVICTED, evicting, eviction_cost
 from scheduling.diagnosis.fixes.remedy import Edit, Remedy
+from scheduling.diagnosis.fixes.selectors import requirement_manifest
+from scheduling.diagnosis.near_misses import near_miss_of_pods
 from scheduling.diagnosis.slips import containers_of
 from scheduling.diagnosis.workloads import can_evict
 from scheduling.engine.attempt import Failure
+from scheduling.engine.plugins.affinity_tallies import matched_by
 from scheduling.engine.plugins.inter_pod_affinity import AFFINITY_REASON, EXISTING_REASON
 from scheduling.engine.plugins.node_ports import PortHolders
+from scheduling.engine.tally import Matching
 from scheduling.engine.volumes.attachable import attachables
 from scheduling.kube.manifest import Manifest, section
 from scheduling.kube.placement import PREFERRED, REQUIRED, AffinityTerm, affinity_terms
@@ -61,6 +65,8 @@ def affinity_remedies(case: Case, row: int, failure: Failure) -> Iterator[Remedy
         domain = rule.topology.codes == rule.topology.codes[row]
         pods = islice(case.counted_by(rule.pods, domain), MOST_EVICTED + 1)
         yield from evicting(case, pods, f"to clear {rule.topology.values[rule.topology.codes[row]]}")
+    else:
+        yield from _correcting(case, rule.term)
     if reason != EXISTING_REASON:
         term = rule.term
         text = (
@@ -70,15 +76,38 @@ def affinity_remedies(case: Case, row: int, failure: Failure) -> Iterator[Remedy
         yield Remedy("prefer", 4.5 if term.anti else 5, text, [_preferring(case, term)], disruption=risk)
 
 
+def _correcting(case: Case, term: AffinityTerm) -> Iterator[Remedy]:
+    """For an affinity term that matches no pod, though it nearly does."""
+    snapshot, selector = case.snapshot, term.selector
+    if selector is None or snapshot.tally(matched_by(term, snapshot, case.scheduler.release)).any():
+        return
+    if snapshot.tally(Matching(selector, None)).any():
+        text = f"let its affinity for {selector} look in every namespace (namespaceSelector: {{}})"
+        yield Remedy("rematch", 2, text, [_editing(case, term, lambda _, entry: entry | {"namespaceSelector": {}})])
+    elif meant := near_miss_of_pods(selector, case.pod.namespace, snapshot):
+        wrong, right = meant
+        kept = (right if requirement == wrong else requirement for requirement in selector.requirements)
+        corrected = {"labelSelector": {"matchExpressions": [requirement_manifest(found) for found in kept]}}
+        text = f"make its affinity match {right} instead of {wrong}"
+        yield Remedy("rematch", 1.5, text, [_editing(case, term, lambda _, entry: entry | corrected)])
+
+
 def _preferring(case: Case, term: AffinityTerm) -> Edit:
+    def move(rules: Manifest, entry: Manifest) -> None:
+        rules.setdefault(PREFERRED, []).append({"weight": 100, "podAffinityTerm": entry})
+
+    return _editing(case, term, move)
+
+
+def _editing(case: Case, term: AffinityTerm, replace: Callable[[Manifest, Manifest], Manifest | None]) -> Edit:
+    """`replace` is given the pod's rules and the term's manifest, and returns what stays required."""
     side = "podAntiAffinity" if term.anti else "podAffinity"
 
     def apply(pod: Manifest) -> None:
         rules = section(pod, "spec", "affinity", side)
         for entry in rules.pop(REQUIRED, ()):
-            if next(affinity_terms({side: {REQUIRED: [entry]}}, case.pod.namespace)) == term:
-                rules.setdefault(PREFERRED, []).append({"weight": 100, "podAffinityTerm": entry})
-            else:
-                rules.setdefault(REQUIRED, []).append(entry)
+            is_it = next(affinity_terms({side: {REQUIRED: [entry]}}, case.pod.namespace)) == term
+            if kept := replace(rules, entry) if is_it else entry:
+                rules.setdefault(REQUIRED, []).append(kept)
 
     return Edit(case.pod, apply)

@@ -18,6 +18,7 @@ from scheduling.diagnosis.stages import Stage
 from scheduling.engine.arrays import Mask
 from scheduling.engine.demand import is_scalar
 from scheduling.engine.errors import SchedulingError
+from scheduling.kube.manifest import Resource
 
 _MOST_FIXES, _MOST_REMEDIES, _NODES_LISTED = 3, 8, 50
 _WORSE_BY = 12  # a plan that costs this much more than the best is not worth reading
@@ -109,15 +110,17 @@ class _Search:
         return None
 
     def _minimal(self, verified: Verified) -> Verified:
-        """One remedy can make another needless, as when an evicted pod also held the CPU.
-
-        One that creates an object stays, since the later ones may edit that.
-        """
+        """One remedy can make another needless, as when an evicted pod also held the CPU."""
         for remedy in sorted(verified.plan.remedies, key=lambda remedy: -remedy.cost):
             rest = [other for other in verified.plan.remedies if other is not remedy]
-            if rest and not remedy.creates and not (plan := Plan(self._case, rest)).is_slow:
+            if rest and not _lays_groundwork(remedy) and not (plan := Plan(self._case, rest)).is_slow:
                 verified = self._try(plan) or verified
         return verified
+
+
+def _lays_groundwork(remedy: Remedy) -> bool:
+    """Later remedies may edit what it made or reset. Without it they would seem to work, and hide what it costs."""
+    return bool(remedy.creates) or any(isinstance(edit.target, Resource) for edit in remedy.edits)
 
 
 def _promising_rows(case: Case, closest: int) -> list[int]:

@@ -21,9 +21,9 @@ def selector_remedies(case: Case, row: int, failure: Failure) -> Iterator[Remedy
     node, pod = case.table.nodes[row], case.pod
     if failure.fault.reason == ENFORCED_REASON:
         arguments = case.scheduler.framework_for(pod).profile.args.get("NodeAffinity", {})
-        yield from _labelling(node, _unmet(NodeRules.parse({}, section(arguments, "addedAffinity")), node))
+        yield from _labelling(node, unmet_by(NodeRules.parse({}, section(arguments, "addedAffinity")), node))
         return
-    unmet = _unmet(pod.shape.node_rules, node)
+    unmet = unmet_by(pod.shape.node_rules, node)
     if failure.fault.reason != REASON or not unmet:
         if not is_tied_to_node(pod) and (pod.extras or {}).get("pin") not in case.table.row_of:
             edit = merging(pod, {"spec": {"affinity": {"nodeAffinity": {REQUIRED: None}}}})
@@ -63,7 +63,12 @@ def labelling(node: Node, labels: Mapping[str, str], cost: float) -> Remedy:
     )
 
 
-def _unmet(rules: NodeRules, node: Node) -> list[Requirement]:
+def requirement_manifest(requirement: Requirement) -> Manifest:
+    values = {"values": list(requirement.values)} if requirement.values else {}
+    return {"key": requirement.key, "operator": requirement.operator, **values}
+
+
+def unmet_by(rules: NodeRules, node: Node) -> list[Requirement]:
     """Of the selector, and of the term that comes closest."""
 
     def failing(requirements: Sequence[Requirement]) -> list[Requirement]:
@@ -88,9 +93,7 @@ def _labelling(node: Node, unmet: Sequence[Requirement]) -> Iterator[Remedy]:
 def _rewriting(case: Case, replacements: Mapping[Requirement, Requirement | None]) -> Edit:
     def rewritten(entries: Sequence[Manifest]) -> list[Manifest]:
         results = [replacements.get(found, found) for found in map(Requirement.parse, entries)]
-        return [
-            {"key": r.key, "operator": r.operator} | ({"values": [*r.values]} if r.values else {}) for r in results if r
-        ]
+        return [requirement_manifest(requirement) for requirement in results if requirement]
 
     def apply(pod: Manifest) -> None:
         selector = section(pod, "spec", "nodeSelector")
