@@ -1,6 +1,10 @@
-"""The one way in which commands and the server get a scheduler."""
+"""The one way in which commands and the server get a scheduler.
+
+Each kind of configuration is imported when it is met: most runs have none, and `explain` pays for every import.
+"""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from scheduling.engine.registry import default_configuration, in_tree_registry
 from scheduling.engine.release import Release
@@ -9,10 +13,11 @@ from scheduling.kube.errors import InputError
 from scheduling.profiles.documents import POLICY
 from scheduling.profiles.extenders.calls import Connect, ConnectedExtender, never_asking
 from scheduling.profiles.extenders.config import ExtenderConfig
-from scheduling.profiles.kube_config.resolving import resolve_configuration
-from scheduling.profiles.out_of_tree.loading import Given, refuse_clashes
 from scheduling.profiles.resolution import Resolution
 from scheduling.profiles.spec import SchedulerSpec
+
+if TYPE_CHECKING:
+    from scheduling.profiles.out_of_tree.loading import Given
 
 
 def build_scheduler(
@@ -21,7 +26,7 @@ def build_scheduler(
     seed: int = 0,
     *,
     connect: Connect | None = None,
-    registry: Given | None = None,
+    registry: "Given | None" = None,
 ) -> Scheduler:
     """Without `connect`, extenders are shown as not evaluated. `registry` holds out-of-tree plugins, by name."""
     resolution = resolve(spec, release, registry)
@@ -37,17 +42,20 @@ def notes_on(spec: SchedulerSpec, release: Release) -> list[str]:
     return list(resolve(spec, release).notes)
 
 
-def resolve(spec: SchedulerSpec, release: Release, registry: Given | None = None) -> Resolution:
-    refuse_clashes(registry or {}, in_tree_registry())
+def resolve(spec: SchedulerSpec, release: Release, registry: "Given | None" = None) -> Resolution:
+    for name in in_tree_registry():
+        if name in (registry or ()):
+            raise InputError(f"a plugin named {name} already exists")
     if spec.algorithm or (spec.document and spec.document["kind"] == POLICY):
         return _resolve_legacy(spec, release, registry)
     if spec.document:
+        from scheduling.profiles.kube_config.resolving import resolve_configuration
+
         return resolve_configuration(spec.document, release, spec.ignore_unknown_plugins, registry or {})
     return Resolution(default_configuration(release))
 
 
-def _resolve_legacy(spec: SchedulerSpec, release: Release, registry: Given | None) -> Resolution:
-    # Few runs need these, and `explain` pays for every import.
+def _resolve_legacy(spec: SchedulerSpec, release: Release, registry: "Given | None") -> Resolution:
     from scheduling.profiles.legacy import baselines, classic, policy
 
     if spec.algorithm in ("random", "round-robin"):
@@ -55,7 +63,6 @@ def _resolve_legacy(spec: SchedulerSpec, release: Release, registry: Given | Non
     if not spec.document:
         return baselines.first_fit() if spec.algorithm == "first-fit" else classic.provider(spec.algorithm or "")
     if spec.algorithm and not (spec.algorithm == "classic" and policy.is_classic(spec.document)):
-        raise InputError(
-            f"the {spec.algorithm} algorithm cannot run this {spec.document['kind']}; name only one of them"
-        )
+        kind = spec.document["kind"]
+        raise InputError(f"the {spec.algorithm} algorithm cannot run this {kind}; name only one of them")
     return policy.resolve_policy(spec.document, release, spec.ignore_unknown_plugins)

@@ -75,7 +75,7 @@ def profile_list(request: HttpRequest) -> HttpResponse:
     scope = last_scope(request)
     release = clusters.release_of(scope.cluster if scope else Cluster()).release
     default = _shown(profiles.resolved(SchedulerSpec(), release))
-    return page(request, "profiles/list.html", scope, "profiles", table=table, rows=rows, resolved=default)
+    return page(request, "profiles/list.html", None, "profiles", table=table, rows=rows, resolved=default)
 
 
 @require_safe
@@ -199,4 +199,4 @@ def _changes(version: ProfileVersion) -> str:
         options = [f"# {key}: {of.spec[key]}" for key in ("algorithm", "ignore_unknown_plugins") if of.spec[key]]
         return options + of.text.splitlines()
 
-    return "\n".join(list(unified_diff(lines(before), lines(version), lineterm=""))[2:])
+    return "\n".join(list(unified_diff(lines(before), lines(version), n=2, lineterm=""))[2:])

@@ -18,7 +18,6 @@ Given = Mapping[str, type[Plugin]]
 
 def load_plugins(named: Iterable[str], built_in: Collection[str], given: Given) -> dict[str, OutOfTree]:
     """Those of the named that exist. No package is searched or imported for a configuration that needs none."""
-    refuse_clashes(given, built_in)
     wanted = [name for name in dict.fromkeys(named) if name not in built_in]
     if not wanted:
         return {}
@@ -30,12 +29,6 @@ def load_plugins(named: Iterable[str], built_in: Collection[str], given: Given) 
     ]
     indexes = _all_indexes(found)
     return {plugin.name: replace(plugin, indexes=indexes) for plugin in found}
-
-
-def refuse_clashes(names: Iterable[str], taken: Collection[str]) -> None:
-    for name in names:
-        if name in taken:
-            raise InputError(f"a plugin named {name} already exists")
 
 
 def _installed(taken: Collection[str]) -> dict[str, "EntryPoint"]:
