@@ -31,7 +31,7 @@ def test_schemathesis_finds_nothing(start_server, tmp_path):
     server.import_export("prod", EVERYTHING)
     (tmp_path / "schemathesis.toml").write_text(CONFIGURATION)
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/api/v1/schema/", "--no-color"]
-    options = ["--checks", CHECKS, "--phases", "examples,fuzzing", "--max-examples", EXAMPLES, "--seed", "1"]
+    options = ["--checks", CHECKS, "--phases", "coverage,fuzzing", "--max-examples", EXAMPLES, "--seed", "1"]
     patience = ["--suppress-health-check", "all", "--request-timeout", "120"]
     done = subprocess.run([*command, *options, *patience], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -60,7 +60,7 @@ def record_failure(work: Work, error: BaseException) -> None:
         if fault is Fault.DISK_FULL:
             uploads.discard(work.run.uploads)  # makes room to record the failure
         queue.end(work.claimed(), Run.Status.FAILED, error=printable(reason))
-        log.warning("Failed %s: %s", work.run, printable(reason), extra={"run": work.run.id})
+        log.warning("Failed %s: %s", work.run, printable(reason).partition("\n")[0], extra={"run": work.run.id})
 
 
 def requeue(runs: QuerySet[Run], why: str) -> None:
