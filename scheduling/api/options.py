@@ -4,11 +4,10 @@ from typing import Any
 
 from rest_framework.metadata import BaseMetadata
 from rest_framework.request import Request
-from rest_framework.views import APIView
 
 
 class NoMetadata(BaseMetadata):
     """Only the Allow header. The schema describes the routes, and DRF's own description would look objects up."""
 
-    def determine_metadata(self, request: Request, view: APIView) -> dict[str, Any]:
+    def determine_metadata(self, request: Request, view: Any) -> dict[str, Any]:
         return {}
