@@ -66,3 +66,9 @@ def test_every_attempt_replays_identically_after_the_cluster_is_emptied(recordin
     identical = recording.inspect("replays")
     assert len(identical) >= 500
     assert [attempt for attempt, same in identical.items() if not same] == []
+
+
+def test_a_worker_replays_a_preemption_through_the_api(recording):
+    attempt = recording.results("evictions/")[0]["attempt"]
+    run = recording.server.wait_for_run(recording.server.post(f"/api/v1/attempts/{attempt}/replay/"))
+    assert run["result"]["identical"] is True
