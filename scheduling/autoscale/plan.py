@@ -134,10 +134,11 @@ class Planner:
     @contextmanager
     def _simulated(self, draft: Mapping[Step, int]) -> Iterator[_Result]:
         """While it is open, the snapshot is as the simulation left it."""
-        snapshot, names = (
-            self._snapshot,
-            {node_stem(step.group): node_names(self._snapshot, step.group) for step in draft},
-        )
+        snapshot, taken = self._snapshot, {node.name for node in self._present}
+        names = {
+            node_stem(step.group): (name for name in node_names(snapshot, step.group) if name not in taken)
+            for step in draft
+        }
         nodes = {step: list(islice(names[node_stem(step.group)], count)) for step, count in draft.items()}
         added = {name for each in nodes.values() for name in each}
         objects = [made for step, each in nodes.items() for name in each for made in step.template.copy(name)]
@@ -180,14 +181,14 @@ class Planner:
         promised = {key: step for step in reversed(result.nodes) for key in step.pods}
         pods: dict[Step, list[str]] = {step: [] for step in result.nodes}
         for key, node in sorted(result.placed.items()):
-            if key not in baseline.placed and pods:
+            if pods and (key in promised or key not in baseline.placed):
                 pods[promised.get(key) or step_on.get(node) or next(iter(pods))].append(key)
         not_helped = self._reasons(result)
         gaps = [f"Not evaluated: {gap}" for gap in list(self._gaps)[:20]]
         return Plan(
             steps=[PlannedStep(step, names, pods[step]) for step, names in result.nodes.items()],
             not_helped=not_helped,
-            fit_already=sorted(baseline.placed.keys() & result.placed.keys()),
+            fit_already=sorted((baseline.placed.keys() & result.placed.keys()) - promised.keys()),
             groups=self._groups,
             expanders=self._expanders,
             notes=[*self._notes, *self._rounds.notes, *gaps],

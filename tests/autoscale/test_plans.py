@@ -179,3 +179,9 @@ def test_steps_of_one_group_are_added_up_for_whoever_carries_them_out(schedviz):
     answer = schedviz("scale-up", [CLOSED, *replicas("job", 3, "4")], *file, "--max-nodes-per-scaleup", "1")
     (added,) = answer.json["additions"]
     assert (added["nodes"], added["size_after"], added["cost_per_hour"], len(added["pods"])) == (3, 4, 1.5, 3)
+
+
+def test_a_plan_can_build_on_the_nodes_saved_from_an_earlier_one(schedviz, tmp_path):
+    cluster, saved = exported(CLOSED, *replicas("job", 3, "4")), str(tmp_path / "nodes.json")
+    assert steps(schedviz("scale-up", cluster, *groups(group("g", maxSize=1)), "--save-nodes", saved)) == [("g", 1, 1)]
+    assert steps(schedviz("scale-up", cluster, saved, *groups(group("g")))) == [("g", 2, 2)]

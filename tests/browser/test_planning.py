@@ -31,7 +31,7 @@ def test_a_drain_with_more_changes_is_compared_and_its_placements_open(page, clu
     page.goto(f"{cluster}/what-if/?action=drain&target=a")
     page.get_by_role("button", name="Add a change").click()
     page.get_by_label("Change", exact=True).last.select_option("scale")
-    page.get_by_label("Workload").fill("web")
+    page.get_by_label("Workload", exact=True).fill("web")
     page.get_by_label("Value").last.fill("2")
     page.get_by_label("Manifests").fill(json.dumps(workload("Job", "migrate")))
     assert_accessible(page)
@@ -48,8 +48,8 @@ def test_a_drain_with_more_changes_is_compared_and_its_placements_open(page, clu
 
     page.goto(result)
     page.get_by_role("link", name="Edit and run again").click()
-    expect(page.get_by_label("Workload")).to_have_value("web")
-    page.get_by_label("Nodes").first.fill("")
+    expect(page.get_by_label("Workload", exact=True)).to_have_value("web")
+    page.get_by_label("Nodes", exact=True).first.fill("")
     page.get_by_role("button", name="Try it").click()
     expect(page.locator("#summary")).to_contain_text("Every new or displaced pod gets a node (1).")
 
