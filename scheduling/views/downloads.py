@@ -24,7 +24,7 @@ def wants_markdown(request: HttpRequest) -> bool:
 
 
 def markdown_response(request: HttpRequest, template: str, values: dict[str, object]) -> HttpResponse:
-    """The template turns autoescaping off, and passes cluster text through the `md` and `fenced` filters."""
+    """The template turns autoescaping off, and passes cluster text through the `md` filter."""
     text = render_to_string(template, values, request)
     return text_response(re.sub(r"\n{3,}", "\n\n", text).strip() + "\n")
 

@@ -102,7 +102,7 @@ def _triage(request: HttpRequest, scope: Scope) -> HttpResponse:
         run=loading,
         window=window,
         windows=list(_WINDOWS),
-        chart=_chart(scope, trend, changes),
+        chart=backlog_chart(scope, trend, changes),
         cordoned=inventory.nodes(cluster, scope.revision).filter(unschedulable=True).count(),
         last_binding=triage.last_binding(cluster, scope.revision) if observed or cluster.demo else None,
         agreement=agreement_of(cluster, scope.time if scope.past else None) if observed else None,
@@ -126,7 +126,7 @@ def _most_telling(changes: list[happenings.Happening]) -> list[happenings.Happen
     return sorted(of_nodes + rest[: _HAPPENINGS_SHOWN - len(of_nodes)], reverse=True)
 
 
-def _chart(scope: Scope, trend: Trend, changes: list[happenings.Happening]) -> TimeChart | None:
+def backlog_chart(scope: Scope, trend: Trend, changes: list[happenings.Happening]) -> TimeChart | None:
     if not trend.samples:
         return None
     named = trend.categories[: COLOURS - 1]
@@ -139,7 +139,11 @@ def _chart(scope: Scope, trend: Trend, changes: list[happenings.Happening]) -> T
         buckets.append(Bucket(sample.time, values, scope.url("triage", at=stamp(sample.time))))
     gaps = gaps_between(scope.cluster, trend.samples[0].time, scope.time)[:50]
     missing = [(gap.started, gap.ended or scope.time) for gap in gaps]
-    return TimeChart(series, buckets, [(change.at, f"{change.text}: {change.detail}") for change in changes], missing)
+    events = [(c.at, f"{c.text}: {c.detail}", scope.url("triage", at=c.revision)) for c in changes]
+    return TimeChart(series, buckets, events, missing)
+
+
+_chart = backlog_chart
 
 
 def _as_csv(scope: Scope, groups: list[triage.CauseGroup]) -> HttpResponse:

@@ -136,9 +136,7 @@ def _in_state(request: HttpRequest, scope: Scope) -> QuerySet[PodVersion]:
         return inventory.pending_pods(*moment)
     pods = inventory.pods(*moment)
     if request.GET.get("sort", "node").removeprefix("-") in ("name", "node") and not request.GET.get("q"):
-        # The same rows, put so that SQLite walks the index of that order instead of sorting them all.
-        absent = Q(to_revision__lte=scope.revision) | Q(from_revision__gt=scope.revision)
-        pods = inventory.pod_versions(scope.cluster).exclude(absent)
+        pods = inventory.pods_by_name(*moment)  # which lets SQLite walk the index of either order
     if state == "placed":
         return pods.exclude(node_name="").exclude(phase__in=FINISHED_PHASES)
     return pods.filter(phase__in=FINISHED_PHASES) if state == "finished" else pods

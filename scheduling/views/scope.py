@@ -1,7 +1,7 @@
 """The cluster and the moment that a request is about. Every page resolves them here."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import cached_property
 
 from django.http import Http404, HttpRequest
@@ -10,8 +10,8 @@ from django.utils import timezone
 
 from scheduling.kube.errors import InputError
 from scheduling.models import Cluster, Revision
-from scheduling.services import history
 from scheduling.services.dashboard.freshness import Freshness, freshness_of
+from scheduling.services.replaying.options import parse_moment, revision_in_force
 
 CLUSTER_COOKIE = "schedviz_cluster"
 
@@ -77,18 +77,8 @@ def _latest(cluster: Cluster) -> Scope:
 
 
 def _moment(cluster: Cluster, at: str) -> tuple[int, datetime]:
-    if at.isascii() and at.isdigit() and len(at) < 10:
-        return int(at), history.revision(cluster, int(at)).at
-    try:
-        time = datetime.fromisoformat(at)
-        time = time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
-    except (ValueError, OverflowError):
-        raise InputError(
-            f"{at[:40]!r} is not a moment. Give a revision, or a time such as 2026-01-31T03:15Z."
-        ) from None
-    # Links hold whole seconds, and mean all that happened in that second.
-    revision = history.revision_at(cluster, time.replace(microsecond=time.microsecond or 999_999))
-    if revision is None:
-        start = cluster.history_from or history.revision(cluster).at
-        raise InputError(f"{cluster.name} has no record of {stamp(time)}. Its history starts at {stamp(start)}.")
-    return revision.number, min(time, max(revision.at, cluster.confirmed_at or time))
+    moment = parse_moment(at)
+    revision = revision_in_force(cluster, moment)
+    if isinstance(moment, int):
+        return revision.number, revision.at
+    return revision.number, min(moment, max(revision.at, cluster.confirmed_at or moment))

@@ -35,7 +35,7 @@ class TimeChart:
 
     series: Sequence[str]
     buckets: Sequence[Bucket]
-    events: Sequence[tuple[datetime, str]] = ()
+    events: Sequence[tuple[datetime, str, str]] = ()  # each with its text and its link
     missing: Sequence[tuple[datetime, datetime]] = ()  # spans with no record
 
     @property
@@ -81,8 +81,10 @@ class TimeChart:
         return [(_percent(share, 1), f"{start + span * share:{style}}") for share in shares]
 
     @property
-    def markers(self) -> list[tuple[str, str]]:
-        return [(_percent(self._share(time), 1), f"{time:%H:%M:%S} UTC\n{text}") for time, text in self.events]
+    def markers(self) -> list[tuple[str, str, str]]:
+        return [
+            (_percent(self._share(time), 1), f"{time:%H:%M:%S} UTC\n{text}", url) for time, text, url in self.events
+        ]
 
     @property
     def gaps(self) -> list[dict[str, str]]:

@@ -103,12 +103,6 @@ def md(text: object) -> str:
     return _MARKUP.sub(r"\\\g<0>", " ".join(printable(str(text)).split()))
 
 
-@register.filter
-def fenced(text: str) -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return "\n".join([fence, *map(printable, text.splitlines()), fence])
-
-
 def _time(time: datetime, text: str) -> SafeString:
     return format_html(
         '<time datetime="{}" title="{}">{}</time>', time.isoformat(), f"{time:%Y-%m-%d %H:%M:%S} UTC", text

@@ -2,7 +2,7 @@
 
 from django import template
 from django.template import Context
-from django.urls import NoReverseMatch, reverse
+from django.urls import reverse
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
@@ -29,11 +29,8 @@ def node_link(context: Context, name: str) -> SafeString:
 
 
 @register.simple_tag(takes_context=True)
-def nav(context: Context, route: str, label: str, icon: str, key: str = "") -> SafeString | str:
-    try:
-        url = link(context, route)
-    except NoReverseMatch:
-        return ""
+def nav(context: Context, route: str, label: str, icon: str, key: str = "") -> SafeString:
+    url = link(context, route)
     current = format_html(' aria-current="{}"', "page") if context.get("section") == route else ""
     return format_html(
         '<a class="nav-link" href="{}" data-key="{}"{}>{}{}</a>', url, key, current, icons.icon(icon), label
