@@ -253,6 +253,14 @@ def test_urls_are_compared_part_by_part(url, allowed):
     assert is_under(url, "http://gpu.test/scheduler/") is allowed
 
 
+def test_an_extender_that_is_not_allowed_does_not_stop_preemption():
+    with serving() as server:
+        attempt = judge(extended(entry(server, "preempt"), connect=AllowList([])), pod("p", "1", priority=9), *FULL)
+
+    assert attempt.preemption.victims == ["default/x"]
+    assert "was not asked to preempt" in attempt.not_evaluated[0]
+
+
 def outline(value):
     """A request, with each object cut down to its name and uid."""
     if isinstance(value, list):

@@ -10,7 +10,7 @@ from scheduling.engine.arrays import Array, Mask
 from scheduling.engine.attempt import Preemption
 from scheduling.engine.chance import draw
 from scheduling.engine.errors import SchedulingError
-from scheduling.engine.extender import Victims, with_verb
+from scheduling.engine.extender import Victims, excuse, with_verb
 from scheduling.engine.plugin import Cycle, Handle, InTreePlugin, PostFilterResult
 from scheduling.engine.roster import Roster
 from scheduling.engine.victims import Candidates, find_victims
@@ -133,9 +133,7 @@ def _after_extenders(cycle: Cycle, roster: Roster, candidates: Candidates) -> Ca
         try:
             offered = extender.preempt(cycle.pod, offered, cycle.snapshot) if offered else offered
         except SchedulingError as error:
-            if not extender.ignorable:
-                raise
-            cycle.not_evaluated.append(f"{extender.name} is ignorable, and its preempt call failed: {error}")
+            cycle.not_evaluated.append(excuse(extender, "preempt", error))
     names = sorted(offered)
     rows = np.array([table.row_of[name] for name in names], np.intp)
     victims = np.zeros((len(rows), roster.pods.shape[1]), np.bool_)
