@@ -1,6 +1,6 @@
 """One attempt: the cause and its fixes first, then ever more of the evidence."""
 
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import get_object_or_404
 from django.views.decorators.http import require_safe
 
@@ -20,7 +20,7 @@ _NAMES_OFFERED = 300
 
 
 @require_safe
-def attempt_detail(request: HttpRequest, attempt_id: int) -> HttpResponse:
+def attempt_detail(request: HttpRequest, attempt_id: int) -> HttpResponseBase:
     record = get_object_or_404(attempts.stored().select_related("cluster", "setup", "shape"), id=attempt_id)
     scope = scope_of(request, record.cluster)
     try:

@@ -1,7 +1,7 @@
 """A cluster's attempts, newest first."""
 
 from django.db.models import Q, QuerySet
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponseBase
 from django.views.decorators.http import require_safe
 
 from scheduling.models import StoredAttempt
@@ -25,7 +25,7 @@ _SHOWN = (*_EXPORTED, "cause_title", "nominated_node", "node_count", "feasible_c
 
 
 @require_safe
-def attempt_list(request: HttpRequest, cluster: str) -> HttpResponse:
+def attempt_list(request: HttpRequest, cluster: str) -> HttpResponseBase:
     scope = scope_of(request, cluster)
     found = narrowed(attempts_until(scope), request, "origin", "agreement", "namespace", "category")
     if (outcome := request.GET.get("outcome")) == "preempting":
@@ -62,5 +62,5 @@ def attempt_table(
     return table_of(request, found.only(*_SHOWN), columns, sort, size=10 if one_pod else PAGE_SIZE)
 
 
-def attempts_as_csv(name: str, table: Table[StoredAttempt]) -> HttpResponse:
+def attempts_as_csv(name: str, table: Table[StoredAttempt]) -> HttpResponseBase:
     return csv_response(name, _EXPORTED, table.ordered.values_list(*_EXPORTED).iterator())

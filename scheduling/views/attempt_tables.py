@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponseBase
 
 from scheduling.diagnosis import like_nodes, node_entry, ranked_rows
 from scheduling.engine.attempt import Attempt, Matrix
@@ -70,7 +70,7 @@ class Verdicts:
         entries = attempts.node_entries(self._record, self._attempt, [rows[0] for rows in self.table.rows])
         return [self._verdict(rows, entry) for rows, entry in zip(self.table.rows, entries, strict=True)]
 
-    def as_csv(self, name: str) -> HttpResponse:
+    def as_csv(self, name: str) -> HttpResponseBase:
         header = ("node", "pool", "zone", "feasible", "total", "plugin", "reason", "detail")
         return csv_response(f"{name}-verdicts", header, self._lines())
 
@@ -174,7 +174,7 @@ class Scores:
         shared = sum(c.normalized.item(0) * c.weight for c in self.plugins if c.plugin in self.constant)
         return int(self._ascending[-1] - shared)
 
-    def as_csv(self, name: str) -> HttpResponse:
+    def as_csv(self, name: str) -> HttpResponseBase:
         lines = (
             (node.name, node.rank, node.total, column.plugin, *score)
             for node in map(self._scored, self.table.ordered)

@@ -38,12 +38,12 @@ class _FilesInput(forms.FileInput):
 
 
 class _FilesField(forms.FileField):
-    def clean(self, data: Any, initial: Any = None) -> list[UploadedFile]:
+    def clean(self, data: Any, initial: Any = None) -> list[UploadedFile[bytes]]:
         return [forms.FileField.clean(self, file) for file in data or [None]]
 
 
 class UploadForm(forms.Form):
-    files = _FilesField(label="Export files", widget=_FilesInput, error_messages={"required": "Choose a file."})
+    exports = _FilesField(label="Export files", widget=_FilesInput, error_messages={"required": "Choose a file."})
     cluster = forms.CharField(
         max_length=253,
         widget=forms.TextInput({"list": "cluster-names", "autocomplete": "off"}),
@@ -94,7 +94,7 @@ def _submit(request: HttpRequest, form: UploadForm) -> Run | None:
         return None
     try:
         cluster = clusters.ensure(form.cleaned_data["cluster"])
-        return imports.submit_import(cluster, form.cleaned_data["files"], user=request.user.get_username())
+        return imports.submit_import(cluster, form.cleaned_data["exports"], user=request.user.get_username())
     except InputError as error:
         form.add_error(None, str(error))
         return None

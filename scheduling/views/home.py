@@ -2,9 +2,9 @@
 
 from datetime import timedelta
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponseBase
 from django.views.decorators.http import require_safe
 
 from scheduling.diagnosis import CATEGORIES
@@ -45,17 +45,17 @@ class Entry(NamedTuple):
 
 
 @require_safe
-def home(request: HttpRequest) -> HttpResponse:
+def home(request: HttpRequest) -> HttpResponseBase:
     scope = last_scope(request, with_moment=True)
     return _triage(request, scope) if scope else page(request, "triage/welcome.html", None, "triage")
 
 
 @require_safe
-def cluster_home(request: HttpRequest, cluster: str) -> HttpResponse:
+def cluster_home(request: HttpRequest, cluster: str) -> HttpResponseBase:
     return _triage(request, scope_of(request, cluster))
 
 
-def _triage(request: HttpRequest, scope: Scope) -> HttpResponse:
+def _triage(request: HttpRequest, scope: Scope) -> HttpResponseBase:
     cluster = scope.cluster
     loading = (
         cluster.runs.filter(kind__in=("demo", "import"), status__in=UNFINISHED, parent=None).order_by("id").first()
@@ -76,7 +76,7 @@ def _triage(request: HttpRequest, scope: Scope) -> HttpResponse:
     trend = trend_of(cluster, since, scope.time)
     changes = happenings.happenings(cluster, since, scope.revision, {workload[:3] for workload in waiting})
     changes = _most_telling(changes)
-    values = {
+    values: dict[str, Any] = {
         "causes": [entry_of[group.key] for group in blocked[:_CAUSES_SHOWN]],
         "other_causes": blocked[_CAUSES_SHOWN:],
         "blocked": sum(group.pods for group in blocked),
@@ -146,6 +146,6 @@ def backlog_chart(scope: Scope, trend: Trend, changes: list[happenings.Happening
 _chart = backlog_chart
 
 
-def _as_csv(scope: Scope, groups: list[triage.CauseGroup]) -> HttpResponse:
+def _as_csv(scope: Scope, groups: list[triage.CauseGroup]) -> HttpResponseBase:
     header = ("cause", "namespace", "kind", "workload", "pods", "priority", "oldest", "attempt", "no_replica_running")
     return csv_response(f"{scope.cluster.name}-triage", header, ((g.title, *w) for g in groups for w in g.workloads))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponseBase
 from django.views.decorators.http import require_safe
 
 from scheduling.kube.taints import CORDON
@@ -22,7 +22,7 @@ _STATES = (("open", "Schedulable"), ("cordoned", "Cordoned"), ("tainted", "Taint
 
 
 @require_safe
-def node_list(request: HttpRequest, cluster: str) -> HttpResponse:
+def node_list(request: HttpRequest, cluster: str) -> HttpResponseBase:
     scope = scope_of(request, cluster)
     nodes = inventory.node_summaries(scope.cluster, scope.revision)
     resources = capacity.main_resources(nodes)
@@ -64,7 +64,7 @@ def node_list(request: HttpRequest, cluster: str) -> HttpResponse:
 
 
 @require_safe
-def node_detail(request: HttpRequest, cluster: str, name: str) -> HttpResponse:
+def node_detail(request: HttpRequest, cluster: str, name: str) -> HttpResponseBase:
     scope = scope_of(request, cluster)
     versions = NodeVersion.objects.filter(cluster=scope.cluster, name=name).exclude(from_revision__gt=scope.revision)
     node = versions.defer("manifest").order_by("-to_revision").first()

@@ -1,7 +1,7 @@
 """The pods of a moment, and one pod with its attempts over time."""
 
 from django.db.models import Q, QuerySet
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponseBase
 from django.shortcuts import redirect
 from django.views.decorators.http import require_POST, require_safe
 
@@ -9,7 +9,7 @@ from scheduling.kube.errors import InputError
 from scheduling.kube.taints import Taint
 from scheduling.models import PodVersion, StoredAttempt
 from scheduling.models.watch import Eviction
-from scheduling.services import attempts, backlog, explaining, inventory, pod_events
+from scheduling.services import attempts, backlog, bulk, explaining, inventory, pod_events
 from scheduling.services.dashboard.lives import life_of
 from scheduling.services.history.recording import FINISHED_PHASES
 from scheduling.views.attempt_list import attempt_table, attempts_as_csv, attempts_until
@@ -37,7 +37,7 @@ _STATES = (("pending", "Pending"), ("placed", "On a node"), ("finished", "Finish
 
 
 @require_safe
-def pod_list(request: HttpRequest, cluster: str) -> HttpResponse:
+def pod_list(request: HttpRequest, cluster: str) -> HttpResponseBase:
     scope = scope_of(request, cluster)
     found = narrowed(_in_state(request, scope), request, "namespace", node="node_name", workload="shape__workload_name")
     found = named(found, request.GET.get("q", ""))
@@ -48,7 +48,7 @@ def pod_list(request: HttpRequest, cluster: str) -> HttpResponse:
     shown = backlog.pending_with_attempts(scope.cluster, scope.revision).filter(
         id__in=[p.id for p in table.rows] or [0]
     )
-    attempt_ids = dict(shown.values_list("id", "attempt_id"))
+    attempt_ids = dict(bulk.fetch(shown, "id", "attempt_id"))
     causes = attempts.stored().only("cause_title", "outcome").in_bulk([0, *filter(None, attempt_ids.values())])
     return page(
         request,
@@ -67,7 +67,7 @@ def pod_list(request: HttpRequest, cluster: str) -> HttpResponse:
 
 
 @require_safe
-def pod_detail(request: HttpRequest, cluster: str, key: str) -> HttpResponse:
+def pod_detail(request: HttpRequest, cluster: str, key: str) -> HttpResponseBase:
     scope = scope_of(request, cluster)
     namespace, _, name = key.partition("/")
     life = life_of(scope.cluster, scope.revision, namespace, name)
@@ -107,7 +107,7 @@ def pod_detail(request: HttpRequest, cluster: str, key: str) -> HttpResponse:
 
 
 @require_POST
-def explain_pod(request: HttpRequest, cluster: str) -> HttpResponse:
+def explain_pod(request: HttpRequest, cluster: str) -> HttpResponseBase:
     """Judges one pod, or with no `pod` every pending one, at the page's moment."""
     scope = scope_of(request, cluster)
     try:
@@ -128,10 +128,10 @@ def _evictions(scope: Scope, namespace: str, name: str) -> QuerySet[StoredAttemp
 def _in_state(request: HttpRequest, scope: Scope) -> QuerySet[PodVersion]:
     moment, state = (scope.cluster, scope.revision), request.GET.get("state")
     if (cause := request.GET.get("cause")) == backlog.UNATTEMPTED:
-        return backlog.pending_with_attempts(*moment).filter(attempt_id=None)
+        return backlog.pending_with_attempts(*moment).filter(Q(attempt_id=None))
     if cause:
         with_cause = backlog.latest_attempts(*moment).filter(cause_key=cause).values("id")
-        return backlog.pending_with_attempts(*moment).filter(attempt_id__in=with_cause)
+        return backlog.pending_with_attempts(*moment).filter(Q(attempt_id__in=with_cause))
     if state == "pending":
         return inventory.pending_pods(*moment)
     pods = inventory.pods(*moment)

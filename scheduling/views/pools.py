@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from types import MappingProxyType
 
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponseBase
 from django.views.decorators.http import require_safe
 
 from scheduling.diagnosis import show_amount
@@ -21,7 +21,7 @@ _GROUPINGS = MappingProxyType({"pool": ("pool",), "zone": ("zone",), "both": ("p
 
 
 @require_safe
-def capacity_by_group(request: HttpRequest, cluster: str) -> HttpResponse:
+def capacity_by_group(request: HttpRequest, cluster: str) -> HttpResponseBase:
     scope = scope_of(request, cluster)
     nodes = inventory.node_summaries(scope.cluster, scope.revision)
     resources = capacity.main_resources(nodes)

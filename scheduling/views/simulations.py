@@ -2,7 +2,7 @@
 
 from django import forms
 from django.db.models import Count
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_http_methods, require_safe
 
@@ -34,7 +34,7 @@ class SimulationForm(forms.Form):
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
-def simulate(request: HttpRequest, cluster: str) -> HttpResponse:
+def simulate(request: HttpRequest, cluster: str) -> HttpResponseBase:
     scope = scope_of(request, cluster)
     form = SimulationForm(request.POST if request.method == "POST" else None)
     form.fields["kube_version"].widget.attrs["placeholder"] = clusters.release_of(scope.cluster).release.version
@@ -52,7 +52,7 @@ def simulate(request: HttpRequest, cluster: str) -> HttpResponse:
 
 
 @require_safe
-def run_attempts(request: HttpRequest, run_id: int) -> HttpResponse:
+def run_attempts(request: HttpRequest, run_id: int) -> HttpResponseBase:
     run = get_object_or_404(listed_runs(), id=run_id, kind__in=("import", "explain", "simulate"))
     assert run.cluster
     scope, made = scope_of(request, run.cluster), attempts.stored().filter(run=run)

@@ -10,7 +10,7 @@ from tests.views.pages import downloaded, read, text_of
 
 def upload(client, cluster, *contents):
     files = [SimpleUploadedFile(f"part-{number}.json", data) for number, data in enumerate(contents)]
-    return client.post("/import/", {"cluster": cluster, "files": files})
+    return client.post("/import/", {"cluster": cluster, "exports": files})
 
 
 def test_several_files_become_one_import_whose_page_follows_it(client):

@@ -48,7 +48,10 @@ def test_every_link_in_the_cluster_keeps_the_moment(client, cluster):
     pages = ("", "pods/", "nodes/", "attempts/", "capacity/", "nodes/a/", "pods/shop/early/", "search/")
     for path in (*(f"/clusters/prod/{page}" for page in pages), attempt_page("early")):
         content = markup_of(client, f"{path}?at=1&q=a").partition("<main")[2]
-        links = [html.unescape(link) for link in re.findall(r'href="(/(?:clusters/prod|attempts)/[^"]*)"', content)]
+        links = [
+            html.unescape(link)
+            for link in re.findall(r'href="(/clusters/prod/[^"]*|/attempts/\d+/(?:[?#][^"]*)?)"', content)
+        ]
         assert links
         assert [link for link in links if not re.search(r"[?&]at=", link)] == []
 

@@ -131,7 +131,7 @@ class _Templates:
         shapes = PodShape.objects.filter(cluster=cluster, workload_name__in=names or [""]).exclude(workload_name="")
         rows = list(shapes.order_by("-id").values_list("id", "workload_kind", "workload_name", "manifest")[:500])
         pods = inventory.pod_versions(cluster).filter(shape__in=[row[0] for row in rows] or [0])
-        first = dict(pods.order_by().values_list("shape").annotate(Min("from_revision")))
+        first: dict[int, int] = dict(pods.order_by().values_list("shape").annotate(Min("from_revision")))
         self._template_of: dict[int, str] = {}
         self._first: dict[WorkloadName, dict[str, int]] = defaultdict(dict)
         for shape, kind, name, manifest in (row for row in rows if row[0] in first):

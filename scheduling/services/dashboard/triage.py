@@ -85,7 +85,7 @@ def oldest(times: Iterable[str]) -> str:
 
 def _attempted(cluster: Cluster, revision: int) -> Iterable[Any]:
     keys = ("cause_key", "category", "namespace", "workload_kind", "workload_name")
-    return (
+    return list(
         backlog.latest_attempts(cluster, revision)
         .values(*keys)
         .annotate(title=Min("cause_title"), pods=Count("id"), top=Max("priority"))
@@ -98,7 +98,7 @@ def _unattempted(cluster: Cluster, revision: int) -> Iterable[Any]:
     keys = ("namespace", "shape__workload_kind", "shape__workload_name")
     rows = (
         backlog.pending_with_attempts(cluster, revision)
-        .filter(attempt_id=None)
+        .filter(Q(attempt_id=None))
         .values(*keys)
         .annotate(pods=Count("id"), top=Max("shape__priority"), since=Min("created"))
         .order_by(*keys)
