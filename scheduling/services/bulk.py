@@ -15,7 +15,7 @@ from django.db.models import Model, QuerySet
 T = TypeVar("T")
 Row = Sequence[Any]
 
-_MOST_PARAMETERS = 900  # old builds of SQLite allow 999
+_MOST_PARAMETERS = 20_000  # SQLite allows 32,766
 
 
 def chunks(items: Iterable[T], size: int = _MOST_PARAMETERS) -> Iterator[list[T]]:

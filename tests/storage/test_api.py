@@ -279,7 +279,7 @@ def test_bad_parameters_get_a_json_error_that_names_them(client, prod):
         ("clusters/prod/nodes/", 3),
         ("clusters/prod/pods/", 2),
         ("attempts/?cluster=prod", 1),
-        ("attempts/{id}/", 4),
+        ("attempts/{id}/", 3),
         ("attempts/{id}/nodes/", 9),
     ],
 )
@@ -289,13 +289,13 @@ def test_a_list_takes_the_same_queries_whatever_its_length(client, db, path, que
             clusters.ensure(f"other-{n}")
         placed = [pod(f"placed-{n}", f"{n + 1}m", on=f"n{n}") for n in range(size)]
         run = imported(*(node(f"n{n}", "2") for n in range(size)), *placed, *(pod(f"p{n}") for n in range(size + 1)))
-        drain(simulating.submit_simulation(run.cluster))
+        drain(simulating.submit_simulation(run.cluster))  # whose last pod finds every node full
         url = f"{API}/{path.format(id=attempts.listed().first().id)}"
 
         with CaptureQueriesContext(connection) as made:
             assert client.get(url).status_code == 200
 
-        assert len(made) <= queries if "{id}" in path else len(made) == queries
+        assert len(made) == queries
 
 
 def test_the_schema_is_valid_and_has_no_warnings(tmp_path):

@@ -1,7 +1,9 @@
 import random
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from django.db import connection
 
 from scheduling.kube.errors import InputError
 from scheduling.kube.intake import load
@@ -136,6 +138,24 @@ def test_a_stale_copy_of_the_cluster_still_writes_after_the_newest_revision(clus
     record(clusters.ensure("prod"), node("a"))
 
     assert history.record_all(cluster, [history.Batch(objects(node("b")))], source="watch") == [1, 2]
+
+
+def test_writers_at_once_take_turns(transactional_db):
+    clusters.ensure("prod")
+
+    def write(writer):
+        try:
+            return [record(clusters.ensure("prod"), pod("web", f"{writer}{n}m", on="a")) for n in range(5)]
+        finally:
+            connection.close()
+
+    with ThreadPoolExecutor(3) as pool:
+        numbers = sorted(number for written in pool.map(write, (1, 2, 3)) for number in written)
+
+    assert numbers == list(range(1, 16))
+    spans = PodVersion.objects.order_by("from_revision").values_list("from_revision", "to_revision")
+    assert list(spans)[:-1] == [(n, n + 1) for n in range(1, 15)]
+    assert inventory.usage(clusters.ensure("prod"), 15)["a"]["pods"] == 1
 
 
 def test_writing_to_a_deleted_cluster_is_refused(cluster):

@@ -19,7 +19,7 @@ Numbers = tuple[int, int, int]  # the least value, the low bits that no value ad
 
 VERSION = 1
 _MOST_BYTES = 1 << 28
-_OWN_BLOCK_BYTES = 512  # a shorter plane would not pay for a code table of its own
+_OWN_BLOCK_BYTES = 1024  # a shorter plane would not pay for a code table of its own
 
 
 class DamagedRecord(InputError):

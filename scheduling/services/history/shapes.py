@@ -39,7 +39,7 @@ def load_requests(ids: Iterable[int]) -> dict[int, dict[str, int]]:
 
 
 def _by_id(ids: Iterable[int], *columns: str) -> Iterable[bulk.Row]:
-    for chunk in bulk.chunks(sorted(set(ids)), 10_000):
+    for chunk in bulk.chunks(sorted(set(ids))):
         yield from bulk.fetch(PodShape.objects.filter(id__in=chunk), "id", *columns)
 
 
