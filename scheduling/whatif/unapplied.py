@@ -1,5 +1,7 @@
 """Telling, in one input, the cluster as it is from the manifests that are still to be applied to it."""
 
+from functools import cache
+
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.intake import Export
 from scheduling.kube.node import Node
@@ -17,6 +19,11 @@ def take_unapplied(export: Export, snapshot: Snapshot) -> list[KubeObject]:
     edited = {(old.kind, old.key) for old in export.superseded}
     exported = any(node.uid for node in snapshot.nodes.nodes)
 
+    @cache
+    def files_with_replicas() -> set[str]:
+        pods = snapshot.pods.values()
+        return {export.source_of(pod) for pod in pods if pod.shape.owner and pod.shape.owner.kind == "ReplicaSet"}
+
     def is_unapplied(found: KubeObject) -> bool:
         if edited and (found.kind, found.key) in edited:
             return True
@@ -24,7 +31,12 @@ def take_unapplied(export: Export, snapshot: Snapshot) -> list[KubeObject]:
             return False
         if exported or isinstance(found, Node):
             return exported
-        return _needs_claims(found) if isinstance(found, Pod) else found.kind in WORKLOAD_KINDS
+        if isinstance(found, Pod):
+            return _needs_claims(found)
+        if found.kind == "ReplicaSet" and found.spec.get("replicas") == 1:
+            # Typed beside ReplicaSets' pods and with the default count, it is there for its selector.
+            return export.source_of(found) not in files_with_replicas()
+        return found.kind in WORKLOAD_KINDS
 
     manifests = list(filter(is_unapplied, export.objects))
     snapshot.update(export.superseded, manifests)

@@ -220,7 +220,12 @@ def test_more_pods_than_kubernetes_allows_are_refused(schedviz, kind):
 
 def test_hand_typed_pods_stand_when_their_replica_set_names_no_replicas(schedviz):
     pods = [owned(pod_from(template("web"), f"web-{n}", ""), "ReplicaSet", "web") for n in range(3)]
-    assert len(schedviz("simulate", [node("a"), workload("ReplicaSet", "web"), *pods]).nodes) == 3
+    assert len(schedviz("simulate", [node("a"), *pods], [workload("ReplicaSet", "web")]).nodes) == 3
+
+
+def test_a_replica_set_that_is_typed_into_a_cluster_for_its_selector_makes_no_pod(schedviz):
+    cluster = [node("a"), *running_deployment("web", "a"), workload("ReplicaSet", "idle")]
+    assert schedviz("simulate", cluster).nodes == {}
 
 
 def test_a_backlog_is_told_once_however_long_a_rollout_takes_and_may_take_the_room_it_frees(schedviz):
