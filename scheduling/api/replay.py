@@ -51,7 +51,7 @@ def _variation(asked: dict[str, Any]) -> Variation:
 
 
 class _AboutAnAttempt(APIView):
-    content_negotiation_class = AlwaysJson  # type: ignore[assignment]
+    content_negotiation_class = AlwaysJson
 
     def attempt(self, pk: str) -> StoredAttempt:
         try:
@@ -83,7 +83,7 @@ class StateView(_AboutAnAttempt):
 
 
 class StateFileView(APIView):
-    content_negotiation_class = AlwaysJson  # type: ignore[assignment]
+    content_negotiation_class = AlwaysJson
 
     @extend_schema(responses={(200, "application/gzip"): OpenApiTypes.BINARY})
     def get(self, request: Request, pk: str) -> HttpResponse:
@@ -99,7 +99,7 @@ class StateFileView(APIView):
 
 
 class WindowView(ClusterScoped, APIView):
-    content_negotiation_class = AlwaysJson  # type: ignore[assignment]
+    content_negotiation_class = AlwaysJson
 
     @extend_schema(request=WindowSerializer, responses={202: RunSerializer})
     def post(self, request: Request, cluster: str) -> Response:

@@ -37,6 +37,10 @@ class _Verdict(NamedTuple):
     def reasons(self) -> tuple[bool, list[tuple[str, str]], list[str]]:
         return self.feasible, [(each.plugin, each.reason) for each in self.rejections], self.not_asked
 
+    @property
+    def points(self) -> dict[str, int]:
+        return {plugin: score.normalized * score.weight for plugin, score in self.scores.items()}
+
 
 def compare_attempts(recorded: Attempt, replayed: Attempt) -> Manifest:
     """`differences` is empty exactly when the two say the same. The size of the answer is bounded."""
@@ -77,7 +81,8 @@ def _verdicts(matrix: Matrix) -> dict[str, _Verdict]:
             operands = [(name, values.tolist()) for name, values in sorted(finding.operands.items())]
             for row in np.flatnonzero(finding.codes).tolist():
                 own = tuple((name, values[row]) for name, values in operands)
-                rows[row].rejections.append(_Rejection(column.plugin, *faults[codes[row] - 1], own))
+                reason, particulars = faults[codes[row] - 1]
+                rows[row].rejections.append(_Rejection(column.plugin, reason, particulars, own))
     for plugin, weight, raw, normalized in matrix.scores:
         for row, before, after in zip(totals, raw.tolist(), normalized.tolist(), strict=True):
             rows[row].scores[plugin] = _Score(before, after, weight)
@@ -87,7 +92,7 @@ def _verdicts(matrix: Matrix) -> dict[str, _Verdict]:
 
 
 # The weightiest first.
-_CHANGES = ("now-fits", "no-longer-fits", "added", "removed", "reasons", "scores", "details")
+_CHANGES = ("now-fits", "no-longer-fits", "scores", "added", "removed", "reasons", "raw-scores", "details")
 
 
 def _change(old: _Verdict | None, new: _Verdict | None) -> str | None:
@@ -97,8 +102,10 @@ def _change(old: _Verdict | None, new: _Verdict | None) -> str | None:
         return "now-fits" if new.feasible else "no-longer-fits"
     if old.reasons != new.reasons:
         return "reasons"
-    if (old.scores, old.total) != (new.scores, new.total):
+    if old.total != new.total:
         return "scores"
+    if old.scores != new.scores:
+        return "raw-scores" if old.points == new.points else "scores"
     return "details" if old != new else None
 
 
@@ -106,7 +113,7 @@ def _worth_listing(
     changes: dict[str, str | None], attempts: tuple[Attempt, Attempt], sides: tuple[dict[str, _Verdict], ...]
 ) -> list[str]:
     """The winners, then the best nodes of each kind of change in turn, so that a common kind hides no rare one."""
-    winners = [each.node or (each.preemption and each.preemption.node) for each in attempts]
+    winners = [each.node or (each.preemption.node if each.preemption else "") for each in attempts]
 
     def best_total(name: str) -> int:
         return max(side[name].total or 0 for side in sides if name in side)
@@ -127,10 +134,7 @@ def _side(verdict: _Verdict | None) -> Manifest | None:
         "feasible": verdict.feasible,
         "failures": [{"plugin": each.plugin, "reason": each.reason} for each in verdict.rejections],
         "not_evaluated": verdict.not_asked,
-        "scores": {
-            plugin: {**score._asdict(), "weighted": score.normalized * score.weight}
-            for plugin, score in verdict.scores.items()
-        },
+        "scores": {plugin: verdict.scores[plugin]._asdict() | {"weighted": n} for plugin, n in verdict.points.items()},
         "total": verdict.total,
     }
 

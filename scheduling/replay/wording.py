@@ -14,10 +14,11 @@ CHANGES = MappingProxyType(
     {
         "now-fits": "Fits now",
         "no-longer-fits": "No longer fits",
+        "scores": "Other scores",
         "added": "Only in the replay",
         "removed": "Only in the record",
         "reasons": "Other reasons",
-        "scores": "Other scores",
+        "raw-scores": "Other raw scores only",
         "details": "Other amounts",
     }
 )

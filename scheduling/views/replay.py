@@ -47,7 +47,7 @@ def replay_result(request: HttpRequest, run_id: int) -> HttpResponse:
     run, scope = _run(request, run_id, "replay")
     values: dict[str, Any] = {}
     if result := run.result:
-        changes = next((each["changes"] for each in result["differences"] if each["field"] == "nodes"), {})
+        changes: Manifest = next((each["changes"] for each in result["differences"] if each["field"] == "nodes"), {})
         values = {
             "headline": headline(result),
             "rows": attempt_rows(result),

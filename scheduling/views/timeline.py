@@ -16,7 +16,7 @@ from scheduling.services.replaying.options import parse_moment, revision_in_forc
 from scheduling.services.replaying.timeline import Mark, timeline_of
 from scheduling.views.downloads import csv_response
 from scheduling.views.frame import page
-from scheduling.views.home import _chart
+from scheduling.views.home import backlog_chart
 from scheduling.views.replay_forms import SpanForm
 from scheduling.views.scope import Scope, scope_of, stamp
 from scheduling.views.tables import Column, table_of
@@ -58,7 +58,7 @@ def timeline(request: HttpRequest, cluster: str) -> HttpResponse:
         "timeline",
         status=400 if form.errors else 200,
         timeline=found,
-        chart=_chart(Scope(scope.cluster, found.span.last, found.span.until), found.trend, drawn),
+        chart=backlog_chart(Scope(scope.cluster, found.span.last, found.span.until), found.trend, drawn),
         table=table,
         subjects=_SUBJECTS,
         window=window,

@@ -63,13 +63,13 @@ def _images_of(pod: Pod) -> set[str]:
 
 def _with_images(node: Node, images: set[str]) -> Manifest:
     held = [{"names": [name], "sizeBytes": node.image_sizes[name]} for name in sorted(images & node.image_sizes.keys())]
-    return merge_patch(node.manifest, {"status": {"images": held or None}})  # type: ignore[no-any-return]
+    return merge_patch(node.manifest, {"status": {"images": held or None}})
 
 
 def _without_template(resource: Resource) -> Manifest:
     if resource.kind in ("Job", "CronJob") or "template" not in section(resource.manifest, "spec"):
         return resource.manifest
-    return merge_patch(resource.manifest, {"spec": {"template": None}})  # type: ignore[no-any-return]
+    return merge_patch(resource.manifest, {"spec": {"template": None}})
 
 
 def _pod(pod: Pod, brief: bool) -> Manifest:

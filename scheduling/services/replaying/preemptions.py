@@ -26,7 +26,7 @@ def preemptions_between(cluster: Cluster, since: datetime, until: datetime, most
         return _played(cluster, made.filter(run=None, purpose="simulation").exclude(nominated_node="")[:most])
     evictions = Eviction.objects.filter(cluster=cluster)
     rows = made.filter(id__in=evictions.values("attempt")).values_list("id", "at", "revision", "namespace", "name")
-    preemptors = {number: rest for number, *rest in rows[:most]}
+    preemptors = {row[0]: row[1:] for row in rows[:most]}
     found: dict[int, Preempted] = {}
     for chunk in chunks(preemptors):
         for victim in evictions.filter(attempt__in=chunk).order_by("id"):

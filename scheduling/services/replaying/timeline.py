@@ -1,6 +1,6 @@
 """The backlog by cause over a span of time, with what happened in it."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from scheduling.diagnosis.words import counted, listing
@@ -34,7 +34,8 @@ class Timeline(NamedTuple):
 
 def timeline_of(cluster: Cluster, since: Moment = None, until: Moment = None) -> Timeline:
     span = span_of(cluster, since, until)
-    changes = [Mark(*change) for change in happenings(cluster, span.since, span.last, ())]
+    just_before = span.since - timedelta.resolution
+    changes = [Mark(*each) for each in happenings(cluster, just_before, span.last, ()) if each.revision > span.first]
     groups = [[change for change in changes if change.subject == subject] for subject in ("node", "pod")]
     groups.append(
         [
