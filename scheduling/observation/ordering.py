@@ -22,6 +22,7 @@ START = Position(0, 0)
 _REVISITED = 32  # decisions that one search may take back
 _ADVANCED = 32  # and later ones that it may bring forward
 _TRIALS_PER_SEARCH = 800
+_NODES_PER_TRIAL = 250  # on a larger cluster, one counts as several
 _TRIALS_EARNED = 10  # for each decision that is explained
 UNSAMPLED_NODES = 100
 
@@ -122,16 +123,12 @@ class _Search:
         came_by = {end: made for made, end in zip(path[base:], starts[1:], strict=True)}
         age = count(0, -1)
         frontier: list[tuple[int, int, int, Position, Iterator[Choice]]] = [
-            (
-                min(back, 1) + (back.bit_count() > 1 and back < len(starts) - 1),
-                back,
-                next(age),
-                start,
-                self._burst.alternatives(start),
-            )
+            (_departures_to(back, len(starts) - 1), back, next(age), start, self._burst.alternatives(start))
             for back, start in enumerate(reversed(starts))
         ]
-        known, limit = len(self._verdicts), min(_TRIALS_PER_SEARCH, self._allowance.trials)
+        heapq.heapify(frontier)
+        price = 1 + self._snapshot.nodes.size // _NODES_PER_TRIAL
+        known, limit = len(self._verdicts), min(_TRIALS_PER_SEARCH, self._allowance.trials) // price
         found = None
         for _ in range(4 * limit):  # verdicts that are known cost no trial, and must not let it run on
             if found or not frontier or len(self._verdicts) - known >= limit:
@@ -149,7 +146,7 @@ class _Search:
                         heapq.heappush(frontier, (departures + 1, back, next(age), position, choices))
                         heapq.heappush(frontier, (departures, back, next(age), end, self._burst.alternatives(end)))
                     break
-        self._allowance.trials = max(0, self._allowance.trials - (len(self._verdicts) - known))
+        self._allowance.trials = max(0, self._allowance.trials - price * (len(self._verdicts) - known))
         return path[:base] + _traced(came_by, found) if found else None
 
     def _explains(self, position: Position, choice: Choice) -> bool:
@@ -180,6 +177,11 @@ class _Search:
             pass
         verdict = judge(scheduler.schedule(pod, snapshot, shared=self._shared), decision, snapshot)
         return Verdict("agrees") if verdict.agreement == "outranked" else verdict
+
+
+def _departures_to(back: int, most: int) -> int:
+    """What it costs to take back so many decisions. Doubling distances come first, so that far ones get a turn."""
+    return 0 if not back else 1 if back.bit_count() == 1 or back == most else 2
 
 
 def _traced(came_by: dict[Position, tuple[Position, Choice]], end: Position) -> Path:

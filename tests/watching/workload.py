@@ -2,6 +2,7 @@
 
 import random
 import threading
+import time
 from contextlib import contextmanager
 
 from tests.lab.api import unless_gone
@@ -96,7 +97,11 @@ def wait_until_tried(plane):
         failed = status.get("conditions") and not status.get("nominatedNodeName")
         return "deletionTimestamp" not in found["metadata"] and (found["spec"].get("nodeName") or failed)
 
-    wait_for(lambda: all(map(is_settled, plane.list("v1", "Pod"))), "the scheduler to try every pod")
+    def all_are_settled():
+        time.sleep(0.25)  # listing is costly, and takes its time from the scheduler
+        return all(map(is_settled, plane.list("v1", "Pod")))
+
+    wait_for(all_are_settled, "the scheduler to try every pod", 300)
 
 
 @contextmanager
