@@ -37,6 +37,8 @@ class Snapshot:
         self._kind_versions: dict[str, int] = {}
         self._memo = Memo(4096)
         self._roster: Roster | None = None
+        self._tried = Memo(16)
+        self._nodes_before_trials: NodeTable | None = None
         self._undo: list[Callable[[], object]] | None = None
         nodes: dict[str, Node] = {}
         for obj in objects:
@@ -125,14 +127,15 @@ class Snapshot:
                 else:
                     self._set_resource(obj.kind, (obj.namespace, obj.name), obj if keep else None)
         if changed_nodes:
-            kept = [node for node in changed_nodes.values() if node]
-            self._set_nodes(*self.nodes.changed(kept, [name for name, node in changed_nodes.items() if not node]))
+            self._change_nodes(changed_nodes)
 
     @contextmanager
     def trial(self) -> Iterator[None]:
         """Take back, on leaving, every change made inside. Trials nest."""
         outer, version, kind_versions = self._undo, self.version, dict(self._kind_versions)
         steps = self._undo = []
+        if outer is None:
+            self._nodes_before_trials = self.nodes
         try:
             yield
         finally:
@@ -177,6 +180,17 @@ class Snapshot:
         if resource:
             resources[key] = resource
         self._record(kind, lambda: self._set_resource(kind, key, old))
+
+    def _change_nodes(self, changes: dict[str, Node | None]) -> None:
+        kept, removed = [node for node in changes.values() if node], [name for name in changes if not changes[name]]
+
+        def build() -> tuple[list[Node], tuple[NodeTable, Rows]]:
+            return kept, self.nodes.changed(kept, removed)  # holding the nodes keeps their ids valid
+
+        # Fixes try one change, such as an uncordon, for pod after pod. Its table keeps what it has cached.
+        is_first_of_trial = self._undo is not None and self.nodes is self._nodes_before_trials
+        _, changed = self._tried.get((*map(id, kept), *removed), build, self.nodes) if is_first_of_trial else build()
+        self._set_nodes(*changed)
 
     def _set_nodes(self, table: NodeTable, sources: Rows) -> None:
         old, self.nodes = self.nodes, table
