@@ -55,7 +55,7 @@ def measure(nodes, pods, arrivals):
             time.sleep(0.1)
         return time.monotonic(), time.process_time()
 
-    started = time.monotonic()
+    started, started_cpu = time.monotonic(), time.process_time()
     watcher.start()
     listed, listed_cpu = wait_until(Watch.objects.filter(cluster=cluster, reported_state="following").exists)
     server.go.set()
@@ -70,6 +70,7 @@ def measure(nodes, pods, arrivals):
         "nodes": nodes,
         "pods": pods,
         "first list, seconds": round(listed - started, 1),
+        "first list, CPU seconds": round(listed_cpu - started_cpu, 1),
         "changes": len(server.lines["pods"]),
         "bindings explained": explained,
         "disagreeing": agreement_of(cluster)["disagrees"],
