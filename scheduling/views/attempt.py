@@ -54,7 +54,7 @@ def attempt_detail(request: HttpRequest, attempt_id: int) -> HttpResponseBase:
         node=node,
         by=by,
         can_regroup=len(set(pools)) > 1 and len(set(zones)) > 1,
-        funnel=funnel(attempt.matrix, zones if by == "zone" else pools),
+        funnel=_funnel(attempt, zones if by == "zone" else pools),
         verdicts=verdicts,
         scores=scores,
         bars=scores.bars(),
@@ -63,6 +63,15 @@ def attempt_detail(request: HttpRequest, attempt_id: int) -> HttpResponseBase:
         candidates=_candidates(request, attempt),
         newer=_newer(record),
     )
+
+
+def _funnel(attempt: Attempt, group_of_node: list[str]) -> Manifest | None:
+    """A row for each stage, and a column for each pool or zone."""
+    counted = funnel(attempt.matrix, group_of_node if len(set(group_of_node)) > 1 else None)
+    steps, groups = counted["steps"], counted["groups"]
+    stages = [("were judged", counted["total"], [group["total"] for group in groups])]
+    stages += [(step["label"], step["left"], [group["left"][at] for group in groups]) for at, step in enumerate(steps)]
+    return {"groups": [group["name"] for group in groups], "stages": stages} if steps else None
 
 
 def _comparison(attempt: Attempt, node: str, other: str) -> Manifest | None:

@@ -58,8 +58,12 @@ def test_the_table_of_nodes_filters_sorts_and_pages(client, two_pools):
 
 
 def test_the_funnel_counts_by_pool_or_zone(client, two_pools):
-    assert rows(client, two_pools, "funnel") == ["web 30 30 0", "gpu 10 0 0"]
-    assert rows(client, f"{two_pools}?by=zone", "funnel") == ["a 25 15 0", "b 15 15 0"]
+    def counts(query):
+        return [" ".join(row.split()[-3:]) for row in rows(client, two_pools + query, "funnel")]
+
+    assert "Left web gpu" in read(client, two_pools, "funnel")
+    assert counts("") == ["40 30 10", "30 30 0", "0 0 0"]
+    assert counts("?by=zone") == ["40 25 15", "30 15 15", "0 0 0"]
 
 
 def test_the_csv_has_every_node_even_when_rows_are_grouped(client, two_pools):

@@ -63,6 +63,12 @@ def test_gated_ignored_and_preempting_pods_are_kept_apart(client):
         assert [name for name in homes.values() if f"Job shop/{name}" in text] == [workload]
 
 
+def test_a_pending_pod_that_fits_is_not_called_scheduled(client):
+    imported(node("a"), pod("web"))
+    assert "Pending, though a node fits" in read(client, "/", "would-fit-now")
+    assert "It would fit now" in read(client, "/clusters/prod/pods/shop/web/")
+
+
 def test_ten_causes_are_shown_and_the_rest_are_counted(client):
     imported(*crowd(13))
     text = read(client, "/", "blocked")

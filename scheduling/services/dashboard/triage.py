@@ -60,7 +60,8 @@ def causes_at(cluster: Cluster, revision: int) -> list[CauseGroup]:
     for row in rows:
         workload = (row["namespace"], row["workload_kind"], row["workload_name"])
         down = row["workload_kind"] in _SERVICES and workload not in running
-        group = groups.setdefault(row["cause_key"], CauseGroup(row["category"], row["cause_key"], row["title"], []))
+        title = "Pending, though a node fits" if row["category"] == "scheduled" else row["title"]
+        group = groups.setdefault(row["cause_key"], CauseGroup(row["category"], row["cause_key"], title, []))
         group.workloads.append(Waiting(*workload, row["pods"], row["top"], row["since"], row["attempt"], down))
     for group in groups.values():
         group.workloads.sort(key=lambda workload: workload.impact, reverse=True)
