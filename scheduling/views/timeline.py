@@ -4,7 +4,7 @@ from datetime import timedelta
 from types import MappingProxyType
 from typing import Any
 
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.views.decorators.http import require_safe
 
 from scheduling.kube.errors import InputError
@@ -32,7 +32,7 @@ _MARKS_DRAWN = 60
 
 
 @require_safe
-def timeline(request: HttpRequest, cluster: str) -> HttpResponse:
+def timeline(request: HttpRequest, cluster: str) -> HttpResponseBase:
     scope, form = scope_of(request, cluster), SpanForm(request.GET)
     if not scope.revision:
         return page(request, "timeline/timeline.html", scope, "timeline")

@@ -16,8 +16,9 @@ from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.intake import Source, load
 from scheduling.profiles import SchedulerSpec, build_scheduler
 from scheduling.replay.state import cut_state
-from scheduling.services import attempts, explaining
+from scheduling.services import attempts, explaining, planning
 from scheduling.services.replaying import state
+from scheduling.services.replaying.attempt import submit_replay
 from tests.conformance.comparison import compared, explain
 from tests.conformance.test_recorded import DATA, INCIDENTS
 from tests.engine import manifests as typed
@@ -199,6 +200,21 @@ def test_the_file_from_the_api_is_reproduced_by_its_command_in_a_shell(cluster, 
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     printed = subprocess.check_output(["sh", "-c", f"{result['command']} -o json"], cwd=tmp_path, env=environment)
     assert (json.loads(printed)["attempts"][0]["node"], result["objects"]) == ("busy", 4)
+
+
+@pytest.mark.parametrize("anonymize", [False, True])
+def test_the_attempts_of_a_what_if_replay_and_are_reproduced_with_the_claims_made_for_them(cluster, anonymize):
+    record(cluster, node("a"), node("b"), typed.waiting_class("fast", "csi.example.com"))
+    scratch = {"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": typed.claim("", "fast")["spec"]}}}
+    template = {"metadata": {"labels": {"app": "web"}}, "spec": typed.pod("", "3", volumes=[scratch])["spec"]}
+    spec = {"replicas": 3, "selector": {"matchLabels": {"app": "web"}}, "template": template}
+    deployment = typed.obj("apps/v1", "Deployment", "web", "shop", spec=spec)
+    drain(planning.submit_what_if(cluster, manifests=json.dumps(deployment)))
+    rows = list(attempts.stored().order_by("id"))
+
+    assert [row.outcome for row in rows][:3] == ["scheduled", "scheduled", "unschedulable"]
+    assert {drain(submit_replay(row)).result["identical"] for row in rows} == {True}
+    assert [drain(state.submit_state(row, anonymize)).result["notes"] for row in rows] == [[]] * len(rows)
 
 
 def test_only_the_newest_files_are_kept(cluster, client, monkeypatch):

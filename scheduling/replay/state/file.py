@@ -22,6 +22,8 @@ from scheduling.profiles import SchedulerSpec, build_scheduler
 from scheduling.replay.difference import compare_attempts
 from scheduling.replay.state.renaming import anonymized
 from scheduling.replay.state.selection import manifests_for
+from scheduling.whatif.scenario import WhatIf
+from scheduling.whatif.unapplied import take_unapplied
 
 
 class State(NamedTuple):
@@ -67,7 +69,9 @@ def cut_state(
         export = load([Source.of_bytes(filename, data)])
         export.require_nodes()
         read = Snapshot(export.objects)
-        again = build_scheduler(spec, release, seed).schedule(read.pending[pod], read)
+        scheduler = build_scheduler(spec, release, seed)
+        WhatIf(scheduler, read, take_unapplied(export, read))  # as `explain` does, for a pod that has no uid
+        again = scheduler.schedule(read.pending[pod], read)
         differing = _differing(recorded, _restored(again, restore))
     except InputError as error:
         return State(data, command, pod, len(manifests), False, [*notes, f"The file cannot be explained: {error}"])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import datetime
 
 from scheduling.diagnosis import Diagnoser
@@ -14,7 +15,8 @@ from scheduling.kube.pod import Pod
 from scheduling.models import Run, Setup, StoredAttempt
 from scheduling.profiles import Recorder, replaying
 from scheduling.replay.difference import compare_attempts
-from scheduling.services import attempts, history, runs
+from scheduling.services import attempts, bulk, history, runs
+from scheduling.services.attempts.log import storable
 from scheduling.services.history.warm import Cache
 from scheduling.services.judging import setup_in
 from scheduling.services.replaying.options import Moment, Report, Variation, revision_in_force, scheduler_json
@@ -66,11 +68,12 @@ def replay(
     scheduler = attempts.scheduler_of(setup, recorder)
     at = row.at if revision is None else history.revision(row.cluster, revision).at
     report(0.1, "Rebuilding the cluster")
-    with attempts.state_seen(row, cache) if revision is None else _state_at(row, revision, cache) as (snapshot, pod):
+    state = attempts.state_seen(row, cache) if revision is None else _state_at(row, revision, cache)
+    with bulk.collector_paused(), state as (snapshot, pod):
         report(0.8, "Judging the pod")
         replayed = scheduler.schedule(pod, snapshot, row.cursor)
         used = recorder.take(pod)
-        result = compare_attempts(recorded, replayed)
+        result = compare_attempts(recorded, replace(replayed, message=storable(replayed.message or "") or None))
         if log is not None and (varied or not result["identical"]):
             log.return_to([row.revision, row.overlay, row.step] if revision is None else [revision, None, 0])
             log.add_diagnosed(replayed, Diagnoser(scheduler, snapshot), replies=used, at=at)
