@@ -1,12 +1,14 @@
 """Against the pods that kube-controller-manager makes."""
 
+import pytest
+
 from scheduling.engine.release import release_for
 from scheduling.engine.scheduler import Scheduler
 from scheduling.kube.intake import trim
 from scheduling.kube.objects import parse_object
 from scheduling.whatif.scenario import WhatIf
 from tests.engine.manifests import claim, node, snapshot_of, waiting_class
-from tests.lab.api import collection_path
+from tests.lab.fixtures import require_control_plane
 from tests.support import wait_for
 from tests.whatif.workloads import template, workload
 
@@ -18,6 +20,13 @@ RELEASE = [
     workload("DaemonSet", "agent", template("agent", hostNetwork=True)),
     workload("Job", "once", template("once", restartPolicy="Never"), parallelism=3, completions=2),
 ]
+
+
+@pytest.fixture
+def control_plane():
+    """One of its own, since the finalizers that controllers add would outlive the emptying of a shared one."""
+    with require_control_plane() as plane:
+        yield plane
 
 
 def essence(pod):
@@ -42,15 +51,6 @@ def test_the_pods_are_those_that_the_real_controllers_make_and_are_not_made_twic
     kinds = [("v1", "Node"), ("v1", "Pod"), ("v1", "PersistentVolumeClaim"), ("batch/v1", "Job")]
     kinds += [("apps/v1", kind) for kind in ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet")]
     export = [found for kind in kinds for found in control_plane.list(*kind)]
-    control_plane.stop("kube-controller-manager")
-    control_plane.request("DELETE", collection_path("apps/v1", "ReplicaSet", "default"))
-    for made in control_plane.list("v1", "PersistentVolumeClaim"):
-        control_plane.request(
-            "PATCH",
-            f"{collection_path('v1', made['kind'], 'default')}/{made['metadata']['name']}",
-            {"metadata": {"finalizers": None}},
-        )
-        control_plane.delete(made)
     real = [parse_object(trim(found)) for found in export if found["kind"] == "Pod"]
 
     snapshot = snapshot_of(*NODES)
