@@ -18,29 +18,30 @@ def markdown(attempt: Manifest, context: Mapping[str, str] | None = None) -> str
 
 def _blocks(attempt: Manifest, context: Mapping[str, str]) -> Iterator[str]:
     outcome = f"scheduled on {attempt['node']}" if attempt.get("node") else attempt["outcome"]
-    yield f"### {_text(attempt['pod'])}: {_text(outcome)}"
-    yield f"**Cause:** {_text(attempt.get('cause') or '')}"
-    yield _bullets([f"**Warning:** {_text(warning)}" for warning in attempt.get("warnings", ())])
+    yield f"### {inline(attempt['pod'])}: {inline(outcome)}"
+    yield f"**Cause:** {inline(attempt.get('cause') or '')}"
+    yield _bullets([f"**Warning:** {inline(warning)}" for warning in attempt.get("warnings", ())])
     for number, fix in enumerate(attempt.get("fixes", ()), 1):
-        yield f"**Fix {number}:** {_text(fix['summary'])} {_text(fix.get('disruption', ''))}"
+        yield f"**Fix {number}:** {inline(fix['summary'])} {inline(fix.get('disruption', ''))}"
         yield _code("\n".join(fix.get("commands", ())), "sh")
     facts = attempt.get("facts") or {}
     told = [fact for kind in _FACTS for fact in facts.get(kind, ())] + list(filter(None, [facts.get("preemption")]))
-    yield _bullets([_text(fact["text"]) for fact in told])
+    yield _bullets([inline(fact["text"]) for fact in told])
     if closest := facts.get("closest"):
-        rows = (f"| {_text(n['name'])} | {_text('; '.join(f['detail'] for f in n['failures']))} |" for n in closest)
+        rows = (f"| {inline(n['name'])} | {inline('; '.join(f['detail'] for f in n['failures']))} |" for n in closest)
         yield "\n".join(("| Closest nodes | Why not |", "|---|---|", *rows))
     messages = (("Simulated", attempt.get("message")), ("Real", (attempt.get("observed") or {}).get("message")))
     for source, message in messages:
         if message:
             yield f"{source} scheduler's message:\n\n{_code(message, 'text')}"
     yield _bullets(
-        [f"Not evaluated: {_text(gap)}" for gap in attempt.get("not_evaluated", ())]
-        + [f"{_text(name)}: {_text(value)}" for name, value in context.items()]
+        [f"Not evaluated: {inline(gap)}" for gap in attempt.get("not_evaluated", ())]
+        + [f"{inline(name)}: {inline(value)}" for name, value in context.items()]
     )
 
 
-def _text(text: str) -> str:
+def inline(text: str) -> str:
+    """One line that shows as the text itself: no markup, link or mention."""
     return _MARKUP.sub(lambda found: "\\" + found[0], " ".join(printable(text).split()))
 
 

@@ -143,9 +143,6 @@ def backlog_chart(scope: Scope, trend: Trend, changes: list[happenings.Happening
     return TimeChart(series, buckets, events, missing)
 
 
-_chart = backlog_chart
-
-
 def _as_csv(scope: Scope, groups: list[triage.CauseGroup]) -> HttpResponseBase:
     header = ("cause", "namespace", "kind", "workload", "pods", "priority", "oldest", "attempt", "no_replica_running")
     return csv_response(f"{scope.cluster.name}-triage", header, ((g.title, *w) for g in groups for w in g.workloads))

@@ -135,7 +135,8 @@ def _in_state(request: HttpRequest, scope: Scope) -> QuerySet[PodVersion]:
     if state == "pending":
         return inventory.pending_pods(*moment)
     pods = inventory.pods(*moment)
-    if request.GET.get("sort", "node").removeprefix("-") in ("name", "node") and not request.GET.get("q"):
+    rare = state == "finished" or request.GET.get("q") or request.GET.get("workload")
+    if request.GET.get("sort", "node").removeprefix("-") in ("name", "node") and not rare:
         pods = inventory.pods_by_name(*moment)  # which lets SQLite walk the index of either order
     if state == "placed":
         return pods.exclude(node_name="").exclude(phase__in=FINISHED_PHASES)

@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import re
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
@@ -12,14 +11,13 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from scheduling.diagnosis import resource_name, show_amount
+from scheduling.diagnosis.markdown import inline
 from scheduling.diagnosis.words import counted
-from scheduling.kube.errors import printable
 from scheduling.kube.quantity import is_bytes
 
 register = template.Library()
 register.filter(counted)
 
-_MARKUP = re.compile(r"[\\`*_\[\]<>|~&#@$]|:(?=//)|(?<=www)\.|^[-+=]")
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 
 
@@ -99,8 +97,7 @@ def as_json(value: object) -> str:
 
 @register.filter
 def md(text: object) -> str:
-    """One line of Markdown that shows as the text itself: no markup, link or mention."""
-    return _MARKUP.sub(r"\\\g<0>", " ".join(printable(str(text)).split()))
+    return inline(str(text))
 
 
 def _time(time: datetime, text: str) -> SafeString:
