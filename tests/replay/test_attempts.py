@@ -139,18 +139,6 @@ def test_an_extender_answers_from_its_stored_replies_and_is_never_called(cluster
         assert fields(other)["not_evaluated"]["replayed"]
 
 
-def test_an_extenders_nul_character_is_no_difference(cluster, settings):
-    with serving(filter={"NodeNames": [], "FailedNodes": {"a": "no\0room"}}) as server:
-        settings.EXTENDER_URLS = [server.url]
-        extender = {"urlPrefix": server.url, "filterVerb": "filter", "nodeCacheCapable": True}
-        profile_edits.save("extended", profile_edits.Draft(json.dumps(configuration(extenders=[extender]))))
-        record(cluster, node("a"), pod("web"))
-        drain(explaining.submit_explanation(cluster, profile="extended"))
-    row = attempts.stored().get()
-
-    assert (replayed(row)["identical"], replayed(row, algorithm="classic")["identical"]) == (True, False)
-
-
 @pytest.mark.parametrize(
     ("body", "status", "said"),
     [

@@ -68,6 +68,8 @@ def test_a_window_counts_only_the_time_within_it(fragmented):
 def test_a_window_in_which_nothing_changed_is_refused(fragmented):
     with pytest.raises(InputError, match="Nothing changed"):
         submit(fragmented, minute(4), minute(8))
+    with pytest.raises(InputError, match="Nothing changed"):
+        submit(fragmented, minute(11))
     with pytest.raises(InputError, match="comes after its end"):
         submit(fragmented, minute(8), minute(4))
 

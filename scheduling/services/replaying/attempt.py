@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from datetime import datetime
 
 from scheduling.diagnosis import Diagnoser
@@ -16,7 +15,6 @@ from scheduling.models import Run, Setup, StoredAttempt
 from scheduling.profiles import Recorder, replaying
 from scheduling.replay.difference import compare_attempts
 from scheduling.services import attempts, bulk, history, runs
-from scheduling.services.attempts.log import storable
 from scheduling.services.history.warm import Cache
 from scheduling.services.judging import setup_in
 from scheduling.services.replaying.options import Moment, Report, Variation, revision_in_force, scheduler_json
@@ -73,7 +71,7 @@ def replay(
         report(0.8, "Judging the pod")
         replayed = scheduler.schedule(pod, snapshot, row.cursor)
         used = recorder.take(pod)
-        result = compare_attempts(recorded, replace(replayed, message=storable(replayed.message or "") or None))
+        result = compare_attempts(recorded, replayed)
         if log is not None and (varied or not result["identical"]):
             log.return_to([row.revision, row.overlay, row.step] if revision is None else [revision, None, 0])
             log.add_diagnosed(replayed, Diagnoser(scheduler, snapshot), replies=used, at=at)

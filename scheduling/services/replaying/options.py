@@ -93,10 +93,9 @@ def span_of(cluster: Cluster, since: Moment, until: Moment) -> Span:
         opens = first.at
     else:
         # Many revisions can share a time, and those at the start of a span are part of it.
-        opens, kept = min(max(since or start, start), closes), Revision.objects.filter(cluster=cluster, at__gte=start)
-        first = (
-            kept.filter(at__lt=opens).order_by("at", "number").last() or kept.order_by("at", "number").first() or last
-        )
+        kept = Revision.objects.filter(cluster=cluster, at__gte=start).order_by("at", "number")
+        first = kept.filter(at__lt=since or start).last() or kept.first() or last
+        opens = min(max(since or start, start), closes)
     backwards = isinstance(since, datetime) and isinstance(until, datetime) and since > until
     if backwards or first.number > last.number:
         raise InputError("The start of the span comes after its end.")
