@@ -22,7 +22,7 @@ from scheduling.services import backlog, clusters, runs
 KIND = "retention"
 ALWAYS_KEPT = timedelta(minutes=10)
 _BATCH = 2000
-_OWN_RUN_KINDS = ("import", "explain", "simulate", "diagnose")
+_OWN_RUN_KINDS = ("import", "explain", "simulate", "diagnose", "replay", "state")
 # For each table: about what a row takes with its indexes, and the columns whose length varies much.
 _FOOTPRINTS: tuple[tuple[type[Model], int, tuple[str, ...]], ...] = (
     (StoredAttempt, 600, ("message", "cause", "observed_message", "pod_values", "details")),

@@ -5,9 +5,21 @@ import pytest
 from django.apps import apps
 from django.utils import timezone
 
-from scheduling.models import NodeSet, OverlayChange, PodShape, PodVersion, Revision, StoredAttempt, StoredMatrix
+from scheduling.models import (
+    NodeSet,
+    OverlayChange,
+    PodShape,
+    PodVersion,
+    Revision,
+    Run,
+    StateFile,
+    StoredAttempt,
+    StoredMatrix,
+)
 from scheduling.models.cluster import ClusterRecord
 from scheduling.services import attempts, backlog, clusters, explaining, history, retention, simulating
+from scheduling.services.replaying.attempt import submit_replay
+from scheduling.services.replaying.state import submit_state
 from tests.storage.builders import assert_replays, imported, keys_at, minute, node, pod, record
 from tests.support.runs import drain, run_slice
 
@@ -156,3 +168,14 @@ def test_deleting_a_cluster_leaves_none_of_its_records_and_all_of_anothers(db):
     for model in (model for model in apps.get_models() if issubclass(model, ClusterRecord)):
         assert not model.objects.exclude(cluster=other).exists()
     assert_replays(attempts.stored().get(name="y"))
+
+
+def test_old_replays_and_state_files_go_too(aged):
+    row = attempts.listed().first()
+    submit_replay(row)
+    drain(submit_state(row))
+    Run.objects.update(finished_at=timezone.now() - timedelta(days=30))
+
+    prune(aged, watched=True)
+
+    assert (aged.runs.count(), StateFile.objects.count()) == (0, 0)
