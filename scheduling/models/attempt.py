@@ -8,6 +8,7 @@ from django.db import models
 
 from scheduling.models.cluster import ClusterRecord
 from scheduling.models.history import PodShape
+from scheduling.models.visibility import Guarded
 
 
 class Setup(ClusterRecord):
@@ -89,7 +90,9 @@ class OverlayChange(ClusterRecord):
         return f"{self.kind} {self.key} at step {self.step}"
 
 
-class StoredAttempt(ClusterRecord):
+class StoredAttempt(ClusterRecord, Guarded):
+    redacted_fields = ("cause", "note")
+
     class Outcome(models.TextChoices):
         SCHEDULED = "scheduled"
         UNSCHEDULABLE = "unschedulable"

@@ -2,12 +2,16 @@ from django.core.validators import RegexValidator
 from django.db import models
 from django.utils import timezone
 
+from scheduling.models.visibility import Guarded
+
 NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._-]*"
 NAME_RULE = "A cluster's name holds letters, digits, '.', '_' and '-', and starts with a letter or digit."
 
 
-class Cluster(models.Model):
+class Cluster(Guarded):
     """Writers change its row while others hold a copy, so save only the fields that you mean to change."""
+
+    withheld_fields = ("warnings",)
 
     name = models.CharField(max_length=253, unique=True, validators=[RegexValidator(rf"\A{NAME_PATTERN}\Z", NAME_RULE)])
     kube_version = models.CharField(max_length=64, blank=True, default="", help_text="The release to assume.")

@@ -9,6 +9,7 @@ from django.db import models
 from django.utils import timezone
 
 from scheduling.models.cluster import ClusterRecord
+from scheduling.models.visibility import Guarded
 
 OPEN = 2**31 - 1  # the `to_revision` of a row that is still current
 
@@ -172,8 +173,10 @@ class ObjectVersion(Version):
         return f"{self.kind} {self.name}"
 
 
-class PodEvent(ClusterRecord):
+class PodEvent(ClusterRecord, Guarded):
     """What the scheduler or the autoscaler said of a pod."""
+
+    redacted_fields = ("message",)
 
     uid = models.TextField()
     namespace = models.TextField()

@@ -59,8 +59,8 @@ class Guarded(models.Model):
         abstract = True
 
     @classmethod
-    def from_db(cls, db: str | None, field_names: Collection[str], values: Collection[Any]) -> Self:
-        row = super().from_db(db, field_names, values)
+    def from_db(cls, db: str | None, field_names: Collection[str], values: Collection[Any], **more: Any) -> Self:
+        row = super().from_db(db, field_names, values, **more)
         if is_limited():
             loaded = vars(row)
             loaded |= {name: shown(loaded[name]) for name in cls.redacted_fields if name in loaded}

@@ -5,10 +5,13 @@ from django.utils import timezone
 
 from scheduling.models.attempt import StoredAttempt
 from scheduling.models.cluster import Cluster, ClusterRecord
+from scheduling.models.visibility import Guarded
 
 
-class Watch(models.Model):
+class Watch(Guarded):
     """The lease of a cluster's one watcher, and its latest word on how it is doing."""
+
+    redacted_fields = ("problems",)
 
     class State(models.TextChoices):
         LISTING = "listing"

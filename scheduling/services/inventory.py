@@ -12,6 +12,7 @@ from scheduling.kube.pod import Pod, PodParser
 from scheduling.kube.taints import Taint
 from scheduling.models import Cluster, NodeUsage, NodeVersion, ObjectVersion, PodVersion
 from scheduling.models.history import Versions
+from scheduling.models.visibility import visible
 from scheduling.services import bulk
 from scheduling.services.history.reading import parse_manifests
 from scheduling.services.history.recording import FINISHED_PHASES
@@ -34,7 +35,7 @@ class NodeSummary(NamedTuple):
 
 def pod_versions(cluster: Cluster) -> Versions[PodVersion]:
     """Every query for pods that a user sees starts here."""
-    return PodVersion.objects.filter(cluster=cluster)
+    return visible(PodVersion.objects.filter(cluster=cluster))
 
 
 def pods(cluster: Cluster, revision: int | None = None) -> QuerySet[PodVersion]:

@@ -10,6 +10,8 @@ from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.template.loader import render_to_string
 from django.utils.http import content_disposition_header
 
+from scheduling.models.visibility import shown
+
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
 
 
@@ -36,7 +38,7 @@ def text_response(text: str) -> HttpResponse:
 def _chunks(rows: Iterator[Sequence[object]]) -> Iterator[str]:
     while batch := list(islice(rows, 500)):
         buffer = io.StringIO()
-        csv.writer(buffer).writerows([_inert(cell) for cell in row] for row in batch)
+        csv.writer(buffer).writerows([_inert(cell) for cell in shown(row)] for row in batch)
         yield buffer.getvalue()
 
 

@@ -29,8 +29,8 @@ _ROUTES = (
     (
         Needs(Level.VIEWER, Level.ADMIN),
         """metrics runs run run-import run-explain run-simulate run-what-if run-capacity run-scale-up
-        run-replay run-replay-window run-state state-file timeline moments profiles profile
-        api:run-list api:run-detail api:watch api:agreement api:eviction-list api:timeline api:moments api:state-file
+        run-replay run-replay-window run-state timeline moments profiles profile
+        api:run-list api:run-detail api:watch api:agreement api:eviction-list api:timeline api:moments api:run-file
         api:profile-list api:profile-detail api:profile-versions api:profile-resolved api:cluster-profile""",
     ),
     (

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, convert
 from msgspec.json import decode
 
 from scheduling.kube.manifest import Manifest
 from scheduling.models import StoredAttempt
+from scheduling.models.visibility import is_limited, shown
 
 
 class Details(Struct, frozen=True, omit_defaults=True):
@@ -33,4 +34,4 @@ class Observed(NamedTuple):
 
 
 def details_of(row: StoredAttempt) -> Details:
-    return decode(row.details, type=Details)
+    return convert(shown(decode(row.details)), Details) if is_limited() else decode(row.details, type=Details)

@@ -1,5 +1,6 @@
 """Stored attempts, read back without a snapshot."""
 
+from dataclasses import replace
 from typing import NamedTuple, cast
 
 from django.db import transaction
@@ -11,6 +12,7 @@ from scheduling.engine.attempt import Attempt, Decision, Matrix, Outcome, Preemp
 from scheduling.kube.manifest import Manifest, Resource
 from scheduling.kube.pod import Pod, PodParser, assemble
 from scheduling.models import StoredAttempt, StoredMatrix
+from scheduling.models.visibility import is_limited, shown, visible
 from scheduling.services import clusters
 from scheduling.services.attempts import matrix_format
 from scheduling.services.attempts.details import details_of
@@ -24,8 +26,8 @@ class Loaded(NamedTuple):
 
 def stored(what_ifs: bool = True) -> QuerySet[StoredAttempt]:
     """Every query for attempts that a user sees starts here."""
-    rows = StoredAttempt.objects.all()
-    return rows if what_ifs else rows.exclude(purpose=StoredAttempt.Purpose.WHAT_IF)
+    rows = visible(StoredAttempt.objects.all())
+    return rows if what_ifs and not is_limited() else rows.exclude(purpose=StoredAttempt.Purpose.WHAT_IF)
 
 
 def listed() -> QuerySet[StoredAttempt]:
@@ -52,6 +54,8 @@ def load(row: StoredAttempt, parser: PodParser | None = None) -> Loaded:
     if found is None:
         raise damaged("its verdicts are missing")
     matrix, preemption, replies = matrix_format.decode(found.data, unpack(found.node_set.data, tuple[str, ...]))
+    if preemption and is_limited():
+        preemption = replace(preemption, all_victims=shown(preemption.all_victims))
     return Loaded(rebuilt(row, pod_of(row, parser), matrix, preemption), replies)
 
 
@@ -78,7 +82,7 @@ def rebuilt(row: StoredAttempt, pod: Pod, matrix: Matrix, preemption: Preemption
 def diagnosis_of(row: StoredAttempt) -> Manifest:
     """As the diagnoser gave it. Where only the cause was stored, there are no fixes or facts."""
     plain: Manifest = _cause_of(row) | {"warnings": [], "fixes": [], "facts": {}}
-    return plain | unpack(row.diagnosis.data, Manifest) if row.diagnosis else plain
+    return plain | shown(unpack(row.diagnosis.data, Manifest)) if row.diagnosis else plain
 
 
 def summary(row: StoredAttempt) -> Manifest:

@@ -12,6 +12,7 @@ from scheduling.engine.verdict import Fault
 from scheduling.kube.errors import InputError
 from scheduling.kube.manifest import Manifest
 from scheduling.models import StoredAttempt
+from scheduling.models.visibility import shown
 from scheduling.services.attempts.seen import nodes_seen
 
 SORTS = ("rank", "name", "-name", "total", "-total")
@@ -45,7 +46,7 @@ def node_entries(row: StoredAttempt, attempt: Attempt, rows: Iterable[int]) -> l
     entries = []
     for number, name in names.items():
         node, pods = hosts.get(name, (None, []))
-        entries.append(node_entry(matrix, number, attempt.pod, node, pods, release))
+        entries.append(shown(node_entry(matrix, number, attempt.pod, node, pods, release)))
     return entries
 
 

@@ -10,6 +10,7 @@ from scheduling.engine.release import release_for
 from scheduling.kube.errors import InputError
 from scheduling.kube.manifest import Manifest
 from scheduling.models import Cluster, StoredAttempt
+from scheduling.models.visibility import shown
 from scheduling.services import attempts, backlog
 
 
@@ -45,4 +46,4 @@ def _entry(record: StoredAttempt, node: str) -> Manifest | None:
     matrix = attempt.matrix
     if node not in matrix.names or not (matrix.filters or matrix.feasible.any()):
         return None
-    return node_entry(matrix, matrix.names.index(node), attempt.pod, None, (), release_for(record.setup.release))
+    return shown(node_entry(matrix, matrix.names.index(node), attempt.pod, None, (), release_for(record.setup.release)))

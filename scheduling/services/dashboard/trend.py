@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from scheduling.models import Cluster
+from scheduling.models.visibility import is_visible
 from scheduling.services import backlog
 
 _SAMPLES = 72
@@ -50,6 +51,10 @@ def trend_of(cluster: Cluster, since: datetime, until: datetime) -> Trend:
     if len(notes) < 2 or until - notes[0].at < timedelta(seconds=1):
         return Trend([])
     start, times = max(since, notes[0].at), [note.at for note in notes]
-    counts = [{category: sum(pods.values()) for category, pods in note.counts.items()} for note in notes]
+    counts = [{category: _visible_sum(pods) for category, pods in note.counts.items()} for note in notes]
     moments = [start + (until - start) * step / (_SAMPLES - 1) for step in range(_SAMPLES)]
     return Trend([Sample(time, counts[bisect_right(times, time) - 1]) for time in moments])
+
+
+def _visible_sum(by_namespace: dict[str, int]) -> int:
+    return sum(count for namespace, count in by_namespace.items() if is_visible(namespace))

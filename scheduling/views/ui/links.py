@@ -6,9 +6,11 @@ from django.urls import reverse
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
+from scheduling.views.permissions import may
 from scheduling.views.ui import icons
 
 register = template.Library()
+register.filter(may)
 
 
 @register.simple_tag(takes_context=True)
@@ -19,7 +21,9 @@ def link(context: Context, route: str, *args: object, **query: object) -> str:
 
 @register.simple_tag(takes_context=True)
 def pod_link(context: Context, key: str) -> SafeString:
-    namespace, _, name = key.partition("/")
+    namespace, slash, name = key.partition("/")
+    if not slash:  # hidden from this viewer
+        return format_html('<span class="muted">{}</span>', key)
     return format_html('<a href="{}"><span class="muted">{}/</span>{}</a>', link(context, "pod", key), namespace, name)
 
 
@@ -29,7 +33,9 @@ def node_link(context: Context, name: str) -> SafeString:
 
 
 @register.simple_tag(takes_context=True)
-def nav(context: Context, route: str, label: str, icon: str, key: str = "") -> SafeString:
+def nav(context: Context, route: str, label: str, icon: str, key: str = "") -> SafeString | str:
+    if not may(context["request"], route):
+        return ""
     url = link(context, route)
     current = format_html(' aria-current="{}"', "page") if context.get("section") == route else ""
     return format_html(
