@@ -26,12 +26,17 @@ def percent(part: Ints, whole: Ints | int, largest: int) -> Ints:
 
 
 def round_half_away(values: Floats) -> Ints:
-    # Adding exactly 0.5 would carry the float just below a half over the edge.
-    return (values + np.copysign(0.49999999999999994, values)).astype(np.int64)
+    """For values that are not negative."""
+    return (values + 0.49999999999999994).astype(np.int64)  # 0.5 would carry the float just below a half over the edge
+
+
+def extremes(values: Ints) -> tuple[int, int]:
+    """The least and the greatest. Finding their places is faster than `min` and `max`."""
+    return values.item(values.argmin()), values.item(values.argmax())
 
 
 def max_normalize(raw: Ints) -> Ints:
-    highest = int(raw.max())
+    highest = raw.item(raw.argmax())
     return percent(raw, highest, highest) if highest > 0 else np.zeros_like(raw)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
+from itertools import islice
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -89,19 +89,19 @@ class Preemption:
     node: str
     rule: str  # what decided between the candidates
     candidate_nodes: Sequence[str]
-    victim_counts: Sequence[int]
-    budget_violations: Sequence[int]
+    victim_counts: Ints
+    budget_violations: Ints
     all_victims: Sequence[str]  # the victims of each candidate, one after another
 
     @cached_property
     def candidates(self) -> dict[str, list[str]]:
-        spans = zip(self.candidate_nodes, self.victim_counts, accumulate(self.victim_counts), strict=True)
-        return {node: list(self.all_victims[end - count : end]) for node, count, end in spans}
+        victims, counts = iter(self.all_victims), self.victim_counts.tolist()
+        return {node: list(islice(victims, count)) for node, count in zip(self.candidate_nodes, counts, strict=True)}
 
     @cached_property
     def victims(self) -> list[str]:
         position = self.candidate_nodes.index(self.node)
-        start = sum(self.victim_counts[:position])
+        start = self.victim_counts[:position].sum()
         return list(self.all_victims[start : start + self.victim_counts[position]])
 
 

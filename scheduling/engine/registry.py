@@ -67,6 +67,19 @@ _DEFAULTS = (
     DefaultPlugin(DefaultBinder),
     DefaultPlugin(NodeDeclaredFeatures, 1, lambda release: release.declared_features),
 )
+# The filters whose verdict on a node depends on that node and its pods alone.
+NODE_LOCAL_FILTERS = frozenset(
+    plugin.name
+    for plugin in (
+        NodeUnschedulable,
+        NodeName,
+        TaintToleration,
+        NodeAffinity,
+        NodePorts,
+        NodeResourcesFit,
+        NodeDeclaredFeatures,
+    )
+)
 
 
 def in_tree_registry() -> dict[str, PluginFactory]:

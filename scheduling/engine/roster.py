@@ -1,4 +1,7 @@
-"""Every node's pods in the order of their importance, as matrices with a row per node. Preemption reads these."""
+"""Every node's pods in the order of their importance, which is how preemption reads them.
+
+Each matrix has a column for each node, and a row for each *slot*: a place in that order.
+"""
 
 import math
 from collections.abc import Callable, Collection, Hashable
@@ -16,22 +19,35 @@ NO_POD = 2**40  # the priority of an empty slot, which nothing outranks
 
 
 class Roster:
-    def __init__(self, nodes: NodeTable, pods_on: Callable[[str], Collection[Pod]]) -> None:
-        self._row_of, self._pods_on = nodes.row_of, pods_on
+    def __init__(self, nodes: NodeTable) -> None:
+        self._row_of = nodes.row_of
         self.stale = set(nodes.names)
         self.shapes: dict[Shape, int] = {}  # numbered from 1, since 0 marks an empty slot
-        self.counts = np.zeros(nodes.size, np.intp)
-        self.pods: Array = np.full((nodes.size, 0), None)
-        self.shape_numbers = np.zeros((nodes.size, 0), np.intp)
-        self.priorities = np.zeros((nodes.size, 0), np.int64)
-        self.start_times = np.zeros((nodes.size, 0), np.float64)
+        self.pods: list[list[Pod]] = [[] for _ in nodes.names]  # by node, then by slot
+        self.keys: Array = np.zeros((0, nodes.size), np.bytes_)
+        self.shape_numbers = np.zeros((0, nodes.size), np.intp)
+        self.priorities = np.zeros((0, nodes.size), np.int64)
+        self.start_times = np.zeros((0, nodes.size), np.float64)
         self.lowest_priorities = np.full(nodes.size, NO_POD)
         self._values = Memo(256)
 
-    def refresh(self) -> None:
-        for name in self.stale & self._row_of.keys():
-            self._fill(self._row_of[name], sorted(map(_ranked, self._pods_on(name))))
+    def refresh(self, pods_on: Callable[[str], Collection[Pod]]) -> None:
+        if not self.stale:
+            return
+        ranked = {self._row_of[name]: sorted(map(_ranked, pods_on(name))) for name in self.stale}
         self.stale.clear()
+        changed = list(ranked)
+        self.shape_numbers[:, changed], self.priorities[:, changed] = 0, NO_POD
+        for row, entries in ranked.items():
+            self.pods[row] = [pod for *_, pod in entries]
+        if placed := [(slot, row, *entry) for row, entries in ranked.items() for slot, entry in enumerate(entries)]:
+            slots, rows, negated_priorities, start_times, keys, pods = zip(*placed, strict=True)
+            encoded, at = np.array([key.encode() for key in keys]), (np.array(slots), np.array(rows))
+            self._make_room(max(slots) + 1, encoded)
+            self.keys[at], self.start_times[at] = encoded, start_times
+            self.shape_numbers[at] = [self.shapes.setdefault(pod.shape, len(self.shapes) + 1) for pod in pods]
+            self.priorities[at] = np.negative(negated_priorities)
+        self.lowest_priorities[changed] = self.priorities[:, changed].min(axis=0, initial=NO_POD)
 
     def per_shape(self, key: Hashable, value_of: Callable[[Shape], int]) -> Ints:
         """A value for each shape number, kept under `key`."""
@@ -41,25 +57,15 @@ class Roster:
             known[0] = np.append(known[0], np.fromiter(map(value_of, added), np.int64, len(added)))
         return known[0]
 
-    def _fill(self, row: int, ranked: list[tuple[int, float, str, Pod]]) -> None:
-        count = self.counts[row] = len(ranked)
-        if count > self.pods.shape[1]:
-            self._widen(count + 8 - self.pods.shape[1])
-        self.pods[row], self.shape_numbers[row], self.priorities[row] = None, 0, NO_POD
-        self.lowest_priorities[row] = -ranked[-1][0] if ranked else NO_POD
-        if ranked:
-            negated_priorities, start_times, _, pods = zip(*ranked, strict=True)
-            self.pods[row, :count] = np.fromiter(pods, object, count)
-            self.shape_numbers[row, :count] = [self.shapes.setdefault(p.shape, len(self.shapes) + 1) for p in pods]
-            self.priorities[row, :count] = np.negative(negated_priorities)
-            self.start_times[row, :count] = start_times
-
-    def _widen(self, slots: int) -> None:
+    def _make_room(self, slots: int, keys: Array) -> None:
         def padded(matrix: Array, empty: object) -> Array:
-            return np.hstack((matrix, np.full((len(matrix), slots), empty, matrix.dtype)))
+            return np.vstack((matrix, np.full((slots - len(matrix), matrix.shape[1]), empty, matrix.dtype)))
 
-        self.pods, self.shape_numbers = padded(self.pods, None), padded(self.shape_numbers, 0)
-        self.priorities, self.start_times = padded(self.priorities, NO_POD), padded(self.start_times, 0)
+        if keys.itemsize > self.keys.itemsize:
+            self.keys = self.keys.astype(keys.dtype)
+        if slots > len(self.keys):
+            self.keys, self.shape_numbers = padded(self.keys, b""), padded(self.shape_numbers, 0)
+            self.priorities, self.start_times = padded(self.priorities, NO_POD), padded(self.start_times, 0)
 
 
 def _ranked(pod: Pod) -> tuple[int, float, str, Pod]:

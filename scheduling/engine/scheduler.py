@@ -1,5 +1,6 @@
 """A configured scheduler. It keeps no state between attempts and never changes a snapshot."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
@@ -63,8 +64,9 @@ class Scheduler:
 
     def explain(self, pods: Iterable[Pod], snapshot: Snapshot) -> Iterator[Attempt]:
         """Each pod alone against the same snapshot. Pods of one shape share a matrix."""
-        shared = Memo(512)
-        return (self.schedule(pod, snapshot, shared=shared) for pod in pods)
+        pods = list(pods)
+        shared, counts = Memo(512), Counter(pod.shape for pod in pods)
+        return (self.schedule(pod, snapshot, shared=shared if counts[pod.shape] > 1 else None) for pod in pods)
 
     def explain_placed(self, pod: Pod, snapshot: Snapshot) -> Attempt:
         """A placed pod, judged as if it had just arrived."""

@@ -93,7 +93,9 @@ class Simulation:
             self.queue.add(attempt.pod)
             return
         effects = effects_of(attempt, self._snapshot)
-        self._snapshot.update(effects.put, effects.remove)
+        if effects.put:
+            self._snapshot.update(effects.put, effects.remove)
+            self._shared = Memo(512)  # nothing in it holds any more, and its memory is better used again
         left_nomination = attempt.pod.nominated_node not in ("", attempt.node) and bool(effects.put)
         if effects.remove or left_nomination or (attempt.changed and not attempt.node):
             self.queue.wake(lambda rejected_by: _always if rejected_by else None)

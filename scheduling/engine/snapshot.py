@@ -11,6 +11,7 @@ from scheduling.engine.memo import Memo
 from scheduling.engine.node_table import NodeTable
 from scheduling.engine.roster import Roster
 from scheduling.engine.tally import Tally
+from scheduling.kube.collector import collector_paused
 from scheduling.kube.manifest import Resource
 from scheduling.kube.node import Node
 from scheduling.kube.objects import KubeObject
@@ -108,8 +109,9 @@ class Snapshot:
 
     def roster(self) -> Roster:
         if self._roster is None or len(self._roster.shapes) > 2 * len(self.census.shapes) + 1000:
-            self._roster = Roster(self.nodes, self.pods_on)
-        self._roster.refresh()
+            self._roster = Roster(self.nodes)
+        with collector_paused():
+            self._roster.refresh(self.pods_on)
         return self._roster
 
     def update(self, put: Iterable[KubeObject] = (), remove: Iterable[KubeObject] = ()) -> None:

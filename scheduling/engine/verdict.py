@@ -43,7 +43,7 @@ class Finding(Struct, frozen=True):
 
 
 def where(failed: Mask, fault: Fault, **operands: Ints) -> list[Finding]:
-    return [Finding(failed, failed.view(np.uint8), (fault,), operands)] if failed.any() else []
+    return [Finding(failed, failed.view(np.uint8), (fault,), operands)] if np.count_nonzero(failed) else []
 
 
 def everywhere(size: int, fault: Fault) -> list[Finding]:
@@ -53,7 +53,7 @@ def everywhere(size: int, fault: Fault) -> list[Finding]:
 def coded(codes: Array, faults: Sequence[Fault], **operands: Ints) -> list[Finding]:
     failed = codes != 0
     narrow = codes.astype(np.min_scalar_type(len(faults)), copy=False)
-    return [Finding(failed, narrow, tuple(faults), operands)] if failed.any() else []
+    return [Finding(failed, narrow, tuple(faults), operands)] if np.count_nonzero(failed) else []
 
 
 def listed(faults: Iterable[Fault | None]) -> list[Finding]:
@@ -73,7 +73,7 @@ def by_category(
 
 
 def restricted(findings: Iterable[Finding], mask: Mask) -> list[Finding]:
-    return [kept for finding in findings if (kept := finding.only(mask)).failed.any()]
+    return [kept for finding in findings if np.count_nonzero((kept := finding.only(mask)).failed)]
 
 
 def first_of(*checks: Sequence[Finding]) -> list[Finding]:

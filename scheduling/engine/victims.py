@@ -1,7 +1,7 @@
 """Finding the victims on every node at once.
 
 All lower-priority pods are taken off, then put back one at a time; those whose return breaks the fit are the
-victims. Nodes are independent, so step k puts back the k-th pod of every node and runs each filter once.
+victims. Nodes are independent, so one step puts back a slot's pod on every node and runs each filter once.
 """
 
 from collections import Counter
@@ -21,10 +21,12 @@ from scheduling.engine.view import View, WithNominees
 from scheduling.kube.pod import Pod
 from scheduling.kube.shape import Shape
 
+NO_VICTIMS = "No preemption victims found for incoming pod"
+
 
 @dataclass(frozen=True, slots=True)
 class Candidates:
-    """The matrices have a row for each of `rows`, and the roster's slots as columns."""
+    """The matrices are like the roster's, with a column for each of `rows`."""
 
     rows: Rows
     victims: Mask
@@ -33,97 +35,90 @@ class Candidates:
 
 
 class _Evicting(View):
-    """Nodes without some of their pods. `slots` gives each node's pods in the order in which they are put back."""
+    """Nodes without some of their pods."""
 
-    def __init__(self, snapshot: Snapshot, roster: Roster, rows: Rows, slots: Array, gone: Mask) -> None:
+    def __init__(self, snapshot: Snapshot, roster: Roster, rows: Rows, gone: Mask) -> None:
         super().__init__(snapshot, rows)
-        self._roster, self._slots = roster, slots
-        self.gone = gone
-        self._shape_numbers = roster.shape_numbers[rows, slots] * gone
+        self._roster, self.gone = roster, gone
+        self.shape_numbers = roster.shape_numbers.take(rows, axis=1) * gone
         self._tracked: dict[Tally, tuple[Ints, Ints] | None] = {}
 
     def pods(self, position: int) -> Collection[Pod]:
-        gone = set(self._roster.pods[self.row(position), self._slots[self.gone[:, position], position]])
-        return [pod for pod in super().pods(position) if pod not in gone]
+        slots = zip(self._roster.pods[self.row(position)], self.gone[:, position], strict=False)
+        return [pod for pod, gone in slots if not gone]
 
     def change(self, tally: Tally) -> Ints | None:
         if tally not in self._tracked:
             per_shape = self._roster.per_shape(tally, tally.amount)
             self._tracked[tally] = None
             if per_shape.any():
-                amounts = per_shape.take(self._shape_numbers)
-                self._tracked[tally] = (amounts, -(amounts * self.gone).sum(axis=0))
+                amounts = per_shape.take(self.shape_numbers)
+                self._tracked[tally] = (amounts, -amounts.sum(axis=0, where=self.gone))
         tracked = self._tracked[tally]
         return tracked[1] if tracked else None
 
-    def toggle(self, step: int, nodes: Mask, present: bool) -> None:
-        self.gone[step] ^= nodes
+    def toggle(self, slot: int, nodes: Mask, present: bool) -> None:
+        self.gone[slot] ^= nodes
         for amounts, change in filter(None, self._tracked.values()):
             if present:
-                change += amounts[step] * nodes
+                change += amounts[slot] * nodes
             else:
-                change -= amounts[step] * nodes
+                change -= amounts[slot] * nodes
 
 
 def find_victims(cycle: Cycle, rows: Rows) -> tuple[Candidates, Counter[str]]:
     """The candidates among nodes that hold lower-priority pods, and why the others still fail without those."""
     snapshot, roster = cycle.snapshot, cycle.snapshot.roster()
-    width = int(roster.counts[rows].max())
-    lower = roster.priorities[rows, :width] < cycle.pod.shape.priority
-    violating = _violating(snapshot, roster, rows, lower)
-    slots = np.argsort(~lower * np.int8(2) + ~violating, axis=1, kind="stable")[:, : lower.sum(axis=1).max()]
-    gone = np.take_along_axis(lower, slots, axis=1)
-    view = _Evicting(snapshot, roster, rows, np.ascontiguousarray(slots.T), np.ascontiguousarray(gone.T))
+    view = _Evicting(snapshot, roster, rows, roster.priorities.take(rows, axis=1) < cycle.pod.shape.priority)
     with_nominees = WithNominees(view, cycle.nominees) if cycle.nominees else None
-
     emptied = run_filters(cycle.checks, view, with_nominees)
     hopeless = emptied.failed()
     fits = np.ones(len(rows), np.bool_) if hopeless is None else ~hopeless
     reasons = first_failures(emptied.in_order(), ~fits).reasons
+
+    lower, violating = view.gone & fits, _violating(snapshot, roster, rows, view.shape_numbers)
     checks = {name: check for name, check in cycle.checks.items() if check.reads_pods}
-    for step in range(len(view.gone) if fits.any() else 0):
-        returning = view.gone[step] & fits
-        view.toggle(step, returning, present=True)
-        if (failed := run_filters(checks, view, with_nominees).failed()) is not None:
-            view.toggle(step, returning & failed, present=False)
+    for returning in (lower & violating, lower & ~violating):
+        for slot in np.flatnonzero(returning.any(axis=1)).tolist():
+            view.toggle(slot, returning[slot], present=True)
+            if (failed := run_filters(checks, view, with_nominees).failed()) is not None:
+                view.toggle(slot, returning[slot] & failed, present=False)
 
-    victims = np.zeros_like(lower)
-    np.put_along_axis(victims, slots, view.gone.T, axis=1)
-    found = fits & victims.any(axis=1)
-    if needless := int((fits & ~found).sum()):  # only an extender refused these
-        reasons["No preemption victims found for incoming pod"] += needless
-    violating = (victims & violating)[found]
-    return Candidates(rows[found], victims[found], violating, violating.sum(axis=1)), reasons
+    found = np.flatnonzero(fits & view.gone.any(axis=0))
+    reasons[NO_VICTIMS] += int(np.count_nonzero(fits)) - len(found)  # only an extender refused these
+    victims, violating = view.gone.take(found, axis=1), (view.gone & violating).take(found, axis=1)
+    return Candidates(rows.take(found), victims, violating, violating.sum(axis=0)), reasons
 
 
-def _violating(snapshot: Snapshot, roster: Roster, rows: Rows, lower: Mask) -> Mask:
+def _violating(snapshot: Snapshot, roster: Roster, rows: Rows, shape_numbers: Array) -> Mask:
     """The pods that would overdraw a budget if a node's lower-priority pods went in order."""
-    violating = np.zeros_like(lower)
-    by_namespace = budgets_by_namespace(snapshot)
-    if not by_namespace:
+    violating = np.zeros(shape_numbers.shape, np.bool_)
+    budgets = [budget for group in budgets_by_namespace(snapshot).values() for budget in group]
+    if not budgets:
         return violating
-    budgets: list[Budget] = [budget for group in by_namespace.values() for budget in group]
-    positions, slots, numbers = _budget_uses(
-        snapshot, roster, budgets, roster.shape_numbers[rows, : lower.shape[1]] * lower
-    )
+    places, numbers = _budget_uses(snapshot, roster, budgets, shape_numbers.ravel())
+    slots, positions = np.divmod(places, len(rows))
     statuses = [status_of(snapshot, budget) for budget in budgets]
     counted = np.ones(len(numbers), np.bool_)
     for number, (_, disrupted) in enumerate(statuses):
         for use in np.flatnonzero(numbers == number) if disrupted else ():
-            counted[use] = roster.pods[rows[positions[use]], slots[use]].name not in disrupted
-    groups = (positions * len(budgets) + numbers)[counted]
-    order = np.lexsort((slots[counted], groups))
-    positions, slots, numbers = (column[counted][order] for column in (positions, slots, numbers))
+            counted[use] = roster.pods[rows[positions[use]]][slots[use]].name not in disrupted
+    allowed = np.array([allowed for allowed, _ in statuses])[numbers]
+    violating.ravel()[places[counted & (allowed <= 0)]] = True
+
+    # The budgets with something left are spent in slot order, afresh on each node.
+    uses = np.flatnonzero(counted & (allowed > 0))
+    groups = positions[uses] * len(budgets) + numbers[uses]
+    order = np.argsort(groups * len(shape_numbers) + slots[uses])
     spent_before = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
-    overdrawn = spent_before >= np.array([allowed for allowed, _ in statuses])[numbers]
-    violating[positions[overdrawn], slots[overdrawn]] = True
+    violating.ravel()[places[uses[order][spent_before >= allowed[uses[order]]]]] = True
     return violating
 
 
-def _budget_uses(snapshot: Snapshot, roster: Roster, budgets: list[Budget], shapes: Array) -> tuple[Rows, Rows, Ints]:
-    """(position, slot, budget number) for each pod and each budget that covers it."""
+def _budget_uses(snapshot: Snapshot, roster: Roster, budgets: list[Budget], shapes: Array) -> tuple[Rows, Ints]:
+    """(place in `shapes`, budget number) for each pod and each budget that covers it."""
     number_of, key = {budget: number for number, budget in enumerate(budgets, 1)}, tuple(budgets)
-    uses = [(np.zeros(0, np.intp), np.zeros(0, np.intp), np.zeros(0, np.int64))]
+    places, numbers = [np.zeros(0, np.intp)], [np.zeros(0, np.int64)]
     for layer in range(len(budgets)):  # a pod seldom has more than one
 
         def nth_budget(shape: Shape, layer: int = layer) -> int:
@@ -133,8 +128,6 @@ def _budget_uses(snapshot: Snapshot, roster: Roster, budgets: list[Budget], shap
         per_shape = roster.per_shape((key, layer), nth_budget)
         if not per_shape.any():
             break
-        numbers = per_shape.take(shapes)
-        positions, slots = numbers.nonzero()
-        uses.append((positions, slots, numbers[positions, slots] - 1))
-    positions, slots, numbers = (np.concatenate(column) for column in zip(*uses, strict=True))
-    return positions, slots, numbers
+        places.append(np.flatnonzero((per_shape != 0).take(shapes)))
+        numbers.append(per_shape.take(shapes.take(places[-1])) - 1)
+    return np.concatenate(places), np.concatenate(numbers)

@@ -99,14 +99,18 @@ class PodParser:
 
     def __init__(self) -> None:
         self._shapes: WeakValueDictionary[str, Shape] = WeakValueDictionary()
-        self._encode = msgspec.json.Encoder(order="sorted").encode
+        self._as_written: WeakValueDictionary[bytes, Shape] = WeakValueDictionary()  # spares replicas the sorting
 
     def parse(self, manifest: Manifest) -> Pod:
         """From a trimmed, defaulted manifest."""
         metadata, spec, status = manifest["metadata"], section(manifest, "spec"), section(manifest, "status")
         shared, extras = _split(metadata, spec, status)
+        written = msgspec.json.encode(shared)
+        if (shape := self._as_written.get(written)) is None:
+            digest = hashlib.blake2b(msgspec.json.encode(shared, order="sorted"), digest_size=16).hexdigest()
+            shape = self._as_written[written] = self.shape(digest, shared)
         return assemble(
-            self.shape(hashlib.blake2b(self._encode(shared), digest_size=16).hexdigest(), shared),
+            shape,
             metadata["name"],
             metadata.get("uid", ""),
             spec.get("nodeName", ""),

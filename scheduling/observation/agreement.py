@@ -67,7 +67,7 @@ def _judge_preemption(preemption: Preemption, decision: Decision, snapshot: Snap
         return Verdict("agrees")
     if node == preemption.node:
         return Verdict("tied", why="Kubernetes ranks pods of one priority and start time in no fixed order.")
-    violations = dict(zip(preemption.candidate_nodes, preemption.budget_violations, strict=True))
+    violations = dict(zip(preemption.candidate_nodes, preemption.budget_violations.tolist(), strict=True))
     real_cost, our_cost = _cost(violations[node], on_real), _cost(violations[preemption.node], on_ours)
     if real_cost == our_cost:
         return Verdict("tied")

@@ -1,8 +1,6 @@
 """Reads and writes of many rows. The ORM spends some 50 µs on each row, which is more than the database does."""
 
-import gc
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from datetime import datetime
 from itertools import chain, islice
 from typing import Any, TypeVar
@@ -117,18 +115,6 @@ def json_text(value: object) -> str:
 
 def time_value(moment: datetime) -> object:
     return connection.ops.adapt_datetimefield_value(moment)
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Rows and pods form no cycles, and looking for some takes longer than making them."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
 
 
 def _plain(value: object) -> object:

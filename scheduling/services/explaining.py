@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
-from itertools import chain
+from itertools import chain, groupby, islice
 from typing import Any
 
 from django.conf import settings
@@ -124,26 +124,26 @@ class _Explainer:
     def explain(self, pods: Sequence[Pod], placed_on: str = "") -> Iterator[int]:
         """Logs an attempt for each pod, and says now and then how many it has done."""
         done = 0
-        while done < len(pods):
-            with self._account.timing("judging"):
-                judged = self._judge_alike(pods[done : done + _MOST_ALIKE])
-            with self._account.timing("diagnosing"):
-                findings = [diagnosed(attempt, self._diagnoser, True, placed_on) for attempt, _ in judged]
-            with self._account.timing("storing"):
-                for (attempt, replies), found in zip(judged, findings, strict=True):
-                    self._log.add(attempt, *found, replies=replies, placed_on=placed_on, at=self._at)
-                    self._account.count(attempt.outcome)
-            done += len(judged)
-            yield done
+        for _, alike in groupby(pods, key=lambda pod: pod.shape):
+            attempts_made = self._scheduler.explain(alike, self._snapshot)
+            while judged := self._judge_some(attempts_made):
+                with self._account.timing("diagnosing"):
+                    findings = [diagnosed(attempt, self._diagnoser, True, placed_on) for attempt, _ in judged]
+                with self._account.timing("storing"):
+                    for (attempt, replies), found in zip(judged, findings, strict=True):
+                        self._log.add(attempt, *found, replies=replies, placed_on=placed_on, at=self._at)
+                        self._account.count(attempt.outcome)
+                done += len(judged)
+                yield done
 
-    def _judge_alike(self, pods: Sequence[Pod]) -> list[tuple[Attempt, list[Manifest]]]:
-        """The first pods that share a matrix. They come before any fix is tried, since a trial ends the sharing."""
+    def _judge_some(self, attempts_made: Iterator[Attempt]) -> list[tuple[Attempt, list[Manifest]]]:
+        """The next attempts, for as long as they share a matrix and so cost next to nothing."""
         judged: list[tuple[Attempt, list[Manifest]]] = []
-        for attempt in self._scheduler.explain(pods, self._snapshot):
-            judged.append((attempt, self._recorder.take(attempt.pod)))
-            last = len(judged) == len(pods) or pods[len(judged)].shape is not attempt.pod.shape
-            if last or attempt.matrix is not judged[0][0].matrix:
-                break
+        with self._account.timing("judging"):
+            for attempt in islice(attempts_made, _MOST_ALIKE):
+                judged.append((attempt, self._recorder.take(attempt.pod)))
+                if attempt.matrix is not judged[0][0].matrix:
+                    break
         return judged
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, cast
 from django.db.models import Q, QuerySet
 from msgspec.json import decode
 
+from scheduling.kube.collector import collector_paused
 from scheduling.kube.manifest import Resource
 from scheduling.kube.node import Node
 from scheduling.kube.pod import Pod, PodParser
@@ -54,7 +55,7 @@ def pending_pods(cluster: Cluster, revision: int | None = None) -> QuerySet[PodV
 
 
 def pods_of(rows: QuerySet[PodVersion], parser: PodParser | None = None) -> list[Pod]:
-    with bulk.collector_paused():
+    with collector_paused():
         return build_pods(bulk.fetch(rows, *POD_COLUMNS), parser or PodParser())
 
 
@@ -83,7 +84,7 @@ def node_summaries(
     cluster: Cluster, revision: int | None = None, names: Collection[str] | None = None
 ) -> list[NodeSummary]:
     """In name order."""
-    with bulk.collector_paused():
+    with collector_paused():
         columns = ("name", "pool", "zone", "unschedulable", "allocatable", "taints")
         rows = sorted(bulk.fetch(_among(nodes(cluster, revision), names), *columns))
         requested = usage(cluster, revision, names)

@@ -86,7 +86,10 @@ class _Recalling:
             raise InputError("This simulation cannot go on, since its stored attempts no longer match. Start it again.")
         victims, node = attempts.details_of(row).victims, row.nominated_node
         return rebuilt(
-            row, pod, _NO_MATRIX, Preemption(node, "", [node], [len(victims)], [0], victims) if node else None
+            row,
+            pod,
+            _NO_MATRIX,
+            Preemption(node, "", [node], np.array([len(victims)]), np.array([0]), victims) if node else None,
         )
 
 

@@ -86,7 +86,9 @@ def _comparison(attempt: Attempt, node: str, other: str) -> Manifest | None:
 def _candidates(request: HttpRequest, attempt: Attempt) -> Table[tuple[str, list[str], int]] | None:
     if (preemption := attempt.preemption) is None:
         return None
-    rows = zip(preemption.candidates, preemption.candidates.values(), preemption.budget_violations, strict=True)
+    rows = zip(
+        preemption.candidates, preemption.candidates.values(), preemption.budget_violations.tolist(), strict=True
+    )
     ordered = sorted(rows, key=lambda row: (row[0] != preemption.node, row[2], len(row[1]), row[0]))
     columns = (Column("Candidate node"), Column("Victims"), Column("Budgets broken", numeric=True))
     return table_of(request, ordered, columns, size=5, prefix="candidate-")

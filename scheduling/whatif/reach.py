@@ -1,26 +1,17 @@
 """Whether a pod's filters look beyond the node in hand. Where they do not, nodes can be filled independently."""
 
 from scheduling.engine.framework import Judgement
+from scheduling.engine.registry import NODE_LOCAL_FILTERS
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.pod import Pod
 
-_LOCAL_FILTERS = frozenset(
-    {
-        "NodeUnschedulable",
-        "NodeName",
-        "TaintToleration",
-        "NodeAffinity",
-        "NodePorts",
-        "NodeResourcesFit",
-        "NodeDeclaredFeatures",
-    }
-)
-
 
 def is_local(judgement: Judgement) -> bool:
     cycle = judgement.cycle
-    return cycle.checks.keys() <= _LOCAL_FILTERS and not cycle.extenders and judgement.pre_filtered.rejection is None
+    return (
+        cycle.checks.keys() <= NODE_LOCAL_FILTERS and not cycle.extenders and judgement.pre_filtered.rejection is None
+    )
 
 
 def filter_without_extenders(scheduler: Scheduler, pod: Pod, snapshot: Snapshot) -> Judgement:

@@ -30,11 +30,20 @@ def plane(scheduling_plane):
 
 
 def empty(plane):
+    # A preemption's writes come late, and by name, so they could land on the next cluster's pods.
+    preempting = any(
+        "nominatedNodeName" in found["status"] or "deletionTimestamp" in found["metadata"]
+        for found in plane.list("v1", "Pod")
+    )
+    if preempting:
+        plane.stop("kube-scheduler")
     for claim in plane.list("resource.k8s.io/v1", "ResourceClaim"):  # no controller runs here to release them
         plane.request("PATCH", path_of(claim), {"metadata": {"finalizers": None}})
     plane.empty()
     for volume in plane.list("v1", "PersistentVolume"):  # made by a pasted command
         plane.delete(volume)
+    if preempting:
+        plane.start_scheduler(NO_PROVISIONING)
 
 
 def create_cluster(plane, objects):

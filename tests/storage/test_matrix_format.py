@@ -46,7 +46,9 @@ def random_record(seed, size):
     hosts = [names[row] for row in chance.permutation(size)[: chance.integers(5)]]
     counts = chance.integers(1, 4, len(hosts)).tolist()
     victims = [f"shop/victim-{n}" for n in range(sum(counts))]
-    preemption = Preemption(hosts[-1], "rule", hosts, counts, [1] * len(hosts), victims) if hosts else None
+    preemption = (
+        Preemption(hosts[-1], "rule", hosts, np.array(counts), np.ones(len(hosts), int), victims) if hosts else None
+    )
     return Matrix(names, filters, feasible, sampled, scored, (score("S"), score("T"))), preemption, [{"verb": "filter"}]
 
 
@@ -59,7 +61,8 @@ def plain(matrix, preemption, replies):
         [list(matrix.failures(row)) for row in range(len(matrix.names))],
         [listed(array) for array in (matrix.feasible, matrix.sampled, matrix.scored, matrix.totals)],
         [(plugin, weight, listed(raw), listed(normalized)) for plugin, weight, raw, normalized in matrix.scores],
-        preemption and (preemption.node, preemption.victims, preemption.candidates, preemption.budget_violations),
+        preemption
+        and (preemption.node, preemption.victims, preemption.candidates, preemption.budget_violations.tolist()),
         replies,
     )
 

@@ -6,7 +6,8 @@ from scheduling.diagnosis.case import Case
 from scheduling.diagnosis.words import counted, listing, sentences
 from scheduling.diagnosis.workloads import workload_of
 from scheduling.engine.attempt import Attempt, Preemption
-from scheduling.engine.plugins.default_preemption import NO_VICTIMS, NOT_HELPFUL
+from scheduling.engine.plugins.default_preemption import NOT_HELPFUL
+from scheduling.engine.victims import NO_VICTIMS
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.pod import Pod
 
@@ -37,7 +38,7 @@ def preemption_fact(case: Case, attempt: Attempt) -> Manifest | None:
         return {"text": text, "node": None, "rule": None, "victims": []} if text else None
     victims = [case.snapshot.pods[key] for key in preemption.victims[:_VICTIMS_SHOWN]]
     candidates = len(preemption.candidate_nodes)
-    violations = preemption.budget_violations[preemption.candidate_nodes.index(preemption.node)]
+    violations = int(preemption.budget_violations[preemption.candidate_nodes.index(preemption.node)])
     text = sentences(
         eviction_text(case, preemption),
         f"Of {candidates:,} candidate nodes, that one wins by {preemption.rule}" if candidates > 1 else "",

@@ -10,6 +10,7 @@ from scheduling.diagnosis.case import Case
 from scheduling.diagnosis.fixes.remedy import Remedy
 from scheduling.diagnosis.host import Hosts
 from scheduling.engine.memo import Memo
+from scheduling.engine.registry import NODE_LOCAL_FILTERS
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.node import Node
@@ -17,18 +18,6 @@ from scheduling.kube.objects import KubeObject, parse_object
 from scheduling.kube.pod import Pod
 
 LARGE_CLUSTER = 300  # nodes; above this, rebuilding the node table for one trial is felt
-# The filters whose verdict on a node depends on that node and its pods alone.
-_NODE_LOCAL = frozenset(
-    {
-        "NodeUnschedulable",
-        "NodeName",
-        "TaintToleration",
-        "NodeAffinity",
-        "NodePorts",
-        "NodeResourcesFit",
-        "NodeDeclaredFeatures",
-    }
-)
 
 
 class Plan:
@@ -94,7 +83,7 @@ class Plan:
 def is_node_local(case: Case) -> bool:
     """Whether a changed node can be judged without the rest of the cluster."""
     repelled = any(term.anti and term.weight is None for term in case.snapshot.census.terms_selecting(case.pod.labels))
-    return not repelled and all(column.skipped or column.plugin in _NODE_LOCAL for column in case.matrix.filters)
+    return not repelled and all(column.skipped or column.plugin in NODE_LOCAL_FILTERS for column in case.matrix.filters)
 
 
 def judged(case: Case, pod: Pod, snapshot: Snapshot) -> Case:

@@ -1,7 +1,8 @@
 """DefaultPreemption: who would have to leave each node, and which node kube-scheduler picks."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from itertools import compress
 
 import numpy as np
 
@@ -11,14 +12,14 @@ from scheduling.engine.attempt import Preemption
 from scheduling.engine.chance import draw
 from scheduling.engine.errors import SchedulingError
 from scheduling.engine.extender import Victims, excuse, with_verb
+from scheduling.engine.names import NodeNames, PackedNames
 from scheduling.engine.plugin import Cycle, Handle, InTreePlugin, PostFilterResult
 from scheduling.engine.roster import Roster
-from scheduling.engine.victims import Candidates, find_victims
+from scheduling.engine.victims import NO_VICTIMS, Candidates, find_victims
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.pod import Pod
 
 NOT_HELPFUL = "Preemption is not helpful for scheduling"
-NO_VICTIMS = "No preemption victims found for incoming pod"
 
 
 class DefaultPreemption(InTreePlugin):
@@ -57,14 +58,14 @@ class DefaultPreemption(InTreePlugin):
         if not len(candidates.rows):
             return PostFilterResult("preemption: no candidate node for preemption")
         chosen, rule = self._choose(roster, candidates, self._considered(candidates, helpful))
-        positions, slots = candidates.victims.nonzero()
+        positions, slots = np.divmod(np.flatnonzero(candidates.victims.T), len(candidates.victims))
         preemption = Preemption(
             node=names[candidates.rows[chosen]],
             rule=rule,
-            candidate_nodes=[names[row] for row in candidates.rows.tolist()],
-            victim_counts=candidates.victims.sum(axis=1).tolist(),
-            budget_violations=candidates.violations.tolist(),
-            all_victims=[pod.key for pod in roster.pods[candidates.rows[positions], slots].tolist()],
+            candidate_nodes=NodeNames(names, candidates.rows),
+            victim_counts=candidates.victims.sum(axis=0),
+            budget_violations=candidates.violations,
+            all_victims=PackedNames(roster.keys.take(slots * len(names) + candidates.rows.take(positions))),
         )
         reason = ""
         if self.release.reports_preemption_success:
@@ -85,23 +86,36 @@ class DefaultPreemption(InTreePlugin):
     def _choose(self, roster: Roster, candidates: Candidates, left: Array) -> tuple[int, str]:
         if len(left) == 1:
             return int(left[0]), "the only candidate"
-        for rule, costs in self._costs(roster, candidates):
-            left = left[costs[left] == costs[left].min()]
+        for rule, cost_of in self._rules(roster, candidates):
+            costs = cost_of(left)
+            left = left[costs == costs.min()]
             if len(left) == 1:
                 return int(left[0]), rule
         return int(left[draw(self._seed, "preemption") % len(left)]), "a tie, broken by the seed"
 
-    def _costs(self, roster: Roster, candidates: Candidates) -> Iterator[tuple[str, Array]]:
+    def _rules(self, roster: Roster, candidates: Candidates) -> Iterator[tuple[str, Callable[[Array], Array]]]:
+        """Each gives a cost for the candidates at some positions. The lowest wins."""
         rows, victims, violating = candidates.rows, candidates.victims, candidates.violating
-        yield "the fewest disruption budget violations", candidates.violations
-        top = first = victims.argmax(axis=1)
-        if not self.release.victims_ranked_again:
-            first = np.where(violating.any(axis=1), violating.argmax(axis=1), top)
-        yield "the lowest priority of the top victim", roster.priorities[rows, first]
-        shifted = roster.priorities[rows, : victims.shape[1]] + 2**31
-        yield "the lowest sum of victim priorities", (shifted * victims).sum(axis=1)
-        yield "the fewest victims", victims.sum(axis=1)
-        yield "the latest start of the top victim", -roster.start_times[rows, top]
+
+        def first_slots(at: Array) -> Array:
+            top: Array = victims[:, at].argmax(axis=0)
+            if self.release.victims_ranked_again:
+                return top
+            return np.where(violating[:, at].any(axis=0), violating[:, at].argmax(axis=0), top)
+
+        def priority_sums(at: Array) -> Array:
+            sums: Array = ((roster.priorities[:, rows[at]] + 2**31) * victims[:, at]).sum(axis=0)
+            return sums
+
+        def negated_starts(at: Array) -> Array:
+            starts: Array = roster.start_times[victims[:, at].argmax(axis=0), rows[at]]
+            return -starts
+
+        yield "the fewest disruption budget violations", candidates.violations.take
+        yield "the lowest priority of the top victim", lambda at: roster.priorities[first_slots(at), rows[at]]
+        yield "the lowest sum of victim priorities", priority_sums
+        yield "the fewest victims", lambda at: victims[:, at].sum(axis=0)
+        yield "the latest start of the top victim", negated_starts
 
 
 def is_being_preempted(pod: Pod) -> bool:
@@ -126,8 +140,8 @@ def _after_extenders(cycle: Cycle, roster: Roster, candidates: Candidates) -> Ca
     if not extenders:
         return candidates
     offered: Mapping[str, Victims] = {
-        table.names[row]: Victims(roster.pods[row, : len(victims)][victims].tolist(), int(violations))
-        for row, victims, violations in zip(candidates.rows, candidates.victims, candidates.violations, strict=True)
+        table.names[row]: Victims(list(compress(roster.pods[row], victims)), int(violations))
+        for row, victims, violations in zip(candidates.rows, candidates.victims.T, candidates.violations, strict=True)
     }
     for extender in extenders:
         try:
@@ -136,8 +150,9 @@ def _after_extenders(cycle: Cycle, roster: Roster, candidates: Candidates) -> Ca
             cycle.not_evaluated.append(excuse(extender, "preempt", error))
     names = sorted(offered)
     rows = np.array([table.row_of[name] for name in names], np.intp)
-    victims = np.zeros((len(rows), roster.pods.shape[1]), np.bool_)
+    victims = np.zeros((len(roster.keys), len(rows)), np.bool_)
     for position, name in enumerate(names):
-        victims[position] = [pod in offered[name].pods for pod in roster.pods[rows[position]]]
+        residents = roster.pods[rows[position]]
+        victims[: len(residents), position] = [pod in offered[name].pods for pod in residents]
     violations = np.array([offered[name].budget_violations for name in names], np.int64)
     return Candidates(rows, victims, np.zeros_like(victims), violations)

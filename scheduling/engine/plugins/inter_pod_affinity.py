@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduling.engine.arithmetic import MAX_SCORE
+from scheduling.engine.arithmetic import MAX_SCORE, extremes
 from scheduling.engine.arrays import Ints, Mask, Rows
 from scheduling.engine.node_table import Topology
 from scheduling.engine.plugin import Check, Cycle, Handle, InTreePlugin, Scores
@@ -41,7 +41,7 @@ class Rule(NamedTuple):
         return counts if change is None else counts + change * view.take(self.topology.present)
 
     def findings(self, failed: Mask, reason: str) -> list[Finding]:
-        if not failed.any():
+        if not np.count_nonzero(failed):
             return []
         term = self.term
         data = {
@@ -115,14 +115,14 @@ class InterPodAffinity(InTreePlugin):
         by_key: dict[str, Ints] = {}
         for term, pods in weighed:
             weight = self._hard_weight if term.weight is None else -term.weight if term.anti else term.weight
-            if weight and (counts := snapshot.tally(pods)).any():
+            if weight and np.count_nonzero(counts := snapshot.tally(pods)):
                 by_key[term.topology_key] = by_key.get(term.topology_key, 0) + counts * weight
         if not by_key:
             return None
         raw = np.zeros(len(rows), np.int64)
         for key, amounts in by_key.items():
             raw += snapshot.nodes.topology(key).shared(amounts).take(rows)
-        lowest, highest = int(raw.min()), int(raw.max())
+        lowest, highest = extremes(raw)
         # Dividing first is upstream's order, and truncation shows it.
         return Scores(raw, (MAX_SCORE * ((raw - lowest) / (highest - lowest or 1))).astype(np.int64))
 

@@ -31,14 +31,14 @@ class _FitCheck(Check):
             failed = free < amount
             if resource in self._device_backed:
                 failed &= allocatable > 0  # elsewhere DynamicResources provides it
-            if not failed.any():
+            if not np.count_nonzero(failed):
                 continue
             reason = "Too many pods" if resource == "pods" else f"Insufficient {resource}"
             data = {"resource": resource, "requested": amount}
             codes, faults = failed.view(np.uint8), [Fault(reason, False, data)]
             if self._release.oversized_is_unresolvable and resource != "pods":
                 oversized = failed & (allocatable < amount)
-                if oversized.any():
+                if np.count_nonzero(oversized):
                     codes, faults = codes + oversized, [*faults, Fault(reason, True, data)]
             findings.append(Finding(failed, codes, tuple(faults), {"free": free, "allocatable": allocatable}))
         return findings
@@ -75,7 +75,7 @@ class NodeResourcesFit(InTreePlugin):
             weight: Ints | int = usage.weight if usage.offered is None else usage.offered * usage.weight
             if by_ratio:
                 weight = (scores > 0) * weight
-            total += scores * weight
+            total += scores if usage.weight == 1 and weight is usage.weight else scores * weight
             weights = weights + weight
         mean = total / np.maximum(weights, 1)
         raw = round_half_away(mean) if by_ratio else mean.astype(np.int64)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import structs
 
-from scheduling.engine.arithmetic import MAX_SCORE, percent, round_half_away
+from scheduling.engine.arithmetic import MAX_SCORE, extremes, percent, round_half_away
 from scheduling.engine.arrays import Ints, Mask, Rows
 from scheduling.engine.node_table import NodeTable, Topology
 from scheduling.engine.plugin import Check, Cycle, Handle, InTreePlugin, Scores
@@ -69,9 +69,9 @@ class Skew:
         if not self.topology.everywhere:
             unlabelled = where(codes == 0, Fault(MISSING_LABEL_REASON, True, {"topologyKey": constraint.topology_key}))
             too_many &= codes != 0
-        if not too_many.any():
+        if not np.count_nonzero(too_many):
             return unlabelled
-        minimums = np.broadcast_to(minimum, counts.shape)
+        minimums = np.full(len(counts), minimum)
         return unlabelled + where(too_many, self._fault(), count=counts, minimum=minimums)
 
     def _minimum_of_others(self, codes: Rows) -> Ints:
@@ -206,5 +206,5 @@ def _crowding(cycle: Cycle, constraints: Sequence[SpreadConstraint], keys: tuple
 
 
 def _normalized(raw: Ints) -> Scores:
-    highest, lowest = int(raw.max()), int(raw.min())
+    lowest, highest = extremes(raw)
     return Scores(raw, percent(highest + lowest - raw, highest, highest) if highest else np.full_like(raw, MAX_SCORE))

@@ -70,7 +70,8 @@ class Inventory:
                         shapes[found.shape] = self.pods.parse(self._admit(entry, admitting.__getitem__)).shape
                     yield structs.replace(found, shape=shapes[found.shape])
                 else:
-                    yield parse_object(self._admit(entry, admitting.__getitem__), self.pods)
+                    admitted = self._admit(entry, admitting.__getitem__)
+                    yield found if admitted == found.manifest else parse_object(admitted, self.pods)
 
     def _note_repeat(self, kept: Entry, dropped: Entry) -> None:
         if not kept.served or (not _is_newer(kept, dropped) and kept.object.manifest != dropped.object.manifest):

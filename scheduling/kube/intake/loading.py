@@ -1,10 +1,9 @@
 """The ways in: a whole export, or the documents of a configuration file."""
 
-import gc
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from typing import Any
 
+from scheduling.kube.collector import collector_paused
 from scheduling.kube.errors import InputError
 from scheduling.kube.intake import limits
 from scheduling.kube.intake.admission import Lookup
@@ -40,7 +39,7 @@ def load(
 
     unpacker = Unpacker(on_read)
     names = []
-    with _collector_paused():
+    with collector_paused():
         for source in sources:
             names.append(source.name)
             for file in unpacker.files(source):
@@ -73,15 +72,3 @@ def read_document(data: bytes, name: str) -> Any:
     if len(found) > 1:
         raise InputError(f"{name} holds {len(found)} documents; keep only the one that is meant")
     return found[0]
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Loading makes no cycles, and looking for them took two thirds of its time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

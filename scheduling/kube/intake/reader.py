@@ -158,12 +158,12 @@ class Reader:
             self._coverage.add_list(seen, kind, self._file.name if self._file.bundled else "")
 
     def _take_usual(self, text: JsonText, listed_as: str, seen: Seen) -> bool:
-        """False for what needs the careful way: pending pods, and the first of each thing that a person wrote."""
+        """False for what needs the careful way: pending pods, and what a person wrote. Nobody types 300 nodes."""
         manifest = decode_usual(text.data, listed_as)
         if manifest is None:
             return False
         kind, (served, version) = manifest["kind"], _provenance(manifest["metadata"])
-        if not (manifest["spec"].get("nodeName") if kind == "Pod" else served):
+        if not (manifest["spec"].get("nodeName") if kind == "Pod" else served or kind == "Node"):
             return False
         manifest["metadata"].pop("resourceVersion", None)
         self._newest = max(self._newest, newest_pod_time(manifest) if kind == "Pod" else newest_time(manifest))

@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from django.db import transaction
@@ -36,7 +37,6 @@ _OWN_COLUMNS = (
 )
 _CHANGE_COLUMNS = ("cluster_id", "overlay", "step", "kind", "key", "node_name", "shape_id", "body")
 _UNOBSERVED = Observed("")
-_REMEMBERED_MATRICES = 64
 
 
 class _Entry(NamedTuple):
@@ -80,7 +80,7 @@ class AttemptLog:
         self._changes: list[_Change] = []
         self._node_sets: dict[str, bytes] = {}
         self._node_set: tuple[tuple[str, ...], str, bytes] | None = None
-        self._blobs: dict[tuple[Matrix, Preemption | None], bytes] = {}
+        self._blobs: WeakKeyDictionary[Matrix, tuple[Preemption | None, bytes]] = WeakKeyDictionary()
         self.move_to(revision)
 
     def __len__(self) -> int:
@@ -209,12 +209,12 @@ class AttemptLog:
         return digest
 
     def _blob_of(self, matrix: Matrix, preemption: Preemption | None, replies: Sequence[Manifest]) -> bytes:
-        if replies or (blob := self._blobs.get((matrix, preemption))) is None:
-            blob = matrix_format.encode(self._packer, matrix, preemption, replies)
-            if len(self._blobs) >= _REMEMBERED_MATRICES:
-                del self._blobs[next(iter(self._blobs))]
-            if not replies:
-                self._blobs[matrix, preemption] = blob
+        known = None if replies else self._blobs.get(matrix)
+        if known and known[0] is preemption:
+            return known[1]
+        blob = matrix_format.encode(self._packer, matrix, preemption, replies)
+        if not replies:
+            self._blobs[matrix] = (preemption, blob)
         return blob
 
     def _store_matrices(self, matrices: dict[tuple[str, bytes], None]) -> dict[tuple[str, bytes], int]:

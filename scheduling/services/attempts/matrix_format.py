@@ -8,9 +8,12 @@ from msgspec import Struct
 
 from scheduling.engine.arrays import Ints
 from scheduling.engine.attempt import FilterColumn, Matrix, Preemption, ScoreColumn
+from scheduling.engine.names import NodeNames, PackedNames
 from scheduling.engine.verdict import Fault, Finding
 from scheduling.kube.manifest import Manifest
 from scheduling.services.attempts.packing import Bits, Numbers, Packer, Unpacker, damaged
+
+_MOST_VICTIMS = 2**20  # on one node
 
 
 class _Finding(Struct, array_like=True):
@@ -41,7 +44,7 @@ class _Preemption(Struct, array_like=True):
     rows: Numbers  # each as its distance from the one before
     victim_counts: Numbers
     budget_violations: Numbers
-    victims: list[str]
+    name_width: int  # of each victim's name, in the last plane
 
 
 class _Header(Struct, array_like=True):
@@ -147,16 +150,16 @@ def _unpack_finding(source: Unpacker, finding: _Finding, size: int) -> Finding:
 
 
 def _pack_preemption(packer: Packer, preemption: Preemption, names: tuple[str, ...]) -> _Preemption:
-    row_of = dict(zip(names, range(len(names)), strict=True))
-    rows = np.fromiter(map(row_of.__getitem__, preemption.candidate_nodes), np.int64)
+    nodes, victims = preemption.candidate_nodes, PackedNames.of(preemption.all_victims).encoded
+    rows = nodes.rows if isinstance(nodes, NodeNames) else np.array([names.index(node) for node in nodes])
     return _Preemption(
         preemption.node,
         preemption.rule,
         len(rows),
         packer.numbers(np.diff(rows, prepend=0)),
-        packer.numbers(np.asarray(preemption.victim_counts, np.int64)),
-        packer.numbers(np.asarray(preemption.budget_violations, np.int64)),
-        list(preemption.all_victims),
+        packer.numbers(preemption.victim_counts),
+        packer.numbers(preemption.budget_violations),
+        packer.texts(victims),
     )
 
 
@@ -165,13 +168,15 @@ def _unpack_preemption(source: Unpacker, stored: _Preemption, names: tuple[str, 
         raise damaged("it has more candidates than nodes")
     forms = (stored.rows, stored.victim_counts, stored.budget_violations)
     steps, counts, violations = (source.numbers(form, stored.candidates) for form in forms)
-    rows, victims = np.cumsum(steps), len(stored.victims)
-    if not (_all_within(rows, 0, len(names) - 1) and _all_within(counts, 0, victims) and counts.sum() == victims):
+    rows = np.cumsum(steps)
+    if not (_all_within(rows, 0, len(names) - 1) and _all_within(counts, 0, _MOST_VICTIMS)):
         raise damaged("its candidates and victims do not match")
-    nodes = [names[row] for row in rows]
-    if stored.node not in nodes:
-        raise damaged("its chosen node is no candidate")
-    return Preemption(stored.node, stored.rule, nodes, counts.tolist(), violations.tolist(), stored.victims)
+    nodes, victims = NodeNames(names, rows), PackedNames(source.texts(stored.name_width, int(counts.sum())))
+    try:
+        nodes.index(stored.node)
+    except ValueError:
+        raise damaged("its chosen node is no candidate") from None
+    return Preemption(stored.node, stored.rule, nodes, counts, violations, victims)
 
 
 def _all_within(values: Ints, least: int, most: int) -> bool:

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 import zstandard
 
+from scheduling.engine.arithmetic import extremes
 from scheduling.engine.arrays import Array, Ints, Mask
 from scheduling.kube.errors import InputError
 from scheduling.services.bulk import json_bytes
@@ -19,6 +20,7 @@ Numbers = tuple[int, int, int]  # the least value, the low bits that no value ad
 
 VERSION = 1
 _MOST_BYTES = 1 << 28
+_WIDEST_TEXT = 1 << 16
 _OWN_BLOCK_BYTES = 1024  # a shorter plane would not pay for a code table of its own
 
 
@@ -49,7 +51,7 @@ class Packer:
     def numbers(self, values: Array) -> Numbers:
         if not len(values):
             return 0, 0, 0
-        least, most = values.item(values.argmin()), values.item(values.argmax())  # faster than min and max
+        least, most = extremes(values)
         if least == most:
             return least, 0, 0
         if most - least < 256:
@@ -62,6 +64,11 @@ class Packer:
         width = (used.bit_length() - shift + 7) // 8
         self._planes += [(offsets >> np.uint64(shift + 8 * n)).astype(np.uint8).tobytes() for n in range(width)]
         return least, shift, width
+
+    def texts(self, values: Array) -> int:
+        """From an array of fixed-width bytes. Returns the width."""
+        self._planes.append(values.tobytes())
+        return values.itemsize
 
     def finish(self, header: object) -> bytes:
         planes, self._planes = self._planes, []
@@ -111,6 +118,11 @@ class Unpacker:
         for n in range(width):
             offsets |= self._take(size).astype(np.uint64) << np.uint64(shift + 8 * n)
         return offsets.view(np.int64) + least
+
+    def texts(self, width: int, size: int) -> Array:
+        if not 0 < width <= _WIDEST_TEXT:
+            raise damaged("a name is out of range")
+        return self._take(width * size).view(f"S{width}")
 
     def end(self) -> None:
         if self._offset != len(self._data):

@@ -55,7 +55,7 @@ def load(row: StoredAttempt, parser: PodParser | None = None) -> Loaded:
         raise damaged("its verdicts are missing")
     matrix, preemption, replies = matrix_format.decode(found.data, unpack(found.node_set.data, tuple[str, ...]))
     if preemption and is_limited():
-        preemption = replace(preemption, all_victims=shown(preemption.all_victims))
+        preemption = replace(preemption, all_victims=shown(list(preemption.all_victims)))
     return Loaded(rebuilt(row, pod_of(row, parser), matrix, preemption), replies)
 
 

@@ -8,6 +8,7 @@ from django.db.models import QuerySet
 from msgspec.json import decode
 
 from scheduling.engine.snapshot import Snapshot
+from scheduling.kube.collector import collector_paused
 from scheduling.kube.manifest import Resource
 from scheduling.kube.node import Node
 from scheduling.kube.objects import KubeObject, parse_object
@@ -78,7 +79,7 @@ def _pods_on(row: StoredAttempt, names: Sequence[str]) -> list[Pod]:
         if shape_id:
             rows[key] = list(pod_row(shape_id, body))
     rows.pop(row.pod, None)
-    with bulk.collector_paused():
+    with collector_paused():
         pods = build_pods([values for _, values in sorted(rows.items())], PodParser())
     wanted = set(names)
     return [pod for pod in pods if pod.node_name in wanted and not pod.shape.finished]

@@ -7,6 +7,7 @@ from django.db.models import QuerySet
 from msgspec.json import decode
 
 from scheduling.engine.snapshot import Snapshot
+from scheduling.kube.collector import collector_paused
 from scheduling.kube.objects import KubeObject, parse_object
 from scheduling.kube.pod import PodParser
 from scheduling.models import Cluster, NodeVersion, ObjectVersion, PodVersion
@@ -41,7 +42,7 @@ def objects_at(
 ) -> list[KubeObject]:
     """In no particular order. `finished` says whether to include pods that have."""
     objects: list[KubeObject] = []
-    with bulk.collector_paused():
+    with collector_paused():
         for rows, columns, build in _tables(cluster, kinds, parser):
             if rows.model is PodVersion and not finished:
                 rows = rows.exclude(phase__in=FINISHED_PHASES)
@@ -51,7 +52,7 @@ def objects_at(
 
 
 def snapshot_at(cluster: Cluster, revision: int, parser: PodParser | None = None) -> Snapshot:
-    with bulk.collector_paused():
+    with collector_paused():
         return Snapshot(objects_at(cluster, revision, parser=parser, finished=False))
 
 
@@ -62,7 +63,7 @@ def changes_between(
     put: list[KubeObject] = []
     before: dict[tuple[str, str], KubeObject] = {}
     if start != end:
-        with bulk.collector_paused():
+        with collector_paused():
             for rows, columns, build in _tables(cluster, kinds, parser):
                 old, new = (bulk.fetch(_only_at(rows, *ends), *columns) for ends in ((start, end), (end, start)))
                 both = set(old).intersection(new)

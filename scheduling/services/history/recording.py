@@ -10,6 +10,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from scheduling.engine.release import parse_version
+from scheduling.kube.collector import collector_paused
 from scheduling.kube.errors import InputError
 from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod
@@ -65,7 +66,7 @@ def record_all(cluster: Cluster, batches: Sequence[Batch], *, source: str) -> li
 
     Returns the newest revision before the first batch, and after each.
     """
-    with transaction.atomic(), bulk.collector_paused():
+    with transaction.atomic(), collector_paused():
         head = clusters.lock(cluster)
         numbers = [head.revision]
         writer = _Writer(head, batches, source)

@@ -6,7 +6,7 @@ from msgspec.json import decode
 
 from scheduling.diagnosis import workload_of
 from scheduling.engine.demand import demand_of
-from scheduling.engine.release import NEWEST_VERIFIED, release_for
+from scheduling.engine.release import release_for
 from scheduling.kube.pod import Pod, PodParser
 from scheduling.kube.shape import Shape
 from scheduling.models import Cluster, PodShape
@@ -14,7 +14,7 @@ from scheduling.services import bulk
 
 # One rule for all time, so that what is added to a node's usage can be taken off again after an upgrade. Older
 # releases drop the fields that they would count differently.
-_ACCOUNTING = release_for(f"1.{NEWEST_VERIFIED}").accounting
+_ACCOUNTING = release_for("1.36").accounting
 _COLUMNS = ("cluster_id", "digest", "workload_kind", "workload_name", "priority", "requests", "manifest")
 _LARGEST = 2**63 - 1
 

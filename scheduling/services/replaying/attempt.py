@@ -8,13 +8,14 @@ from scheduling.diagnosis import Diagnoser
 from scheduling.engine.attempt import Attempt
 from scheduling.engine.scheduler import ENGINE_VERSION
 from scheduling.engine.snapshot import Snapshot
+from scheduling.kube.collector import collector_paused
 from scheduling.kube.errors import InputError
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.pod import Pod
 from scheduling.models import Run, Setup, StoredAttempt
 from scheduling.profiles import Recorder, replaying
 from scheduling.replay.difference import compare_attempts
-from scheduling.services import attempts, bulk, history, runs
+from scheduling.services import attempts, history, runs
 from scheduling.services.history.warm import Cache
 from scheduling.services.judging import setup_in
 from scheduling.services.replaying.options import Moment, Report, Variation, revision_in_force, scheduler_json
@@ -67,7 +68,7 @@ def replay(
     at = row.at if revision is None else history.revision(row.cluster, revision).at
     report(0.1, "Rebuilding the cluster")
     state = attempts.state_seen(row, cache) if revision is None else _state_at(row, revision, cache)
-    with bulk.collector_paused(), state as (snapshot, pod):
+    with collector_paused(), state as (snapshot, pod):
         report(0.8, "Judging the pod")
         replayed = scheduler.schedule(pod, snapshot, row.cursor)
         used = recorder.take(pod)

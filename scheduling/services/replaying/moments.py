@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from scheduling.kube.collector import collector_paused
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.taints import CORDON, Taint
 from scheduling.models import Cluster, NodeVersion, Revision
@@ -126,7 +127,7 @@ def _only_at(cluster: Cluster, here: int, there: int) -> dict[tuple[str, str], _
     rows = inventory.pod_versions(cluster).filter(**changed).exclude(phase__in=FINISHED_PHASES)
     rows = rows.exclude(to_revision__lte=here).exclude(from_revision__gt=here)
     columns = ("namespace", "name", "uid", "node_name", "shape__workload_kind", "shape__workload_name")
-    with bulk.collector_paused():
+    with collector_paused():
         return {
             (f"{namespace}/{name}", uid): _Place(node, (namespace, kind, workload))
             for namespace, name, uid, node, kind, workload in bulk.fetch(rows, *columns)

@@ -1,10 +1,11 @@
 """An attempt's state as a file. A worker makes it, since that takes the whole snapshot."""
 
 from scheduling.engine.release import release_for
+from scheduling.kube.collector import collector_paused
 from scheduling.kube.manifest import Manifest
 from scheduling.models import Run, StateFile, StoredAttempt
 from scheduling.replay.state import State, cut_state
-from scheduling.services import attempts, bulk, history, runs
+from scheduling.services import attempts, history, runs
 from scheduling.services.history.warm import Cache
 from scheduling.services.replaying.attempt import stored_attempt
 from scheduling.services.replaying.options import Report
@@ -20,7 +21,7 @@ def state_of(row: StoredAttempt, filename: str, anonymize: bool, cache: Cache, r
     recorded, setup = attempts.load(row, history.parser_of(cache)).attempt, row.setup
     scheduler = attempts.spec_of(setup), release_for(setup.release), setup.seed
     report(0.1, "Rebuilding the cluster")
-    with bulk.collector_paused(), attempts.state_seen(row, cache) as (snapshot, _):
+    with collector_paused(), attempts.state_seen(row, cache) as (snapshot, _):
         return cut_state(recorded, snapshot, *scheduler, filename=filename, anonymize=anonymize, report=report)
 
 

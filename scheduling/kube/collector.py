@@ -1,0 +1,23 @@
+"""Pausing the garbage collector while many objects are made."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_MANY = 20_000
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Manifests, rows and pods form no cycles, and looking for some takes longer than making them."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            if gc.get_count()[0] > _MANY:
+                # Straight to the oldest generation, or each younger one would walk them in the middle of an attempt.
+                gc.freeze()
+                gc.unfreeze()
+            gc.enable()
