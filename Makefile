@@ -3,6 +3,8 @@ VENV ?= .venv
 PORT ?= 8000
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint requirements.txt
+# A file's tests stay in one process, since they share servers.
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # Tests start many processes, and without cached bytecode each spends seconds compiling Django.
 unexport PYTHONDONTWRITEBYTECODE
@@ -15,11 +17,11 @@ run: $(VENV)/.runtime
 
 # Tests that need a program that is not installed skip, and say so. ARGS goes to pytest.
 test: install
-	$(BIN)/pytest $(ARGS)
+	$(PYTEST) $(ARGS)
 
 # The tests that use the database or the broker, on PostgreSQL and Redis.
 test-postgres: install
-	SCHEDVIZ_TEST_BACKEND=postgres $(BIN)/pytest -m storage --ignore tests/browser $(ARGS)
+	SCHEDVIZ_TEST_BACKEND=postgres $(PYTEST) -m storage --ignore tests/browser $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

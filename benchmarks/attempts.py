@@ -3,6 +3,7 @@
 import gc
 import json
 from contextlib import contextmanager
+from statistics import median
 
 from benchmarks.measures import database_of, finish, fresh_server, import_file, print_table, timed
 from benchmarks.peer import time_scheduler
@@ -55,8 +56,9 @@ def measure(path, objects):
         explained = import_file(server, "bench", path)
         with database_of(server) as database:
             (size,) = database.execute("SELECT AVG(LENGTH(data)) FROM scheduling_storedmatrix").fetchone()
+        again = [finish(server, server.post("/api/v1/clusters/bench/explanations/", json={})) for _ in range(2)]
         simulated = finish(server, server.post("/api/v1/clusters/bench/simulations/", json={}))
-    return per_attempt(explained), per_attempt(simulated), simulate(path), size
+    return median(map(per_attempt, [explained, *again])), per_attempt(simulated), simulate(path), size
 
 
 def simulate(path):

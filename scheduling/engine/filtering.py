@@ -13,6 +13,7 @@ from scheduling.engine.verdict import Finding, any_failed, first_of
 from scheduling.engine.view import View, WithNominees
 
 Findings = Mapping[str, Sequence[Finding]]
+_FEW_FAULTS = 12  # up to here, a mask for each is faster than one pass of counting
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,18 +59,20 @@ def first_failures(in_order: Sequence[tuple[str, Sequence[Finding]]], among: Mas
     for plugin, findings in in_order:
         for finding in findings:
             here = finding.failed & among
-            if not (count := int(np.count_nonzero(here))):
+            if not np.count_nonzero(here):
                 continue
             plugins[plugin] = None
-            if len(finding.faults) == 1:
-                reasons[finding.faults[0].reason] += count
-                if finding.faults[0].unresolvable:
-                    unresolvable |= here
+            if len(finding.faults) > _FEW_FAULTS:
+                counts = np.bincount(finding.codes[here], minlength=len(finding.faults) + 1)[1:].tolist()
+                for fault, count in zip(finding.faults, counts, strict=True):
+                    reasons[fault.reason] += count
+                unresolvable |= finding.unresolvable() & here
                 continue
-            counts = np.bincount(finding.codes[here], minlength=len(finding.faults) + 1)[1:].tolist()
-            for fault, nodes in zip(finding.faults, counts, strict=True):
-                reasons[fault.reason] += nodes
-            unresolvable |= finding.unresolvable() & here
+            for code, fault in enumerate(finding.faults, 1):
+                nodes = here & (finding.codes == code)
+                reasons[fault.reason] += int(np.count_nonzero(nodes))
+                if fault.unresolvable:
+                    unresolvable |= nodes
         if (failed := any_failed(findings)) is not None:
             among = among & ~failed
     return FirstFailures(reasons, unresolvable, tuple(plugins))

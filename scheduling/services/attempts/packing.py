@@ -74,6 +74,8 @@ class Packer:
         planes, self._planes = self._planes, []
         text = json_bytes(header)
         parts = [len(text).to_bytes(4, "little") + text, *planes]
+        if not planes:
+            return bytes([VERSION]) + self._compressor.compress(parts[0])
         stream = self._compressor.compressobj(size=sum(map(len, parts)))
         pieces = [bytes([VERSION])]
         for part in parts:
