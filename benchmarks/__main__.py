@@ -31,7 +31,8 @@ def main():
             if "workers" in args.parts:
                 large_cluster.report_workers(Path(folder), nodes)
             if "watching" in args.parts:
-                subprocess.run([sys.executable, "-m", "benchmarks.watching", "--nodes", str(nodes)], check=True)
+                sizes = ["--nodes", str(nodes), "--pods", str(30 * nodes)]
+                subprocess.run([sys.executable, "-m", "benchmarks.watching", *sizes], check=True)
 
 
 main()
