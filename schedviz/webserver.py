@@ -54,6 +54,7 @@ def serve(listener: socket.socket) -> None:
         ident="schedviz",
         asyncore_use_poll=True,
         connection_limit=500,
+        recv_bytes=1 << 18,  # by default an upload of 700 MB takes 85,000 turns of the event loop
         max_request_body_size=settings.MAX_UPLOAD_BYTES + (1 << 20),  # with room for a form's wrapping
         url_prefix=settings.BASE_PATH,
         url_scheme="https" if settings.HTTPS else "http",

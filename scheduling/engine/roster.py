@@ -28,7 +28,6 @@ class Roster:
         self.shape_numbers = np.zeros((0, nodes.size), np.intp)
         self.priorities = np.zeros((0, nodes.size), np.int64)
         self.start_times = np.zeros((0, nodes.size), np.float64)
-        self.lowest_priorities = np.full(nodes.size, NO_POD)
         self._values = Memo(256)
 
     def refresh(self, pods_on: Callable[[str], Collection[Pod]]) -> None:
@@ -47,7 +46,6 @@ class Roster:
             self.keys[at], self.start_times[at] = encoded, start_times
             self.shape_numbers[at] = [self.shapes.setdefault(pod.shape, len(self.shapes) + 1) for pod in pods]
             self.priorities[at] = np.negative(negated_priorities)
-        self.lowest_priorities[changed] = self.priorities[:, changed].min(axis=0, initial=NO_POD)
 
     def per_shape(self, key: Hashable, value_of: Callable[[Shape], int]) -> Ints:
         """A value for each shape number, kept under `key`."""

@@ -15,11 +15,22 @@ from scheduling.engine.extender import Victims, excuse, with_verb
 from scheduling.engine.names import NodeNames, PackedNames
 from scheduling.engine.plugin import Cycle, Handle, InTreePlugin, PostFilterResult
 from scheduling.engine.roster import Roster
+from scheduling.engine.tally import Tally
 from scheduling.engine.victims import NO_VICTIMS, Candidates, find_victims
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.pod import Pod
+from scheduling.kube.shape import Shape
 
 NOT_HELPFUL = "Preemption is not helpful for scheduling"
+
+
+class Outranked(Tally, frozen=True):
+    """Pods of a lower priority. Where there are none, the roster need not be built."""
+
+    priority: int
+
+    def amount(self, shape: Shape) -> int:
+        return shape.priority < self.priority
 
 
 class DefaultPreemption(InTreePlugin):
@@ -37,9 +48,7 @@ class DefaultPreemption(InTreePlugin):
         if bar := _ineligibility(cycle, resolvable):
             return PostFilterResult(f"preemption: not eligible due to {bar}.")
         size, helpful = cycle.snapshot.nodes.size, int(np.count_nonzero(resolvable))
-        rows = np.flatnonzero(resolvable)
-        if helpful:
-            rows = rows[cycle.snapshot.roster().lowest_priorities[rows] < cycle.pod.shape.priority]
+        rows = np.flatnonzero(resolvable & (cycle.snapshot.tally(Outranked(cycle.pod.shape.priority)) > 0))
         reasons = Counter({NOT_HELPFUL: size - helpful, NO_VICTIMS: helpful - len(rows)})
         if len(rows):
             candidates, still_failing = find_victims(cycle, rows)

@@ -14,7 +14,10 @@ from scheduling.kube.intake.mistakes import cut_short, template_error
 from scheduling.kube.manifest import Manifest
 
 _FAULT = re.compile(r"JSON is malformed: (.*) \(byte (\d+)\)")
+_OPENING = re.compile(rb'\{\s*"\w+"')
 _LOOK_AHEAD = 2**16
+_RUN_BYTES = 2**18
+_SINGLY_AFTER_A_MISS = 500
 _LONGEST_TOKEN = 16  # a fault this near the end of what has been read may be only a token cut in two
 
 
@@ -26,6 +29,7 @@ class _List(TypedDict, total=False):
 
 
 _decode_list: Callable[[bytes], Any] = msgspec.json.Decoder(_List | list[msgspec.Raw]).decode
+_decode_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _skim = msgspec.json.Decoder(msgspec.Raw).decode
 _decode_spelt = msgspec.json.Decoder(float_hook=str).decode
 
@@ -96,8 +100,31 @@ def _whole_value(cursor: Cursor) -> bytes | None:
 
 
 def _elements(cursor: Cursor, depth: int) -> Iterator[JsonText | Listing]:
+    singly = 0
     for _ in _members(cursor, b"]"):
+        if not singly and (run := _run_of_objects(cursor)):
+            yield from run
+            continue
+        singly = singly - 1 if singly else _SINGLY_AFTER_A_MISS
         yield read_json(cursor, depth + 1)
+
+
+def _run_of_objects(cursor: Cursor) -> list[JsonText]:
+    """Many items in one call. Where the last ends is a guess, which is right if what comes before it parses."""
+    cursor.fill(_RUN_BYTES)
+    data, start = cursor.data, cursor.at
+    opening, end = _OPENING.match(data, start), start + min(_RUN_BYTES, limits.MAX_OBJECT_BYTES)
+    for _ in range(8):  # an object inside an item may open in the same way
+        if opening is None or (end := data.rfind(opening[0], start + 1, end)) < 0:
+            break
+        if (text := data[start:end].rstrip()).endswith(b","):
+            try:
+                items = _decode_array(b"[%b]" % text[:-1])
+            except (msgspec.DecodeError, RecursionError):
+                continue
+            cursor.at += len(text) - 1
+            return [JsonText(bytes(item)) for item in items]
+    return []
 
 
 def _items(cursor: Cursor, head: Manifest, depth: int) -> Iterator[JsonText | Listing]:
