@@ -59,7 +59,6 @@ class Release:
     negative_namespace_selector_covers_all: bool = False
     scores_devices: bool = False
     reports_invalid_pools: bool = False
-    nominates_while_binding: bool = False
     balanced_scores_the_change: bool = False
     counts_image_volumes: bool = False
     declared_features: bool = False
@@ -108,7 +107,7 @@ _CHANGES: tuple[tuple[Version, Mapping[str, Any]], ...] = (
         },
     ),
     ((1, 34, 2), {"taint_reason": "node(s) had untolerated taint(s)"}),
-    ((1, 35, 0), {"scores_devices": True, "reports_invalid_pools": True, "nominates_while_binding": True}),
+    ((1, 35, 0), {"scores_devices": True, "reports_invalid_pools": True}),
     (
         (1, 36, 0),
         {

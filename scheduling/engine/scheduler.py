@@ -68,12 +68,6 @@ class Scheduler:
         shared, counts = Memo(512), Counter(pod.shape for pod in pods)
         return (self.schedule(pod, snapshot, shared=shared if counts[pod.shape] > 1 else None) for pod in pods)
 
-    def explain_placed(self, pod: Pod, snapshot: Snapshot) -> Attempt:
-        """A placed pod, judged as if it had just arrived."""
-        with snapshot.trial():
-            snapshot.update(remove=[pod])
-            return self.schedule(pod.unplaced(), snapshot)
-
     def filter(self, pod: Pod, snapshot: Snapshot) -> Judgement:
         """The filters alone: no gates, sampling, scores or preemption. Raises SchedulingError."""
         return self.framework_for(pod).judge(self.cycle(pod, snapshot), 0, scoring=False)
