@@ -14,12 +14,12 @@ from benchmarks.measures import (
     timed,
     worker_megabytes,
 )
+from benchmarks.pages import page_times
 from tests.support.backends import Postgres, Redis
 from tests.support.server import Process, Server
 
 SMALL_FILE = Path(__file__).parents[1] / "tests/data/incidents/idle-but-fully-requested/cluster.yaml"
 API = "/api/v1/clusters/large"
-REQUESTS_PER_PAGE = 20
 
 
 def report(folder, nodes):
@@ -99,42 +99,6 @@ def multiply_attempts(server, wanted):
         while (missing := wanted - database.execute(f"SELECT COUNT(*) FROM {table}").fetchone()[0]) > 0:
             database.execute(f"INSERT INTO {table} ({columns}) SELECT {columns} FROM {table} LIMIT {missing}")
         database.execute("ANALYZE")
-
-
-def page_times(server, attempt):
-    """(milliseconds at the 95th percentile, path), the slowest first."""
-    cluster, one, node = "/clusters/large", f"attempts/{attempt['id']}", "nodes/node-00007"
-    lists = [
-        "attempts/",
-        "attempts/?outcome=scheduled",
-        "pods/",
-        "nodes/",
-        "capacity/",
-        "timeline/",
-        "search/?q=app-14",
-    ]
-    pages = [
-        "/",
-        "/clusters/",
-        "/runs/",
-        f"/{one}/",
-        f"{cluster}/{node}/",
-        f"{cluster}/pods/{attempt['pod']}/",
-        "/metrics",
-    ]
-    pages += [f"{cluster}/{page}" for page in lists]
-    pages += [
-        f"/api/v1/{route}"
-        for route in ("attempts/", f"attempts/?pod={attempt['pod']}", f"{one}/", f"{one}/nodes/", "clusters/")
-    ]
-    pages += [f"{API}/{route}" for route in ("pods/", "nodes/", f"{node}/")]
-
-    def percentile(page):
-        samples = [timed(lambda: server.get(page)) for _ in range(REQUESTS_PER_PAGE)]
-        assert all(response.status == 200 for _, response in samples), (page, samples[0][1].status)
-        return 1000 * sorted(seconds for seconds, _ in samples)[round(0.95 * REQUESTS_PER_PAGE) - 1]
-
-    return sorted(((percentile(page), page) for page in pages), reverse=True)
 
 
 def memory_over_runs(server):

@@ -1,0 +1,106 @@
+"""Every page and API route that shows a cluster's data, with its slowest sorts, filters and depths."""
+
+from benchmarks.measures import finish, timed
+
+CLUSTER, API = "/clusters/large", "/api/v1/clusters/large"
+NODE, PROFILE = "node-00007", "first-fit"
+REQUESTS_PER_PAGE = 20
+
+# What may follow each address. Downloads of whole tables are no pages, and take as long as the table is.
+VIEWS = {
+    "/": (),
+    "/clusters/": (),
+    "/import/": (),
+    "/metrics": (),
+    "/new-profile/": (),
+    "/profiles/": ("{profile}/", "{profile}/edit/"),
+    "/runs/": ("?sort=status", "{import}/progress/"),
+    "/attempts/{id}/": (
+        *("?rows=each&node-page=200", "?by=zone&q=east-1b", "?like={node}&node-sort=-name", "?format=md"),
+        *("replay/", "state/"),
+    ),
+    "/attempts/{placed}/": ("?score-sort=NodeResourcesFit&score-page=100", "?against={node}"),
+    "/imports/{import}/": ("?sort=pod&page=40",),
+    "/explanations/{explain}/": (),
+    "/simulations/{simulate}/": (),
+    "/what-ifs/{what-if}/": (),
+    "/counts/{capacity}/": ("?sort=-fit",),
+    "/scale-ups/{scale-up}/": (),
+    "/replays/{replay}/": (),
+    "/windows/{replay-window}/": (),
+    "/states/{state}/": (),
+    f"{CLUSTER}/": (
+        *("?at=1", "?format=md", "pulse/", "timeline/", "moments/", "nodes/{node}/", "pods/{pod}/"),
+        *("simulate/", "what-if/", "how-many/", "scale-up/", "replay/"),
+    ),
+    f"{CLUSTER}/search/": ("?q=app-14", "?q=e", "?q=nothing", "?q=team-9/app"),
+    f"{CLUSTER}/attempts/": (
+        *("?page=2000", "?sort=pod", "?sort=-pod&page=1000", "?sort=-outcome&page=1000", "?at=1&page=1000"),
+        *("?outcome=scheduled", "?outcome=preempting", "?origin=observed", "?agreement=disagrees"),
+        *("?node={node}", "?namespace=nothing", "?category=nothing", "?q=nothing", "?q=app-14&sort=pod"),
+    ),
+    f"{CLUSTER}/pods/": (
+        *("?page=2900", "?sort=-name&page=2900", "?sort=-priority", "?sort=priority&page=1500"),
+        *("?sort=-created", "?sort=created&page=1500", "?state=pending&sort=-priority", "?state=placed&page=2900"),
+        *("?state=finished", "?cause=unattempted", "?cause={cause}", "?namespace=team-9", "?node={node}"),
+        *("?workload=app-14", "?q=app-14", "?q=e", "?q=nothing"),
+    ),
+    f"{CLUSTER}/nodes/": ("?sort=-cpu&page=50", "?state=tainted&q=node"),
+    f"{CLUSTER}/capacity/": ("?by=both", "?by=size"),
+    "/api/v1/schema/": (),
+    "/api/v1/docs/": (),
+    "/api/v1/clusters/": (),
+    "/api/v1/profiles/": ("{profile}/", "{profile}/versions/", "{profile}/resolved/"),
+    "/api/v1/runs/": ("{scale-up}/", "{state}/file/"),
+    "/api/v1/attempts/": (
+        *("?cluster=large", "?pod={pod}", "?node={node}", "?outcome=gated", "?origin=observed", "?pinned=true"),
+        *("?namespace=nothing", "?category=nothing", "?purpose=observation", "?run={import}"),
+        *("?since=2100-01-01T00:00:00Z", "?cluster=large&agreement=disagrees"),
+    ),
+    "/api/v1/attempts/{id}/": ("nodes/", "nodes/?sort=rank&cursor=300", "nodes/?reason=Insufficient"),
+    "/api/v1/attempts/{placed}/": ("nodes/?sort=rank", "comparison/"),
+    f"{API}/": (
+        *("revisions/", "profile/", "agreement/", "gaps/", "evictions/", "timeline/", "moments/?before=1"),
+        *("nodes/{node}/", "pods/{pod}/"),
+    ),
+    f"{API}/nodes/": ("?search=nothing", "?unschedulable=true"),
+    f"{API}/pods/": ("?pending=true", "?node={node}", "?search=nothing", "?phase=Failed", "?cursor=team-9/a"),
+}
+
+
+def page_times(server, attempt):
+    """(milliseconds at the 95th percentile, path), the slowest first. `attempt` is a pending pod's."""
+
+    def percentile(path):
+        samples = [timed(lambda: server.get(path)) for _ in range(REQUESTS_PER_PAGE)]
+        assert all(response.status == 200 for _, response in samples), (path, samples[0][1].status)
+        return 1000 * sorted(seconds for seconds, _ in samples)[round(0.95 * REQUESTS_PER_PAGE) - 1]
+
+    return sorted(((percentile(path), path) for path in paths(prepare(server, attempt))), reverse=True)
+
+
+def paths(names):
+    return [(address + view).format_map(names) for address, views in VIEWS.items() for view in ("", *views)]
+
+
+def prepare(server, attempt):
+    """Makes a profile and a run of every kind, and returns what the addresses name."""
+
+    def run(route, **asked):
+        return finish(server, server.post(route, json=asked))
+
+    running = server.json(f"{API}/pods/?node={NODE}&limit=1")["results"][0]
+    pod = f"{running['namespace']}/{running['name']}"
+    server.post("/api/v1/profiles/", json={"name": PROFILE, "algorithm": "first-fit"})
+    placed = run(f"{API}/explanations/", pod=pod)["attempt"]
+    run(f"{API}/explanations/")
+    run(f"{API}/simulations/")
+    run(f"{API}/what-ifs/", changes=[{"action": "drain", "target": NODE}])
+    run(f"{API}/capacity/", pod=pod, limit=1000)
+    run(f"{API}/scale-ups/", limits={"max_nodes_per_scaleup": 100})
+    run(f"{API}/replays/")
+    run(f"/api/v1/attempts/{attempt['id']}/replay/")
+    run(f"/api/v1/attempts/{attempt['id']}/state/")
+    newest = {each["kind"]: each["id"] for each in reversed(server.results("/api/v1/runs/?cluster=large"))}
+    about_the_attempt = {"id": attempt["id"], "pod": attempt["pod"], "cause": attempt["key"]}
+    return newest | about_the_attempt | {"placed": placed, "node": NODE, "profile": PROFILE}
