@@ -19,33 +19,44 @@ NO_POD = 2**40  # the priority of an empty slot, which nothing outranks
 
 
 class Roster:
-    def __init__(self, nodes: NodeTable) -> None:
-        self._row_of = nodes.row_of
-        self.stale = set(nodes.names)
+    """`keys` and `shapes` only grow, so a number means the same for as long as the roster lives."""
+
+    def __init__(self) -> None:
+        self.keys: list[str] = []
         self.shapes: dict[Shape, int] = {}  # numbered from 1, since 0 marks an empty slot
-        self.pods: list[list[Pod]] = [[] for _ in nodes.names]  # by node, then by slot
-        self.keys: Array = np.zeros((0, nodes.size), np.bytes_)
-        self.shape_numbers = np.zeros((0, nodes.size), np.intp)
-        self.priorities = np.zeros((0, nodes.size), np.int64)
-        self.start_times = np.zeros((0, nodes.size), np.float64)
+        self.pods: list[list[Pod]] = []  # by node, then by slot
+        self.key_numbers = np.zeros((0, 0), np.intp)
+        self.shape_numbers = np.zeros((0, 0), np.intp)
+        self.priorities = np.zeros((0, 0), np.int64)
+        self.start_times = np.zeros((0, 0), np.float64)
+        self._nodes = NodeTable()
+        self._stale: set[str] = set()
+        self._number_of_key: dict[str, int] = {}
         self._values = Memo(256)
 
-    def refresh(self, pods_on: Callable[[str], Collection[Pod]]) -> None:
-        if not self.stale:
+    def outdate(self, node_name: str) -> None:
+        """That node's pods may have changed."""
+        if node_name in self._nodes.row_of:
+            self._stale.add(node_name)
+
+    def refresh(self, nodes: NodeTable, pods_on: Callable[[str], Collection[Pod]]) -> None:
+        if nodes.names is not self._nodes.names:
+            self._move_to(nodes)
+        changed = sorted(nodes.row_of[name] for name in self._stale if name in nodes.row_of)
+        self._stale.clear()
+        if not changed:
             return
-        ranked = {self._row_of[name]: sorted(map(_ranked, pods_on(name))) for name in self.stale}
-        self.stale.clear()
-        changed = list(ranked)
+        ranked = {row: sorted(map(_ranked, pods_on(nodes.names[row]))) for row in changed}
         self.shape_numbers[:, changed], self.priorities[:, changed] = 0, NO_POD
         for row, entries in ranked.items():
             self.pods[row] = [pod for *_, pod in entries]
         if placed := [(slot, row, *entry) for row, entries in ranked.items() for slot, entry in enumerate(entries)]:
             slots, rows, negated_priorities, start_times, keys, pods = zip(*placed, strict=True)
-            encoded, at = np.array([key.encode() for key in keys]), (np.array(slots), np.array(rows))
-            self._make_room(max(slots) + 1, encoded)
-            self.keys[at], self.start_times[at] = encoded, start_times
+            at = (np.array(slots), np.array(rows))
+            self._make_room(max(slots) + 1)
+            self.key_numbers[at] = list(map(self._number, keys))
             self.shape_numbers[at] = [self.shapes.setdefault(pod.shape, len(self.shapes) + 1) for pod in pods]
-            self.priorities[at] = np.negative(negated_priorities)
+            self.priorities[at], self.start_times[at] = np.negative(negated_priorities), start_times
 
     def per_shape(self, key: Hashable, value_of: Callable[[Shape], int]) -> Ints:
         """A value for each shape number, kept under `key`."""
@@ -55,15 +66,25 @@ class Roster:
             known[0] = np.append(known[0], np.fromiter(map(value_of, added), np.int64, len(added)))
         return known[0]
 
-    def _make_room(self, slots: int, keys: Array) -> None:
-        def padded(matrix: Array, empty: object) -> Array:
-            return np.vstack((matrix, np.full((slots - len(matrix), matrix.shape[1]), empty, matrix.dtype)))
+    def _number(self, key: str) -> int:
+        number = self._number_of_key.setdefault(key, len(self.keys))
+        if number == len(self.keys):
+            self.keys.append(key)
+        return number
 
-        if keys.itemsize > self.keys.itemsize:
-            self.keys = self.keys.astype(keys.dtype)
-        if slots > len(self.keys):
-            self.keys, self.shape_numbers = padded(self.keys, b""), padded(self.shape_numbers, 0)
-            self.priorities, self.start_times = padded(self.priorities, NO_POD), padded(self.start_times, 0)
+    def _move_to(self, nodes: NodeTable) -> None:
+        sources, self._nodes = nodes.rows_in(self._nodes), nodes
+        self._stale.update(nodes.names[row] for row in np.flatnonzero(sources < 0))
+        self.pods = [self.pods[source] if source >= 0 else [] for source in sources.tolist()]
+        self._reshape(lambda matrix, empty: np.pad(matrix, ((0, 0), (0, 1)), constant_values=empty).take(sources, 1))
+
+    def _make_room(self, slots: int) -> None:
+        if (missing := slots - len(self.priorities)) > 0:
+            self._reshape(lambda matrix, empty: np.pad(matrix, ((0, missing), (0, 0)), constant_values=empty))
+
+    def _reshape(self, reshaped: Callable[[Array, int], Array]) -> None:
+        self.key_numbers, self.shape_numbers = reshaped(self.key_numbers, 0), reshaped(self.shape_numbers, 0)
+        self.priorities, self.start_times = reshaped(self.priorities, NO_POD), reshaped(self.start_times, 0)
 
 
 def _ranked(pod: Pod) -> tuple[int, float, str, Pod]:

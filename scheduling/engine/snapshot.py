@@ -37,7 +37,7 @@ class Snapshot:
         self._resources: dict[str, dict[tuple[str, str], Resource]] = {}
         self._kind_versions: dict[str, int] = {}
         self._memo = Memo(4096)
-        self._roster: Roster | None = None
+        self._roster = Roster()
         self._tried = Memo(16)
         self._nodes_before_trials: NodeTable | None = None
         self._undo: list[Callable[[], object]] | None = None
@@ -108,11 +108,13 @@ class Snapshot:
         return self._memo.get(key, build, [self._kind_versions.get(kind) for kind in kinds])
 
     def roster(self) -> Roster:
-        if self._roster is None or len(self._roster.shapes) > 2 * len(self.census.shapes) + 1000:
-            self._roster = Roster(self.nodes)
+        roster = self._roster
+        # It remembers every pod and shape that it has seen, so it starts afresh once most have gone.
+        if len(roster.shapes) > 2 * len(self.census.shapes) + 1000 or len(roster.keys) > 2 * len(self.pods) + 1000:
+            roster = self._roster = Roster()
         with collector_paused():
-            self._roster.refresh(self.pods_on)
-        return self._roster
+            roster.refresh(self.nodes, self.pods_on)
+        return roster
 
     def update(self, put: Iterable[KubeObject] = (), remove: Iterable[KubeObject] = ()) -> None:
         """Remove some objects by name, then add or replace others. Batch node changes: each call rebuilds the table.
@@ -173,8 +175,7 @@ class Snapshot:
     def _recount(self, pod: Pod, change: Callable[[Pod], None]) -> None:
         if pod.node_name in self.nodes.row_of:
             change(pod)
-            if self._roster:
-                self._roster.stale.add(pod.node_name)
+            self._roster.outdate(pod.node_name)
 
     def _set_resource(self, kind: str, key: tuple[str, str], resource: Resource | None) -> None:
         resources = self._resources.setdefault(kind, {})
@@ -197,12 +198,12 @@ class Snapshot:
     def _set_nodes(self, table: NodeTable, sources: Rows) -> None:
         old, self.nodes = self.nodes, table
         if table.names is not old.names:
-            self._roster = None
             for name in old.row_of.keys() - table.row_of.keys():
                 for pod in self.pods_on(name):
                     self.census.remove(pod)
             self.census.move_to(table.row_of, sources)
             for row in (sources < 0).nonzero()[0]:
+                self._roster.outdate(table.names[row])
                 for pod in self.pods_on(table.names[row]):
                     self.census.add(pod)
         self._record("Node", lambda: self._set_nodes(old, old.rows_in(table)))

@@ -32,7 +32,7 @@ class Setup(ClusterRecord):
 
 
 class NodeSet(ClusterRecord):
-    """The names behind the rows of many matrices."""
+    """The names behind the rows of many matrices, and behind the victims of their large preemptions."""
 
     digest = models.CharField(max_length=32)
     data = models.BinaryField()

@@ -9,10 +9,22 @@ from hypothesis import strategies as st
 
 from scheduling.engine.attempt import FilterColumn, Matrix, Preemption, ScoreColumn
 from scheduling.engine.verdict import Fault, Finding
-from scheduling.services.attempts.matrix_format import decode, encode
+from scheduling.services.attempts import matrix_format
+from scheduling.services.attempts.name_sets import NOT_SHARED, Names
 from scheduling.services.attempts.packing import DamagedRecord, Packer
 
 RANGES = [(7, 7), (0, 100), (-200, 55), (250, 505), (0, 256), (-(2**40), 2**40), (-(2**63), 2**63 - 1)]
+SHARED_VICTIMS = ("shop/victim-4", "shop/gone", "shop/victim-0", "shop/victim-1")
+
+
+def encode(matrix, preemption, replies):
+    victims = preemption.all_victims if preemption else ()
+    places = [SHARED_VICTIMS.index(name) if name in SHARED_VICTIMS else NOT_SHARED for name in victims]
+    return matrix_format.encode(Packer(), matrix, preemption, replies, np.array(places, np.intp))
+
+
+def decode(blob, nodes):
+    return matrix_format.decode(blob, Names(nodes, SHARED_VICTIMS))
 
 
 def random_record(seed, size):
@@ -72,12 +84,12 @@ def plain(matrix, preemption, replies):
 def test_any_matrix_comes_back_the_same(seed, size):
     record = random_record(seed, size)
 
-    assert plain(*decode(encode(Packer(), *record), record[0].names)) == plain(*record)
+    assert plain(*decode(encode(*record), record[0].names)) == plain(*record)
 
 
 def test_a_blob_that_is_cut_or_altered_is_refused():
     record = random_record(1, 9)
-    blob, names = encode(Packer(), *record), record[0].names
+    blob, names = encode(*record), record[0].names
 
     for place in range(0, len(blob), max(1, len(blob) // 150)):
         with pytest.raises(DamagedRecord):
@@ -94,7 +106,7 @@ def test_a_blob_that_is_cut_or_altered_is_refused():
 def test_nonsense_under_a_good_checksum_is_refused_or_usable():
     chance, refused, rounds = random.Random(0), 0, 600
     records = [random_record(seed, 9) for seed in range(12)]
-    bodies = [zstandard.decompress(encode(Packer(), *record)[1:]) for record in records]
+    bodies = [zstandard.decompress(encode(*record)[1:]) for record in records]
     for _ in range(rounds):
         body = bytearray(chance.choice(bodies))
         body[chance.choice([chance.randrange(len(body)), -chance.randrange(1, 300) % len(body)])] = chance.choice(
@@ -112,4 +124,4 @@ def test_constant_columns_take_no_room():
     names = tuple(map(str, range(5000)))
     matrix = Matrix(names, (), everywhere, None, np.arange(5000), (ScoreColumn("S", 1, hundreds * 0, hundreds),))
 
-    assert len(encode(Packer(), matrix, None, [])) < 100
+    assert len(encode(matrix, None, [])) < 100

@@ -12,7 +12,7 @@ from scheduling.engine.attempt import Preemption
 from scheduling.engine.chance import draw
 from scheduling.engine.errors import SchedulingError
 from scheduling.engine.extender import Victims, excuse, with_verb
-from scheduling.engine.names import NodeNames, PackedNames
+from scheduling.engine.names import Picked
 from scheduling.engine.plugin import Cycle, Handle, InTreePlugin, PostFilterResult
 from scheduling.engine.roster import Roster
 from scheduling.engine.tally import Tally
@@ -71,10 +71,12 @@ class DefaultPreemption(InTreePlugin):
         preemption = Preemption(
             node=names[candidates.rows[chosen]],
             rule=rule,
-            candidate_nodes=NodeNames(names, candidates.rows),
+            candidate_nodes=Picked(names, candidates.rows),
             victim_counts=candidates.victims.sum(axis=0),
             budget_violations=candidates.violations,
-            all_victims=PackedNames(roster.keys.take(slots * len(names) + candidates.rows.take(positions))),
+            all_victims=Picked(
+                roster.keys, roster.key_numbers.take(slots * len(names) + candidates.rows.take(positions))
+            ),
         )
         reason = ""
         if self.release.reports_preemption_success:
@@ -159,7 +161,7 @@ def _after_extenders(cycle: Cycle, roster: Roster, candidates: Candidates) -> Ca
             cycle.not_evaluated.append(excuse(extender, "preempt", error))
     names = sorted(offered)
     rows = np.array([table.row_of[name] for name in names], np.intp)
-    victims = np.zeros((len(roster.keys), len(rows)), np.bool_)
+    victims = np.zeros((len(roster.priorities), len(rows)), np.bool_)
     for position, name in enumerate(names):
         residents = roster.pods[rows[position]]
         victims[: len(residents), position] = [pod in offered[name].pods for pod in residents]

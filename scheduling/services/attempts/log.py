@@ -21,9 +21,10 @@ from scheduling.models import Cluster, NodeSet, OverlayChange, Run, Setup, Store
 from scheduling.services import bulk, clusters
 from scheduling.services.attempts import matrix_format
 from scheduling.services.attempts.details import Details, Observed
+from scheduling.services.attempts.name_sets import Namer, NameSet
 from scheduling.services.attempts.packing import Packer
 from scheduling.services.history.revisions import times_of
-from scheduling.services.history.rows import digest_of, own_values
+from scheduling.services.history.rows import own_values
 from scheduling.services.history.shapes import store_shapes
 
 _SHARED_COLUMNS = ("cluster_id", "run_id", "setup_id", "origin", "purpose", "triage", "pinned", "recorded_at")
@@ -39,11 +40,16 @@ _CHANGE_COLUMNS = ("cluster_id", "overlay", "step", "kind", "key", "node_name", 
 _UNOBSERVED = Observed("")
 
 
+class _Packed(NamedTuple):
+    name_set: NameSet
+    blob: bytes
+
+
 class _Entry(NamedTuple):
     pod: Pod
     revision: int
     at: datetime | None
-    matrix: tuple[str, bytes]  # the digest of its node set, and its blob
+    matrix: _Packed
     diagnosis: bytes | None
     values: tuple[Any, ...]  # of _OWN_COLUMNS
 
@@ -67,8 +73,12 @@ class AttemptLog:
         revision: int = 0,
         run: Run | None = None,
         triage: bool | None = None,
+        namer: Namer | None = None,
     ) -> None:
-        """`triage` says whether the attempts speak for the real pods: by default, explanations and observations do."""
+        """`triage` says whether the attempts speak for the real pods: by default, explanations and observations do.
+
+        Logs that are given one `namer` share the names that it has stored.
+        """
         kinds = StoredAttempt.Purpose
         purpose = kinds(purpose).value
         origin = "observed" if purpose == kinds.OBSERVATION else "simulated"
@@ -78,9 +88,8 @@ class AttemptLog:
         self._packer = Packer()
         self._entries: list[_Entry] = []
         self._changes: list[_Change] = []
-        self._node_sets: dict[str, bytes] = {}
-        self._node_set: tuple[tuple[str, ...], str, bytes] | None = None
-        self._blobs: WeakKeyDictionary[Matrix, tuple[Preemption | None, bytes]] = WeakKeyDictionary()
+        self._namer = namer or Namer()
+        self._packed: WeakKeyDictionary[Matrix, tuple[Preemption | None, _Packed]] = WeakKeyDictionary()
         self.move_to(revision)
 
     def __len__(self) -> int:
@@ -159,9 +168,9 @@ class AttemptLog:
             *(seen.agreement, seen.node, storable(seen.message), seen.rank, storable(seen.note)),
             bulk.json_bytes(details).decode(),
         )
-        blobs = (self._node_set_of(matrix.names), self._blob_of(matrix, preemption, replies))
+        packed = self._pack(matrix, preemption, replies)
         findings = self._packer.finish(diagnosis) if diagnosis else None
-        self._entries.append(_Entry(pod, self._revision, at, blobs, findings, values))
+        self._entries.append(_Entry(pod, self._revision, at, packed, findings, values))
         self._changes += self._unseen
         self._unseen = []
         return len(self._entries) - 1
@@ -198,32 +207,25 @@ class AttemptLog:
                 for entry, number, moment in zip(entries, numbers, moments, strict=True)
             ]
             ids = bulk.insert_for_ids(StoredAttempt, (*_SHARED_COLUMNS, *_LINK_COLUMNS, *_OWN_COLUMNS), rows)
-        self._entries, self._changes, self._node_sets = [], [], {}
+        self._entries, self._changes = [], []
         return list(ids)
 
-    def _node_set_of(self, names: tuple[str, ...]) -> str:
-        if self._node_set is None or self._node_set[0] is not names:
-            blob = self._packer.finish(names)
-            self._node_set = (names, digest_of(blob), blob)
-        _, digest, self._node_sets[self._node_set[1]] = self._node_set
-        return digest
-
-    def _blob_of(self, matrix: Matrix, preemption: Preemption | None, replies: Sequence[Manifest]) -> bytes:
-        known = None if replies else self._blobs.get(matrix)
+    def _pack(self, matrix: Matrix, preemption: Preemption | None, replies: Sequence[Manifest]) -> _Packed:
+        known = None if replies else self._packed.get(matrix)
         if known and known[0] is preemption:
             return known[1]
-        blob = matrix_format.encode(self._packer, matrix, preemption, replies)
+        name_set, victim_places = self._namer.name(matrix.names, preemption)
+        packed = _Packed(name_set, matrix_format.encode(self._packer, matrix, preemption, replies, victim_places))
         if not replies:
-            self._blobs[matrix] = (preemption, blob)
-        return blob
+            self._packed[matrix] = (preemption, packed)
+        return packed
 
-    def _store_matrices(self, matrices: dict[tuple[str, bytes], None]) -> dict[tuple[str, bytes], int]:
-        known = NodeSet.objects.filter(cluster=self._cluster, digest__in=self._node_sets)
-        node_sets = dict(known.values_list("digest", "id"))
-        for digest in self._node_sets.keys() - node_sets.keys():
-            made = NodeSet.objects.create(cluster_id=self._cluster.id, digest=digest, data=self._node_sets[digest])
-            node_sets[digest] = made.id
-        rows = [(self._cluster.id, node_sets[digest], blob) for digest, blob in matrices]
+    def _store_matrices(self, matrices: dict[_Packed, None]) -> dict[_Packed, int]:
+        name_sets = dict(matrix.name_set for matrix in matrices)
+        set_ids = dict(NodeSet.objects.filter(cluster=self._cluster, digest__in=name_sets).values_list("digest", "id"))
+        for digest in name_sets.keys() - set_ids.keys():
+            set_ids[digest] = NodeSet.objects.create(cluster=self._cluster, digest=digest, data=name_sets[digest]).id
+        rows = [(self._cluster.id, set_ids[name_set.digest], blob) for name_set, blob in matrices]
         ids = bulk.insert_for_ids(StoredMatrix, ("cluster_id", "node_set_id", "data"), rows)
         return dict(zip(matrices, ids, strict=True))
 

@@ -6,14 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from scheduling.engine.arrays import Ints
+from scheduling.engine.arrays import Ints, Rows
 from scheduling.engine.attempt import FilterColumn, Matrix, Preemption, ScoreColumn
-from scheduling.engine.names import NodeNames, PackedNames
+from scheduling.engine.names import Picked
 from scheduling.engine.verdict import Fault, Finding
 from scheduling.kube.manifest import Manifest
+from scheduling.services.attempts.name_sets import NOT_SHARED, Names
 from scheduling.services.attempts.packing import Bits, Numbers, Packer, Unpacker, damaged
 
-_MOST_VICTIMS = 2**20  # on one node
+_MOST_VICTIMS = 2**22
 
 
 class _Finding(Struct, array_like=True):
@@ -44,7 +45,9 @@ class _Preemption(Struct, array_like=True):
     rows: Numbers  # each as its distance from the one before
     victim_counts: Numbers
     budget_violations: Numbers
-    name_width: int  # of each victim's name, in the last plane
+    name_width: int  # of each victim's name that is spelt out
+    shared: Bits = False  # the victims that the name set has; the others are spelt out
+    places: Numbers = (0, 0, 0)  # in the name set, each as its distance from the one before
 
 
 class _Header(Struct, array_like=True):
@@ -64,7 +67,13 @@ class Decoded(NamedTuple):
     replies: list[Manifest]
 
 
-def encode(packer: Packer, matrix: Matrix, preemption: Preemption | None, replies: Sequence[Manifest]) -> bytes:
+def encode(
+    packer: Packer,
+    matrix: Matrix,
+    preemption: Preemption | None,
+    replies: Sequence[Manifest],
+    victim_places: Rows | None = None,
+) -> bytes:
     size = len(matrix.names)
     filters = [
         _Filter(
@@ -86,13 +95,13 @@ def encode(packer: Packer, matrix: Matrix, preemption: Preemption | None, replie
         _Score(plugin, weight, packer.numbers(raw), None if normalized is raw else packer.numbers(normalized))
         for plugin, weight, raw, normalized in matrix.scores
     ]
-    preempting = _pack_preemption(packer, preemption, matrix.names) if preemption else None
+    preempting = _pack_preemption(packer, preemption, matrix.names, victim_places) if preemption else None
     return packer.finish(_Header(size, filters, feasible, sampled, scored, scores, preempting, list(replies)))
 
 
-def decode(blob: bytes | memoryview, names: tuple[str, ...]) -> Decoded:
+def decode(blob: bytes | memoryview, name_set: Names) -> Decoded:
     """Raises DamagedRecord rather than give a matrix that does not hold together."""
-    source, size = Unpacker(blob), len(names)
+    source, names, size = Unpacker(blob), name_set.nodes, len(name_set.nodes)
     header = source.header(_Header)
     if header.size != size:
         raise damaged("it is for another set of nodes")
@@ -111,7 +120,7 @@ def decode(blob: bytes | memoryview, names: tuple[str, ...]) -> Decoded:
         raw = source.numbers(score.raw, len(scored))
         normalized = raw if score.normalized is None else source.numbers(score.normalized, len(scored))
         scores.append(ScoreColumn(score.plugin, score.weight, raw, normalized))
-    preemption = _unpack_preemption(source, header.preemption, names) if header.preemption else None
+    preemption = _unpack_preemption(source, header.preemption, name_set) if header.preemption else None
     source.end()
     return Decoded(Matrix(names, tuple(filters), feasible, sampled, scored, tuple(scores)), preemption, header.replies)
 
@@ -149,9 +158,14 @@ def _unpack_finding(source: Unpacker, finding: _Finding, size: int) -> Finding:
     return Finding(failed, codes.astype(np.min_scalar_type(len(faults))), faults, operands)
 
 
-def _pack_preemption(packer: Packer, preemption: Preemption, names: tuple[str, ...]) -> _Preemption:
-    nodes, victims = preemption.candidate_nodes, PackedNames.of(preemption.all_victims).encoded
-    rows = nodes.rows if isinstance(nodes, NodeNames) else np.array([names.index(node) for node in nodes])
+def _pack_preemption(
+    packer: Packer, preemption: Preemption, names: tuple[str, ...], places: Rows | None
+) -> _Preemption:
+    nodes, victims = preemption.candidate_nodes, preemption.all_victims
+    rows = nodes.places if isinstance(nodes, Picked) else np.array([names.index(node) for node in nodes])
+    places = np.full(len(victims), NOT_SHARED) if places is None else places
+    shared = places != NOT_SHARED
+    # The planes lie in the order of these calls.
     return _Preemption(
         preemption.node,
         preemption.rule,
@@ -159,24 +173,40 @@ def _pack_preemption(packer: Packer, preemption: Preemption, names: tuple[str, .
         packer.numbers(np.diff(rows, prepend=0)),
         packer.numbers(preemption.victim_counts),
         packer.numbers(preemption.budget_violations),
-        packer.texts(victims),
+        shared=packer.bits(shared),
+        places=packer.numbers(np.diff(places[shared], prepend=0)),
+        name_width=packer.texts(map(victims.__getitem__, np.flatnonzero(~shared).tolist())),
     )
 
 
-def _unpack_preemption(source: Unpacker, stored: _Preemption, names: tuple[str, ...]) -> Preemption:
-    if not 0 < stored.candidates <= len(names):
+def _unpack_preemption(source: Unpacker, stored: _Preemption, names: Names) -> Preemption:
+    if not 0 < stored.candidates <= len(names.nodes):
         raise damaged("it has more candidates than nodes")
     forms = (stored.rows, stored.victim_counts, stored.budget_violations)
     steps, counts, violations = (source.numbers(form, stored.candidates) for form in forms)
     rows = np.cumsum(steps)
-    if not (_all_within(rows, 0, len(names) - 1) and _all_within(counts, 0, _MOST_VICTIMS)):
-        raise damaged("its candidates and victims do not match")
-    nodes, victims = NodeNames(names, rows), PackedNames(source.texts(stored.name_width, int(counts.sum())))
+    if not _all_within(rows, 0, len(names.nodes) - 1):
+        raise damaged("a candidate is no node")
+    if not _all_within(counts, 0, _MOST_VICTIMS) or counts.sum() > _MOST_VICTIMS:
+        raise damaged("its number of victims is impossible")
+    nodes = Picked(names.nodes, rows)
     try:
         nodes.index(stored.node)
     except ValueError:
         raise damaged("its chosen node is no candidate") from None
+    victims = _unpack_victims(source, stored, names.victims, int(counts.sum()))
     return Preemption(stored.node, stored.rule, nodes, counts, violations, victims)
+
+
+def _unpack_victims(source: Unpacker, stored: _Preemption, known: tuple[str, ...], count: int) -> Picked:
+    shared = source.bits(stored.shared, count)
+    in_set = np.cumsum(source.numbers(stored.places, int(np.count_nonzero(shared))))
+    if not _all_within(in_set, 0, len(known) - 1):
+        raise damaged("a victim has no name")
+    spelt = source.texts(stored.name_width, count - len(in_set))
+    places = np.zeros(count, np.intp)
+    places[shared], places[~shared] = in_set, len(known) + np.arange(len(spelt))
+    return Picked((*known, *spelt), places)
 
 
 def _all_within(values: Ints, least: int, most: int) -> bool:

@@ -3,6 +3,7 @@
 An integer array is cut into as few planes as its range needs, and a constant one into none.
 """
 
+from collections.abc import Iterable
 from typing import TypeVar
 
 import msgspec
@@ -65,10 +66,11 @@ class Packer:
         self._planes += [(offsets >> np.uint64(shift + 8 * n)).astype(np.uint8).tobytes() for n in range(width)]
         return least, shift, width
 
-    def texts(self, values: Array) -> int:
-        """From an array of fixed-width bytes. Returns the width."""
-        self._planes.append(values.tobytes())
-        return values.itemsize
+    def texts(self, values: Iterable[str]) -> int:
+        """Each is padded to the width of the longest, which is returned."""
+        padded = np.array([value.encode() for value in values], np.bytes_)
+        self._planes.append(padded.tobytes())
+        return padded.itemsize
 
     def finish(self, header: object) -> bytes:
         planes, self._planes = self._planes, []
@@ -121,10 +123,10 @@ class Unpacker:
             offsets |= self._take(size).astype(np.uint64) << np.uint64(shift + 8 * n)
         return offsets.view(np.int64) + least
 
-    def texts(self, width: int, size: int) -> Array:
+    def texts(self, width: int, size: int) -> list[str]:
         if not 0 < width <= _WIDEST_TEXT:
             raise damaged("a name is out of range")
-        return self._take(width * size).view(f"S{width}")
+        return [text.decode(errors="replace") for text in self._take(width * size).view(f"S{width}").tolist()]
 
     def end(self) -> None:
         if self._offset != len(self._data):

@@ -16,6 +16,7 @@ from scheduling.models.visibility import is_limited, shown, visible
 from scheduling.services import clusters
 from scheduling.services.attempts import matrix_format
 from scheduling.services.attempts.details import details_of
+from scheduling.services.attempts.name_sets import names_in
 from scheduling.services.attempts.packing import damaged, unpack
 
 
@@ -53,7 +54,7 @@ def load(row: StoredAttempt, parser: PodParser | None = None) -> Loaded:
     found = row.matrix if StoredAttempt.matrix.is_cached(row) else blobs.first()
     if found is None:
         raise damaged("its verdicts are missing")
-    matrix, preemption, replies = matrix_format.decode(found.data, unpack(found.node_set.data, tuple[str, ...]))
+    matrix, preemption, replies = matrix_format.decode(found.data, names_in(found.node_set.data))
     if preemption and is_limited():
         preemption = replace(preemption, all_victims=shown(list(preemption.all_victims)))
     return Loaded(rebuilt(row, pod_of(row, parser), matrix, preemption), replies)

@@ -22,6 +22,7 @@ from scheduling.observation.unattempted import Unattempted
 from scheduling.profiles import Recorder as ReplyRecorder
 from scheduling.profiles import SchedulerSpec
 from scheduling.services import attempts, clusters, history
+from scheduling.services.attempts.name_sets import Namer
 from scheduling.services.profiles import connect_allowed, spec_for
 
 _SAMPLING = "percentageOfNodesToScore"
@@ -50,6 +51,7 @@ class Recorder:
         self._revision = cluster.revision
         self._replies = ReplyRecorder(connect_allowed)
         self._schedulers = Memo(4)
+        self._namer = Namer()
         self._setup, scheduler = self._choose_scheduler()
         self._observer = Observer(scheduler, Snapshot(objects))
 
@@ -127,7 +129,7 @@ class Recorder:
         return numbers
 
     def _new_log(self, purpose: str) -> tuple[attempts.AttemptLog, Diagnoser]:
-        log = attempts.AttemptLog(self._cluster, self._setup, purpose=purpose, revision=0, triage=True)
+        log = attempts.AttemptLog(self._cluster, self._setup, purpose=purpose, triage=True, namer=self._namer)
         return log, Diagnoser(self._observer.scheduler, self._observer.snapshot)
 
     def _eviction(self, victim: Pod, attempt_id: int) -> Eviction:
