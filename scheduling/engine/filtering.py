@@ -47,7 +47,7 @@ class FirstFailures:
 
 def run_filters(checks: Mapping[str, Check], view: View, with_nominees: WithNominees | None) -> Verdicts:
     without = {name: _run(name, check, view) for name, check in checks.items()}
-    if with_nominees is None or not with_nominees.by_position:
+    if with_nominees is None:
         return Verdicts({}, without)
     return Verdicts({name: _run(name, c, with_nominees) for name, c in checks.items() if c.reads_pods}, without)
 

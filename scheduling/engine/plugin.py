@@ -9,6 +9,7 @@ from scheduling.engine.arrays import Ints, Mask, Rows
 from scheduling.engine.attempt import Preemption
 from scheduling.engine.errors import SchedulingError
 from scheduling.engine.extender import Extender
+from scheduling.engine.nominations import Nominees
 from scheduling.engine.release import Release
 from scheduling.engine.snapshot import Snapshot
 from scheduling.engine.verdict import Fault, Finding
@@ -59,8 +60,8 @@ class Cycle:
 
     pod: Pod
     snapshot: Snapshot
-    extenders: Sequence[Extender] = ()
-    nominees: Mapping[int, Sequence[Pod]] = field(default_factory=dict)  # by row: pods that count as placed
+    extenders: Sequence[Extender]
+    nominees: Nominees  # pods that count as placed
     checks: dict[str, Check] = field(default_factory=dict)  # the enabled filters that did not skip, in order
     pre_filtered: Sequence[str] = ()  # the plugins that kube-scheduler reaches before any rejects the pod
     not_evaluated: list[str] = field(default_factory=list)  # sentences

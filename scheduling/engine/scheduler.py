@@ -10,6 +10,7 @@ from scheduling.engine.attempt import Attempt, Matrix, Outcome
 from scheduling.engine.errors import SchedulingError
 from scheduling.engine.framework import Framework, Judgement
 from scheduling.engine.memo import Memo
+from scheduling.engine.nominations import Nominees
 from scheduling.engine.plugin import Cycle, Handle, Registry
 from scheduling.engine.profile import Configuration
 from scheduling.engine.registry import default_configuration, in_tree_registry
@@ -38,7 +39,7 @@ class Scheduler:
         self._stand_in = self.frameworks.get(DEFAULT_SCHEDULER) or next(iter(self.frameworks.values()))
 
     def handles(self, pod: Pod) -> bool:
-        return self.configuration.takes_every_pod or pod.shape.scheduler_name in self.frameworks
+        return self._answers_to(pod.shape.scheduler_name)
 
     def framework_for(self, pod: Pod) -> Framework:
         return self.frameworks.get(pod.shape.scheduler_name, self._stand_in)
@@ -73,12 +74,7 @@ class Scheduler:
         return self.framework_for(pod).judge(self.cycle(pod, snapshot), 0, scoring=False)
 
     def cycle(self, pod: Pod, snapshot: Snapshot) -> Cycle:
-        nominees: dict[int, list[Pod]] = {}
-        for other in snapshot.nominated.values():
-            if other.shape.priority >= pod.shape.priority and other.key != pod.key and self.handles(other):
-                row = snapshot.nodes.row_of.get(other.nominated_node)
-                if row is not None:
-                    nominees.setdefault(row, []).append(other)
+        nominees = Nominees(pod, snapshot.nominations, snapshot.nodes, self._answers_to)
         extenders = [extender for extender in self.configuration.extenders if extender.is_interested(pod)]
         gaps = [
             f"The input has no {kind} objects, and this pod refers to one."
@@ -87,6 +83,9 @@ class Scheduler:
         if pod.shape.spec.get("resourceClaims") and "DynamicResources" not in self.framework_for(pod).plugins:
             gaps.append(f"Resource claims: DynamicResources is off in this profile on {self.release.version}.")
         return Cycle(pod, snapshot, extenders, nominees, not_evaluated=gaps)
+
+    def _answers_to(self, scheduler_name: str) -> bool:
+        return self.configuration.takes_every_pod or scheduler_name in self.frameworks
 
     def _is_like_its_peers(self, pod: Pod, framework: Framework) -> bool:
         return (

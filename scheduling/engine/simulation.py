@@ -36,8 +36,8 @@ def effects_of(attempt: Attempt, snapshot: Snapshot) -> Effects:
         put.append(pod.nominated_to(preemption.node))
         put += [
             other.nominated_to("")
-            for other in snapshot.nominated.values()
-            if other.nominated_node == preemption.node and other.shape.priority < pod.shape.priority
+            for other in snapshot.nominations.on(preemption.node)
+            if other.shape.priority < pod.shape.priority
         ]
     elif attempt.clears_nomination and pod.nominated_node:
         put.append(pod.nominated_to(""))

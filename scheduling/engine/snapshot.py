@@ -9,6 +9,7 @@ from scheduling.engine.arrays import Ints, Rows
 from scheduling.engine.census import Census
 from scheduling.engine.memo import Memo
 from scheduling.engine.node_table import NodeTable
+from scheduling.engine.nominations import Nominations
 from scheduling.engine.roster import Roster
 from scheduling.engine.tally import Tally
 from scheduling.kube.collector import collector_paused
@@ -32,7 +33,8 @@ class Snapshot:
         self._versions = itertools.count(1)
         self.pods: dict[str, Pod] = {}
         self.pending: dict[str, Pod] = {}
-        self.nominated: dict[str, Pod] = {}
+        self.nominations = Nominations()
+        self.nominated = self.nominations.pods
         self._pods_on: dict[str, dict[str, Pod]] = {}
         self._resources: dict[str, dict[tuple[str, str], Resource]] = {}
         self._kind_versions: dict[str, int] = {}
@@ -152,7 +154,7 @@ class Snapshot:
         old = self.pods.pop(key, None)
         if old:
             self.pending.pop(key, None)
-            self.nominated.pop(key, None)
+            self.nominations.discard(key)
             if old.node_name:
                 del self._pods_on[old.node_name][key]
                 if not self._pods_on[old.node_name]:
@@ -170,7 +172,7 @@ class Snapshot:
         else:
             self.pending[pod.key] = pod
             if pod.nominated_node:
-                self.nominated[pod.key] = pod
+                self.nominations.add(pod)
 
     def _recount(self, pod: Pod, change: Callable[[Pod], None]) -> None:
         if pod.node_name in self.nodes.row_of:

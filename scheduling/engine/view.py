@@ -3,11 +3,10 @@
 Each node is judged as if only its own change had happened. That is how nominated pods and preemption work.
 """
 
-from collections.abc import Collection, Mapping, Sequence
-
-import numpy as np
+from collections.abc import Collection
 
 from scheduling.engine.arrays import Array, Ints, Rows
+from scheduling.engine.nominations import Nominees
 from scheduling.engine.snapshot import Snapshot
 from scheduling.engine.tally import Tally
 from scheduling.kube.node import Node
@@ -47,25 +46,17 @@ class View:
 class WithNominees(View):
     """Another view, plus the pods that are nominated to its nodes."""
 
-    def __init__(self, base: View, nominees: Mapping[int, Sequence[Pod]]) -> None:
+    def __init__(self, base: View, nominees: Nominees) -> None:
         super().__init__(base.snapshot, base.rows)
-        self._base = base
+        self._base, self._nominees = base, nominees
         self._added: dict[Tally, Ints | None] = {}
-        if base.rows is None:
-            self.by_position = nominees
-        else:
-            positions = np.flatnonzero(np.isin(base.rows, list(nominees))).tolist()
-            self.by_position = {position: nominees[base.row(position)] for position in positions}
 
     def pods(self, position: int) -> Collection[Pod]:
-        return [*self._base.pods(position), *self.by_position.get(position, ())]
+        return [*self._base.pods(position), *self._nominees.on(self.node(position).name)]
 
     def change(self, tally: Tally) -> Ints | None:
         if tally not in self._added:
-            column = np.zeros(self.size, np.int64)
-            column[list(self.by_position)] = [
-                sum(tally.amount(pod.shape) for pod in pods) for pods in self.by_position.values()
-            ]
+            column = self.take(self._nominees.tally(tally))
             self._added[tally] = column if column.any() else None
         added, other = self._added[tally], self._base.change(tally)
         if added is None or other is None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import takewhile
+from itertools import chain, takewhile
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -26,7 +26,7 @@ from scheduling.engine.memo import Memo
 from scheduling.engine.plugin import Check, Cycle, FixedCheck, Handle, InTreePlugin, PostFilterResult, Scores
 from scheduling.engine.release import Release
 from scheduling.engine.snapshot import Snapshot
-from scheduling.engine.verdict import Fault, Finding, first_of, listed, where
+from scheduling.engine.verdict import Fault, Finding, any_failed, first_of, listed, where
 from scheduling.engine.view import View
 from scheduling.kube.manifest import Manifest, Resource, section
 from scheduling.kube.node import Node
@@ -199,17 +199,16 @@ class DynamicResources(InTreePlugin):
 
     def _releasable(self, cycle: Cycle, check: DeviceCheck) -> Resource | None:
         """An allocated claim that nobody else holds, and that alone kept the pod off some node."""
+        if not any(check.elsewhere.values()):
+            return None
         earlier = dict(takewhile(lambda item: item[0] != self.name, cycle.checks.items()))
+        by_plugin = run_filters(earlier, View(cycle.snapshot), None).without
+        otherwise = any_failed(chain(check.allocation, *by_plugin.values()))
         for claim in check.claims:
             holders = claim.status.get("reservedFor", ())
             if check.elsewhere.get(claim.name) and all(entry.get("uid") == cycle.pod.uid for entry in holders):
                 blocked = check.elsewhere[claim.name][0].failed
-                for failed in (
-                    run_filters(earlier, View(cycle.snapshot), None).failed(),
-                    *(f.failed for f in check.allocation),
-                ):
-                    blocked = blocked if failed is None else blocked & ~failed
-                if blocked.any():
+                if otherwise is None or (blocked & ~otherwise).any():
                     return claim
         return None
 

@@ -93,8 +93,7 @@ class InterPodAffinity(InTreePlugin):
         repelled = self._repelled(cycle, others)
         if not required and not any(rule.in_domain.any() for rule in repelled):
             return None
-        nominated = [t for pods in cycle.nominees.values() for p in pods for t in p.shape.affinity_terms if _repels(t)]
-        if nominated:
+        if nominated := [term for term in cycle.nominees.terms_selecting(shape.labels) if _repels(term)]:
             repelled = self._repelled(cycle, others + nominated)
         near = [term for term in required if not term.anti]
         peers = MatchingAll(tuple(matched_by(term, snapshot, self.release) for term in near))

@@ -136,11 +136,8 @@ def _about(claim: Resource) -> Manifest:
 
 
 def _usable_claim(use: ClaimUse, pod: Pod, snapshot: Snapshot) -> Resource | Fault:
-    claim, quoted, data = (
-        snapshot.get(pvc.CLAIM, use.name, pod.namespace),
-        f'persistentvolumeclaim "{use.name}"',
-        {"claim": use.name},
-    )
+    claim = snapshot.get(pvc.CLAIM, use.name, pod.namespace)
+    quoted, data = f'persistentvolumeclaim "{use.name}"', {"claim": use.name}
     if claim is None:
         waiting = Fault(f"waiting for ephemeral volume controller to create the {quoted}", data=data)
         return waiting if use.ephemeral else pvc.claim_not_found(use.name)

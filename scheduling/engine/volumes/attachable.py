@@ -50,10 +50,10 @@ def attachables(shape: Shape, snapshot: Snapshot) -> Iterator[Attachable]:
 def limits_of(driver: str, snapshot: Snapshot) -> Ints:
     def limit(node_name: str) -> int:
         csi_node = snapshot.get("CSINode", node_name)
-        listed = (
-            (entry for entry in csi_node.spec.get("drivers", ()) if entry.get("name") == driver) if csi_node else ()
-        )
-        return next((section(entry, "allocatable").get("count", NO_LIMIT) for entry in listed), NO_LIMIT)
+        for entry in csi_node.spec.get("drivers", ()) if csi_node else ():
+            if entry.get("name") == driver:
+                return int(section(entry, "allocatable").get("count", NO_LIMIT))
+        return NO_LIMIT
 
     names = snapshot.nodes.names
     return snapshot.memo(
@@ -69,9 +69,8 @@ def attached_handles(driver: str, snapshot: Snapshot) -> dict[str, set[str]]:
         for attachment in snapshot.all("VolumeAttachment"):
             volume = snapshot.get(pvc.VOLUME, section(attachment.spec, "source").get("persistentVolumeName", ""))
             if attachment.spec.get("attacher") == driver and volume and "csi" in volume.spec:
-                handles.setdefault(attachment.spec.get("nodeName", ""), set()).add(
-                    volume.spec["csi"].get("volumeHandle", "")
-                )
+                on_node = handles.setdefault(attachment.spec.get("nodeName", ""), set())
+                on_node.add(volume.spec["csi"].get("volumeHandle", ""))
         return handles
 
     return snapshot.memo(("attached", driver), ("VolumeAttachment", pvc.VOLUME), build)

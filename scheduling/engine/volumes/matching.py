@@ -73,9 +73,8 @@ def _by_class(snapshot: Snapshot) -> dict[str, list[tuple[int, Resource]]]:
 
 
 def _kind_of_storage(claim_or_volume: Resource) -> tuple[str, str]:
-    return claim_or_volume.spec.get("volumeMode", "Filesystem"), claim_or_volume.spec.get(
-        "volumeAttributesClassName", ""
-    )
+    spec = claim_or_volume.spec
+    return spec.get("volumeMode", "Filesystem"), spec.get("volumeAttributesClassName", "")
 
 
 def _is_promised(volume: Resource, claim: Resource) -> bool:

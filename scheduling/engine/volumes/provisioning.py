@@ -5,7 +5,7 @@ import numpy as np
 from scheduling.engine.arrays import Ints, Mask
 from scheduling.engine.node_table import NodeTable
 from scheduling.engine.snapshot import Snapshot
-from scheduling.kube.manifest import Resource
+from scheduling.kube.manifest import Manifest, Resource
 from scheduling.kube.quantity import amount
 from scheduling.kube.selectors import NodeTerm, Requirement, Selector
 
@@ -19,15 +19,11 @@ def provisioner_of(storage_class: Resource) -> str:
 
 
 def allowed_topologies(storage_class: Resource) -> tuple[NodeTerm, ...]:
-    return tuple(
-        NodeTerm(
-            tuple(
-                Requirement(e.get("key", ""), "In", tuple(e.get("values", ())))
-                for e in term.get("matchLabelExpressions", ())
-            )
-        )
-        for term in storage_class.manifest.get("allowedTopologies", ())
-    )
+    def requirement(expression: Manifest) -> Requirement:
+        return Requirement(expression.get("key", ""), "In", tuple(expression.get("values", ())))
+
+    terms = storage_class.manifest.get("allowedTopologies", ())
+    return tuple(NodeTerm(tuple(map(requirement, term.get("matchLabelExpressions", ())))) for term in terms)
 
 
 def can_provision(storage_class: Resource, table: NodeTable) -> Mask:
@@ -45,14 +41,11 @@ def largest_volumes(storage_class: Resource, snapshot: Snapshot) -> Ints | None:
     def build() -> Ints:
         largest = np.full(snapshot.nodes.size, NO_CAPACITY)
         for report in (resource.manifest for resource in snapshot.all("CSIStorageCapacity")):
-            size, topology = (
-                report.get("maximumVolumeSize", report.get("capacity")),
-                Selector.parse(report.get("nodeTopology")),
-            )
+            size = report.get("maximumVolumeSize", report.get("capacity"))
+            topology = Selector.parse(report.get("nodeTopology"))
             if report.get("storageClassName") == storage_class.name and size is not None and topology is not None:
-                np.maximum(
-                    largest, amount("storage", size), out=largest, where=snapshot.nodes.matching_selector(topology)
-                )
+                served = snapshot.nodes.matching_selector(topology)
+                np.maximum(largest, amount("storage", size), out=largest, where=served)
         return largest
 
     return snapshot.memo(("largest volumes", storage_class.name), ("CSIStorageCapacity", "Node"), build)

@@ -1,6 +1,7 @@
 """PodFitsResources and the resource priorities. Demand is the containers' requests: no init containers or overhead."""
 
 from collections.abc import Iterator, Sequence
+from types import MappingProxyType
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from scheduling.kube.quantity import to_amount
 from scheduling.kube.shape import Shape
 
 SHORTAGE = "Node didn't have enough resource: "
-_WORDS = {"pods": "PodCount", "cpu": "CPU", "memory": "Memory"}
+_WORDS = MappingProxyType({"pods": "PodCount", "cpu": "CPU", "memory": "Memory"})
 
 
 class Demanded(Tally, frozen=True):
