@@ -7,12 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from scheduling.diagnosis.details import describe
-from scheduling.diagnosis.host import Host, Hosts
+from scheduling.diagnosis.host import Host
 from scheduling.diagnosis.stages import Stage, Survey, stage_of_failure
 from scheduling.diagnosis.words import listing
 from scheduling.engine.arrays import Mask
 from scheduling.engine.attempt import Failure, Matrix
 from scheduling.engine.demand import demand_of
+from scheduling.engine.memo import Memo
 from scheduling.engine.node_table import NodeTable
 from scheduling.engine.plugins.inter_pod_affinity import AffinityCheck
 from scheduling.engine.plugins.pod_topology_spread import Skew, SpreadCheck
@@ -29,7 +30,7 @@ class Case:
     matrix: Matrix
     snapshot: Snapshot
     scheduler: Scheduler
-    hosts: Hosts
+    known: Memo  # what depends only on the nodes and their pods, so that cases can share it
 
     @cached_property
     def survey(self) -> Survey:
@@ -54,7 +55,14 @@ class Case:
         return check if isinstance(check, AffinityCheck) else None
 
     def host(self, row: int) -> Host:
-        return self.hosts.seen_by(self.pod, row)
+        """With the nominated pods whose place this pod must leave free."""
+        node, release, pod = self.table.nodes[row], self.scheduler.release, self.pod
+        host = self.known.get(row, lambda: Host(node, self.snapshot.pods_on(node.name), release))
+        if not self.snapshot.nominated:
+            return host
+        nominated = self.known.get("nominated", self._nominated_by_node).get(node.name, ())
+        ahead = [other for other in nominated if other.shape.priority >= pod.shape.priority and other.key != pod.key]
+        return Host(node, (*host.pods, *ahead), release) if ahead else host
 
     def findings(self, plugin: str) -> list[Finding]:
         return [finding for column in self.matrix.filters if column.plugin == plugin for finding in column.findings]
@@ -74,6 +82,12 @@ class Case:
         holding = self.snapshot.tally(tally) > 0
         for row in np.flatnonzero(holding if among is None else holding & among):
             yield from (pod for pod in self.host(int(row)).pods if pod.node_name and tally.amount(pod.shape))
+
+    def _nominated_by_node(self) -> dict[str, list[Pod]]:
+        by_node: dict[str, list[Pod]] = {}
+        for pod in self.snapshot.nominated.values():
+            by_node.setdefault(pod.nominated_node, []).append(pod)
+        return by_node
 
     def _prepared(self, plugin: str) -> object:
         """A matrix keeps only verdicts, so the plugin is asked again for the counts behind them."""

@@ -1,7 +1,8 @@
 """Causes, facts and fixes for attempts against one snapshot."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 from scheduling.diagnosis.case import Case
 from scheduling.diagnosis.cause import Cause
@@ -11,21 +12,20 @@ from scheduling.diagnosis.comparison import compare, placement_cause
 from scheduling.diagnosis.documents import host_entry
 from scheduling.diagnosis.facts import facts_of
 from scheduling.diagnosis.fixes.remedy import Edit, Remedy
-from scheduling.diagnosis.fixes.report import fix_json
+from scheduling.diagnosis.fixes.report import Fix, fix_json
 from scheduling.diagnosis.fixes.search import find_fixes
 from scheduling.diagnosis.fixes.trial import Plan
-from scheduling.diagnosis.host import Hosts
 from scheduling.diagnosis.slips import UnitSlip, huge_requests, idle_rules, tiny_requests, unknown_topologies
 from scheduling.diagnosis.words import sentences
 from scheduling.diagnosis.workloads import workload_of
-from scheduling.engine.attempt import Attempt
+from scheduling.engine.attempt import Attempt, Matrix
 from scheduling.engine.memo import Memo
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.manifest import Manifest
 
 T = TypeVar("T")
-_MATRICES_KEPT = 128
+_KNOWN_BESIDES_NODES = 4096
 
 
 class Diagnoser:
@@ -33,7 +33,10 @@ class Diagnoser:
 
     def __init__(self, scheduler: Scheduler, snapshot: Snapshot) -> None:
         self.scheduler, self.snapshot = scheduler, snapshot
-        self._version: int | None = None
+        self._version = snapshot.version
+        self._latest: Case | None = None
+        # A result goes with its matrix, so none may refer to it.
+        self._results: WeakKeyDictionary[Matrix, dict[str, Any]] = WeakKeyDictionary()
 
     def cause(self, attempt: Attempt) -> Cause:
         if attempt.node:
@@ -76,7 +79,8 @@ class Diagnoser:
     def _fixes(self, attempt: Attempt) -> list[Manifest]:
         if attempt.pod.shape.terminating:
             return []
-        return [fix_json(attempt.pod, self.snapshot, found) for found in self._shared("fixes", attempt, find_fixes)]
+        fixes = self._shared("fixes", attempt, lambda case: [Fix.of(verified) for verified in find_fixes(case)])
+        return [fix_json(attempt.pod, self.snapshot, fix) for fix in fixes]
 
     def _placed_cause(self, attempt: Attempt, node: str) -> Cause:
         cause, row = placement_cause(attempt.matrix, node), self.snapshot.nodes.row_of.get(node)
@@ -91,23 +95,36 @@ class Diagnoser:
             retried = self.scheduler.schedule(pod, snapshot)
         if not attempt.node or retried.outcome == "error":
             return ""
-        corrected = Case(pod, retried.matrix, snapshot, self.scheduler, case.hosts)
+        corrected = Case(pod, retried.matrix, snapshot, self.scheduler, case.known)
         if against := objections(corrected, snapshot.nodes.row_of[attempt.node]):
             instead = f"it would go to {retried.node}" if retried.node else "it would fit nowhere"
             return f"With {slip.meant}, {attempt.node} would be rejected ({against}), and {instead}"
         return f"With {slip.meant} it would still fit on {attempt.node}"
 
     def _case(self, attempt: Attempt) -> Case:
-        if self._version != self.snapshot.version:
-            self._version, self._hosts = self.snapshot.version, Hosts(self.snapshot, self.scheduler.release)
-            self._cases, self._results = Memo(_MATRICES_KEPT), Memo(4 * _MATRICES_KEPT)
-        return self._cases.get(
-            attempt.matrix, lambda: Case(attempt.pod, attempt.matrix, self.snapshot, self.scheduler, self._hosts)
-        )
+        self._forget_if_changed()
+        if self._latest is None or self._latest.matrix is not attempt.matrix:
+            snapshot, scheduler = self.snapshot, self.scheduler
+            known = snapshot.memo(
+                ("diagnosis", scheduler.release.accounting),
+                ("Node", "Pod"),
+                lambda: Memo(snapshot.nodes.size + _KNOWN_BESIDES_NODES),
+            )
+            self._latest = Case(attempt.pod, attempt.matrix, snapshot, scheduler, known)
+        return self._latest
 
     def _shared(self, what: str, attempt: Attempt, work: Callable[[Case], T]) -> T:
-        case = self._case(attempt)
-        return self._results.get((what, attempt.matrix), lambda: work(case))
+        self._forget_if_changed()
+        results = self._results.setdefault(attempt.matrix, {})
+        if what not in results:
+            results[what] = work(self._case(attempt))
+        result: T = results[what]
+        return result
+
+    def _forget_if_changed(self) -> None:
+        if self._version != self.snapshot.version:
+            self._version, self._latest = self.snapshot.version, None
+            self._results.clear()
 
 
 def diagnose(attempt: Attempt, snapshot: Snapshot, scheduler: Scheduler) -> Manifest:

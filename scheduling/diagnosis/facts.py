@@ -28,7 +28,7 @@ def facts_of(case: Case, attempt: Attempt) -> Manifest:
         "request": [request_fact(case, supply["resource"]) for supply in supplies],
         "resources": supplies,
         "closest": [_closest(case, row) for row in closest],
-        "selectors": list(selector_facts(case)),
+        "selectors": selector_facts(case),
         "spread": list(spread_facts(case)),
         "affinity": list(affinity_facts(case)),
         "volumes": list(volume_facts(case)) if Stage.VOLUME in stages or Stage.ATTACHMENT in stages else [],

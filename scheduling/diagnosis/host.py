@@ -6,7 +6,6 @@ from scheduling.diagnosis.words import show_amount
 from scheduling.diagnosis.workloads import can_evict
 from scheduling.engine.demand import demand_of
 from scheduling.engine.release import Release
-from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.node import Node
 from scheduling.kube.pod import Pod
@@ -53,23 +52,3 @@ class Host:
 
 def _state(pod: Pod) -> str:
     return ", terminating" if pod.shape.terminating else "" if pod.node_name else ", nominated"
-
-
-class Hosts:
-    """The hosts of a snapshot that does not change, each read once."""
-
-    def __init__(self, snapshot: Snapshot, release: Release) -> None:
-        self._snapshot, self._release = snapshot, release
-        self._hosts: dict[int, Host] = {}
-        self._nominated: dict[str, list[Pod]] = {}
-        for pod in snapshot.nominated.values():
-            self._nominated.setdefault(pod.nominated_node, []).append(pod)
-
-    def seen_by(self, pod: Pod, row: int) -> Host:
-        """With the nominated pods whose place this pod must leave free."""
-        if (host := self._hosts.get(row)) is None:
-            node = self._snapshot.nodes.nodes[row]
-            host = self._hosts[row] = Host(node, self._snapshot.pods_on(node.name), self._release)
-        nominated = self._nominated.get(self._snapshot.nodes.names[row], ())
-        ahead = [other for other in nominated if other.shape.priority >= pod.shape.priority and other.key != pod.key]
-        return Host(host.node, (*host.pods, *ahead), self._release) if ahead else host

@@ -1,6 +1,7 @@
 """Pod affinity and anti-affinity: which pods a rule matched."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -17,12 +18,13 @@ from scheduling.engine.arrays import Mask
 from scheduling.engine.attempt import Failure
 from scheduling.engine.plugins.affinity_tallies import matched_by
 from scheduling.engine.plugins.inter_pod_affinity import AFFINITY_REASON, ANTI_AFFINITY_REASON, Rule
-from scheduling.engine.tally import Matching
+from scheduling.engine.tally import Matching, Tally
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.placement import AffinityTerm
 from scheduling.kube.pod import Pod
 
 _PODS_SHOWN, _RULES_SHOWN = 5, 4
+_THEIRS = "their-anti-affinity"
 
 
 def rule_behind(case: Case, failure: Failure) -> Rule:
@@ -62,25 +64,24 @@ def affinity_cause(case: Case, among: Mask, row: int) -> Cause:
 def affinity_facts(case: Case) -> Iterator[Manifest]:
     if (check := case.affinity) is None:
         return
-    for kind, rules in (
-        ("affinity", check.near),
-        ("anti-affinity", check.apart),
-        ("their-anti-affinity", check.repelled),
-    ):
+    for kind, rules in (("affinity", check.near), ("anti-affinity", check.apart), (_THEIRS, check.repelled)):
         for rule in rules[:_RULES_SHOWN]:
-            term, key = rule.term, rule.term.topology_key
-            tally = matched_by(term, case.snapshot, case.scheduler.release) if kind == "affinity" else rule.pods
-            count, pods = int(case.snapshot.tally(tally).sum()), list(islice(case.counted_by(tally), _PODS_SHOWN))
-            entries = [{"pod": pod.key, "node": pod.node_name} for pod in pods]
-            if kind != "their-anti-affinity":
-                text = f"Its {kind} for {_wanted(term)} by {key} matches {counted(count, 'pod')}"
-            elif count:
-                text = f"It is matched by the anti-affinity by {key} of {counted(count, 'pod')}"
-                entries = [entry | {"selector": str(term.selector)} for entry in entries]
-            else:
-                continue
-            text += f": {_placed(pods, count)}." if pods else "."
-            yield {"rule": kind, "topologyKey": key, "count": count, "pods": entries, "text": text}
+            tally = matched_by(rule.term, case.snapshot, case.scheduler.release) if kind == "affinity" else rule.pods
+            fact = case.known.get((kind, rule.term, tally), partial(_rule_fact, case, kind, rule.term, tally))
+            if fact["count"] or kind != _THEIRS:
+                yield fact
+
+
+def _rule_fact(case: Case, kind: str, term: AffinityTerm, tally: Tally) -> Manifest:
+    count, pods = int(case.snapshot.tally(tally).sum()), list(islice(case.counted_by(tally), _PODS_SHOWN))
+    key, entries = term.topology_key, [{"pod": pod.key, "node": pod.node_name} for pod in pods]
+    if kind == _THEIRS:
+        text = f"It is matched by the anti-affinity by {key} of {counted(count, 'pod')}"
+        entries = [entry | {"selector": str(term.selector)} for entry in entries]
+    else:
+        text = f"Its {kind} for {_wanted(term)} by {key} matches {counted(count, 'pod')}"
+    text += f": {_placed(pods, count)}." if pods else "."
+    return {"rule": kind, "topologyKey": key, "count": count, "pods": entries, "text": text}
 
 
 def _nobody_near(case: Case, rule: Rule) -> Cause:

@@ -1,7 +1,5 @@
 """Node selectors and node affinity: which requirement fails, and what was probably meant."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from scheduling.diagnosis.case import Case
@@ -13,6 +11,7 @@ from scheduling.engine.arrays import Mask
 from scheduling.engine.node_table import NodeTable
 from scheduling.engine.plugins.node_affinity import ENFORCED_REASON, REASON
 from scheduling.kube.manifest import Manifest
+from scheduling.kube.placement import NodeRules
 from scheduling.kube.selectors import NODE_NAME_FIELD, NodeTerm, Requirement
 
 _MOST_FACTS = 12
@@ -32,7 +31,7 @@ def selector_cause(case: Case, among: Mask, row: int) -> Cause:
         title = "The profile's node affinity" if kind == "profile" else "Node affinity terms conflict"
         text = f"No node qualifies: {case.detail(failure, row)}."
         return Cause.of(text, "selector", kind, title=title)
-    facts = list(selector_facts(case))
+    facts = selector_facts(case)
     unmet = {*failure.fault.data["nodeSelector"], *(text for term in failure.fault.data["terms"] for text in term)}
     hopeless = [fact for fact in facts if not fact["matches"] and fact["requirement"] in unmet]
     if not hopeless:
@@ -52,16 +51,19 @@ def selector_cause(case: Case, among: Mask, row: int) -> Cause:
     return Cause.of(text, "selector", worst["key"], title=title)
 
 
-def selector_facts(case: Case) -> Iterator[Manifest]:
+def selector_facts(case: Case) -> list[Manifest]:
     if Stage.SELECTOR not in case.survey.failed:
-        return
-    rules = case.pod.shape.node_rules
+        return []
+    rules, table = case.pod.shape.node_rules, case.table
+    return table.memo(("selector facts", rules), lambda: _facts(rules, table))
+
+
+def _facts(rules: NodeRules, table: NodeTable) -> list[Manifest]:
     listed = [("nodeSelector", requirement) for requirement in rules.selector.requirements]
     for number, term in enumerate(rules.terms or (), 1):
         source = f"node affinity term {number}" if len(rules.terms or ()) > 1 else "node affinity"
         listed += [(source, requirement) for requirement in term.expressions + term.fields]
-    for source, requirement in listed[:_MOST_FACTS]:
-        yield {"source": source, **_fact(requirement, case.table)}
+    return [{"source": source, **_fact(requirement, table)} for source, requirement in listed[:_MOST_FACTS]]
 
 
 def _fact(requirement: Requirement, table: NodeTable) -> Manifest:

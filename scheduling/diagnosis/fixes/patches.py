@@ -8,6 +8,7 @@ changes, and so cannot wipe a container's environment or mounts.
 from types import MappingProxyType
 from typing import Any
 
+from scheduling.diagnosis.fixes.remedy import compact
 from scheduling.kube.manifest import Manifest, section
 
 _MERGE_KEYS = MappingProxyType(
@@ -19,6 +20,7 @@ _MERGE_KEYS = MappingProxyType(
         "ports": "containerPort",
     }
 )
+_NOT_FOR_TEMPLATES = ("priority", "preemptionPolicy", "schedulingGates")
 _LABEL_KEY_FIELDS = ("matchLabelKeys", "mismatchLabelKeys")
 
 
@@ -38,23 +40,15 @@ def pod_merge_patch(old: Manifest, new: Manifest) -> Manifest:
     return patch
 
 
-def strategic_patch(old_spec: Manifest, new_spec: Manifest, for_template: bool) -> Manifest:
-    """Of a pod spec. A template must not be given what admission adds to each pod."""
-    if for_template:
-        patch: Manifest = _with_label_keys_once(_strategic_diff(old_spec, new_spec), keep_keys=True)
-    else:
-        patch = _strategic_diff(old_spec, new_spec)
-        if not is_allowed_in_place(patch):
-            patch = _strategic_diff(old_spec, _with_label_keys_once(new_spec, keep_keys=False))
-    if patch.get("topologySpreadConstraints"):
-        patch["topologySpreadConstraints"].append({"$patch": "replace"})
-    if for_template:
-        patch = {
-            key: value for key, value in patch.items() if key not in ("priority", "preemptionPolicy", "schedulingGates")
-        }
-        if "tolerations" in patch:
-            patch["tolerations"] = [entry for entry in patch["tolerations"] if not _is_default_toleration(entry)]
-    return patch
+def strategic_patches(old_spec: Manifest, new_spec: Manifest) -> tuple[Manifest, Manifest]:
+    """For the pod's spec, and for a template's, which must not be given what admission adds to each pod."""
+    own = plain = _strategic_diff(old_spec, new_spec)
+    if not is_allowed_in_place(plain) and (fresh := _with_label_keys_once(new_spec, keep_keys=False)) is not new_spec:
+        own = _strategic_diff(old_spec, fresh)
+    template = {key: value for key, value in plain.items() if key not in _NOT_FOR_TEMPLATES}
+    if "tolerations" in template:
+        template["tolerations"] = [entry for entry in template["tolerations"] if not _is_default_toleration(entry)]
+    return _replacing_constraints(own), _replacing_constraints(_with_label_keys_once(template, keep_keys=True))
 
 
 def is_allowed_in_place(spec_patch: Manifest) -> bool:
@@ -73,13 +67,23 @@ def _strategic_diff(old: Manifest, new: Manifest) -> Manifest:
     return patch
 
 
-def _with_label_keys_once(value: Any, keep_keys: bool) -> Any:
+def _replacing_constraints(patch: Manifest) -> Manifest:
+    """They would be merged by topologyKey, which is not unique."""
+    constraints = patch.get("topologySpreadConstraints")
+    return patch | {"topologySpreadConstraints": [*constraints, {"$patch": "replace"}]} if constraints else patch
+
+
+def _with_label_keys_once(spec: Manifest, keep_keys: bool) -> Manifest:
     """The API server copies `matchLabelKeys` into the selector, and refuses a new pod that already has both."""
+    return _unmerged(spec, keep_keys) if "matchLabelKeys" in compact(spec) else spec
+
+
+def _unmerged(value: Any, keep_keys: bool) -> Any:
     if isinstance(value, list):
-        return [_with_label_keys_once(item, keep_keys) for item in value]
+        return [_unmerged(item, keep_keys) for item in value]
     if not isinstance(value, dict):
         return value
-    value = {key: _with_label_keys_once(item, keep_keys) for key, item in value.items()}
+    value = {key: _unmerged(item, keep_keys) for key, item in value.items()}
     for field in (field for field in _LABEL_KEY_FIELDS if value.get(field)):
         expressions = section(value, "labelSelector").get("matchExpressions", [])
         merged = {expression["key"] for expression in expressions} & set(value[field])

@@ -31,6 +31,7 @@ class Remedy:
     commands: Sequence[str] = ()  # for all but the edits to the pod, which are gathered into one patch
     disruption: str = ""
     preempts: bool = False
+    one_off: bool = False  # it changes a node in a way that other pods are unlikely to try too
 
 
 def kubectl(*words: str, namespace: str = "") -> str:

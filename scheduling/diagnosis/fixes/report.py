@@ -1,8 +1,9 @@
 """A verified plan as JSON: the changes, who is disrupted, and the commands to copy."""
 
 from types import MappingProxyType
+from typing import NamedTuple
 
-from scheduling.diagnosis.fixes.patches import is_allowed_in_place, merge_diff, pod_merge_patch, strategic_patch
+from scheduling.diagnosis.fixes.patches import is_allowed_in_place, merge_diff, pod_merge_patch, strategic_patches
 from scheduling.diagnosis.fixes.remedy import compact, kubectl, re_created
 from scheduling.diagnosis.fixes.search import Verified
 from scheduling.diagnosis.slips import containers_of
@@ -21,51 +22,72 @@ _TEMPLATE_PATHS = MappingProxyType(
 _JOB_IDENTITY = ("controller-uid", "batch.kubernetes.io/controller-uid")
 
 
-def fix_json(pod: Pod, snapshot: Snapshot, verified: Verified) -> Manifest:
-    """The plan may have been found for another pod of the same shape."""
-    plan = verified.plan
-    texts = [remedy.text for remedy in plan.remedies]
-    fix: Manifest = {
-        "summary": capitalised(texts[0] if len(texts) == 1 else f"{'; '.join(texts[:-1])}; and {texts[-1]}") + ".",
-        "nodes": verified.nodes,
-        "node_count": verified.node_count,
-        "changes": [],
-        "disruption": "",
-        "recreates_pod": False,
-        "preempts": list(verified.victims),
-        "workload": None,
-        "commands": list(dict.fromkeys(command for remedy in plan.remedies for command in remedy.commands)),
-    }
-    notes = [f"The scheduler would evict {listing(verified.victims)}"] if verified.victims else []
-    notes += dict.fromkeys(remedy.disruption for remedy in plan.remedies)
-    created = {(manifest["kind"], manifest["metadata"]["name"]): manifest for manifest in plan.creates}
-    for target, manifest in plan.edited:
-        if (target.kind, target.name) in created:
-            created[target.kind, target.name] = manifest
-        elif isinstance(target, Pod):
-            fix["changes"].append(_change("patch", pod) | {"patch": pod_merge_patch(target.manifest, manifest)})
-            notes.append(_add_pod_commands(fix, pod, snapshot, manifest["spec"]))
-        else:
-            fix["changes"].append(_change("patch", target) | {"patch": merge_diff(target.manifest, manifest)})
-    fix["changes"] += [_change("delete", target) for target in plan.deletes]
-    fix["changes"] += [{"action": "create", "object": manifest} for manifest in created.values()]
-    fix["disruption"] = sentences(*notes) or "Nobody is disrupted."
-    return fix
+class PodEdit(NamedTuple):
+    merge_patch: Manifest
+    own_patch: Manifest  # strategic, for the pod
+    template_patch: Manifest  # strategic, for the spec in its workload's template
+
+    @classmethod
+    def between(cls, old: Manifest, new: Manifest) -> "PodEdit":
+        own, template = strategic_patches(old["spec"], new["spec"])
+        return cls(pod_merge_patch(old, new), {"spec": own}, template)
+
+
+class Fix(NamedTuple):
+    """What a plan comes to for every pod of one shape."""
+
+    fields: Manifest
+    notes: list[str]
+    pod_edit: PodEdit | None
+
+    @classmethod
+    def of(cls, verified: Verified) -> "Fix":
+        plan, pod_edit = verified.plan, None
+        patches, creates = [], []
+        for old, new in plan.changes:
+            if old is None:
+                creates.append({"action": "create", "object": new})
+            elif isinstance(old, Pod):
+                pod_edit = PodEdit.between(old.manifest, new)
+            else:
+                patches.append(_change("patch", old) | {"patch": merge_diff(old.manifest, new)})
+        *first, last = (remedy.text for remedy in plan.remedies)
+        fields = {
+            "summary": capitalised("; ".join((*first, f"and {last}")) if first else last) + ".",
+            "nodes": verified.nodes,
+            "node_count": verified.node_count,
+            "changes": [*patches, *(_change("delete", target) for target in plan.deletes), *creates],
+            "disruption": "",
+            "recreates_pod": False,
+            "preempts": list(verified.victims),
+            "workload": None,
+            "commands": list(dict.fromkeys(command for remedy in plan.remedies for command in remedy.commands)),
+        }
+        notes = [f"The scheduler would evict {listing(verified.victims)}"] if verified.victims else []
+        return cls(fields, [*notes, *dict.fromkeys(remedy.disruption for remedy in plan.remedies)], pod_edit)
+
+
+def fix_json(pod: Pod, snapshot: Snapshot, fix: Fix) -> Manifest:
+    document, note = dict(fix.fields), ""
+    if fix.pod_edit:
+        document["changes"] = [_change("patch", pod) | {"patch": fix.pod_edit.merge_patch}, *document["changes"]]
+        document["commands"] = list(document["commands"])
+        note = _add_pod_commands(document, pod, snapshot, fix.pod_edit)
+    document["disruption"] = sentences(*fix.notes, note) or "Nobody is disrupted."
+    return document
 
 
 def _change(action: str, target: KubeObject) -> Manifest:
     return {"action": action, "kind": target.kind, "namespace": target.namespace, "name": target.name}
 
 
-def _add_pod_commands(fix: Manifest, pod: Pod, snapshot: Snapshot, spec: Manifest) -> str:
+def _add_pod_commands(fix: Manifest, pod: Pod, snapshot: Snapshot, edit: PodEdit) -> str:
     """Fills in how to make the change to the pod, and returns what that disrupts."""
-    workload, old = workload_of(pod, snapshot), pod.manifest["spec"]
-    own = {"spec": strategic_patch(old, spec, for_template=False)}
+    workload, own, template = workload_of(pod, snapshot), edit.own_patch, edit.template_patch
     in_place = is_allowed_in_place(own["spec"])
     fix["recreates_pod"] = not in_place
     if in_place:
         fix["commands"].append(kubectl("patch", "pod", pod.name, "-p", compact(own), namespace=pod.namespace))
-    template = strategic_patch(old, spec, for_template=True)
     if workload is None or not template:
         fix["commands"] += [] if in_place else [re_created("pod", pod.namespace, pod.name, own)]
         return "" if in_place else "The pod must be re-created, since that field cannot change"

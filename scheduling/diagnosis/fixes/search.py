@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduling.diagnosis.case import Case
-from scheduling.diagnosis.fixes import admission, capacity
+from scheduling.diagnosis.fixes import admission, new_nodes
 from scheduling.diagnosis.fixes.catalogue import next_steps
 from scheduling.diagnosis.fixes.remedy import Remedy
-from scheduling.diagnosis.fixes.trial import LARGE_CLUSTER, Plan, judged
+from scheduling.diagnosis.fixes.trial import LARGE_CLUSTER, Plan
 from scheduling.diagnosis.near_misses import near_misses
 from scheduling.diagnosis.peers import NO_PEER, advertising_peers
 from scheduling.diagnosis.stages import Stage
@@ -41,6 +41,7 @@ class _Search:
         self._queue: list[tuple[float, int, Plan, str | None]] = []
         self._order = count()
         self._found: list[Verified] = []
+        self._failed: set[frozenset[str]] = set()
 
     def run(self) -> list[Verified]:
         start = admission.entry_remedies(self._case)
@@ -56,10 +57,12 @@ class _Search:
             if self._is_covered(plan) or (self._found and plan.is_slow):
                 continue
             trials += 1
-            if (verified := self._try(plan, node, extend=True)) and not self._is_covered(
-                (verified := self._minimal(verified)).plan
-            ):
-                self._found.append(verified)
+            if verified := self._try(plan, node, extend=True):
+                verified = self._minimal(verified)
+                if not self._is_covered(verified.plan):
+                    self._found.append(verified)
+            else:
+                self._failed.add(plan.texts)
         return sorted(self._found, key=lambda verified: verified.plan.cost)
 
     @property
@@ -78,7 +81,7 @@ class _Search:
         rows = _promising_rows(case, 2 if self._large else 6)
         for row in rows:
             self._extend(case, row, so_far)
-        for remedy in (*capacity.new_nodes(case, rows), *admission.priority_remedies(case, rows)):
+        for remedy in (*new_nodes.node_remedies(case, rows), *admission.priority_remedies(case, rows)):
             self._push((*so_far, remedy), "")
 
     def _extend(self, case: Case, row: int, so_far: Sequence[Remedy]) -> None:
@@ -94,10 +97,10 @@ class _Search:
             try:
                 if not scheduler.handles(pod) or scheduler.framework_for(pod).gate(pod, snapshot):
                     return None
-                if any(remedy.preempts for remedy in plan.remedies):
+                if plan.preempts:
                     preemption = scheduler.schedule(pod, snapshot).preemption
                     return Verified(plan, [preemption.node], 1, preemption.victims) if preemption else None
-                case = judged(self._case, pod, snapshot)
+                case = plan.judged(pod, snapshot)
             except SchedulingError:
                 return None
             if len(rows := np.flatnonzero(case.matrix.feasible)):
@@ -112,9 +115,9 @@ class _Search:
     def _minimal(self, verified: Verified) -> Verified:
         """One remedy can make another needless, as when an evicted pod also held the CPU."""
         for remedy in sorted(verified.plan.remedies, key=lambda remedy: -remedy.cost):
-            rest = [other for other in verified.plan.remedies if other is not remedy]
-            if rest and not _lays_groundwork(remedy) and not (plan := Plan(self._case, rest)).is_slow:
-                verified = self._try(plan) or verified
+            rest = Plan(self._case, [other for other in verified.plan.remedies if other is not remedy])
+            if rest.remedies and not (_lays_groundwork(remedy) or rest.texts in self._failed or rest.is_slow):
+                verified = self._try(rest) or verified
         return verified
 
 

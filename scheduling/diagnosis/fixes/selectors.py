@@ -60,6 +60,7 @@ def labelling(node: Node, labels: Mapping[str, str], cost: float) -> Remedy:
         [merging(node, {"metadata": {"labels": dict(labels)}})],
         commands=[kubectl("label", "node", node.name, *pairs, *overwrites)],
         disruption=f"Only do so if that is true of {node.name}: other pods go by the label too.",
+        one_off=True,
     )
 
 

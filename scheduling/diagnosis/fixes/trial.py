@@ -8,16 +8,15 @@ import msgspec
 
 from scheduling.diagnosis.case import Case
 from scheduling.diagnosis.fixes.remedy import Remedy
-from scheduling.diagnosis.host import Hosts
+from scheduling.diagnosis.fixes.supposed import Supposed
 from scheduling.engine.memo import Memo
 from scheduling.engine.registry import NODE_LOCAL_FILTERS
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.manifest import Manifest
-from scheduling.kube.node import Node
 from scheduling.kube.objects import KubeObject, parse_object
 from scheduling.kube.pod import Pod
 
-LARGE_CLUSTER = 300  # nodes; above this, rebuilding the node table for one trial is felt
+LARGE_CLUSTER = 300  # nodes; above this, building a node table for one trial is felt
 
 
 class Plan:
@@ -27,66 +26,72 @@ class Plan:
         self.case, self.remedies = case, tuple(remedies)
         self.cost = sum(remedy.cost for remedy in remedies)
         self.kinds = frozenset(remedy.kind for remedy in remedies)
-        self.deletes = list({(obj.kind, obj.key): obj for remedy in remedies for obj in remedy.deletes}.values())
-        self.creates = [manifest for remedy in remedies for manifest in remedy.creates]
+
+    @property
+    def texts(self) -> frozenset[str]:
+        return frozenset(remedy.text for remedy in self.remedies)
+
+    @property
+    def deletes(self) -> list[KubeObject]:
+        return list({(obj.kind, obj.key): obj for remedy in self.remedies for obj in remedy.deletes}.values())
+
+    @property
+    def preempts(self) -> bool:
+        return any(remedy.preempts for remedy in self.remedies)
 
     @cached_property
-    def edited(self) -> list[tuple[KubeObject, Manifest]]:
-        """Each object as it is now, with its new manifest."""
-        edited: dict[tuple[str, str], tuple[KubeObject, Manifest]] = {}
-        for target, apply in (edit for remedy in self.remedies for edit in remedy.edits):
-            if (key := (target.kind, target.key)) not in edited:
-                found = self.case.snapshot.find(target.kind, target.name, target.namespace)
-                original = self.case.pod if key == ("Pod", self.case.pod.key) else found or target
-                edited[key] = original, msgspec.json.decode(msgspec.json.encode(original.manifest))
-            apply(edited[key][1])
-        return list(edited.values())
+    def changes(self) -> list[tuple[KubeObject | None, Manifest]]:
+        """Each new manifest, after the object that it replaces, if any."""
+        changes: dict[tuple[str, str, str], tuple[KubeObject | None, Manifest]] = {}
+        for remedy in self.remedies:
+            for new in remedy.creates:
+                changes[new["kind"], new["metadata"].get("namespace", ""), new["metadata"]["name"]] = None, _copy(new)
+            for target, apply in remedy.edits:
+                if (key := (target.kind, target.namespace, target.name)) not in changes:
+                    original = self._original(target)
+                    changes[key] = original, _copy(original.manifest)
+                apply(changes[key][1])
+        return list(changes.values())
 
     @property
     def is_slow(self) -> bool:
-        """Whether trying it means work in proportion to a large cluster."""
-        preempts = any(remedy.preempts for remedy in self.remedies)
-        return self.case.table.size > LARGE_CLUSTER and (
-            preempts or (self._changes_nodes and not is_node_local(self.case))
-        )
+        """Whether trying it means work in proportion to a large cluster, which no other pod would share."""
+        one_off = any(remedy.one_off for remedy in self.remedies)
+        return self.case.table.size > LARGE_CLUSTER and (self.preempts or (one_off and not _is_node_local(self.case)))
 
     @contextmanager
     def applied(self) -> Iterator[tuple[Pod, Snapshot]]:
-        manifests = [manifest for _, manifest in self.edited]
-        edited = {(manifest["kind"], manifest["metadata"]["name"]) for manifest in manifests}
-        manifests += [new for new in self.creates if (new["kind"], new["metadata"]["name"]) not in edited]
-        changed = [self._parsed(manifest) for manifest in manifests]
-        pod = next((obj for obj in changed if isinstance(obj, Pod)), self.case.pod)
-        snapshot = self.case.snapshot
-        if self._changes_nodes and snapshot.nodes.size > LARGE_CLUSTER and is_node_local(self.case):
-            node = next(obj for obj in changed if isinstance(obj, Node))
-            nominated = (other for other in snapshot.nominated.values() if other.nominated_node == node.name)
-            snapshot = Snapshot((node, *snapshot.pods_on(node.name), *nominated))
-            changed = []
+        nodes = [manifest for _, manifest in self.changes if manifest["kind"] == "Node"]
+        others = [parse_object(manifest) for _, manifest in self.changes if manifest["kind"] != "Node"]
+        pod, snapshot = next((obj for obj in others if isinstance(obj, Pod)), self.case.pod), self.case.snapshot
+        alone = bool(nodes) and snapshot.nodes.size > LARGE_CLUSTER and _is_node_local(self.case)
         with snapshot.trial():
-            snapshot.update([obj for obj in changed if obj is not pod], self.deletes)
-            yield pod, snapshot
+            snapshot.update([obj for obj in others if obj is not pod], self.deletes)
+            yield pod, Supposed(snapshot, nodes, alone) if nodes else snapshot
 
-    def _parsed(self, manifest: Manifest) -> KubeObject:
-        """Many pods try the same change to a node. Given the same object, the snapshot reuses its changed table."""
-        if manifest["kind"] != "Node":
-            return parse_object(manifest)
-        nodes = self.case.table.memo("changed nodes", lambda: Memo(64))
-        return nodes.get(msgspec.json.encode(manifest), lambda: Node.parse(manifest))
+    def judged(self, pod: Pod, snapshot: Snapshot) -> Case:
+        """The case as it stands while the plan is applied. Raises SchedulingError."""
+        case = self.case
+        is_unchanged = snapshot is case.snapshot and not self.deletes
+        matrix = case.scheduler.filter(pod, snapshot).matrix
+        return Case(pod, matrix, snapshot, case.scheduler, case.known if is_unchanged else Memo())
 
-    @property
-    def _changes_nodes(self) -> bool:
-        edits_one = any(edit.target.kind == "Node" for remedy in self.remedies for edit in remedy.edits)
-        return edits_one or any(manifest["kind"] == "Node" for manifest in self.creates)
+    def _original(self, target: KubeObject) -> KubeObject:
+        """A later remedy is given the object as earlier ones left it."""
+        if isinstance(target, Pod):
+            return self.case.pod
+        return self.case.snapshot.find(target.kind, target.name, target.namespace) or target
 
 
-def is_node_local(case: Case) -> bool:
+def _copy(manifest: Manifest) -> Manifest:
+    copy: Manifest = msgspec.json.decode(msgspec.json.encode(manifest))
+    return copy
+
+
+def _is_node_local(case: Case) -> bool:
     """Whether a changed node can be judged without the rest of the cluster."""
-    repelled = any(term.anti and term.weight is None for term in case.snapshot.census.terms_selecting(case.pod.labels))
-    return not repelled and all(column.skipped or column.plugin in NODE_LOCAL_FILTERS for column in case.matrix.filters)
-
-
-def judged(case: Case, pod: Pod, snapshot: Snapshot) -> Case:
-    """The case as it stands inside a trial. Raises SchedulingError."""
-    scheduler = case.scheduler
-    return Case(pod, scheduler.filter(pod, snapshot).matrix, snapshot, scheduler, Hosts(snapshot, scheduler.release))
+    if not case.scheduler.handles(case.pod):  # the profile that it ends up with may have other filters
+        return False
+    if not all(column.skipped or column.plugin in NODE_LOCAL_FILTERS for column in case.matrix.filters):
+        return False
+    return not any(term.anti and term.weight is None for term in case.snapshot.census.terms_selecting(case.pod.labels))
