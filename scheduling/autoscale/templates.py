@@ -11,7 +11,7 @@ from scheduling.kube.manifest import Resource, section
 from scheduling.kube.node import Node
 from scheduling.kube.pod import Pod
 from scheduling.whatif.daemons import DaemonRules, is_daemon, is_mirror, with_daemon_tolerations
-from scheduling.whatif.node_templates import NodeTemplate, cleaned, is_sound, template_from
+from scheduling.whatif.node_templates import NodeTemplate, best_sample, cleaned, template_from
 from scheduling.whatif.pod_making import PodMaker
 
 
@@ -27,7 +27,7 @@ class Templates:
             by_zone[node.zone].append(node)
         templates = []
         for _, nodes in sorted(by_zone.items()):
-            template = template_from(self._snapshot, next(filter(is_sound, nodes), nodes[0]))
+            template = template_from(self._snapshot, best_sample(nodes))
             present = {_daemon_set_of(pod) for pod in template.pods}
             critical = (
                 pod for pod in self._due_on(template.node) if _pushes_in(pod) and _daemon_set_of(pod) not in present
@@ -40,7 +40,7 @@ class Templates:
         node = cleaned(node)
         if not members:
             return NodeTemplate(node, list(self._due_on(node)))
-        sample = template_from(self._snapshot, next(filter(is_sound, members), members[0]))
+        sample = template_from(self._snapshot, best_sample(members))
         return NodeTemplate(node, [*self._due_on(node), *filter(is_mirror, sample.pods)], sample.attachments)
 
     def _due_on(self, node: Node) -> Iterator[Pod]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import count, islice
 from typing import NamedTuple
 
-from scheduling.diagnosis.words import counted
+from scheduling.diagnosis.words import counted, listing
 from scheduling.engine.attempt import Attempt
 from scheduling.engine.simulation import effects_of
 from scheduling.kube.errors import InputError
@@ -13,12 +13,14 @@ from scheduling.kube.manifest import Manifest, Resource
 from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod
 from scheduling.whatif.changes import MAX_PODS
+from scheduling.whatif.controllers import Edit
 from scheduling.whatif.overlay import Overlay
 from scheduling.whatif.pod_making import renamed
 from scheduling.whatif.replicas import job_of, member_of, missing_claims, replica_set_of, replicas_of, template_of
 from scheduling.whatif.revisions import hash_of, same_template
 from scheduling.whatif.scenario import WhatIf
-from scheduling.whatif.targets import WORKLOAD_KINDS, spelt, workload_named
+from scheduling.whatif.targets import WORKLOAD_KINDS, is_named, spelt, workload_named
+from scheduling.whatif.workload_edits import edited
 
 DEFAULT_LIMIT = 10_000
 
@@ -53,21 +55,30 @@ def subject_among(objects: Sequence[KubeObject], manifests: Sequence[KubeObject]
 
 
 class Count:
-    """Iterate for an attempt of each copy; each takes effect when the next is asked for. The snapshot is changed.
-
-    Pods that were pending are left as they are, so they take no room.
-    """
+    """Go through `settle`, and then `copies`. Each attempt takes effect when the next is asked for."""
 
     def __init__(self, what_if: WhatIf, subject: Pod | Resource, limit: int = DEFAULT_LIMIT) -> None:
         if not 1 <= limit <= MAX_PODS:
             raise InputError(f"the most copies to try must be from 1 to {MAX_PODS:,}")
+        for change in what_if.changes:
+            if isinstance(subject, Resource) and change.edits_workload and is_named(subject, change.target):
+                subject = edited(Edit(subject, subject), change).new
         self._what_if, self._subject, self._limit = what_if, subject, limit
         self._per_node: Counter[str] = Counter()
         self.refused: Attempt | None = None
 
-    def __iter__(self) -> Iterator[Attempt]:
+    def settle(self) -> Iterator[Attempt]:
+        """The pods that the what-if makes or displaces take their room first. Those that were pending take none."""
+        yield from self._what_if.attempts(backlog=False)
+        overlay = self._what_if.overlay
+        if left := [key for key in overlay.origins if key in overlay.snapshot.pending]:
+            overlay.note(f"Even before any copy, there is no node for {listing(left)}.")
+
+    def copies(self) -> Iterator[Attempt]:
         overlay, cursor = self._what_if.overlay, 0
         for copy in islice(_copies(overlay, self._subject), self._limit):
+            if copy.node_name:
+                raise InputError(f"its template names the node {copy.node_name}, so no scheduler places its pods")
             overlay.create([copy])
             attempt = self._what_if.scheduler.schedule(overlay.snapshot.pods[copy.key], overlay.snapshot, cursor)
             self.refused = None if attempt.node else attempt

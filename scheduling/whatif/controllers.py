@@ -55,8 +55,10 @@ class Controllers:
             case "DaemonSet":
                 self.daemon_set(edit, self._snapshot.nodes.nodes)
             case "Job" | "CronJob":
+                self._note_unrolled(edit)
                 self._job(edit)
             case _:
+                self._note_unrolled(edit)
                 self._scale(edit, workload, self._pods_of(workload), workload.spec.get("replicas", 1))
 
     def daemon_set(self, edit: Edit, nodes: Collection[Node]) -> None:
@@ -147,6 +149,14 @@ class Controllers:
             wanted = min(wanted, job.spec["completions"] - status.get("succeeded", 0))
         pods = self._pods_of(edit.new)
         self._scale(edit, job, pods, max(wanted, len(pods) if job is not edit.new else 0))
+
+    def _note_unrolled(self, edit: Edit) -> None:
+        earlier = edit.old and template_of(edit.old)
+        if earlier and not same_template(earlier, template_of(edit.new)) and self._pods_of(edit.new):
+            self._overlay.note(
+                f"{edit.new.kind} {edit.new.key} does not roll, so its running pods keep the old template. "
+                "Count how many more fit to try the new one."
+            )
 
     def _delete_surplus(self, edit: Edit, pods: Sequence[Pod]) -> None:
         """In a hand-typed cluster the pods that were typed stand, even if their workload forgot its replicas."""

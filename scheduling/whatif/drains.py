@@ -1,7 +1,8 @@
 """What would stop `kubectl drain`: pods that no controller brings back, and disruption budgets."""
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from scheduling.engine.snapshot import Snapshot
@@ -21,22 +22,23 @@ class Drain:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
-        self._bare: list[str] = []
+        self._bare: set[str] = set()
         self._budgets: dict[str, _Guarded] = {}
 
     def evicting(self, pods: Sequence[Pod]) -> None:
-        by_namespace = defaultdict(list)
-        for pod in pods:
-            if not pod.shape.terminating:
-                by_namespace[pod.namespace].append(pod)
-                if pod.shape.owner is None:
-                    self._bare.append(pod.key)
-        for namespace, leaving in by_namespace.items():
+        everyone = cache(lambda: _by_namespace(self._snapshot.pods.values()))
+        for namespace, leaving in _by_namespace(pods).items():
+            self._bare.update(pod.key for pod in leaving if pod.shape.owner is None)
             for budget in self._snapshot.all("PodDisruptionBudget", namespace):
                 selector = Selector.parse(budget.spec.get("selector"))
                 if selector and (covered := [pod.key for pod in leaving if selector.matches(pod.labels)]):
                     if budget.key not in self._budgets:
-                        self._budgets[budget.key] = _Guarded(self._allowed(budget, selector), [])
+                        allowed = _reported_allowance(budget)
+                        if allowed is None:
+                            allowed = _allowance(
+                                budget, [p for p in everyone()[namespace] if selector.matches(p.labels)]
+                            )
+                        self._budgets[budget.key] = _Guarded(allowed, [])
                     self._budgets[budget.key].pods.extend(covered)
 
     def blockers(self, pending: Container[str]) -> list[Manifest]:
@@ -59,22 +61,30 @@ class Drain:
             found.append(_blocker("PodDisruptionBudget", name, sorted(pods), why))
         return found
 
-    def _allowed(self, budget: Resource, selector: Selector) -> int:
-        """From its status, or as its controller would work it out if it has none."""
-        if "disruptionsAllowed" in budget.status and (
-            budget.status.get("expectedPods") or budget.status["disruptionsAllowed"] or not budget.uid
-        ):
-            return int(budget.status["disruptionsAllowed"])
-        pods = [
-            pod
-            for pod in self._snapshot.pods.values()
-            if pod.namespace == budget.namespace and not pod.shape.terminating and selector.matches(pod.labels)
-        ]
-        if "maxUnavailable" in budget.spec:
-            needed = len(pods) - scaled(budget.spec["maxUnavailable"], len(pods), True)
-        else:
-            needed = scaled(budget.spec.get("minAvailable", 0), len(pods), True)
-        return max(sum(bool(pod.node_name) for pod in pods) - needed, 0)
+
+def _by_namespace(pods: Iterable[Pod]) -> dict[str, list[Pod]]:
+    """Without those that are being deleted, which no budget counts."""
+    by_namespace = defaultdict(list)
+    for pod in pods:
+        if not pod.shape.terminating:
+            by_namespace[pod.namespace].append(pod)
+    return by_namespace
+
+
+def _reported_allowance(budget: Resource) -> int | None:
+    """An exported status that expects no pod and allows nothing is one that no controller has filled in."""
+    allowed = budget.status.get("disruptionsAllowed")
+    is_filled_in = allowed or budget.status.get("expectedPods") or not budget.uid
+    return int(allowed) if allowed is not None and is_filled_in else None
+
+
+def _allowance(budget: Resource, covered: Sequence[Pod]) -> int:
+    """As its controller would work it out."""
+    if "maxUnavailable" in budget.spec:
+        needed = len(covered) - scaled(budget.spec["maxUnavailable"], len(covered), True)
+    else:
+        needed = scaled(budget.spec.get("minAvailable", 0), len(covered), True)
+    return max(sum(bool(pod.node_name) for pod in covered) - needed, 0)
 
 
 def _blocker(kind: str, name: str, pods: list[str], why: str) -> Manifest:

@@ -1,6 +1,6 @@
 """Changes to nodes, and what they do to the pods there."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from itertools import islice
 
 from scheduling.kube.manifest import Manifest, merge_patch, section
@@ -10,7 +10,7 @@ from scheduling.kube.taints import CORDON, Taint, Toleration
 from scheduling.whatif.changes import MAX_NODES, Change
 from scheduling.whatif.daemons import home_of, is_daemon, is_mirror
 from scheduling.whatif.drains import Drain
-from scheduling.whatif.node_templates import NodeTemplate, free_names, is_sound, template_from
+from scheduling.whatif.node_templates import NodeTemplate, best_sample, free_names, template_from
 from scheduling.whatif.overlay import Overlay
 from scheduling.whatif.targets import nodes_in_zone, nodes_named
 
@@ -29,7 +29,8 @@ class NodeChanges:
         if sum(change.number() for change in additions) > MAX_NODES:
             raise additions[-1].refused(f"a what-if is limited to {MAX_NODES:,} new nodes")
         # Taken first, so that nodes can be replaced by their like in either order.
-        templates = {change: self._template(change.target) for change in additions}
+        lost_zones = {change.target for change in changes if change.action == "lose-zone"}
+        templates = {change: self._template(change.target, lost_zones) for change in additions}
         for change in changes:
             if change in templates:
                 self._add(templates[change], change.number())
@@ -62,9 +63,12 @@ class NodeChanges:
                 self._taint(nodes, change.taints())
                 self.altered.update(node.name for node in nodes)
 
-    def _template(self, target: str) -> NodeTemplate:
+    def _template(self, target: str, lost_zones: Container[str]) -> NodeTemplate:
         nodes = nodes_named(self._snapshot.nodes, target)
-        return template_from(self._snapshot, next(filter(is_sound, nodes), nodes[0]))
+        sample = best_sample([node for node in nodes if node.zone not in lost_zones] or nodes)
+        if sample.zone in lost_zones:
+            self._overlay.note(f"The nodes like {sample.name} are added in {sample.zone}, though that zone is lost.")
+        return template_from(self._snapshot, sample)
 
     def _add(self, template: NodeTemplate, count: int) -> None:
         names = list(islice(free_names(self._snapshot, template.node.name), count))

@@ -77,8 +77,12 @@ def template_from(snapshot: Snapshot, sample: Node) -> NodeTemplate:
     return NodeTemplate(cleaned(sample), pods, [*filter(None, [snapshot.get("CSINode", sample.name)]), *slices])
 
 
-def is_sound(node: Node) -> bool:
-    """Whether it makes a good sample: ready, not cordoned and not on its way out."""
+def best_sample(nodes: Sequence[Node]) -> Node:
+    """The first that is ready, not cordoned and not on its way out, if any is."""
+    return next(filter(_is_sound, nodes), nodes[0])
+
+
+def _is_sound(node: Node) -> bool:
     conditions = section(node.manifest, "status").get("conditions", ())
     return (
         all(each.get("status") == "True" for each in conditions if each.get("type") == "Ready")

@@ -46,6 +46,8 @@ class Overlay:
     def create(self, pods: Sequence[Pod]) -> None:
         for pod in pods:
             self.origins.setdefault(pod.key, Origin("new"))
+            if pod.node_name:
+                self.note(f"Not evaluated: whether {pod.node_name} has room for the new pods that name it in nodeName.")
         made = [found for pod in pods for found in self.maker.with_own_claims(pod)]
         if made:
             self.update(made, ())

@@ -63,7 +63,12 @@ class WhatIf:
         return self._simulation.queue.waiting if self._simulation else len(self.snapshot.pending)
 
     def __iter__(self) -> Iterator[Attempt]:
-        self._simulation = Simulation(self.scheduler, self.snapshot)
+        return self.attempts()
+
+    def attempts(self, backlog: bool = True) -> Iterator[Attempt]:
+        """Without `backlog`, the pods that were pending all along are left as they are."""
+        pods = [pod for key, pod in self.snapshot.pending.items() if backlog or key in self.overlay.origins]
+        self._simulation = Simulation(self.scheduler, self.snapshot, pods)
         yield from self._simulation
         # Every old pod that leaves wakes the whole backlog. Those that merely fail again are not told again.
         failed = set(self.snapshot.pending.values())
@@ -74,6 +79,7 @@ class WhatIf:
                     yield attempt
                 if not attempt.node:
                     failed.add(pod)
+        self._simulation = None
 
     def origin_of(self, pod_key: str) -> Origin:
         return self.overlay.origins.get(pod_key) or Origin("backlog")

@@ -49,7 +49,7 @@ def nodes_in_zone(table: NodeTable, zone: str) -> list[Node]:
 def workload_named(workloads: Iterable[Resource], target: str) -> Resource:
     """By KIND/NAMESPACE/NAME, of which the kind and the namespace may be left out while one workload matches."""
     workloads = list(workloads)
-    found = [workload for workload in workloads if _is_named(workload, target)]
+    found = [workload for workload in workloads if is_named(workload, target)]
     if len(found) == 1:
         return found[0]
     if found:
@@ -63,7 +63,7 @@ def spelt(workload: Resource) -> str:
     return f"{workload.kind.lower()}/{workload.key}"
 
 
-def _is_named(workload: Resource, target: str) -> bool:
+def is_named(workload: Resource, target: str) -> bool:
     kind, _, rest = target.partition("/")
     if _KIND_SPELLINGS.get(kind.lower().partition(".")[0]) == workload.kind and rest in (workload.key, workload.name):
         return True

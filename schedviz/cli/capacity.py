@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from itertools import chain
 
 import msgspec
 
@@ -31,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
     manifests = take_unapplied(session.export, snapshot)
     subject = subject_among(list(snapshot.objects()), manifests, args.pod, args.workload)
     count = Count(WhatIf(scheduler, snapshot, subject.others, args.changes), subject.of, args.max)
-    for _ in progress(count, None, "Counting"):
+    for _ in progress(chain(count.settle(), count.copies()), None, "Counting"):
         pass
     result = count.to_json(Diagnoser(scheduler, snapshot).cause(count.refused).text if count.refused else "")
     if args.output == "json":

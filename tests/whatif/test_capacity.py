@@ -1,3 +1,5 @@
+import pytest
+
 from tests.engine.manifests import REQUIRED, claim, local_volume, node, pod, term, waiting_class
 from tests.whatif.workloads import exported, running_deployment, template, workload
 
@@ -49,3 +51,38 @@ def test_it_asks_which_pod_when_there_are_several(schedviz):
     answer = schedviz("capacity", [node("a"), pod("one"), pod("two")])
     assert answer.status == 2
     assert "say which pod or workload to count, such as default/one" in answer.err
+
+
+WEB = exported(node("a"), node("b"), *running_deployment("web", "ab"))
+
+
+@pytest.mark.parametrize(
+    ("asked", "expected"),
+    [
+        (["--drain", "a"], {"b": 2}),
+        (["--scale", "web", "6"], {"a": 1, "b": 1}),
+        (["--set-requests", "web", "cpu=2"], {"a": 1, "b": 1}),
+        ([[workload("DaemonSet", "agent")]], {"a": 2, "b": 2}),
+    ],
+    ids=["drained", "scaled", "resized", "applied"],
+)
+def test_the_pods_that_a_change_makes_or_displaces_take_their_room_first(schedviz, asked, expected):
+    """Two nodes of 4 CPUs, each with one replica of 1 CPU."""
+    assert room(schedviz("capacity", WEB, *asked, "--workload", "web")) == expected
+
+
+def test_a_pod_that_was_pending_takes_no_room(schedviz):
+    assert (
+        schedviz("capacity", WEB, exported(pod("waiting", "3")), "--workload", "web", "--cordon", "a").json["fit"] == 3
+    )
+
+
+def test_displaced_pods_that_find_no_node_are_named(schedviz):
+    result = schedviz("capacity", WEB, "--workload", "web", "--drain", "a,b").json
+    assert result["notes"] == ["Even before any copy, there is no node for default/web-old-0 and default/web-old-1."]
+
+
+def test_pods_that_name_their_node_are_not_counted_as_if_scheduled(schedviz):
+    answer = schedviz("capacity", exported(node("a")), [workload("Deployment", "web", template("web", nodeName="a"))])
+    assert answer.status == 2
+    assert "names the node a, so no scheduler places its pods" in answer.err

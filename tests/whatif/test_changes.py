@@ -3,7 +3,7 @@
 import pytest
 
 from tests.engine.manifests import ZONE, device_claim, device_class, device_slice, node, obj, pod
-from tests.whatif.workloads import exported, owned, running_daemon_set, running_deployment, template
+from tests.whatif.workloads import exported, owned, pod_from, running_daemon_set, running_deployment, template, workload
 
 MIRROR = pod("etcd-a", nodeName="a") | {
     "metadata": {"name": "etcd-a", "annotations": {"kubernetes.io/config.mirror": "x"}}
@@ -171,3 +171,26 @@ def test_a_mistaken_change_is_refused_with_its_cause(schedviz, change, complaint
     answer = schedviz("simulate", exported(node("worker-1"), *running_deployment("web", ["worker-1"])), *change)
     assert (answer.status, answer.out) == (2, "")
     assert complaint in answer.err
+
+
+def test_nodes_that_make_up_for_a_lost_zone_are_added_in_another(schedviz):
+    cluster = exported(node("a", labels={ZONE: "east", "pool": "g"}), node("b", labels={ZONE: "west", "pool": "g"}))
+    result = schedviz("simulate", cluster, "--lose-zone", "east", "--add-nodes", "pool=g", "1").what_if
+    assert [each["name"] for each in result["nodes"] if each["change"] == "added"] == ["b-new-1"]
+    result = schedviz("simulate", cluster, "--lose-zone", "east", "--add-nodes", "a", "1").what_if
+    assert result["notes"] == ["The nodes like a are added in east, though that zone is lost."]
+
+
+@pytest.mark.parametrize("kind", ["Job", "ReplicaSet"])
+def test_new_requests_that_no_pod_tries_are_not_passed_in_silence(schedviz, kind):
+    cluster = exported(
+        node("a"), workload(kind, "work"), owned(pod_from(template("work"), "work-1", "a"), kind, "work")
+    )
+    (note,) = schedviz("simulate", cluster, "--set-requests", "work", "cpu=100").what_if["notes"]
+    assert note.startswith(f"{kind} default/work does not roll")
+
+
+def test_new_pods_that_name_their_node_are_marked_as_not_evaluated(schedviz):
+    pinned = workload("Deployment", "web", template("web", nodeName="a"), replicas=9)
+    (note,) = schedviz("simulate", exported(node("a")), [pinned]).what_if["notes"]
+    assert note.startswith("Not evaluated: whether a has room")

@@ -77,6 +77,13 @@ def test_a_count_links_each_node_and_the_refusal_to_an_attempt(ask):
         assert_replays(row)
 
 
+def test_a_count_after_a_drain_replays_with_the_displaced_pods_in_place(ask):
+    result = ask("capacity", workload="web", changes=[{"action": "drain", "target": "b"}]).result
+    assert result["fit"] == 1
+    for entry in (*result["nodes"], result["next"]):
+        assert_replays(StoredAttempt.objects.get(id=entry["attempt"]))
+
+
 def test_manifests_are_kept_without_their_environment(ask):
     pod_template = template("api")
     pod_template["spec"]["containers"][0]["env"] = [{"name": "TOKEN", "value": "hunter2"}]

@@ -59,7 +59,13 @@ def _capacity(sitting: Sitting) -> Working:
     what_if = WhatIf(sitting.scheduler, snapshot, subject.others, sitting.changes, sitting.log.change)
     count, cause = Count(what_if, subject.of, asked["limit"]), ""
     positions: dict[str | None, int] = {}
-    for number, attempt in enumerate(count):
+    for attempt in count.settle():
+        effects = effects_of(attempt, snapshot)
+        sitting.log.change(effects.put, effects.remove)
+        sitting.pass_over(attempt)
+        sitting.work.report(0, "Placing new and displaced pods")
+        yield
+    for number, attempt in enumerate(count.copies()):
         if attempt.node in positions:
             sitting.pass_over(attempt)
         else:
