@@ -61,3 +61,16 @@ def test_a_selector_that_loops_too_long_is_stopped():
     attempt = attempt_of(TRAINER, node("n"), device_class(), device_slice("n", {}), device_claim("c", expression))
 
     assert attempt.outcome == "error"
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        r"device.driver.matches(r'^gpu\.\w{7}') && !matches(device.driver, '^com') && size('matches(') == 8",
+        "device.driver.split('.').exists(part, part.matches('^ex') && ['a', 'b'].exists(end, !part.endsWith(end)))",
+    ],
+)
+def test_everyday_patterns_and_loops_are_within_the_limits(expression):
+    attempt = attempt_of(TRAINER, node("n"), device_class(), device_slice("n", {}), device_claim("c", expression))
+
+    assert attempt.node == "n"

@@ -13,35 +13,44 @@ from cel_expr_python import cel
 from cel_expr_python.ext import ext_bindings, ext_optional, ext_strings
 from semver import Version
 
-from scheduling.engine.devices.limits import MOST_CEL_CHARACTERS, MOST_CEL_GROWTH, NotModelled
+from scheduling.engine.devices.cel_cost import estimated_cost
+from scheduling.engine.devices.limits import MOST_CEL_CHARACTERS, MOST_CEL_COST, MOST_CEL_ITERATIONS, NotModelled
 from scheduling.engine.errors import SchedulingError
 from scheduling.engine.memo import Memo
+from scheduling.engine.patterns import Patterns, TooCostly
 from scheduling.kube import quantity
 from scheduling.kube.errors import InputError
 from scheduling.kube.manifest import Manifest
 
 _DOMAIN_LOOKUP = re.compile(r"\b(device\s*\.\s*(?:attributes|capacity))\s*\[([^][?]+)\]")
-_BINDER = re.compile(r"\b(?:bind|map|optMap|optFlatMap)\s*\(")
-_MULTIPLIER = re.compile(r"\b(?:replace|join|format)\s*\(")
+# The library's own `matches` compiles its pattern at every call, at any cost, so calls go to a bounded one.
+_STRING_OR_MATCHES = re.compile(r"""("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')|\bmatches(?=\s*\()""", re.S)
+_BOUNDED_MATCHES = "boundedMatches"
 
 
 class Selectors:
     """Compiles each expression once."""
 
     def __init__(self) -> None:
+        self._matcher = _Matcher()
         self._environment = cel.NewEnv(
             variables={"device": cel.Type.Map(cel.Type.STRING, cel.Type.DYN)},
             extensions=[ext_bindings.ExtBindings(), ext_optional.ExtOptional(), ext_strings.ExtStrings()],
-            functions=list(_functions()),
+            functions=[*_functions(), self._matcher.declaration()],
         )
         self._compiled = Memo()
 
     def matches(self, expression: str, driver: str, device: Manifest) -> bool:
         program = self._compiled.get(expression, lambda: self._compile(expression))
+        self._matcher.begin()
         try:
             result = program.eval(data={"device": _as_cel(driver, device)})
         except (RuntimeError, ValueError, InputError) as error:
+            if "Iteration budget exceeded" in str(error):
+                raise _past_limit(expression, f"its loops go past the limit of {MOST_CEL_ITERATIONS:,} turns") from None
             raise SchedulingError(f"CEL runtime error: {error}") from error
+        if self._matcher.excess:
+            raise _past_limit(expression, self._matcher.excess)
         if result.type() == cel.Type.ERROR:
             missing = re.search(r'Key not found in map : "?([^"]*)', str(result.value()))
             raise SchedulingError(f"CEL runtime error: {f'no such key: {missing[1]}' if missing else result.value()}")
@@ -50,22 +59,55 @@ class Selectors:
         return bool(result.value())
 
     def _compile(self, expression: str) -> Any:
-        if len(expression) > MOST_CEL_CHARACTERS or _growth(expression) > MOST_CEL_GROWTH:
-            raise NotModelled(f"the CEL selector {expression[:60]!r}... is too long or too costly to evaluate")
+        if len(expression) > MOST_CEL_CHARACTERS:
+            raise _past_limit(expression, f"it is longer than the limit of {MOST_CEL_CHARACTERS:,} characters")
+        if estimated_cost(expression) > MOST_CEL_COST:
+            raise _past_limit(expression, f"its estimated cost is past the limit of {MOST_CEL_COST:,}")
+        bounded = _STRING_OR_MATCHES.sub(lambda found: found[1] or _BOUNDED_MATCHES, expression)
         try:
             # Kubernetes gives an empty map for a domain that the device lacks.
-            return self._environment.compile(_DOMAIN_LOOKUP.sub(r"dyn(\1[?\2].orValue({}))", expression))
+            return self._environment.compile(_DOMAIN_LOOKUP.sub(r"dyn(\1[?\2].orValue({}))", bounded))
         except RuntimeError as error:
             problem = str(error).splitlines()[0]
             raise NotModelled(f"the CEL selector {expression[:200]!r} does not compile here: {problem}") from error
 
 
-def _growth(expression: str) -> float:
-    """A bound on the size of any value built. The library bounds loops itself, but not what they concatenate."""
-    binders, size = len(_BINDER.findall(expression)), float(max(len(expression), 64))
-    repeats = expression.count("+") + expression.count(",")
-    by_binding = (1 + repeats / binders) ** min(binders, 60) if binders else 1
-    return float(by_binding * size ** min(1 + len(_MULTIPLIER.findall(expression)), 10))
+class _Matcher:
+    """`matches` within the limits, which hold for one evaluation. CEL can swallow an error, so `excess` keeps it."""
+
+    def __init__(self) -> None:
+        self.begin()
+
+    def begin(self) -> None:
+        self._patterns, self._cost, self.excess = Patterns(), 0, ""
+
+    def declaration(self) -> Any:
+        texts = [cel.Type.STRING, cel.Type.STRING]
+        overloads = [
+            cel.Overload(
+                f"{_BOUNDED_MATCHES}_{is_member}", cel.Type.BOOL, texts, is_member=is_member, impl=self._search
+            )
+            for is_member in (True, False)
+        ]
+        return cel.FunctionDecl(_BOUNDED_MATCHES, overloads)
+
+    def _search(self, text: str, pattern: str) -> bool:
+        if self.excess:
+            return False
+        try:
+            program = self._patterns.compile(pattern)
+        except TooCostly as error:
+            self.excess = str(error)
+            return False
+        self._cost += program.programsize * len(text)
+        if self._cost > MOST_CEL_COST:
+            self.excess = f"the cost of its matches is past the limit of {MOST_CEL_COST:,}"
+            return False
+        return bool(program.search(text))
+
+
+def _past_limit(expression: str, why: str) -> NotModelled:
+    return NotModelled(f"the CEL selector {expression[:60]!r}...: {why}")
 
 
 def _as_cel(driver: str, device: Manifest) -> Manifest:
