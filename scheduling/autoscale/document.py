@@ -7,8 +7,6 @@ from scheduling.autoscale.plan import Plan, PlannedStep
 from scheduling.diagnosis.words import counted
 from scheduling.kube.manifest import Manifest
 
-_HIGHEST_WINS = ("most-pods", "priority")
-
 
 def plan_json(plan: Plan) -> Manifest:
     sizes = Counter({group.name: group.size for group in plan.groups})
@@ -71,11 +69,12 @@ def working_of(step: Manifest, expanders: Sequence[str]) -> Manifest:
     """A step's options as a table: the winner, then the others by how far they came. Skipped groups are by reason."""
     compared = [name for name in expanders if any(name in option["figures"] for option in step["options"])]
 
-    def standing(option: Manifest) -> tuple[bool, int, float]:
-        name, figure = next(
-            ((name, option["figures"][name]) for name in compared[::-1] if name in option["figures"]), ("", 0)
-        )
-        return bool(option["dropped_by"]), -len(option["figures"]), -figure if name in _HIGHEST_WINS else figure
+    best: Manifest = next((option["figures"] for option in step["options"] if not option["dropped_by"]), {})
+
+    def standing(option: Manifest) -> tuple[bool, int, list[float]]:
+        figures = option["figures"]
+        behind = [abs(figures[name] - best.get(name, 0)) for name in compared if name in figures]
+        return bool(option["dropped_by"]), -len(figures), behind
 
     skipped: dict[str, list[str]] = {}
     for group, reason in step["skipped"].items():

@@ -1,20 +1,18 @@
 """A chain of expanders, built by name. Each narrows the options until one is left; chance settles the rest."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from scheduling.autoscale.expanders import simple
 from scheduling.autoscale.expanders.base import Context, Expander, Narrowed, Option
-from scheduling.autoscale.expanders.price import by_price
-from scheduling.autoscale.expanders.priority import CONFIG_MAP, ByPriority
+from scheduling.autoscale.expanders.registry import MAKERS
 from scheduling.autoscale.groups import NodeGroup
-from scheduling.autoscale.status import config_map
 from scheduling.engine.release import Release
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.errors import InputError
 
-BUILT_IN = ("random", "most-pods", "least-waste", "least-nodes", "price", "priority", "grpc")
+BUILT_IN = tuple(MAKERS)
 TIE_BREAK = "tie-break"
 
 
@@ -69,25 +67,4 @@ def build_chain(
     """`custom` adds expanders by name, or replaces them. grpc comes that way, since it needs the network."""
     custom = custom or {}
     check_names(names, list(custom))
-    makers: dict[str, Callable[[], Expander]] = {
-        "random": lambda: simple.at_random,
-        "most-pods": lambda: simple.most_pods,
-        "least-waste": lambda: simple.least_waste,
-        "least-nodes": lambda: simple.least_nodes,
-        "price": lambda: _priced(groups),
-        "priority": lambda: ByPriority(config_map(snapshot, CONFIG_MAP)),
-        "grpc": _unconnected,
-    }
-    return Chain({name: custom[name] if name in custom else makers[name]() for name in names})
-
-
-def _priced(groups: Sequence[NodeGroup]) -> Expander:
-    if all(group.price is None for group in groups):
-        raise InputError(
-            "Couldn't access cloud provider pricing for price expander: give pricePerHour in a node-groups file"
-        )
-    return by_price
-
-
-def _unconnected() -> Expander:
-    raise InputError("the grpc expander needs the address of its server, and a certificate")
+    return Chain({name: custom[name] if name in custom else MAKERS[name](snapshot, groups) for name in names})

@@ -7,12 +7,22 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from scheduling.autoscale.expanders.base import Context, Narrowed, Option, keeping
+from scheduling.autoscale.expanders.base import Context, Expander, Narrowed, Option, keeping
+from scheduling.autoscale.groups import NodeGroup
+from scheduling.kube.errors import InputError
 
 _GPU = "nvidia.com/gpu"
 _PER_CORE, _PER_GIB, _PER_GPU = 0.033174, 0.004446, 0.700
 _PREFERRED_CORES = ((2, 1), (6, 2), (20, 4), (60, 8), (200, 16))  # up to so many nodes, so many cores
 _GPU_UNFITNESS = 1000
+
+
+def for_groups(groups: Sequence[NodeGroup]) -> Expander:
+    if all(group.price is None for group in groups):
+        raise InputError(
+            "Couldn't access cloud provider pricing for price expander: give pricePerHour in a node-groups file"
+        )
+    return by_price
 
 
 def by_price(options: Sequence[Option], context: Context) -> Narrowed:
