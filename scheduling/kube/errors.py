@@ -1,6 +1,9 @@
 """The one error that users see for their own mistakes."""
 
 import re
+from collections.abc import Callable
+
+Warn = Callable[[str], None]
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 

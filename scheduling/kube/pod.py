@@ -21,7 +21,7 @@ from scheduling.kube.placement import REQUIRED, NodeRules
 from scheduling.kube.selectors import NODE_NAME_FIELD, node_terms
 from scheduling.kube.shape import ClaimUse, Shape
 
-_REPLICA_LABELS = frozenset(
+REPLICA_LABELS = frozenset(
     {"statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index", "batch.kubernetes.io/job-completion-index"}
 )
 _SHARED_METADATA = ("namespace", "annotations", "ownerReferences")
@@ -166,16 +166,16 @@ def _varied(shape: Shape, name: str, extras: Manifest, placed: bool) -> Shape:
     # Nothing reads a placed pod's node affinity, so a DaemonSet's placed pods keep one shape.
     if "pin" in extras and not placed:
         changes["node_rules"] = NodeRules(shape.node_rules.selector, node_terms(node_pin(extras["pin"])))
-    return dataclasses.replace(shape, **changes) if changes else shape
+    return dataclasses.replace(shape, base=shape, **changes) if changes else shape
 
 
 def _split(metadata: Manifest, spec: Manifest, status: Manifest) -> tuple[Manifest, Manifest]:
     extras: Manifest = {}
     shared_metadata = {key: metadata[key] for key in _SHARED_METADATA if key in metadata}
     labels = section(metadata, "labels")
-    if not _REPLICA_LABELS.isdisjoint(labels):
-        extras["labels"] = {key: value for key, value in labels.items() if key in _REPLICA_LABELS}
-        labels = {key: value for key, value in labels.items() if key not in _REPLICA_LABELS}
+    if not REPLICA_LABELS.isdisjoint(labels):
+        extras["labels"] = {key: value for key, value in labels.items() if key in REPLICA_LABELS}
+        labels = {key: value for key, value in labels.items() if key not in REPLICA_LABELS}
     if labels:
         shared_metadata["labels"] = labels
 

@@ -74,6 +74,7 @@ class Shape:
     disks: tuple[tuple[str, Manifest], ...]  # inline volumes, as (source type, source)
     claims: tuple[ClaimUse, ...] = ()
     terminating: bool = False
+    base: "Shape | None" = None  # of a variant that has a pod's own values; parsers remember it only while it is held
     # Cached results that depend on `manifest` alone, so the variants of a shape share them.
     derived: dict[Hashable, Any] = field(default_factory=dict, repr=False)
 

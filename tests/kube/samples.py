@@ -1,7 +1,9 @@
+import gzip
 import io
 import json
 import tarfile
 import zipfile
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -15,6 +17,21 @@ EXPORTS = DATA / "exports"
 
 def sample(name):
     return (EXPORTS / name).read_bytes()
+
+
+@cache
+def real_objects():
+    """Written by real API servers, and of every kind."""
+    cases = sorted(DATA.glob("conformance/1.34/*-1/cluster.json.gz"))
+    exports = [sample("everything.json"), *(gzip.decompress(case.read_bytes()) for case in cases)]
+    return [item for export in exports for item in json.loads(export)["items"]]
+
+
+def places(value):
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        yield value, key
+        if isinstance(item, dict | list):
+            yield from places(item)
 
 
 def read(*contents, **options):

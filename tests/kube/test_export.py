@@ -30,7 +30,12 @@ def test_an_edit_supersedes_the_exported_object():
         export = read(exported, edit)
         assert [found.spec["replicas"] for found in export.superseded + export.objects] == [1, 2]
     assert read(exported, exported).superseded == []
-    assert read(exported, thing("Deployment", spec={})).warnings == []
+
+
+def test_a_hand_typed_workload_that_replaces_an_exported_one_draws_a_warning():
+    assert read(thing("Deployment", spec={}), served(thing("Deployment", spec={}))).warnings == [
+        "Deployment default/x is in the input twice; the hand-typed one is used, from a.txt, not the one in b.txt"
+    ]
 
 
 def test_many_repeats_make_one_warning():

@@ -4,6 +4,7 @@ import io
 import json
 import lzma
 import random
+import zipfile
 from collections import Counter
 
 import pytest
@@ -13,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scheduling.kube.errors import InputError
-from scheduling.kube.intake import Source, limits, load, read_document, unpack
+from scheduling.kube.intake import Source, limits, load, read_document, read_documents, unpack
 from schedviz.cli.paths import document_at, sources_at
 from tests.kube.samples import EXPORTS, listed, manifests, only, pod, read, refusal, sample, served, tarred, zipped
 
@@ -39,6 +40,10 @@ SAVED = {
     "yaml": YAML,
     "json from PowerShell": from_powershell(JSON),
     "yaml from PowerShell": from_powershell(YAML),
+    "yaml with CR alone": CHATTER.replace(b"\n", b"\r") + YAML.replace(b"\n", b"\r"),
+    "json with CR alone": (CHATTER + JSON).replace(b"\n", b"\r"),
+    "through two terminals": (CHATTER + YAML).replace(b"\n", b"\r\r\n"),
+    "a zip entry with no name": zipped({zipfile.ZipInfo(""): JSON}),
     "utf-16 without a mark": JSON.decode().encode("utf-16-be"),
     "json with a mark": b"\xef\xbb\xbf" + JSON,
     "yaml with a mark": b"\xef\xbb\xbf" + YAML,
@@ -217,6 +222,41 @@ def test_yaml_booleans_and_unquoted_times_are_typed_by_their_field():
 )
 def test_what_is_not_an_export_gets_one_message_with_the_cause(content, said):
     assert said in refusal(content)
+
+
+@pytest.mark.parametrize("line_end", [b"\r", b"\r\n", b"\r\r\n"])
+@pytest.mark.parametrize("chunk", [1, 2, 3, 4096])
+def test_lines_are_counted_alike_whatever_ends_them(line_end, chunk, monkeypatch):
+    monkeypatch.setattr(unpack, "CHUNK_BYTES", chunk)
+    text = b"# note\n\n" * 100 + b'{\n"kind": "Pod",\n"spec": {,}\n}\n'
+    assert "line 203: not valid JSON" in refusal(text.replace(b"\n", line_end))
+
+
+@pytest.mark.parametrize(
+    ("labels", "said"),
+    [
+        ("\n    a: x\n    b: z\n    a: y", "a.txt, line 7: the key 'a'"),
+        (" {a: 1.10, 'a': y}", "a.txt, line 4: the key 'a'"),
+        (" &same {<<: {a: w}, a: x, a: y}\n  annotations: *same", "a.txt, line 4: the key 'a'"),
+    ],
+)
+def test_a_yaml_key_that_is_there_twice_draws_a_warning_and_the_last_counts(labels, said):
+    export = read(f"kind: Node\nmetadata:\n  name: a\n  labels:{labels}\n")
+    (warning,) = export.warnings
+    assert warning.startswith(f"{said} is there twice")
+    assert only(export, "Node").labels["a"] == "y"
+
+
+def test_a_key_in_a_comment_a_merge_or_another_mapping_is_no_repeat():
+    text = "kind: Node\nmetadata:\n  # name: b\n  name: name\n  labels: {<<: {name: a}, name: b}\nx: [name, name]\n"
+    assert read(text).warnings == []
+
+
+@pytest.mark.parametrize("data", [b"a:\n  b: 1\n  b: 2\n", b'{"a": {"b": 1, "b": 2}}'])
+def test_a_key_that_is_twice_in_a_configuration_is_refused(data):
+    with pytest.raises(InputError, match="the key 'b' is there twice"):
+        read_document(data, "c")
+    assert read_documents(data, "c", last_key_wins=True) == [{"a": {"b": 2}}]
 
 
 def test_an_error_from_kubectl_beside_the_objects_draws_a_warning():

@@ -1,5 +1,4 @@
 import copy
-import gzip
 import json
 import re
 
@@ -10,21 +9,15 @@ from kubernetes import client
 
 from scheduling.kube.errors import InputError
 from scheduling.kube.intake import admit, trim
-from scheduling.kube.intake.bulk import decode_usual
 from scheduling.kube.intake.fields import ListOf, MapOf, Record
 from scheduling.kube.intake.schemas import SCHEMAS
 from scheduling.kube.intake.spelling import kind_meant, slip
-from scheduling.kube.intake.trimming import tidied
 from scheduling.kube.kinds import KINDS
 from scheduling.kube.objects import parse_object
 from scheduling.kube.placement import PREFERRED, REQUIRED
-from tests.kube.samples import DATA, listed, only, pod, read, refusal, sample, served, thing
+from tests.kube.samples import listed, only, places, pod, read, real_objects, refusal, served, thing
 
-REAL = json.loads(sample("everything.json"))["items"] + [
-    item
-    for case in sorted(DATA.glob("conformance/1.34/*-1/cluster.json.gz"))
-    for item in json.loads(gzip.decompress(case.read_bytes()))["items"]
-]
+REAL = real_objects()
 
 
 def test_every_kind_has_a_schema():
@@ -124,19 +117,14 @@ def test_beta_devices_take_the_form_of_v1():
     assert devices["spec"]["devices"] == [{"name": "a", **facts}]
 
 
-def test_real_objects_trim_alike_the_fast_way_and_a_second_time_and_draw_no_warning():
-    warnings, fast = [], 0
+def test_real_objects_trim_alike_a_second_time_and_draw_no_warning():
+    warnings = []
     for item in REAL:
         before = copy.deepcopy(item)
         trimmed = trim(item, warn=warnings.append)
         assert item == before
         assert trim(trimmed) == trimmed
-        if quick := decode_usual(json.dumps(item).encode(), item["kind"]):
-            fast += 1
-            quick["metadata"].pop("resourceVersion", None)
-            assert tidied(quick, item["kind"]) == trimmed
     assert warnings == []
-    assert fast > 0.95 * len(REAL)
 
 
 def node_term(**term):
@@ -175,10 +163,10 @@ def node_term(**term):
         ),
     ],
 )
-@pytest.mark.parametrize("others", [0, 310], ids=["alone", "late in a long list"])
+@pytest.mark.parametrize("others", [0, 50], ids=["alone", "late in a long list"])
 def test_a_fault_names_the_file_the_object_and_the_field(changes, said, others):
-    namespaces = [thing("Namespace", f"n{number}") for number in range(others)]
-    message = refusal(listed(*namespaces, pod(nodeName="a", **changes)))
+    siblings = [pod(f"p{number}", nodeName="a") for number in range(others)]
+    message = refusal(listed(*siblings, pod(nodeName="a", **changes)))
     assert message.startswith("a.txt: Pod shop/web: ")
     assert said in message
 
@@ -223,6 +211,10 @@ def test_a_misspelt_or_misplaced_field_draws_a_warning(manifest, said):
     assert said in warning
 
 
+def test_an_annotation_or_an_empty_field_is_never_taken_for_a_slip():
+    assert read(thing("Service", metadata={"annotations": {"cpu": "1"}}), pod(toleration=None)).warnings == []
+
+
 def false_alarms(field, type_name):
     while isinstance(field, ListOf | MapOf):
         field = field.item if isinstance(field, ListOf) else field.value
@@ -248,13 +240,6 @@ def test_no_kind_of_the_real_api_is_taken_for_a_slip():
     }
     assert "ResourceQuota" in kinds
     assert [kind for kind in kinds - KINDS.keys() if not kind.endswith("List") and kind_meant(kind)] == []
-
-
-def places(value):
-    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-        yield value, key
-        if isinstance(item, dict | list):
-            yield from places(item)
 
 
 ONE_OF_EACH = list({(item["kind"], *sorted(item.get("spec", ()))): trim(item) for item in REAL}.values())

@@ -8,6 +8,7 @@ from scheduling.kube.intake.admission import Lookup, admit, lookup_in
 from scheduling.kube.intake.events import SchedulerEvent, trim_event
 from scheduling.kube.intake.export import Change, Export
 from scheduling.kube.intake.loading import load, read_document, read_documents
+from scheduling.kube.intake.parser import ObjectParser
 from scheduling.kube.intake.trimming import trim
 from scheduling.kube.intake.unpack import Source
 
@@ -15,6 +16,7 @@ __all__ = [
     "Change",
     "Export",
     "Lookup",
+    "ObjectParser",
     "SchedulerEvent",
     "Source",
     "admit",

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable
 
 import msgspec
 
-from scheduling.kube.errors import InputError
+from scheduling.kube.errors import InputError, Warn
 from scheduling.kube.intake.device_schema import device_requests
 from scheduling.kube.intake.fields import FieldError
 from scheduling.kube.intake.pod_admission import admit_pod
 from scheduling.kube.intake.pod_schema import BETA_STORAGE_CLASS
 from scheduling.kube.intake.schemas import DEFAULT_CLASS
-from scheduling.kube.intake.trimming import Warn, title
+from scheduling.kube.intake.trimming import title
 from scheduling.kube.manifest import Manifest, Resource, section
 from scheduling.kube.objects import KubeObject
 

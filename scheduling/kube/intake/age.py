@@ -1,8 +1,12 @@
 """When an object last changed, as far as it tells."""
 
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
-from scheduling.kube.intake.fields import FieldError
+from msgspec.json import Decoder
+
+from scheduling.kube.intake.fields import FieldError, ListOf, Record, Scalar
 from scheduling.kube.intake.scalars import timestamp
 from scheduling.kube.intake.trimming import found_at
 from scheduling.kube.manifest import Manifest
@@ -17,10 +21,8 @@ _TIMES = (
     ("lastTimestamp",),
     ("deprecatedLastTimestamp",),
 )
-_LISTED_TIMES = (
-    (("status", "conditions"), ("lastTransitionTime", "lastHeartbeatTime", "lastUpdateTime")),
-    (("metadata", "managedFields"), ("time",)),
-)
+_CONDITION_TIMES = ("lastTransitionTime", "lastHeartbeatTime", "lastUpdateTime")
+_LISTED_TIMES = ((("status", "conditions"), _CONDITION_TIMES), (("metadata", "managedFields"), ("time",)))
 
 
 def newest_time(manifest: Manifest) -> str:
@@ -32,11 +34,20 @@ def newest_time(manifest: Manifest) -> str:
     return max(map(_time_or_nothing, filter(None, times)), default="")
 
 
-def newest_pod_time(pod: Manifest) -> str:
-    """The same, faster, for a pod that conforms to its schema."""
-    status = pod.get("status", {})
-    changes = [condition.get("lastTransitionTime", "") for condition in status.get("conditions", ())]
-    return str(max(pod["metadata"].get("creationTimestamp", ""), status.get("startTime", ""), *changes))
+def decode_stamps(data: bytes) -> Manifest:
+    """Only the resourceVersion of an object that is kept, and what `newest_time` reads of it."""
+    return _stamps_decoder()(data)
+
+
+@cache
+def _stamps_decoder() -> Callable[[bytes], Manifest]:
+    value = Scalar(str, Any)
+    changes = ListOf(Record(dict.fromkeys(_CONDITION_TIMES, value)))
+    stamps = Record(
+        metadata=Record(resourceVersion=value, creationTimestamp=value, managedFields=ListOf(Record(time=value))),
+        status=Record(startTime=value, conditions=changes),
+    )
+    return Decoder(stamps.strict_type()).decode
 
 
 def _time_or_nothing(value: Any) -> str:

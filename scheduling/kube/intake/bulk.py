@@ -1,45 +1,48 @@
-"""The fast way through the bulk of a large export: msgspec trims each object while it decodes it."""
+"""The quick way to read an object of any kind: msgspec trims it while it decodes it."""
 
-import re
 from collections.abc import Callable
 from functools import cache
 from typing import Literal
 
-import msgspec
+from msgspec import DecodeError
+from msgspec.json import Decoder, decode, encode
 
-from scheduling.kube.intake.fields import Record, Scalar
-from scheduling.kube.intake.scalars import TEXT
+from scheduling.kube.intake.fields import FieldError, Record, Scalar
+from scheduling.kube.intake.layouts import Layouts
+from scheduling.kube.intake.repeats import may_repeat_a_key
 from scheduling.kube.intake.schemas import SCHEMAS
+from scheduling.kube.intake.trimming import tidied
 from scheduling.kube.kinds import KINDS
 from scheduling.kube.manifest import Manifest
 
-_KIND = re.compile(rb'"kind": ?"(\w+)"')
 
+class BulkTrimmer:
+    def __init__(self, kind: str, layouts: Layouts) -> None:
+        self._kind = kind
+        self._decode_layout = Decoder(layouts.whole(SCHEMAS[kind])).decode
 
-def decode_usual(data: bytes, listed_as: str) -> Manifest | None:
-    """As its schema's `conform` would give it, with its kind and resourceVersion, but not checked across fields
-    or for misspellings. None for anything that is not exactly as an API server writes it."""
-    named = None if listed_as else _KIND.search(data, 0, 200)
-    kind = named[1].decode() if named else listed_as or "Pod"  # a wrong guess fails to decode
-    if kind not in KINDS or b"\\u0000" in data:
-        return None
-    try:
-        manifest = _decoder(kind)(data)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        return None
-    return manifest if manifest.setdefault("kind", listed_as) else None
+    def trim(self, data: bytes, listed_as: str) -> Manifest | None:
+        """What `trimming.trim` would give. None wherever that might convert a value, warn or refuse."""
+        try:
+            manifest = _decoder(self._kind)(data)
+            if may_repeat_a_key(data, encode(self._decode_layout(data))):
+                return None
+            SCHEMAS[self._kind].verify(manifest)
+        except (DecodeError, UnicodeDecodeError, RecursionError, FieldError):
+            return None
+        in_order = encode(manifest, order="sorted")
+        if manifest.get("kind", listed_as) != self._kind or b"\\u0000" in in_order or b"{{" in in_order:
+            return None
+        return tidied(decode(in_order), self._kind)
 
 
 @cache
 def _decoder(kind: str) -> Callable[[bytes], Manifest]:
     schema = SCHEMAS[kind]
-    metadata = schema.fields["metadata"]
-    assert isinstance(metadata, Record)
     whole = Record(
         schema.fields,
         apiVersion=Scalar(str, Literal[KINDS[kind].api_version]),
         kind=Scalar(str, Literal[kind]),
-        metadata=Record(metadata.fields, resourceVersion=TEXT, needs=metadata.needs),
         needs=("metadata", *schema.needs),
     )
-    return msgspec.json.Decoder(whole.strict_type()).decode
+    return Decoder(whole.strict_type()).decode

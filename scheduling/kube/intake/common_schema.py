@@ -12,7 +12,7 @@ _SET_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
 
 
 def annotations(*keys: str) -> Record:
-    return Record(dict.fromkeys(keys, PROSE))
+    return Record(dict.fromkeys(keys, PROSE), free_keys=True)
 
 
 def metadata(*annotation_keys: str, **more: Field) -> Record:

@@ -1,10 +1,10 @@
 """Finds the JSON and YAML documents in a file, among whatever else a terminal or a dump put there."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-from scheduling.kube.errors import InputError
+from scheduling.kube.errors import InputError, Warn
 from scheduling.kube.intake import limits
 from scheduling.kube.intake.cursor import Cursor
 from scheduling.kube.intake.json_stream import read_json
@@ -14,11 +14,11 @@ from scheduling.kube.intake.yaml_stream import CHATTER, read_yaml
 
 _LINE_START = re.compile(
     rb"(?:\xef\xbb\xbf)?(?:"
-    rb"(?P<blank>(?:[ \t\r]*(?:#.*)?\n)++|[ \t\r]++\Z|[ \t]*#.*|(?:---|\.\.\.)(?:[ \t]+|(?=\s|\Z)))"
+    rb"(?P<blank>(?:[ \t]*(?:#.*)?\n)++|[ \t]++\Z|[ \t]*#.*|(?:---|\.\.\.)(?:[ \t]+|(?=\s|\Z)))"
     rb"|(?P<log>==== START logs )"
     rb"|(?P<chatter>" + CHATTER + rb"|%YAML|[ \t]*//)"
     rb"|(?P<json>\s*+(?:\[\s*+)*+(?:\{\s*+(?:[\"}/]|\Z)|(?<=\[)\s*\]|(?<=\[\[)))"
-    rb"|(?P<fragment>\s*+(?:[\]},]|\"[^\"\n]*+\" *:.*[,{\[]\r?$))"
+    rb"|(?P<fragment>\s*+(?:[\]},]|\"[^\"\n]*+\" *:.*[,{\[]$))"
     rb"|(?P<yaml>[ \t]*+(?:- +)*+(?:&\S+\s+)?"
     rb"(?:[\[{\s]*+[\"']?[a-z_.<][\w./<-]*+[\"']?|Kind|A[Pp][Ii]Version) *:(?:\s|\xc2\xa0|\Z)"
     rb"|-\s|\{\s*#|&\w)"
@@ -30,8 +30,9 @@ _START_BYTES = 2**13
 _LINE_COST = 8  # added to each stretch that is passed over, so that a flood of short lines ends quickly too
 
 
-def documents(file: File, warn: Callable[[str], None], as_objects: bool = True) -> Iterator[Any]:
-    """Each is a JsonText, a Listing or a decoded value, and must be used before the next is asked for."""
+def documents(file: File, warn: Warn, repeated: Warn, as_objects: bool = True) -> Iterator[Any]:
+    """Each is a JsonText, a Listing or a decoded value, and must be used before the next is asked for.
+    `warn` is told of text that is passed over, and `repeated` of YAML keys that are there twice."""
     cursor = Cursor(file.name, file.chunks)
     head = cursor.peek(_START_BYTES)
     if file.bundled and (b"\0" in head or not _LOOKS_LIKE_OBJECTS.search(cursor.peek(8 * _START_BYTES))):
@@ -49,7 +50,7 @@ def documents(file: File, warn: Callable[[str], None], as_objects: bool = True) 
                 if file.bundled:
                     return
                 raise error
-            yield read_yaml(cursor, keep_spelling=as_objects)
+            yield read_yaml(cursor, keep_spelling=as_objects, repeated=repeated)
         else:
             if form == "log":
                 if not cursor.skip_to(b"==== END logs ") and not file.bundled:

@@ -2,7 +2,7 @@
 
 `conform` reads a decoded value with care: it drops nulls, converts what people type loosely and names each fault.
 `strict_type` is the same schema for msgspec, which is many times faster and accepts only what `conform` would
-leave as it is.
+leave as it is. `verify` adds the checks across fields, which a type cannot hold.
 """
 
 from collections.abc import Callable, Mapping
@@ -13,7 +13,7 @@ from msgspec import Meta
 from scheduling.kube.manifest import Manifest
 
 Path = tuple[str | int, ...]
-Unknown = Callable[[Path, str, "Record"], None]  # told of each field that is not kept
+Unknown = Callable[[Path, str, Any, "Record"], None]  # told of each field that is not kept, and its value
 
 
 class FieldError(Exception):
@@ -30,15 +30,21 @@ class FieldError(Exception):
 
 
 class Field(Protocol):
+    has_checks: bool
+
     def conform(self, value: Any, path: Path, unknown: Unknown) -> Any: ...
 
     def strict_type(self) -> Any: ...
+
+    def verify(self, value: Any) -> None: ...
 
 
 Fields = Mapping[str, Field]
 
 
 class Scalar:
+    has_checks = False
+
     def __init__(self, convert: Callable[[Any], Any], strict: Any) -> None:
         self.convert, self._strict = convert, strict
 
@@ -51,10 +57,13 @@ class Scalar:
     def strict_type(self) -> Any:
         return self._strict
 
+    def verify(self, value: Any) -> None:
+        pass
+
 
 class ListOf:
     def __init__(self, item: Field) -> None:
-        self.item = item
+        self.item, self.has_checks = item, item.has_checks
 
     def conform(self, value: Any, path: Path, unknown: Unknown) -> list[Any]:
         if not isinstance(value, list):
@@ -67,10 +76,14 @@ class ListOf:
     def strict_type(self) -> Any:
         return list[self.item.strict_type()]  # type: ignore[misc]
 
+    def verify(self, value: Any) -> None:
+        for item in value:
+            self.item.verify(item)
+
 
 class MapOf:
     def __init__(self, key: Scalar, value: Field, null: str | None = None) -> None:
-        self.key, self.value, self.null = key, value, null
+        self.key, self.value, self.null, self.has_checks = key, value, null, value.has_checks
 
     def conform(self, value: Any, path: Path, unknown: Unknown) -> Manifest:
         conformed = {}
@@ -83,9 +96,14 @@ class MapOf:
     def strict_type(self) -> Any:
         return dict[str, self.value.strict_type()]  # type: ignore[misc]
 
+    def verify(self, value: Any) -> None:
+        for item in value.values():
+            self.value.verify(item)
+
 
 class Record:
-    """The fields that it `needs` may not be absent or empty. `check` raises FieldError for what spans fields."""
+    """The fields that it `needs` may not be absent or empty. `check` raises FieldError for what spans fields.
+    With `free_keys`, as among annotations, no other key is taken for a slip."""
 
     def __init__(
         self,
@@ -94,20 +112,22 @@ class Record:
         *,
         needs: tuple[str, ...] = (),
         check: Callable[[Manifest], None] | None = None,
+        free_keys: bool = False,
         **named: Field,
     ) -> None:
         self.fields = {**(fields or {}), **named}
-        self.needs, self.check = needs, check
+        self.needs, self.check, self.free_keys = needs, check, free_keys
+        self._checked = {key: field for key, field in self.fields.items() if field.has_checks}
+        self.has_checks = bool(check or self._checked)
 
     def conform(self, value: Any, path: Path, unknown: Unknown) -> Manifest:
         conformed, fields = {}, self.fields
         for key, item in _mapping(value, path).items():
-            if item is None:
-                continue
             if field := fields.get(key):
-                conformed[key] = field.conform(item, (*path, key), unknown)
+                if item is not None:
+                    conformed[key] = field.conform(item, (*path, key), unknown)
             elif isinstance(key, str):
-                unknown(path, key, self)
+                unknown(path, key, item, self)
         for key in self.needs:
             if conformed.get(key, "") in ("", []):
                 alike = next((k for k in value if k != key and str(k).lower() in (key.lower(), key[:-1])), None)
@@ -131,6 +151,13 @@ class Record:
                 strict = Annotated[strict, Meta(min_length=1)]
             types[key] = strict
         return TypedDict("Strict", types)  # type: ignore[operator]
+
+    def verify(self, value: Any) -> None:
+        for key, field in self._checked.items():
+            if key in value:
+                field.verify(value[key])
+        if self.check:
+            self.check(value)
 
 
 def dotted(path: Path) -> str:

@@ -2,22 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
 
-from msgspec import structs
+from msgspec import Struct, structs
 
-from scheduling.kube.errors import InputError
+from scheduling.kube.errors import InputError, Warn
 from scheduling.kube.intake.admission import Lookup, admit
-from scheduling.kube.intake.trimming import Warn
 from scheduling.kube.manifest import Manifest, Resource, section
 from scheduling.kube.objects import KubeObject, parse_object
 from scheduling.kube.pod import Pod, PodParser
 from scheduling.kube.shape import Shape
 
-_KINDS_WITH_STATE = ("Node", "Pod", "PersistentVolume", "PersistentVolumeClaim", "PodDisruptionBudget", "ResourceClaim")
 
-
-class Entry(NamedTuple):
+class Entry(Struct, gc=False):
     object: KubeObject
     file: str
     served: bool  # by an API server, which has admitted it already
@@ -25,8 +21,8 @@ class Entry(NamedTuple):
 
 
 class Inventory:
-    def __init__(self, warn: Warn) -> None:
-        self.pods = PodParser()
+    def __init__(self, pods: PodParser, warn: Warn) -> None:
+        self._pods = pods
         self.superseded: list[KubeObject] = []
         self._warn = warn
         self._entries: defaultdict[str, dict[str, Entry]] = defaultdict(dict)
@@ -67,19 +63,17 @@ class Inventory:
                     yield found
                 elif isinstance(found, Pod) and not found.extras:  # replicas are admitted alike
                     if found.shape not in shapes:
-                        shapes[found.shape] = self.pods.parse(self._admit(entry, admitting.__getitem__)).shape
+                        shapes[found.shape] = self._pods.parse(self._admit(entry, admitting.__getitem__)).shape
                     yield structs.replace(found, shape=shapes[found.shape])
                 else:
                     admitted = self._admit(entry, admitting.__getitem__)
-                    yield found if admitted == found.manifest else parse_object(admitted, self.pods)
+                    yield found if admitted == found.manifest else parse_object(admitted, self._pods)
 
     def _note_repeat(self, kept: Entry, dropped: Entry) -> None:
         if not kept.served or (not _is_newer(kept, dropped) and kept.object.manifest != dropped.object.manifest):
             self.superseded.append(dropped.object)
-        # Manifests on top of an export are how a change is tried out, and no mistake unless a status is lost.
-        if kept.served == dropped.served or kept.object.kind in _KINDS_WITH_STATE:
-            self._repeats += 1
-            self._first_repeat = self._first_repeat or _repeat(kept, dropped)
+        self._repeats += 1
+        self._first_repeat = self._first_repeat or _repeat(kept, dropped)
 
     def _resources(self, kind: str, known: Lookup | None) -> list[Resource]:
         by_key = {found.key: found for found in (known(kind) if known else ())}

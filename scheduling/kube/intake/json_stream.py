@@ -71,6 +71,14 @@ def decode(text: JsonText, place: str, keep_spelling: bool = True) -> Any:
         raise InputError(f"{place}: not valid JSON: {error}") from None
 
 
+def encoded(value: Any) -> bytes | None:
+    """None for what YAML can say and JSON cannot, such as a boolean for a key."""
+    try:
+        return msgspec.json.encode(value)
+    except (TypeError, ValueError, RecursionError):
+        return None
+
+
 def _whole_value(cursor: Cursor) -> bytes | None:
     """None when it is larger than an object may be."""
     wanted = _LOOK_AHEAD
@@ -117,12 +125,13 @@ def _run_of_objects(cursor: Cursor) -> list[JsonText]:
     for _ in range(8):  # an object inside an item may open in the same way
         if opening is None or (end := data.rfind(opening[0], start + 1, end)) < 0:
             break
-        if (text := data[start:end].rstrip()).endswith(b","):
+        comma = data.rfind(b",", start, end)
+        if comma > 0 and not data[comma + 1 : end].strip():
             try:
-                items = _decode_array(b"[%b]" % text[:-1])
+                items = _decode_array(b"".join((b"[", memoryview(data)[start:comma], b"]")))
             except (msgspec.DecodeError, RecursionError):
                 continue
-            cursor.at += len(text) - 1
+            cursor.at = comma
             return [JsonText(bytes(item)) for item in items]
     return []
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from msgspec import Struct
+
 from scheduling.kube.manifest import Manifest
 
 
@@ -14,7 +16,7 @@ class Listing(NamedTuple):
     head: Manifest
 
 
-class JsonText(NamedTuple):
+class JsonText(Struct, gc=False):
     """Well-formed JSON, left undecoded so that only the wanted fields need be built."""
 
     data: bytes

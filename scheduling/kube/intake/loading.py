@@ -14,6 +14,7 @@ from scheduling.kube.intake.json_stream import decode
 from scheduling.kube.intake.listing import JsonText, Listing
 from scheduling.kube.intake.mistakes import how_to_export
 from scheduling.kube.intake.reader import Reader
+from scheduling.kube.intake.repeats import repeated_in_json
 from scheduling.kube.intake.scalars import plain
 from scheduling.kube.intake.unpack import Source, Unpacker
 
@@ -50,15 +51,25 @@ def load(
         return reader.finish(known)
 
 
-def read_documents(data: bytes, name: str) -> list[Any]:
-    """The JSON or YAML 1.1 documents of a small file, as plain values."""
+def read_documents(data: bytes, name: str, *, last_key_wins: bool = False) -> list[Any]:
+    """The JSON or YAML 1.1 documents of a small file, as plain values. A key that is there twice is refused, as
+    kube-scheduler refuses it, unless the `last_key_wins`."""
+
+    def repeated(remark: str) -> None:
+        if not last_key_wins:
+            raise InputError(remark)
+
     found: list[Any] = []
     try:
         for file in Unpacker().files(Source.of_bytes(name, data)):
-            for document in documents(file._replace(bundled=False), lambda _: None, as_objects=False):
+            for document in documents(file._replace(bundled=False), lambda _: None, repeated, as_objects=False):
                 if isinstance(document, Listing) or len(found) == _MOST_DOCUMENTS:
                     raise limits.LimitError(f"{name} is too large for a configuration file")
-                value = decode(document, name, keep_spelling=False) if isinstance(document, JsonText) else document
+                value = document
+                if isinstance(document, JsonText):
+                    value = decode(document, name, keep_spelling=False)
+                    for remark in repeated_in_json(document.data, value, name):
+                        repeated(remark)
                 found.append(plain(value))
     except FieldError as error:
         raise InputError(f"{name}: a value {error}") from None

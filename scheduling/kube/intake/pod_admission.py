@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from types import MappingProxyType
 
+from scheduling.kube.errors import Warn
 from scheduling.kube.intake.fields import FieldError
 from scheduling.kube.intake.mistakes import how_to_export
 from scheduling.kube.intake.pod_checks import check_pod, containers_of
@@ -15,7 +16,7 @@ _SYSTEM_PRIORITIES = MappingProxyType({"system-cluster-critical": 2_000_000_000,
 _TOLERATED_BRIEFLY = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 
 
-def admit_pod(pod: Manifest, lookup: Callable[[str], Iterable[Resource]], warn: Callable[[str], None]) -> None:
+def admit_pod(pod: Manifest, lookup: Callable[[str], Iterable[Resource]], warn: Warn) -> None:
     spec, namespace = pod["spec"], pod["metadata"].get("namespace", "default")
     _set_defaults(spec)
     limit_ranges = [found for found in lookup("LimitRange") if found.namespace == namespace]
@@ -83,7 +84,7 @@ def _apply_limit_range(spec: Manifest, limit_range: Resource) -> None:
         _fill(container, "requests", requests)
 
 
-def _set_priority(spec: Manifest, classes: list[Resource], warn: Callable[[str], None]) -> None:
+def _set_priority(spec: Manifest, classes: list[Resource], warn: Warn) -> None:
     name = spec.get("priorityClassName", "")
     matching = [c.manifest for c in classes if (c.name == name if name else c.manifest.get("globalDefault"))]
     chosen = min(matching, key=lambda found: found.get("value", 0), default=None)

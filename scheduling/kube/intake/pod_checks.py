@@ -4,8 +4,9 @@ It is an error where the pod's meaning is in doubt, and a warning where a schedu
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
+from scheduling.kube.errors import Warn
 from scheduling.kube.intake.fields import FieldError, Path, dotted
 from scheduling.kube.intake.scalars import text
 from scheduling.kube.manifest import Manifest, Resource, section
@@ -21,7 +22,7 @@ def containers_of(spec: Manifest) -> Iterator[tuple[Path, Manifest]]:
             yield ("spec", listed, index), container
 
 
-def check_pod(pod: Manifest, limit_ranges: list[Resource], warn: Callable[[str], None]) -> None:
+def check_pod(pod: Manifest, limit_ranges: list[Resource], warn: Warn) -> None:
     for path, container in containers_of(pod["spec"]):
         resources = section(container, "resources")
         try:

@@ -37,7 +37,8 @@ CLAIM_SPEC = Record(
     volumeName=TEXT,
 )
 CLAIM_TEMPLATE = Record(
-    metadata=Record(name=TEXT, labels=LABELS, annotations=Record({BETA_STORAGE_CLASS: TEXT})), spec=CLAIM_SPEC
+    metadata=Record(name=TEXT, labels=LABELS, annotations=Record({BETA_STORAGE_CLASS: TEXT}, free_keys=True)),
+    spec=CLAIM_SPEC,
 )
 DISKS = MappingProxyType(
     {

@@ -7,8 +7,7 @@ from typing import Any
 from scheduling.kube.errors import InputError
 from scheduling.kube.intake import limits
 from scheduling.kube.intake.admission import Lookup
-from scheduling.kube.intake.age import newest_pod_time, newest_time
-from scheduling.kube.intake.bulk import decode_usual
+from scheduling.kube.intake.age import newest_time
 from scheduling.kube.intake.coverage import Coverage, Seen
 from scheduling.kube.intake.documents import documents
 from scheduling.kube.intake.events import SchedulerEvent, trim_event
@@ -17,14 +16,13 @@ from scheduling.kube.intake.inventory import Entry, Inventory
 from scheduling.kube.intake.json_stream import as_listing, decode
 from scheduling.kube.intake.kindless import kind_by_shape, refuse_non_object
 from scheduling.kube.intake.listing import JsonText, Listing
-from scheduling.kube.intake.trimming import found_at, is_foreign, tidied, trim
+from scheduling.kube.intake.parser import ObjectParser, Parsed
+from scheduling.kube.intake.repeats import repeated_in_json
+from scheduling.kube.intake.trimming import found_at, is_foreign, title
 from scheduling.kube.intake.unpack import File
 from scheduling.kube.manifest import Manifest
-from scheduling.kube.objects import KubeObject, parse_object
-from scheduling.kube.pod import Pod
+from scheduling.kube.objects import KubeObject
 
-# Only the careful way notices a misspelt field, so it takes all of a file small enough to have been edited.
-_CAREFUL_OBJECTS = 300
 _MOST_WARNINGS = 30
 _NAMED_AS_DATA = re.compile(r"\.(json|jsonl|ya?ml)\b", re.I)
 _WATCHED = ("ADDED", "MODIFIED", "DELETED")
@@ -37,14 +35,15 @@ class Reader:
         self._file = File("", iter(()), False)
         self._last: KubeObject | None = None  # of that file, to place an object that has no name
         self._warnings: dict[str, None] = {}
-        self._inventory = Inventory(self._warnings.setdefault)  # not self._warn: a cycle would outlive the load
+        self._parser = ObjectParser()
+        # Not self._warn: a cycle would outlive the load.
+        self._inventory = Inventory(self._parser.pods, self._warnings.setdefault)
         self._coverage = Coverage()
         self._unlisted: Seen = set()
         self._unlisted_served = Counter[bool]()
         self._events: dict[tuple[str, str, str], SchedulerEvent] = {}
         self._changes: list[Change] = []
         self._generated = Counter[str]()
-        self._checked_shapes: set[str] = set()
         self._newest = ""
         self._strays = 0
 
@@ -52,7 +51,7 @@ class Reader:
         self._file, self._last = file, None
         before = self.recognised
         try:
-            for document in documents(file, self._warn):
+            for document in documents(file, self._warn, self._warn):
                 self._take(document, "", self._unlisted, 0)
         except InputError as error:
             # A bundle holds all sorts of text, some of which only resembles YAML.
@@ -89,13 +88,20 @@ class Reader:
     def _warn(self, text: str) -> None:
         self._warnings[text] = None
 
+    def _warn_of_file(self, text: str) -> None:
+        self._warn(f"{self._file.name}: {text}")
+
     def _take(self, value: Any, listed_as: str, seen: Seen, depth: int, may_wait: bool = False) -> bool:
         """False for an item that names no kind, if it may wait for its list to name one."""
         self._count(depth)
+        written = value.data if isinstance(value, JsonText) else value if isinstance(value, dict) else None
+        if written and (parsed := self._parser.quickly(written, listed_as)):
+            self.recognised += 1
+            self._newest = max(self._newest, parsed.newest)
+            self._keep(parsed, seen)
+            return True
         if isinstance(value, JsonText):
-            if self.count > _CAREFUL_OBJECTS and self._take_usual(value, listed_as, seen):
-                return True
-            value = as_listing(value) or decode(value, self._file.name)
+            value = as_listing(value) or self._decoded(value)
         if isinstance(value, list):
             value = Listing(value, {})
         elif isinstance(value, dict) and "items" in value and isinstance(value["items"] or [], list):
@@ -105,7 +111,7 @@ class Reader:
         elif not isinstance(value, dict) or not value.keys() & {"kind", "metadata", "object", "spec", "status"}:
             self._count_stray()
             if value and not self._file.bundled:
-                self._warn(f"{self._file.name}: passed over something that is not a Kubernetes object: it has no kind")
+                self._warn_of_file("passed over something that is not a Kubernetes object: it has no kind")
         else:
             if may_wait and not listed_as and not value.keys() & {"kind", "object"} and not kind_by_shape(value):
                 return False
@@ -116,6 +122,14 @@ class Reader:
                 after = f", after {self._last.kind} {self._last.key}" if self._last and nameless else ""
                 raise InputError(f"{self._file.name}{after}: {error}") from None
         return True
+
+    def _decoded(self, text: JsonText) -> Any:
+        value, place = decode(text, self._file.name), self._file.name
+        if isinstance(value, dict) and "kind" in value:
+            place += f": {title(value)}"
+        for remark in repeated_in_json(text.data, value, place):
+            self._warn(remark)
+        return value
 
     def _count(self, depth: int) -> None:
         self.count += 1
@@ -153,34 +167,16 @@ class Reader:
         elif not seen:
             self._count_stray()
         if found_at(listing.head, "metadata", "continue"):
-            self._warn(f"{self._file.name}: this is one page of a longer list; export it with `kubectl get`")
+            self._warn_of_file("this is one page of a longer list; export it with `kubectl get`")
         else:
             self._coverage.add_list(seen, kind, self._file.name if self._file.bundled else "")
-
-    def _take_usual(self, text: JsonText, listed_as: str, seen: Seen) -> bool:
-        """False for what needs the careful way: pending pods, and what a person wrote. Nobody types 300 nodes."""
-        manifest = decode_usual(text.data, listed_as)
-        if manifest is None:
-            return False
-        kind, (served, version) = manifest["kind"], _provenance(manifest["metadata"])
-        if not (manifest["spec"].get("nodeName") if kind == "Pod" else served or kind == "Node"):
-            return False
-        manifest["metadata"].pop("resourceVersion", None)
-        self._newest = max(self._newest, newest_pod_time(manifest) if kind == "Pod" else newest_time(manifest))
-        found = parse_object(tidied(manifest, kind), self._inventory.pods)
-        if not served and isinstance(found, Pod) and found.shape.digest not in self._checked_shapes:
-            self._checked_shapes.add(found.shape.digest)
-            return False
-        self.recognised += 1
-        self._keep(Entry(found, self._file.name, served, version), seen)
-        return True
 
     def _take_mapping(self, manifest: Manifest, listed_as: str, seen: Seen) -> None:
         change = manifest.get("type") if isinstance(manifest.get("object"), dict) and "kind" not in manifest else None
         if change == "BOOKMARK":
             return
         if change == "ERROR":
-            self._warn(f"{self._file.name}: the watch ended in an error, so later changes are missing")
+            self._warn_of_file("the watch ended in an error, so later changes are missing")
             return
         if change in _WATCHED:
             manifest = manifest["object"]
@@ -190,23 +186,25 @@ class Reader:
         if not kind:
             return
         self.recognised += 1
-        time = newest_time(manifest)
-        self._newest = max(self._newest, time)
+        parsed = None
         if kind == "Event":
             self._take_event(manifest, seen)
         elif kind == "KubeSchedulerConfiguration":
-            self._warn(f"{self._file.name}: a scheduler configuration is passed over in an export; give it as --config")
-        elif trimmed := trim(self._named(manifest), kind, lambda text: self._warn(f"{self._file.name}: {text}")):
-            found = parse_object(trimmed, self._inventory.pods)
-            entry = Entry(found, self._file.name, *_provenance(manifest["metadata"]))
-            if change not in _WATCHED:
-                self._keep(entry, seen)
-                return
-            self._changes.append(Change(change, found, time))
-            if change == "DELETED":
-                self._inventory.remove(entry)
-            else:
-                self._inventory.add(entry, watched=True)
+            self._warn_of_file("a scheduler configuration is passed over in an export; give it as --config")
+        else:
+            parsed = self._parser.carefully(self._named(manifest), kind, self._warn_of_file)
+        self._newest = max(self._newest, parsed.newest if parsed else newest_time(manifest))
+        if parsed and change in _WATCHED:
+            self._take_change(change, parsed)
+        elif parsed:
+            self._keep(parsed, seen)
+
+    def _take_change(self, change: str, parsed: Parsed) -> None:
+        self._changes.append(Change(change, parsed.object, parsed.newest))
+        if change == "DELETED":
+            self._inventory.remove(self._entry(parsed))
+        else:
+            self._inventory.add(self._entry(parsed), watched=True)
 
     def _take_event(self, manifest: Manifest, seen: Seen) -> None:
         if isinstance(namespace := found_at(manifest, "metadata", "namespace"), str) and seen is not self._unlisted:
@@ -216,7 +214,11 @@ class Reader:
             earlier = self._events.get(identity, event)
             self._events[identity] = max(event, earlier, key=lambda version: (version.last_seen, version.count))
 
-    def _keep(self, entry: Entry, seen: Seen) -> None:
+    def _entry(self, parsed: Parsed) -> Entry:
+        return Entry(parsed.object, self._file.name, parsed.served, parsed.version)
+
+    def _keep(self, parsed: Parsed, seen: Seen) -> None:
+        entry = self._entry(parsed)
         self._inventory.add(entry)
         self._last = entry.object
         seen.add((entry.object.kind, entry.object.namespace))
@@ -233,15 +235,8 @@ class Reader:
 
 
 def _item_kind(head: Manifest) -> str:
-    kind, group = head.get("kind"), str(head.get("apiVersion")).rpartition("/")[0]
+    kind = head.get("kind")
     if not isinstance(kind, str) or not kind.endswith("List"):
         return ""
-    kind = kind.removesuffix("List")
+    kind, group = kind.removesuffix("List"), str(head.get("apiVersion")).rpartition("/")[0]
     return f"{kind}.{group}" if kind and is_foreign(group) else kind
-
-
-def _provenance(metadata: Manifest) -> tuple[bool, int]:
-    """Whether an API server wrote the object, and its resourceVersion."""
-    version = str(metadata.get("resourceVersion") or "")
-    served = bool(metadata.get("uid") and (version or metadata.get("creationTimestamp")))
-    return served, int(version) if version.isdecimal() and len(version) < 40 else 0

@@ -18,7 +18,7 @@ _NAME = r"\A(?!\.\.?\Z)[^/\x00-\x1f]{1,253}\Z"
 _USUAL_QUANTITY = r"\A[0-9]{1,20}(?:\.[0-9]{1,9})?(?:[KMGTPE]i|[numkMGTPE]|e[0-9]{1,2})?\Z"
 _PERCENTAGE = r"\A[0-9]{1,9}%\Z"
 _DAY = r"(?:0[1-9]|1[0-2])-(?:0[1-9]|1[0-9]|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31"
-_USUAL_TIME = re.compile(rf"\A[12][0-9]{{3}}-(?:{_DAY})T(?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]Z\Z")
+USUAL_TIME = re.compile(rf"\A[12][0-9]{{3}}-(?:{_DAY})T(?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]Z\Z")
 _TRUE, _FALSE = ("true", "yes", "y", "on"), ("false", "no", "n", "off")
 
 
@@ -43,7 +43,7 @@ def text(value: Any) -> str:
 
 def timestamp(value: Any) -> str:
     """In UTC and whole seconds, so that the order of the texts is that of the times."""
-    if isinstance(value, str) and _USUAL_TIME.match(value):
+    if isinstance(value, str) and USUAL_TIME.match(value):
         return value
     try:
         moment = datetime.fromisoformat(text(value))
@@ -132,7 +132,7 @@ PROSE = Scalar(prose, str)
 NAME = Scalar(_name, Annotated[str, Meta(pattern=_NAME)])
 FLAG = Scalar(_flag, bool)
 COUNT = whole(0)
-TIME = Scalar(timestamp, Annotated[str, Meta(pattern=_USUAL_TIME.pattern)])
+TIME = Scalar(timestamp, Annotated[str, Meta(pattern=USUAL_TIME.pattern)])
 QUANTITY = Scalar(_quantity, Annotated[str, Meta(pattern=_USUAL_QUANTITY)])
 COUNT_OR_PERCENTAGE = Scalar(_count_or_percentage, COUNT.strict_type() | Annotated[str, Meta(pattern=_PERCENTAGE)])
 CONDITION_STATUS = Scalar(_condition_status, Literal["True", "False", "Unknown"])

@@ -192,7 +192,9 @@ SCHEMAS = MappingProxyType(
             overhead=Record(podFixed=QUANTITIES),
             scheduling=Record(nodeSelector=LABELS, tolerations=TOLERATIONS),
         ),
-        "ConfigMap": Record(metadata=metadata(), data=Record(dict.fromkeys(CONFIG_MAP_KEYS.values(), PROSE))),
+        "ConfigMap": Record(
+            metadata=metadata(), data=Record(dict.fromkeys(CONFIG_MAP_KEYS.values(), PROSE), free_keys=True)
+        ),
         **DEVICE_SCHEMAS,
     }
 )

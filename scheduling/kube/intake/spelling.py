@@ -32,7 +32,7 @@ _HOMES = (
 @lru_cache(maxsize=4096)
 def slip(key: str, record: Record) -> str | None:
     """What to say of a field that the record does not keep, if anything."""
-    if key in _REAL or len(key) > 64 or any("/" in field for field in record.fields):
+    if key in _REAL or len(key) > 64 or record.free_keys:
         return None
     if key == "limits" and "requests" in record.fields:  # of a claim or a status, where they do not matter
         return None

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from scheduling.kube.errors import InputError
+from scheduling.kube.errors import InputError, Warn
 from scheduling.kube.intake.device_schema import DEVICE_SCHEMAS, tidy_devices
 from scheduling.kube.intake.fields import FieldError, Path, Record, dotted
 from scheduling.kube.intake.pod_schema import tidy_pod, tidy_pod_spec
@@ -12,17 +12,21 @@ from scheduling.kube.intake.spelling import kind_meant, slip
 from scheduling.kube.kinds import KINDS
 from scheduling.kube.manifest import Manifest, section
 
-Warn = Callable[[str], None]
 
-
-def trim(manifest: Manifest, kind: str = "", warn: Warn | None = None) -> Manifest | None:
-    """None for what has no bearing on scheduling. `kind` is for the items of a typed list, which name none."""
+def trim(
+    manifest: Manifest, kind: str = "", warn: Warn | None = None, harmless: Callable[[Record, str], None] | None = None
+) -> Manifest | None:
+    """None for what has no bearing on scheduling. `kind` is for the items of a typed list, which name none.
+    Of the fields that are dropped, `warn` is told of the slips and `harmless` of the others."""
     kind = _kind_kept(manifest, kind)
     if not kind:
         return None
 
-    def unknown(path: Path, key: str, record: Record) -> None:
-        if warn and (advice := slip(key, record)):
+    def unknown(path: Path, key: str, value: Any, record: Record) -> None:
+        advice = slip(key, record) if warn or harmless else None
+        if harmless and not advice:
+            harmless(record, key)
+        if warn and advice and value is not None:
             warn(f"{title(manifest, kind)}: {dotted((*path, key))} is not a field there and has no effect; {advice}")
 
     try:

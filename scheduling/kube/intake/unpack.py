@@ -1,6 +1,7 @@
 """Compression and archives, told by their first bytes and never by a name. Nothing is written to disk."""
 
 import io
+import itertools
 import re
 import zlib
 from collections.abc import Callable, Iterator
@@ -12,7 +13,7 @@ from scheduling.kube.errors import InputError
 from scheduling.kube.intake import limits
 from scheduling.kube.intake.limits import LimitError, spelt
 
-CHUNK_BYTES = limits.MIB
+CHUNK_BYTES = 2**18  # small enough to stay in the processor's cache while it is copied and parsed
 _HEAD_BYTES = 512
 _COMPRESSED = re.compile(rb"(?P<gzip>\x1f\x8b)|(?P<bz2>BZh\d1AY)|(?P<xz>\xfd7zXZ\0)|(?P<zstd>\x28\xb5\x2f\xfd)")
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06")
@@ -111,7 +112,7 @@ class Unpacker:
         elif head[257:262] == b"ustar":
             yield from self._members(name, _tar_members(whole), depth, inflates=False)
         else:
-            yield File(name, _chunks(name, whole), bundled)
+            yield File(name, itertools.chain([head], _chunks(name, stream)), bundled)
 
     def _members(self, archive: str, members: _Members, depth: int, inflates: bool = True) -> Iterator[File]:
         for path, stream in members:

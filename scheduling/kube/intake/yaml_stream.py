@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from scheduling.kube.errors import InputError
+from scheduling.kube.errors import InputError, Warn
 from scheduling.kube.intake import limits
 from scheduling.kube.intake.cursor import Cursor
 from scheduling.kube.intake.listing import Listing
@@ -14,8 +14,8 @@ from scheduling.kube.manifest import Manifest
 
 # What a terminal leaves between documents: prompts, kubectl's remarks, klog lines, Markdown fences.
 CHATTER = (
-    rb"[$%>] |\$\r?$|PS [A-Z/]|[A-Z]:\\|\[?[\w.-]+@[\w.-]+[: ]|\xe2\x9d\xaf|\xe2\x9e\x9c|```|kubectl |"
-    rb"[\w.-]+[$#](?: |\r?$)|[~/(][^\n]{0,80}[$%#>](?: |\r?$)|"
+    rb"[$%>] |\$$|PS [A-Z/]|[A-Z]:\\|\[?[\w.-]+@[\w.-]+[: ]|\xe2\x9d\xaf|\xe2\x9e\x9c|```|kubectl |"
+    rb"[\w.-]+[$#](?: |$)|[~/(][^\n]{0,80}[$%#>](?: |$)|"
     rb"[Ww]arning: |WARNING: |error: |Error from server|No resources found|[IWE]\d{4} \d\d:|Cluster info dumped|NOTES:"
 )
 _BOUNDARY = re.compile(
@@ -24,60 +24,68 @@ _BOUNDARY = re.compile(
     re.M,
 )
 _FIRST_KEY = re.compile(rb"(?:\xef\xbb\xbf)?(\w+):")
-_ITEMS = re.compile(rb"^items:[ \t\r]*\n(?=( *)- )", re.M)
+_ITEMS = re.compile(rb"^items:[ \t]*\n(?=( *)- )", re.M)
 # kubectl writes a list's kind last, so a list without one has lost its end, however well it parses.
-_LIST_START = re.compile(rb"(?:\xef\xbb\xbf)?apiVersion: v1\r?\nitems:")
+_LIST_START = re.compile(rb"(?:\xef\xbb\xbf)?apiVersion: v1\nitems:")
 _KIND = re.compile(rb"\nkind: ")
 _WINDOW = 2**14
 _BATCH_BYTES = 2**16
 
 
-def read_yaml(cursor: Cursor, keep_spelling: bool) -> Any:
+def read_yaml(cursor: Cursor, keep_spelling: bool, repeated: Warn) -> Any:
     """The document at the cursor. A Listing must be used up before the cursor is used again."""
+
+    def take(size: int) -> Any:
+        value = parse_yaml(
+            cursor.peek(size), lambda line: f"{cursor.name}, line {cursor.line() + line}", keep_spelling, repeated
+        )
+        cursor.take(size)
+        return value
+
     window = _WINDOW
     while True:
         ahead = cursor.peek(window + 1)
         if (end := _document_end(ahead, len(ahead) <= window, set())) is not None:
             if _LIST_START.match(ahead) and not _KIND.search(ahead, 0, end):
                 raise cut_short(cursor.place(end - 1))
-            return _take(cursor, end, keep_spelling)
+            return take(end)
         items = _ITEMS.search(ahead)
         if items and keep_spelling and window >= _BATCH_BYTES and not ANCHOR.search(ahead):
-            head: Manifest = _as_mapping(_take(cursor, items.start(), True))
+            head: Manifest = _as_mapping(take(items.start()))
             cursor.take(len(items[0]))
-            return Listing(_items(cursor, items[1], head), head)
+            return Listing(_items(cursor, take, items[1], head), head)
         window = _widened(cursor, window)
 
 
-def _items(cursor: Cursor, indent: bytes, head: Manifest) -> Iterator[Any]:
+def _items(cursor: Cursor, take: Callable[[int], Any], indent: bytes, head: Manifest) -> Iterator[Any]:
     after_items = re.compile(rb"\n(?![\s#]|-\s)." if not indent else rb"\n[^\s#]")
     window = _BATCH_BYTES
     while True:
         ahead = cursor.peek(window + 1)
         end = after_items.search(ahead)
         if end and end.end() <= window:
-            yield from _batch(cursor, end.start() + 1)
+            yield from _batch(cursor, take, end.start() + 1)
             break
         if len(ahead) <= window:
             if "apiVersion" in head and "kind" not in head:
                 raise cut_short(cursor.place(len(ahead) - 1))
-            yield from _batch(cursor, len(ahead))
+            yield from _batch(cursor, take, len(ahead))
             break
         cut = ahead.rfind(b"\n%s- " % indent)
         if cut > 0 and not ANCHOR.search(ahead):  # a later item may refer to an anchor
-            yield from _batch(cursor, cut + 1)
+            yield from _batch(cursor, take, cut + 1)
             window = _BATCH_BYTES
         else:
             window = _widened(cursor, window)
     ahead = b"\n" + cursor.peek(_WINDOW)
-    head.update(_as_mapping(_take(cursor, (_document_end(ahead, True, {"items", *head}) or 1) - 1, True)))
+    head.update(_as_mapping(take((_document_end(ahead, True, {"items", *head}) or 1) - 1)))
 
 
-def _batch(cursor: Cursor, size: int) -> list[Any]:
-    place = _placer(cursor)
-    items = _take(cursor, size, True)
+def _batch(cursor: Cursor, take: Callable[[int], Any], size: int) -> list[Any]:
+    place = cursor.place()
+    items = take(size)
     if not isinstance(items, list):
-        raise InputError(f"{place(0)}: not valid YAML: expected the items of a list. Check the indentation there")
+        raise InputError(f"{place}: not valid YAML: expected the items of a list. Check the indentation there")
     return items
 
 
@@ -101,16 +109,6 @@ def _widened(cursor: Cursor, window: int) -> int:
             "cannot be read item by item; export it with `-o json`"
         )
     return min(window * 4, limits.MAX_YAML_DOCUMENT_BYTES)
-
-
-def _take(cursor: Cursor, size: int, keep_spelling: bool) -> Any:
-    value = parse_yaml(cursor.peek(size), _placer(cursor), keep_spelling)
-    cursor.take(size)
-    return value
-
-
-def _placer(cursor: Cursor) -> Callable[[int], str]:
-    return lambda line: f"{cursor.name}, line {cursor.line() + line}"
 
 
 def _as_mapping(value: Any) -> Manifest:

@@ -1,7 +1,7 @@
 """One piece of YAML 1.1, which is what kubectl reads, as Python values.
 
 ryaml is ten times faster than PyYAML, so PyYAML does only what ryaml cannot: measure a document before it is
-built, and keep the spelling of a scalar.
+built, keep the spelling of a scalar, and find a repeated key.
 """
 
 import re
@@ -9,9 +9,11 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from scheduling.kube.errors import InputError
+from scheduling.kube.errors import InputError, Warn
 from scheduling.kube.intake import limits
+from scheduling.kube.intake.json_stream import encoded
 from scheduling.kube.intake.mistakes import template_error
+from scheduling.kube.intake.repeats import may_repeat_a_key, repeated_in_yaml
 
 ANCHOR = re.compile(rb"&(?<![^\s\[{,]&)[\w-]")
 _DEEP_BLOCK = re.compile(rb"\n[ ?:-]{%d}" % limits.MAX_NESTING)
@@ -20,26 +22,31 @@ _RETYPED = re.compile(
     rb"[ \t\n,\[{](?=[-+.\d=yYnNoOTF])(?<![\w.] )"
     rb"(?:[-+]?(?:\d*\.[\d_]*(?:[eE][-+]\d+)?|0\w+|\d+(?:[_:]\d+)+)|\+\d+|-0|=|"
     rb"\d{4}-\d\d?-\d\d?|[Yy]es|YES|[Nn]o|NO|[Oo]n|ON|[Oo]ff|OFF|True|TRUE|False|FALSE)"
-    rb"(?<!\s\.)[ \t]*(?:[\r\n,\]}#]|:\s|\Z)"
+    rb"(?<!\s\.)[ \t]*(?:[\n,\]}#]|:\s|\Z)"
 )
 _LINE = re.compile(r"line (\d+),? column \d+:? ?")
 _ALIAS_ALLOWANCE = 200  # values that a small document is credited with
 _TAG = "tag:yaml.org,2002:"
 
 
-def parse_yaml(data: bytes, place: Callable[[int], str], keep_spelling: bool) -> Any:
+def parse_yaml(data: bytes, place: Callable[[int], str], keep_spelling: bool, repeated: Warn) -> Any:
     """`place` names a line of `data`, counted from 0. With `keep_spelling`, a scalar that typing would alter
-    stays text, for the schema to type: as a label, `1.10` is not 1.1 and `no` is not false."""
+    stays text, for the schema to type: as a label, `1.10` is not 1.1 and `no` is not false.
+    `repeated` is told of the keys that a mapping has twice."""
     import ryaml
 
     data = data.replace(b"\xc2\xa0", b" ")  # text copied from a page has no-break spaces, which would join a key
     text = data.decode(errors="replace")
     try:
-        if len(data) > limits.MAX_YAML_VALUES or ANCHOR.search(data) or _may_be_deep(data):
+        has_anchor = ANCHOR.search(data)
+        if len(data) > limits.MAX_YAML_VALUES or has_anchor or _may_be_deep(data):
             _measure(text, place)
-        if keep_spelling and _RETYPED.search(b"\n" + data):
-            return _spelling_loader()(text).get_single_data()
-        return ryaml.loads(text)
+        retyped = keep_spelling and _RETYPED.search(b"\n" + data)
+        value = _spelling_loader()(text).get_single_data() if retyped else ryaml.loads(text)
+        if has_anchor or may_repeat_a_key(data, encoded(value)):
+            for remark in repeated_in_yaml(text, place):
+                repeated(remark)
+        return value
     except (InputError, MemoryError):
         raise
     except Exception as error:  # besides their own errors, both let through those of int(), date() and dict

@@ -1,0 +1,109 @@
+"""From an object as it was written to a parsed one, by the quickest of three ways that give the same result.
+
+The careful way (`trimming`) takes anything and names every fault. It also teaches the quick ways which fields this
+input has: `bulk`, for what is written as an API server writes it, and `replicas`, for pods like one already read.
+"""
+
+import re
+from collections import Counter
+from weakref import WeakValueDictionary
+
+from msgspec import DecodeError, Struct
+
+from scheduling.kube.errors import Warn
+from scheduling.kube.intake.age import decode_stamps, newest_time
+from scheduling.kube.intake.bulk import BulkTrimmer
+from scheduling.kube.intake.json_stream import decode, encoded
+from scheduling.kube.intake.layouts import Layouts
+from scheduling.kube.intake.listing import JsonText
+from scheduling.kube.intake.replicas import Outliner
+from scheduling.kube.intake.trimming import trim
+from scheduling.kube.kinds import KINDS
+from scheduling.kube.manifest import Manifest
+from scheduling.kube.objects import KubeObject, parse_object
+from scheduling.kube.pod import Pod, PodParser
+from scheduling.kube.shape import Shape
+
+_KIND = re.compile(rb'"kind" ?: *"(\w+)"')
+# Building a kind's decoders costs about as much as reading this many objects with care.
+CAREFUL_BEFORE_BUILDING = 40
+
+
+class Parsed(Struct, gc=False):
+    object: KubeObject
+    served: bool  # by an API server, which has admitted it already
+    version: int  # its resourceVersion, or 0
+    newest: str  # the latest timestamp in it, or empty
+
+
+class ObjectParser:
+    """It gets quicker as it goes, so use one for a whole input."""
+
+    def __init__(self) -> None:
+        self.pods = PodParser()
+        self._layouts = Layouts()
+        self._careful = Counter[str]()
+        self._built_with: dict[str, int] = {}
+        self._trimmers: dict[str, BulkTrimmer] = {}
+        self._outliner: Outliner | None = None
+        self._shapes: WeakValueDictionary[bytes, Shape] = WeakValueDictionary()
+
+    def parse(self, written: bytes | Manifest, kind: str) -> KubeObject | None:
+        """One item of an API server's list or watch. None for what has no bearing on scheduling."""
+        parsed = self.quickly(written, kind)
+        if parsed is None:
+            manifest = decode(JsonText(written), kind) if isinstance(written, bytes) else written
+            parsed = self.carefully(manifest, kind) if isinstance(manifest, dict) else None
+        return parsed.object if parsed else None
+
+    def carefully(self, manifest: Manifest, kind: str, warn: Warn | None = None) -> Parsed | None:
+        trimmed = trim(manifest, kind, warn, self._layouts.learn)
+        if trimmed is None:
+            return None
+        self._build_when_due(trimmed["kind"])
+        return _stamped(parse_object(trimmed, self.pods), manifest)
+
+    def quickly(self, written: bytes | Manifest, listed_as: str) -> Parsed | None:
+        """None for what needs the careful way."""
+        data = written if isinstance(written, bytes) else self._trimmers and encoded(written)
+        if not data:
+            return None
+        outline = self._outliner.outline(data, listed_as) if self._outliner else None
+        if outline is None:
+            named = None if listed_as else _KIND.search(data)  # a wrong guess fails to decode
+            return self._in_bulk(data, named[1].decode() if named else listed_as, listed_as)
+        if shape := self._shapes.get(outline.shared):
+            return _parsed(outline.pod(shape), outline.version, outline.created, outline.newest)
+        parsed = self._in_bulk(data, "Pod", listed_as)
+        if parsed and isinstance(first := parsed.object, Pod) and first.extras == outline.extras:
+            self._shapes[outline.shared] = first.shape.base or first.shape
+        return parsed
+
+    def _in_bulk(self, data: bytes, kind: str, listed_as: str) -> Parsed | None:
+        trimmer = self._trimmers.get(kind)
+        if trimmer is None or (trimmed := trimmer.trim(data, listed_as)) is None:
+            return None
+        try:
+            return _stamped(parse_object(trimmed, self.pods), decode_stamps(data))
+        except (DecodeError, UnicodeDecodeError):
+            return None
+
+    def _build_when_due(self, kind: str) -> None:
+        self._careful[kind] += 1
+        due = self._careful[kind] % CAREFUL_BEFORE_BUILDING == 0
+        if due and kind in KINDS and self._built_with.get(kind) != self._layouts.learnt:
+            self._built_with[kind] = self._layouts.learnt
+            self._trimmers[kind] = BulkTrimmer(kind, self._layouts)
+            if kind == "Pod":
+                self._outliner = Outliner(self._layouts)
+
+
+def _stamped(found: KubeObject, untrimmed: Manifest) -> Parsed:
+    metadata = untrimmed["metadata"]
+    version = str(metadata.get("resourceVersion") or "")
+    return _parsed(found, version, metadata.get("creationTimestamp"), newest_time(untrimmed))
+
+
+def _parsed(found: KubeObject, version: str, created: object, newest: str) -> Parsed:
+    number = int(version) if version.isdecimal() and len(version) < 40 else 0
+    return Parsed(found, bool(found.uid and (version or created)), number, newest)

@@ -1,0 +1,175 @@
+"""The quickest way to read a pod: as a replica of one that has been read in full.
+
+Only the pod's own values are decoded. All else that is kept stays text, and the same text means the same shape.
+"""
+
+from collections.abc import Callable
+from operator import attrgetter
+from typing import Annotated, Any, Literal
+
+from msgspec import DecodeError, Meta, Struct, field
+from msgspec.json import Decoder, encode
+
+from scheduling.kube.intake.fields import Field, ListOf, Record
+from scheduling.kube.intake.layouts import Layouts
+from scheduling.kube.intake.pod_schema import POD
+from scheduling.kube.intake.scalars import NAME, TIME, USUAL_TIME
+from scheduling.kube.manifest import Manifest
+from scheduling.kube.pod import REPLICA_LABELS, Pod, assemble
+from scheduling.kube.shape import Shape
+
+_OwnText = Annotated[str, Meta(pattern=r"\A[^\0{]+\Z")]
+
+
+class Outline(Struct, gc=False):
+    shared: bytes  # equal for pods of one shape, if their extras prove right
+    name: str
+    uid: str
+    node_name: str
+    nominated_node: str
+    created: str
+    started: str
+    extras: Manifest | None
+    version: str
+    newest: str
+
+    def pod(self, shape: Shape) -> Pod:
+        return assemble(
+            shape, self.name, self.uid, self.node_name, self.nominated_node, self.created, self.started, self.extras
+        )
+
+
+def _record(part: Field, *path: str) -> Record:
+    for key in path:
+        assert isinstance(part, Record)
+        part = part.fields[key]
+        part = part.item if isinstance(part, ListOf) else part
+    assert isinstance(part, Record)
+    return part
+
+
+def _all_but(record: Record, *own: str) -> Callable[[Any], Any]:
+    return attrgetter(*(key for key in record.fields if key not in own))
+
+
+_METADATA, _SPEC, _STATUS = (_record(POD, key) for key in ("metadata", "spec", "status"))
+_CONTAINER, _VOLUME = _record(_SPEC, "containers"), _record(_SPEC, "volumes")
+_CLAIM = _record(_VOLUME, "persistentVolumeClaim")
+_CONTAINER_STATUS, _CONDITION = _record(_STATUS, "containerStatuses"), _record(_STATUS, "conditions")
+
+_of_metadata = _all_but(_METADATA, "name", "uid", "creationTimestamp")
+_of_spec = _all_but(_SPEC, "nodeName", "affinity", "containers", "initContainers", "volumes")
+_of_container = _all_but(_CONTAINER)
+_of_volume = _all_but(_VOLUME, "name", "persistentVolumeClaim")
+_of_claim = _all_but(_CLAIM, "claimName")
+_of_status = _all_but(
+    _STATUS, "nominatedNodeName", "startTime", "conditions", "containerStatuses", "initContainerStatuses"
+)
+_of_container_status = _all_but(_CONTAINER_STATUS)
+_of_condition = attrgetter("type", "status")
+_transition_time, _time = attrgetter("lastTransitionTime"), attrgetter("time")
+_NO_SOURCE = (None,) * (len(_VOLUME.fields) - 2)
+
+
+class _ManagedFields(Struct, gc=False):
+    time: str = ""
+
+
+class Outliner:
+    def __init__(self, layouts: Layouts) -> None:
+        level, text, time = layouts.level, (str, ""), (TIME.strict_type(), "")
+
+        def listed(record: Record, default: object = (), **typed: tuple[Any, ...]) -> tuple[Any, object]:
+            return list[level(record, **typed)], default  # type: ignore[misc]
+
+        metadata = level(
+            _METADATA,
+            name=(NAME.strict_type(),),
+            uid=text,
+            resourceVersion=text,
+            creationTimestamp=time,
+            labels=(dict[str, str], {}),
+            annotations=(_METADATA.fields["annotations"].strict_type(), None),
+            managedFields=(list[_ManagedFields], ()),
+        )
+        containers, statuses = listed(_CONTAINER, None), listed(_CONTAINER_STATUS)
+        claim = level(_CLAIM, claimName=(_OwnText,))
+        volumes = listed(_VOLUME, name=(Annotated[str, Meta(min_length=1)],), persistentVolumeClaim=(claim, None))
+        spec = level(_SPEC, nodeName=text, containers=containers, initContainers=containers, volumes=volumes)
+        status = level(
+            _STATUS,
+            nominatedNodeName=text,
+            startTime=time,
+            conditions=listed(_CONDITION, lastTransitionTime=text),
+            containerStatuses=statuses,
+            initContainerStatuses=statuses,
+        )
+        pod = level(
+            POD,
+            apiVersion=(Literal["v1"], ""),
+            kind=(Literal["Pod"], ""),
+            metadata=(metadata,),
+            spec=(spec,),
+            status=(status, field(default_factory=status)),
+        )
+        self._decode = Decoder(pod).decode
+
+    def outline(self, data: bytes, listed_as: str) -> Outline | None:
+        """None for what is no pod, or not plainly written. `extras` is a guess, to be checked once for each text."""
+        try:
+            pod = self._decode(data)
+        except (DecodeError, UnicodeDecodeError, RecursionError):
+            return None
+        if (pod.kind or listed_as) != "Pod":
+            return None
+        metadata, spec, status = pod.metadata, pod.spec, pod.status
+        node, labels, conditions = spec.nodeName, metadata.labels, status.conditions
+        extras: Manifest = {}
+        own = metadata.name + metadata.uid + node + status.nominatedNodeName
+
+        if not REPLICA_LABELS.isdisjoint(labels):
+            extras["labels"] = {key: labels[key] for key in sorted(REPLICA_LABELS.intersection(labels))}
+            own += "".join(extras["labels"].values())
+            labels.update(dict.fromkeys(extras["labels"]))
+        created, started = metadata.creationTimestamp, status.startTime
+        newest = max(created, started, *map(_transition_time, conditions), *map(_time, metadata.managedFields))
+        if "{" in own or "\0" in own or (newest and not USUAL_TIME.match(newest)):
+            return None  # perhaps a fault, which the careful way will name
+
+        volumes = []
+        for volume in spec.volumes:
+            sources, claim = _of_volume(volume), volume.persistentVolumeClaim
+            if claim or sources != _NO_SOURCE:  # the others are dropped, and a token's has a random name
+                volumes.append((volume.name, sources, claim and _of_claim(claim)))
+            if claim:
+                extras.setdefault("claims", []).append(claim.claimName)
+            elif volume.ephemeral:
+                extras.setdefault("claims", [])
+
+        affinity = bytes(spec.affinity or b"")
+        if b"matchFields" in affinity and b"\\" not in affinity and affinity.count(pin := encode(node)) == 1:
+            extras["pin"], affinity = node, affinity.replace(pin, b"\0")
+
+        shared = (
+            _of_metadata(metadata),
+            _of_spec(spec),
+            spec.containers and [*map(_of_container, spec.containers)],
+            spec.initContainers and [*map(_of_container, spec.initContainers)],
+            volumes,
+            _of_status(status),
+            [*map(_of_container_status, status.containerStatuses)],
+            [*map(_of_container_status, status.initContainerStatuses)],
+            [*map(_of_condition, conditions)],
+        )
+        return Outline(
+            encode(shared) + affinity,
+            metadata.name,
+            metadata.uid,
+            node,
+            status.nominatedNodeName,
+            created,
+            started,
+            extras or None,
+            metadata.resourceVersion,
+            newest,
+        )
