@@ -1,6 +1,6 @@
 """The public Python API: write a scheduler plugin, and try it on an export. It needs no Django.
 
-docs/profiles-and-plugins.md describes it. No other module is meant for import from outside.
+docs/profiles-and-plugins.md describes it.
 """
 
 from collections.abc import Mapping
@@ -10,6 +10,7 @@ from typing import Any
 
 from scheduling.diagnosis import Diagnoser, attempt_json
 from scheduling.engine.release import choose_release
+from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.errors import InputError
 from scheduling.kube.intake import load
@@ -17,9 +18,11 @@ from scheduling.profiles import SchedulerSpec, build_scheduler
 from scheduling.profiles.out_of_tree.api import Plugin, Verdict
 from scheduling.profiles.out_of_tree.objects import Cluster, Node, Pod, PodTemplate
 from scheduling.remote.extender import connect_anywhere
+from scheduling.whatif.scenario import WhatIf
+from scheduling.whatif.unapplied import take_unapplied
 from schedviz.cli.paths import document_at, sources_at
 
-__all__ = ["Cluster", "InputError", "Node", "Plugin", "Pod", "PodTemplate", "Verdict", "explain"]
+__all__ = ["Cluster", "InputError", "Node", "Plugin", "Pod", "PodTemplate", "Verdict", "explain", "read_cluster"]
 
 
 def explain(
@@ -33,14 +36,27 @@ def explain(
 
     `config` is a file or its content. It enables plugins of `registry` by name, as it does installed ones.
     """
+    scheduler, snapshot = read_cluster(*paths, config=config, registry=registry, kube_version=kube_version, seed=seed)
+    diagnoser = Diagnoser(scheduler, snapshot)
+    return [
+        deepcopy(attempt_json(attempt, diagnoser.diagnose(attempt)) | {"nodes": diagnoser.nodes(attempt)})
+        for attempt in list(scheduler.explain(list(snapshot.pending.values()), snapshot))
+    ]
+
+
+def read_cluster(
+    *paths: str | PathLike[str],
+    config: str | PathLike[str] | dict[str, Any] | None = None,
+    registry: Mapping[str, type[Plugin]] | None = None,
+    kube_version: str | None = None,
+    seed: int = 0,
+) -> tuple[Scheduler, Snapshot]:
+    """What `explain` works on, with the pods of unapplied workloads. Both are only for `plan_scale_up`."""
     spec = SchedulerSpec.of(config if config is None or isinstance(config, dict) else document_at(fspath(config)))
     export = load([source for path in paths for source in sources_at(fspath(path))])
     export.require_nodes()
     snapshot = Snapshot(export.objects)
     release = choose_release(kube_version, None, snapshot.nodes.nodes).release
     scheduler = build_scheduler(spec, release, seed, connect=connect_anywhere, registry=registry)
-    diagnoser = Diagnoser(scheduler, snapshot)
-    return [
-        deepcopy(attempt_json(attempt, diagnoser.diagnose(attempt)) | {"nodes": diagnoser.nodes(attempt)})
-        for attempt in list(scheduler.explain(list(snapshot.pending.values()), snapshot))
-    ]
+    WhatIf(scheduler, snapshot, take_unapplied(export, snapshot))
+    return scheduler, snapshot

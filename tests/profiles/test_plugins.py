@@ -8,7 +8,7 @@ import zipfile
 import pytest
 
 from scheduling.engine.simulation import Simulation
-from schedviz.plugins import InputError, Plugin, Verdict
+from schedviz.plugins import InputError, Plugin, Verdict, explain
 from tests.engine.manifests import node, pod, snapshot_of
 from tests.profiles.running import (
     configuration,
@@ -20,6 +20,7 @@ from tests.profiles.running import (
     write_examples,
 )
 from tests.support.server import run_schedviz
+from tests.whatif.workloads import workload
 
 TEAM = {"team": "red"}
 RACKS = [node(name, labels={"rack": name[0]}) for name in ("a1", "a2", "b1", "c1")]
@@ -210,3 +211,8 @@ def test_preemption_asks_a_plugin_again_if_it_says_that_may_help(may_help):
     preemption = judge(scheduler_with(Alone=Alone), pod("p", priority=9), node("n"), *residents).preemption
 
     assert (preemption and preemption.victims) == (["default/x"] if may_help else None)
+
+
+def test_explain_gives_an_unapplied_workload_its_pods_as_the_command_does(tmp_path):
+    write_cluster(tmp_path, node("a"), workload("StatefulSet", "db", replicas=2))
+    assert [attempt["pod"] for attempt in explain(tmp_path / "cluster.json")] == ["default/db-0", "default/db-1"]
