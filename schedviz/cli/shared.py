@@ -10,6 +10,7 @@ from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.errors import InputError, printable
 from scheduling.kube.intake import Export, load
+from scheduling.kube.node import Node
 from scheduling.profiles import ALGORITHMS, SchedulerSpec, build_scheduler, notes_on
 from scheduling.remote.extender import connect_anywhere
 from schedviz.cli.paths import document_at, sources_at
@@ -48,7 +49,7 @@ def open_cluster(args: argparse.Namespace, paths: Sequence[str] | None = None) -
     document = document_at(args.config) if args.config else None
     spec = SchedulerSpec.of(document, getattr(args, "algorithm", None), args.ignore_unknown_plugins)
     paths = args.paths if paths is None else paths
-    export, server_version = (read_paths(paths), None) if paths else _read_live(args)
+    export, server_version = (read_paths(paths, args.kube_version), None) if paths else _read_live(args)
     export.require_nodes()
     snapshot = Snapshot(export.objects)
     choice = choose_release(args.kube_version, server_version, snapshot.nodes.nodes)
@@ -66,10 +67,13 @@ def apply_manifests(session: Session) -> None:
     warn(WhatIf(session.scheduler, session.snapshot, take_unapplied(session.export, session.snapshot)).notes)
 
 
-def read_paths(paths: Sequence[str]) -> Export:
+def read_paths(paths: Sequence[str], kube_version: str | None = None) -> Export:
+    def label_keys(nodes: Sequence[Node]) -> bool:
+        return choose_release(kube_version, None, nodes).release.affinity_label_keys
+
     sources = [source for path in paths for source in sources_at(path)]
     if not sys.stderr.isatty():
-        return load(sources)
+        return load(sources, label_keys=label_keys)
     from tqdm import tqdm
 
     sizes = [source.size for source in sources if source.size is not None]
@@ -79,7 +83,7 @@ def read_paths(paths: Sequence[str]) -> Export:
         def advance(bytes_read: int, _objects: int) -> None:
             bar.update(bytes_read - bar.n)
 
-        return load(sources, progress=advance)
+        return load(sources, progress=advance, label_keys=label_keys)
 
 
 def warn(warnings: Iterable[str]) -> None:

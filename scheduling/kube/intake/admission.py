@@ -26,13 +26,14 @@ def lookup_in(objects: Iterable[KubeObject]) -> Lookup:
     return lambda kind: by_kind.get(kind, ())
 
 
-def admit(manifest: Manifest, lookup: Lookup, warn: Warn | None = None) -> Manifest:
-    """A trimmed manifest as the API server would store it. Raises InputError where that would refuse it."""
+def admit(manifest: Manifest, lookup: Lookup, warn: Warn | None = None, *, label_keys: bool = True) -> Manifest:
+    """A trimmed manifest as the API server would store it. Raises InputError where that would refuse it.
+    `label_keys` is whether its release has matchLabelKeys in affinity terms."""
     # Through JSON, since a deep copy would keep two containers sharing what a caller gave to both.
     admitted: Manifest = msgspec.json.decode(msgspec.json.encode(manifest))
     try:
         if manifest["kind"] == "Pod":
-            admit_pod(admitted, lookup, lambda text: warn(f"{title(manifest)}: {text}") if warn else None)
+            admit_pod(admitted, lookup, lambda text: warn(f"{title(manifest)}: {text}") if warn else None, label_keys)
         else:
             _set_defaults(admitted, lookup)
     except FieldError as error:

@@ -1,16 +1,20 @@
 """The objects read so far: one version of each, and in the end all of them admitted."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from msgspec import Struct, structs
 
 from scheduling.kube.errors import InputError, Warn
 from scheduling.kube.intake.admission import Lookup, admit
 from scheduling.kube.manifest import Manifest, Resource, section
+from scheduling.kube.node import Node
 from scheduling.kube.objects import KubeObject, parse_object
 from scheduling.kube.pod import Pod, PodParser
 from scheduling.kube.shape import Shape
+
+HasLabelKeys = Callable[[Sequence[Node]], bool]
 
 
 class Entry(Struct, gc=False):
@@ -46,7 +50,7 @@ class Inventory:
     def origins(self) -> dict[str, dict[str, str]]:
         return {kind: {key: entry.file for key, entry in found.items()} for kind, found in self._entries.items()}
 
-    def admitted(self, known: Lookup | None) -> Iterator[KubeObject]:
+    def admitted(self, known: Lookup | None, label_keys: HasLabelKeys | None) -> Iterator[KubeObject]:
         if self._repeats:
             more = f"; likewise for {self._repeats - 1:,} more" if self._repeats > 1 else ""
             self._warn(self._first_repeat + more)
@@ -54,6 +58,8 @@ class Inventory:
             kind: self._resources(kind, known)
             for kind in ("LimitRange", "PriorityClass", "RuntimeClass", "StorageClass")
         }
+        nodes = [entry.object for entry in self._entries.get("Node", {}).values() if isinstance(entry.object, Node)]
+        admit_entry = partial(_admit, admitting.__getitem__, self._warn, label_keys is None or label_keys(nodes))
         shapes: dict[Shape, Shape] = {}
         for _, entries in sorted(self._entries.items()):
             for key in sorted(entries):
@@ -63,10 +69,10 @@ class Inventory:
                     yield found
                 elif isinstance(found, Pod) and not found.extras:  # replicas are admitted alike
                     if found.shape not in shapes:
-                        shapes[found.shape] = self._pods.parse(self._admit(entry, admitting.__getitem__)).shape
+                        shapes[found.shape] = self._pods.parse(admit_entry(entry)).shape
                     yield structs.replace(found, shape=shapes[found.shape])
                 else:
-                    admitted = self._admit(entry, admitting.__getitem__)
+                    admitted = admit_entry(entry)
                     yield found if admitted == found.manifest else parse_object(admitted, self._pods)
 
     def _note_repeat(self, kept: Entry, dropped: Entry) -> None:
@@ -81,11 +87,12 @@ class Inventory:
         by_key |= {key: entry.object for key, entry in entries.items() if isinstance(entry.object, Resource)}
         return [by_key[key] for key in sorted(by_key)]
 
-    def _admit(self, entry: Entry, lookup: Lookup) -> Manifest:
-        try:
-            return admit(entry.object.manifest, lookup, lambda text: self._warn(f"{entry.file}: {text}"))
-        except InputError as error:
-            raise InputError(f"{entry.file}: {error}") from None
+
+def _admit(lookup: Lookup, warn: Warn, label_keys: bool, entry: Entry) -> Manifest:
+    try:
+        return admit(entry.object.manifest, lookup, lambda text: warn(f"{entry.file}: {text}"), label_keys=label_keys)
+    except InputError as error:
+        raise InputError(f"{entry.file}: {error}") from None
 
 
 def _is_newer(one: Entry, other: Entry) -> bool:

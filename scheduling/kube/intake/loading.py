@@ -10,6 +10,7 @@ from scheduling.kube.intake.admission import Lookup
 from scheduling.kube.intake.documents import documents
 from scheduling.kube.intake.export import Export
 from scheduling.kube.intake.fields import FieldError
+from scheduling.kube.intake.inventory import HasLabelKeys
 from scheduling.kube.intake.json_stream import decode
 from scheduling.kube.intake.listing import JsonText, Listing
 from scheduling.kube.intake.mistakes import how_to_export
@@ -22,12 +23,17 @@ _MOST_DOCUMENTS = 1000
 
 
 def load(
-    sources: Iterable[Source], *, progress: Callable[[int, int], None] | None = None, known: Lookup | None = None
+    sources: Iterable[Source],
+    *,
+    progress: Callable[[int, int], None] | None = None,
+    known: Lookup | None = None,
+    label_keys: HasLabelKeys | None = None,
 ) -> Export:
     """Reads all the sources as one input, or raises InputError.
 
     `progress` is told the bytes and objects read so far. Hand-typed objects are admitted against the input's own
-    objects and those that are `known`.
+    objects and those that are `known`. Given the input's nodes, `label_keys` says whether the cluster's release has
+    matchLabelKeys in affinity terms; by default it has.
     """
     reader = Reader()
     reported = 0
@@ -48,7 +54,7 @@ def load(
         if not reader.recognised:
             where = names[0] if len(names) == 1 else "the input"
             raise InputError(f"{where} holds no Kubernetes objects: nothing in it has a kind. {how_to_export()}")
-        return reader.finish(known)
+        return reader.finish(known, label_keys)
 
 
 def read_documents(data: bytes, name: str, *, last_key_wins: bool = False) -> list[Any]:

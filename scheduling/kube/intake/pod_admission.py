@@ -1,6 +1,6 @@
 """The API server's defaults and admission plugins for a new pod, in its order. Every step edits in place."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from types import MappingProxyType
 
 from scheduling.kube.errors import Warn
@@ -14,9 +14,10 @@ from scheduling.kube.shape import DEFAULT_SCHEDULER, quantities
 
 _SYSTEM_PRIORITIES = MappingProxyType({"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000})
 _TOLERATED_BRIEFLY = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
+_LABEL_KEY_OPERATORS = MappingProxyType({"matchLabelKeys": "In", "mismatchLabelKeys": "NotIn"})
 
 
-def admit_pod(pod: Manifest, lookup: Callable[[str], Iterable[Resource]], warn: Warn) -> None:
+def admit_pod(pod: Manifest, lookup: Callable[[str], Iterable[Resource]], warn: Warn, label_keys: bool) -> None:
     spec, namespace = pod["spec"], pod["metadata"].get("namespace", "default")
     _set_defaults(spec)
     limit_ranges = [found for found in lookup("LimitRange") if found.namespace == namespace]
@@ -26,7 +27,11 @@ def admit_pod(pod: Manifest, lookup: Callable[[str], Iterable[Resource]], warn: 
     _tolerate_brief_outages(spec)
     if spec.get("runtimeClassName"):
         _apply_runtime_class(spec, lookup("RuntimeClass"))
-    _merge_label_keys(spec, section(pod, "metadata", "labels"))
+    for term in _affinity_terms(spec):
+        if label_keys:
+            _merge_label_keys(term, section(pod, "metadata", "labels"))
+        else:
+            _drop_label_keys(term, warn)
     check_pod(pod, limit_ranges, warn)
     pod.setdefault("status", {}).setdefault("phase", "Pending")
 
@@ -147,13 +152,23 @@ def _apply_runtime_class(spec: Manifest, classes: Iterable[Resource]) -> None:
     spec["tolerations"] += [dict(entry) for entry in added if entry not in spec["tolerations"]]
 
 
-def _merge_label_keys(spec: Manifest, labels: dict[str, str]) -> None:
+def _affinity_terms(spec: Manifest) -> Iterator[Manifest]:
     for side in ("podAffinity", "podAntiAffinity"):
         rules = section(spec, "affinity", side)
-        for term in (*rules.get(REQUIRED, ()), *(entry["podAffinityTerm"] for entry in rules.get(PREFERRED, ()))):
-            for field, operator in (("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn")):
-                for key in term.get(field, ()):
-                    if key in labels and "labelSelector" in term:
-                        expressions = term["labelSelector"].setdefault("matchExpressions", [])
-                        if (added := {"key": key, "operator": operator, "values": [labels[key]]}) not in expressions:
-                            expressions.append(added)
+        yield from rules.get(REQUIRED, ())
+        yield from (entry["podAffinityTerm"] for entry in rules.get(PREFERRED, ()))
+
+
+def _merge_label_keys(term: Manifest, labels: dict[str, str]) -> None:
+    for field, operator in _LABEL_KEY_OPERATORS.items():
+        for key in term.get(field, ()):
+            if key in labels and "labelSelector" in term:
+                expressions = term["labelSelector"].setdefault("matchExpressions", [])
+                if (added := {"key": key, "operator": operator, "values": [labels[key]]}) not in expressions:
+                    expressions.append(added)
+
+
+def _drop_label_keys(term: Manifest, warn: Warn) -> None:
+    for field in _LABEL_KEY_OPERATORS:
+        if term.pop(field, None):
+            warn(f"{field} in an affinity term has no effect, since an API server before 1.31 drops it")

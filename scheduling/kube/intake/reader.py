@@ -12,7 +12,7 @@ from scheduling.kube.intake.coverage import Coverage, Seen
 from scheduling.kube.intake.documents import documents
 from scheduling.kube.intake.events import SchedulerEvent, trim_event
 from scheduling.kube.intake.export import Change, Export
-from scheduling.kube.intake.inventory import Entry, Inventory
+from scheduling.kube.intake.inventory import Entry, HasLabelKeys, Inventory
 from scheduling.kube.intake.json_stream import as_listing, decode
 from scheduling.kube.intake.kindless import kind_by_shape, refuse_non_object
 from scheduling.kube.intake.listing import JsonText, Listing
@@ -67,8 +67,8 @@ class Reader:
         self._unlisted.clear()
         self._unlisted_served.clear()
 
-    def finish(self, known: Lookup | None) -> Export:
-        objects = list(self._inventory.admitted(known))
+    def finish(self, known: Lookup | None, label_keys: HasLabelKeys | None) -> Export:
+        objects = list(self._inventory.admitted(known, label_keys))
         kinds = frozenset(found.kind for found in objects)
         warnings = list(self._warnings)
         if len(warnings) > _MOST_WARNINGS:
