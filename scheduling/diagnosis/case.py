@@ -58,9 +58,7 @@ class Case:
         """With the nominated pods whose place this pod must leave free."""
         node, release, pod = self.table.nodes[row], self.scheduler.release, self.pod
         host = self.known.get(row, lambda: Host(node, self.snapshot.pods_on(node.name), release))
-        if not self.snapshot.nominated:
-            return host
-        nominated = self.known.get("nominated", self._nominated_by_node).get(node.name, ())
+        nominated = self.snapshot.nominations.on(node.name)
         ahead = [other for other in nominated if other.shape.priority >= pod.shape.priority and other.key != pod.key]
         return Host(node, (*host.pods, *ahead), release) if ahead else host
 
@@ -82,12 +80,6 @@ class Case:
         holding = self.snapshot.tally(tally) > 0
         for row in np.flatnonzero(holding if among is None else holding & among):
             yield from (pod for pod in self.host(int(row)).pods if pod.node_name and tally.amount(pod.shape))
-
-    def _nominated_by_node(self) -> dict[str, list[Pod]]:
-        by_node: dict[str, list[Pod]] = {}
-        for pod in self.snapshot.nominated.values():
-            by_node.setdefault(pod.nominated_node, []).append(pod)
-        return by_node
 
     def _prepared(self, plugin: str) -> object:
         """A matrix keeps only verdicts, so the plugin is asked again for the counts behind them."""

@@ -15,6 +15,7 @@ from scheduling.engine.attempt import Attempt
 from scheduling.kube.manifest import Manifest
 
 _CLOSEST_SHOWN = 5
+_TOLD = ("request", "resources", "selectors", "volumes", "devices", "spread", "affinity")
 
 
 def facts_of(case: Case, attempt: Attempt) -> Manifest:
@@ -36,6 +37,12 @@ def facts_of(case: Case, attempt: Attempt) -> Manifest:
         "preemption": preemption_fact(case, attempt) if attempt.outcome == "unschedulable" else None,
     }
     return {kind: found for kind, found in facts.items() if found}
+
+
+def told_facts(facts: Manifest) -> list[Manifest]:
+    """Those that have a sentence, in the order for reading."""
+    listed = [fact for kind in _TOLD for fact in facts.get(kind, ())]
+    return [*listed, facts["preemption"]] if facts.get("preemption") else listed
 
 
 def _closest(case: Case, row: int) -> Manifest:

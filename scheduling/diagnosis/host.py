@@ -41,7 +41,7 @@ class Host:
     def largest_holders(self, resource: str) -> list[Manifest]:
         if resource not in self._shown:
             self._shown[resource] = [
-                {"pod": pod.key, "amount": amount, "text": show_amount(resource, amount) + _state(pod)}
+                {"pod": pod.key, "amount": amount, "text": show_amount(resource, amount) + passing_state(pod)}
                 for amount, pod in self.holders(resource)[:_HOLDERS_SHOWN]
             ]
         return self._shown[resource]
@@ -50,5 +50,5 @@ class Host:
         return self.node.labels.get(key) if self.node else None
 
 
-def _state(pod: Pod) -> str:
+def passing_state(pod: Pod) -> str:
     return ", terminating" if pod.shape.terminating else "" if pod.node_name else ", nominated"

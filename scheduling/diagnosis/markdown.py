@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator, Mapping
 
+from scheduling.diagnosis.facts import told_facts
 from scheduling.kube.errors import printable
 from scheduling.kube.manifest import Manifest
 
 # Besides markup: what chat and code hosts turn into links and mentions.
 _MARKUP = re.compile(r"[\\`*_\[\]<>|~&#!@$]|:(?=//)|(?<=www)\.")
-_FACTS = ("request", "resources", "selectors", "spread", "affinity", "volumes", "devices")
 
 
 def markdown(attempt: Manifest, context: Mapping[str, str] | None = None) -> str:
@@ -25,8 +25,7 @@ def _blocks(attempt: Manifest, context: Mapping[str, str]) -> Iterator[str]:
         yield f"**Fix {number}:** {inline(fix['summary'])} {inline(fix.get('disruption', ''))}"
         yield _code("\n".join(fix.get("commands", ())), "sh")
     facts = attempt.get("facts") or {}
-    told = [fact for kind in _FACTS for fact in facts.get(kind, ())] + list(filter(None, [facts.get("preemption")]))
-    yield _bullets([inline(fact["text"]) for fact in told])
+    yield _bullets([inline(fact["text"]) for fact in told_facts(facts)])
     if closest := facts.get("closest"):
         rows = (f"| {inline(n['name'])} | {inline('; '.join(f['detail'] for f in n['failures']))} |" for n in closest)
         yield "\n".join(("| Closest nodes | Why not |", "|---|---|", *rows))

@@ -11,8 +11,6 @@ from scheduling.engine.demand import is_scalar
 from scheduling.engine.verdict import Fault, Finding
 
 _CONDITION_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "ToBeDeletedByClusterAutoscaler")
-
-
 _NEAREST_KEPT = 8
 
 
@@ -41,6 +39,7 @@ class Stage(Enum):
         self.category, self.label, self.distance = category, label, distance
 
 
+STAGES = tuple(Stage)
 RESOURCE_PLUGINS = ("NodeResourcesFit", "PodFitsResources")
 ROOM_STAGES = (Stage.OFFER, Stage.RESOURCES, Stage.POD_COUNT)
 
@@ -81,6 +80,12 @@ def stage_of_failure(failure: Failure) -> Stage:
     return Stage.OFFER if lacking and is_scalar(failure.fault.data["resource"]) else stage
 
 
+def shortfall(failure: Failure) -> int:
+    """Of a failure in one of the room stages."""
+    missing: int = failure.fault.data["requested"] - failure.operands["free"]
+    return missing
+
+
 def is_condition_taint(key: str) -> bool:
     """Whether it reports the node's state, rather than reserving the node for someone."""
     return key.startswith(_CONDITION_TAINTS)
@@ -100,13 +105,15 @@ class Survey:
         for finding, stages in self._findings:
             for stage, here in _by_stage(finding, stages):
                 failed[stage] = failed[stage] | here if stage in failed else here
-        self.failed = {stage: failed[stage] for stage in Stage if stage in failed and failed[stage].any()}
+        self.failed = {stage: failed[stage] for stage in STAGES if stage in failed and failed[stage].any()}
 
     @cached_property
     def left(self) -> dict[Stage, Mask]:
         """The nodes that pass each stage and all before it."""
-        nodes = np.ones(len(self.matrix.names), np.bool_)
-        return {stage: (nodes := nodes & ~failed) for stage, failed in self.failed.items()}
+        left, nodes = {}, np.ones(len(self.matrix.names), np.bool_)
+        for stage, failed in self.failed.items():
+            left[stage] = nodes = nodes & ~failed
+        return left
 
     @cached_property
     def decisive(self) -> Stage | None:

@@ -1,5 +1,6 @@
 """The small pieces that sentences are made of."""
 
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -7,6 +8,7 @@ from scheduling.kube.quantity import format_amount, is_bytes
 
 _BINARY_UNITS = (("Pi", 2**50), ("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20), ("Ki", 2**10))
 _LONGEST_EXACT = len("1536Mi")
+_NAME = re.compile(r"[\w/-]+(?:\.[\w/-]+)*")
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:
@@ -28,6 +30,16 @@ def listing(items: Sequence[str], limit: int = 3, total: int | None = None, join
 def sentences(*parts: str) -> str:
     """Those that are not empty, each with its full stop. None is capitalised, since many start with a name."""
     return " ".join(part if part.endswith(".") else f"{part}." for part in parts if part)
+
+
+def first_sentence(text: str) -> str:
+    """Without its full stop."""
+    return text.partition(". ")[0].removesuffix(".")
+
+
+def mentions(text: str, name: str) -> bool:
+    """As a whole name, so that node-10 is no mention of node-1."""
+    return name in _NAME.findall(text)
 
 
 def capitalised(text: str) -> str:

@@ -1,8 +1,10 @@
 """One attempt on a terminal: the cause and the fixes first, then the numbers behind them."""
 
+import math
 from collections.abc import Iterator
 
 from scheduling.diagnosis import funnel, like_nodes, ranked_rows
+from scheduling.diagnosis.facts import told_facts
 from scheduling.diagnosis.stages import RESOURCE_PLUGINS
 from scheduling.diagnosis.words import counted, listing
 from scheduling.engine.attempt import Attempt, Matrix
@@ -10,7 +12,6 @@ from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.manifest import Manifest
 from schedviz.cli.text import Terminal
 
-_FACTS = ("request", "resources", "selectors", "volumes", "devices", "spread", "affinity")
 _GROUPS_SHOWN, _SCORES_SHOWN, _LONGEST_BAR, _MESSAGE_LINES = 5, 4, 30, 6
 
 
@@ -22,9 +23,7 @@ def write_details(terminal: Terminal, attempt: Attempt, diagnosis: Manifest, sna
             _write_fix(terminal, number, fix)
     elif attempt.outcome == "unschedulable" and not attempt.preemption and diagnosis["category"] != "waiting":
         _heading(terminal, "No fix was found among the changes that schedviz tries.")
-    if told := [fact for kind in _FACTS for fact in facts.get(kind, ()) if not _is_plain(fact)] + list(
-        filter(None, [facts.get("preemption")])
-    ):
+    if told := [fact for fact in told_facts(facts) if not _is_plain(fact)]:
         _heading(terminal, "Details")
         for fact in told:
             terminal.line(fact["text"], indent=4, lead="- ")
@@ -80,9 +79,11 @@ def _write_fix(terminal: Terminal, number: int, fix: Manifest) -> None:
 def _domain_bars(fact: Manifest) -> Iterator[tuple[str, str, str]]:
     highest = max((domain["count"] for domain in fact.get("domains", ())), default=0)
     for domain in fact.get("domains", ()):
-        bar = "#" * -(-domain["count"] * min(highest, _LONGEST_BAR) // max(highest, 1))
-        note = "" if domain["allowed"] else "one more is too many"
-        note = note if domain["usable_nodes"] else "no node here can take this pod"
+        bar = "#" * math.ceil(domain["count"] * _LONGEST_BAR / max(highest, _LONGEST_BAR))
+        if not domain["usable_nodes"]:
+            note = "no node here can take this pod"
+        else:
+            note = "" if domain["allowed"] else "one more is too many"
         yield domain["name"], f"{domain['count']:,} {bar}", note
 
 

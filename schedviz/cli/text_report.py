@@ -18,7 +18,7 @@ _FORCED = "against a filter"  # the baseline algorithms can do that
 _AGE_UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Alike:
     """Keeps no attempt, since the matrices of a large backlog would fill the memory."""
 
@@ -56,7 +56,7 @@ class Report:
         in_full = in_full[:_IN_FULL]
         for group in in_full:
             self._write_in_full(self._attempt(group), group.pods)
-        rest = [group for group in groups if not any(group is shown for shown in in_full)]
+        rest = [group for group in groups if group not in in_full]
         for group in rest[:_IN_BRIEF]:
             warnings = self._diagnoser.warnings(self._attempt(group))
             self._write_opening(group.pods, group.verdict, group.fits, group.cause.text, warnings, group.gaps)
@@ -96,13 +96,14 @@ class Report:
             return
         causes: Counter[str] = Counter()
         for group in groups:
-            causes[group.cause.title] += 0 if group.fits else len(group.pods)
+            if not group.fits:
+                causes[group.cause.title] += len(group.pods)
         fitting = total - causes.total()
         self._terminal.line()
         forced = sum(len(group.pods) for group in groups if group.verdict.endswith(_FORCED))
         result = f"{fitting:,} placed, {forced:,} of them {_FORCED}" if forced else f"{fitting:,} would fit"
         self._terminal.line(f"{counted(total, 'pending pod')}, each judged alone: {result}.", "bold")
-        rows = (+causes).most_common(_CAUSES_SHOWN)
+        rows = causes.most_common(_CAUSES_SHOWN)
         if others := causes.total() - sum(count for _, count in rows):
             rows.append(("Other causes", others))
         self._terminal.table([(f"{count:,}", title) for title, count in rows], indent=2)
@@ -134,10 +135,10 @@ class Report:
 
 def _verdict(attempt: Attempt) -> str:
     if attempt.node:
-        forced = (
+        is_forced = (
             attempt.decided_by == "algorithm" and not attempt.matrix.feasible[attempt.matrix.names.index(attempt.node)]
         )
-        return f"scheduled on {attempt.node}" + f", {_FORCED}" * forced
+        return f"scheduled on {attempt.node}, {_FORCED}" if is_forced else f"scheduled on {attempt.node}"
     return f"unschedulable, preempts on {attempt.preemption.node}" if attempt.preemption else attempt.outcome
 
 

@@ -5,7 +5,8 @@ import shlex
 from scheduling.diagnosis.fixes.trial import LARGE_CLUSTER
 from scheduling.kube.pod import node_pin
 from tests.diagnosis.clusters import Explained, explained, incident
-from tests.diagnosis.scenarios import SCENARIOS, avoiding, priority_class, spreading
+from tests.diagnosis.scenarios import SCENARIOS
+from tests.diagnosis.scenarios.parts import avoiding, priority_class, spreading
 from tests.engine.manifests import REQUIRED, ZONE, container, node, obj, pod, term
 
 
@@ -94,7 +95,7 @@ def test_a_pod_that_waits_for_its_victims_needs_no_fix():
 def test_space_that_is_promised_to_a_nominated_pod_is_shown_as_held():
     ahead = pod("ahead", "4", status={"nominatedNodeName": "a"})
     document = Explained([node("a"), ahead, pod("new")]).document("default/new")
-    assert "default/ahead holds 4, nominated" in document["cause"]
+    assert "default/ahead holds 4 CPU, nominated" in document["cause"]
 
 
 def test_a_cluster_without_nodes_has_a_cause_and_no_fix():

@@ -6,7 +6,8 @@ import subprocess
 import pytest
 
 from tests.diagnosis.clusters import INCIDENTS, Explained, changed, incident
-from tests.diagnosis.scenarios import SCENARIOS, spreading
+from tests.diagnosis.scenarios import SCENARIOS
+from tests.diagnosis.scenarios.parts import spreading
 from tests.engine.manifests import ZONE, container, node, obj, pod
 from tests.lab.api import path_of
 from tests.support import wait_for

@@ -12,7 +12,7 @@ from scheduling.engine.verdict import Fault, where
 from scheduling.kube.errors import InputError
 from scheduling.kube.objects import parse_object
 from tests.diagnosis.clusters import Explained, incident
-from tests.diagnosis.scenarios import DEDICATED
+from tests.diagnosis.scenarios.parts import DEDICATED
 from tests.engine.manifests import attempt_of, node, pod
 
 RELEASE = release_for("1.34")

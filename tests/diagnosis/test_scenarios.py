@@ -12,7 +12,7 @@ INCIDENT_PHRASES = {
     "limits-only": ["equals the limit, probably by default", "more than any node", "will not help", "from 3 to 2"],
     "memory-in-millibytes": ["0.4 bytes", "With 400Mi, tight would be rejected", "would go to roomy"],
     "gpu-not-advertised": ["ml/notebook", "gpu-2 advertises no nvidia.com/gpu, unlike its peer", "Get gpu-2 to"],
-    "daemon-pod-on-full-node": ["Only pool-3", "70m short", "from 200m to 130m"],
+    "daemon-pod-on-full-node": ["only pool-3", "70m short", "from 200m to 130m"],
     "replicas-pile-on-one-node": ["render-1 scores 556", "493", "ImageLocality +75, NodeResourcesFit -12"],
     "wrong-scheduler-name": ["Never attempted", "bin-packer", "would fit on 2 nodes", "Set schedulerName"],
     "selector-near-miss": ["matches 3 nodes", "disk=nvme matches no node", "store-1 has disk=NVMe", "Select disk=NVMe"],

@@ -6,7 +6,7 @@ import pytest
 
 from scheduling.diagnosis import markdown, redact
 from tests.diagnosis.clusters import explained, incident
-from tests.diagnosis.scenarios import GPU, avoiding, gpu_pod, listening, offering, priority_class
+from tests.diagnosis.scenarios.parts import GPU, avoiding, gpu_pod, listening, offering, priority_class
 from tests.engine.manifests import node, pod, term
 
 SECRET = {"namespace": "secret-ns", "nodeName": "a"}

@@ -2,7 +2,7 @@ import pytest
 
 from scheduling.diagnosis.near_misses import similar
 from tests.diagnosis.clusters import explained
-from tests.diagnosis.scenarios import avoiding, spreading
+from tests.diagnosis.scenarios.parts import avoiding, spreading
 from tests.engine.manifests import HOST, node, pod, term
 
 

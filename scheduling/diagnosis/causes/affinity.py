@@ -49,7 +49,7 @@ def affinity_cause(case: Case, among: Mask, row: int) -> Cause:
     named = _placed(pods, int(case.snapshot.tally(rule.pods)[nearby].sum())) or "a pod that is nominated there"
     whose = ""
     if pods and all(is_replica(other, case.pod) for other in pods):
-        whose = f"its own {'old ' * all(is_older_replica(other, case.pod) for other in pods)}replicas"
+        whose = "its own old replicas" if all(is_older_replica(p, case.pod) for p in pods) else "its own replicas"
     if failure.fault.reason != ANTI_AFFINITY_REASON:
         text = f"The anti-affinity of {whose or 'other pods'} keeps it out of their {key}: {named}."
         return Cause.of(text, "affinity", "theirs", title="Kept away by other pods' anti-affinity")
@@ -94,14 +94,12 @@ def _nobody_near(case: Case, rule: Rule) -> Cause:
             f"{wanted}, and no node has that label.", "affinity", "unlabelled", title="Pod affinity by an unknown label"
         )
     if not count:
-        text = sentences(f"{wanted}, and none is running", _look_alike(case, terms))
+        text = sentences("; ".join(filter(None, (f"{wanted}, and none is running", _look_alike(case, terms)))))
         return Cause.of(text, "affinity", "no-match", title="Pod affinity matches no running pod")
-    text = f"{wanted}: {_placed(list(islice(case.counted_by(rule.pods), 2)), count)}"
+    text = f"{wanted} ({_placed(list(islice(case.counted_by(rule.pods), 2)), count)})"
     if (beside := rule.in_domain > 0).any():
         row = case.survey.closest(1, beside)[0]
-        text = sentences(
-            text, f"The closest node beside one, {case.matrix.names[row]}, rejects it: {objections(case, row)}"
-        )
+        text += f", and the closest node beside one, {case.matrix.names[row]}, rejects it: {objections(case, row)}."
     else:
         text += f", but {agreeing(count, 'that node lacks', 'those nodes lack')} the label."
     return Cause.of(text, "affinity", "no-room", title="Cannot run beside the pods that it needs")
@@ -120,8 +118,8 @@ def _look_alike(case: Case, terms: list[AffinityTerm]) -> str:
         if pending := next(waiting, None):
             return f"{pending.key} matches, but is pending too"
         meant = near_miss_of_pods(term.selector, case.pod.namespace, snapshot)
-        return f"Pods in its namespace have {meant[1]}" if meant else ""
-    return "Each term matches some pod, but one pod must match them all" if len(terms) > 1 else ""
+        return f"pods in its namespace have {meant[1]}" if meant else ""
+    return "each term matches some pod, but one pod must match them all" if len(terms) > 1 else ""
 
 
 def _wanted(term: AffinityTerm) -> str:

@@ -3,19 +3,27 @@
 from collections.abc import Collection
 
 from scheduling.diagnosis.case import Case
-from scheduling.diagnosis.stages import Stage, stage_of_failure
+from scheduling.diagnosis.stages import STAGES, Stage, shortfall, stage_of_failure
 from scheduling.diagnosis.words import amount_of
+from scheduling.engine.attempt import Failure
 
 
 def objections(case: Case, row: int, but: Collection[Stage] = ()) -> str:
-    told = []
-    for failure in case.matrix.failures(row):
-        stage, data = stage_of_failure(failure), failure.fault.data
-        if stage is Stage.RESOURCES and stage not in but:
-            told.append(f"{amount_of(data['resource'], data['requested'] - failure.operands['free'])} short")
-        elif stage is Stage.SPREAD and stage not in but and failure.operands:
-            told.append(f"too many matching pods in its {data['topologyKey']}")
-        elif stage not in but:
-            told.append(case.detail(failure, row).partition("; ")[0])
+    """In the funnel's order, so that those left untold are the easiest to overcome."""
+    staged = [(stage_of_failure(failure), failure) for failure in case.matrix.failures(row)]
+    told = [
+        _briefly(case, row, stage, failure)
+        for stage, failure in sorted(staged, key=lambda pair: STAGES.index(pair[0]))
+        if stage not in but
+    ]
     distinct = list(dict.fromkeys(told))
     return "; ".join(distinct[:2]) + (f"; and {len(distinct) - 2} more" if len(distinct) > 2 else "")
+
+
+def _briefly(case: Case, row: int, stage: Stage, failure: Failure) -> str:
+    data = failure.fault.data
+    if stage is Stage.RESOURCES:
+        return f"{amount_of(data['resource'], shortfall(failure))} short"
+    if stage is Stage.SPREAD and failure.operands:
+        return f"too many matching pods in its {data['topologyKey']}"
+    return case.detail(failure, row).partition("; ")[0]

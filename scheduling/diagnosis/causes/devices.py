@@ -1,6 +1,7 @@
 """Devices: what a ResourceClaim asks for, and who holds the ones that it could have."""
 
 from collections.abc import Iterator
+from types import MappingProxyType
 
 import numpy as np
 
@@ -15,41 +16,55 @@ from scheduling.engine.devices.claims import ClaimUnavailable, allocated_devices
 from scheduling.engine.devices.inventory import device_holders, devices_by_node
 from scheduling.kube.manifest import Manifest, Resource
 
+_TITLES = MappingProxyType(
+    {"taken": "The devices that it claims are taken", "no-class": "A device class does not exist"}
+)
+
 
 def device_cause(case: Case, among: Mask, row: int) -> Cause:
-    """Tells of the node with the most matching devices, even if another filter has already rejected it."""
-    failure = case.failures(row, Stage.DEVICES)[0]
-    for finding in case.findings("DynamicResources"):
-        promise = [(fault.data.get("free", 0), fault.data.get("matching", 0)) for fault in finding.faults]
-        codes = np.unique(finding.codes[among & finding.failed]).tolist()
-        if "wanted" in failure.fault.data and codes:
-            best = max(codes, key=lambda code: promise[code - 1])
-            row = case.survey.closest(1, among & (finding.codes == best))[0]
-            failure = case.failures(row, Stage.DEVICES)[0]
-            break
-    data, detail, name = failure.fault.data, case.detail(failure, row), case.matrix.names[row]
-    elsewhere = ""
+    if "wanted" in case.failures(row, Stage.DEVICES)[0].fault.data:
+        row = _best_stocked(case, among, row)
+    text, state = _story(case, row)
     if (passing := ~case.survey.failed[Stage.DEVICES]).any():
         other = case.survey.closest(1, passing)[0]
-        elsewhere = f"{case.matrix.names[other]} has the devices, but rejects it: {objections(case, other)}"
+        name, against = case.matrix.names[other], objections(case, other)
+        if state == "elsewhere":
+            text += f", and {name} rejects it: {against}"
+        elif state == "no-match":
+            text += f"; {name} has, but rejects it: {against}"
+        else:
+            text = sentences(text, f"{name} has the devices, but rejects it: {against}")
+    elif state == "elsewhere" and len(findings := case.findings("DynamicResources")) > 1:
+        other = case.survey.closest(1, next(found.failed for found in findings if not found.failed[row]))[0]
+        text += f", and on {case.matrix.names[other]}, {case.detail(case.failures(other, Stage.DEVICES)[0], other)}"
+    return Cause.of(sentences(text), "device", state, title=_TITLES.get(state, "Its device claims cannot be met"))
+
+
+def _best_stocked(case: Case, among: Mask, row: int) -> int:
+    """The closest of the nodes with the most matching devices that are free."""
+    for finding in case.findings("DynamicResources"):
+        stock = {code: (f.data.get("free", 0), f.data.get("matching", 0)) for code, f in enumerate(finding.faults, 1)}
+        if codes := np.unique(finding.codes[among & finding.failed]).tolist():
+            return case.survey.closest(1, among & (finding.codes == max(codes, key=stock.__getitem__)))[0]
+    return row
+
+
+def _story(case: Case, row: int) -> tuple[str, str]:
+    """The text, and the state for the cause's key."""
+    failure = case.failures(row, Stage.DEVICES)[0]
+    data, detail = failure.fault.data, case.detail(failure, row)
     if data.get("matching"):
-        holders = [key for claim in claims_holding(case, row) for key in users_of(claim) or [f"claim {claim.key}"]]
-        text = f"On the closest node, {name}, {detail}" + (
-            f"; devices there are held by {listing(holders)}" if holders else ""
-        )
-        state = "taken" if data["matching"] >= data["wanted"] else "too-few"
-    elif "wanted" in data:
+        text = f"On the closest node, {case.matrix.names[row]}, {detail}"
+        if holders := [key for claim in claims_holding(case, row) for key in users_of(claim) or [f"claim {claim.key}"]]:
+            text += f"; devices there are held by {listing(holders)}"
+        return text, "taken" if data["matching"] >= data["wanted"] else "too-few"
+    if "wanted" in data:
         wanted = f"{counted(data['wanted'], 'device')} of class {data['deviceClass']}"
-        text, state = f"Claim {data['claim']} needs {wanted}, and no suitable node has one that matches", "no-match"
-    elif "deviceClass" in data:
+        return f"Claim {data['claim']} needs {wanted}, and no suitable node has one that matches", "no-match"
+    if "deviceClass" in data:
         near = similar(data["deviceClass"], [found.name for found in case.snapshot.all("DeviceClass")])
-        text, state = capitalised(detail) + (f"; there is {near[0]}" if near else ""), "no-class"
-    else:
-        text, state = capitalised(detail), "elsewhere" if "terms" in data else "unmet"
-    titles = {"taken": "The devices that it claims are taken", "no-class": "A device class does not exist"}
-    return Cause.of(
-        sentences(text, elsewhere), "device", state, title=titles.get(state, "Its device claims cannot be met")
-    )
+        return capitalised(detail) + (f"; there is {near[0]}" if near else ""), "no-class"
+    return capitalised(detail), "elsewhere" if "terms" in data else "unmet"
 
 
 def device_facts(case: Case) -> Iterator[Manifest]:

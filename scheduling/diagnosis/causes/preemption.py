@@ -1,9 +1,7 @@
 """Who is evicted and by which rule, or why preemption cannot help."""
 
-import re
-
 from scheduling.diagnosis.case import Case
-from scheduling.diagnosis.words import counted, listing, sentences
+from scheduling.diagnosis.words import agreeing, counted, listing, sentences
 from scheduling.diagnosis.workloads import workload_of
 from scheduling.engine.attempt import Attempt, Preemption
 from scheduling.engine.plugins.default_preemption import NOT_HELPFUL
@@ -27,7 +25,9 @@ def awaited_victims(case: Case, attempt: Attempt) -> list[Pod]:
 
 def eviction_text(case: Case, preemption: Preemption) -> str:
     top = max(case.snapshot.pods[key].shape.priority for key in preemption.victims) if preemption.victims else 0
-    priorities = f"priority {case.pod.shape.priority:,} against {'at most ' * (len(preemption.victims) > 1)}{top:,}"
+    priorities = (
+        f"priority {case.pod.shape.priority:,} against {agreeing(len(preemption.victims), '', 'at most ')}{top:,}"
+    )
     return f"It can preempt {listing(preemption.victims)} on {preemption.node} ({priorities})"
 
 
@@ -59,15 +59,17 @@ def _why_not(case: Case, message: str) -> str:
     _, tried, outcome = message.partition("preemption: 0/")
     if not tried:
         return ""
-    useless, outranked = (
-        int(found[1]) if (found := re.search(rf"(\d+) {reason}", outcome)) else 0
-        for reason in (NOT_HELPFUL, NO_VICTIMS)
-    )
-    rest = case.table.size - useless - outranked
-    reasons = [
-        f"its priority of {case.pod.shape.priority:,} outranks no pod on {counted(outranked, 'node')}"
-        * bool(outranked),
-        f"{counted(rest, 'node')} would reject it even without any pod of lower priority" * bool(rest),
-        f"evicting pods changes nothing on {counted(useless, 'node')}" * bool(useless),
-    ]
-    return f"Preemption cannot help: {'; '.join(filter(None, reasons))}."
+    useless, outranked = _nodes_with(NOT_HELPFUL, outcome), _nodes_with(NO_VICTIMS, outcome)
+    reasons = []
+    if outranked:
+        reasons.append(f"its priority of {case.pod.shape.priority:,} outranks no pod on {counted(outranked, 'node')}")
+    if rest := case.table.size - useless - outranked:
+        reasons.append(f"{counted(rest, 'node')} would reject it even without any pod of lower priority")
+    if useless:
+        reasons.append(f"evicting pods changes nothing on {counted(useless, 'node')}")
+    return f"Preemption cannot help: {'; '.join(reasons)}."
+
+
+def _nodes_with(reason: str, message: str) -> int:
+    before, found, _ = message.partition(f" {reason}")
+    return int(before.rpartition(" ")[2]) if found else 0

@@ -8,10 +8,12 @@ import numpy as np
 
 from scheduling.diagnosis.case import Case
 from scheduling.diagnosis.cause import Cause
+from scheduling.diagnosis.causes.brief import objections
 from scheduling.diagnosis.causes.requests import request_remark
+from scheduling.diagnosis.host import passing_state
 from scheduling.diagnosis.near_misses import similar
 from scheduling.diagnosis.peers import NO_PEER, advertising_peers
-from scheduling.diagnosis.stages import RESOURCE_PLUGINS, Stage, stage_of
+from scheduling.diagnosis.stages import RESOURCE_PLUGINS, Stage, shortfall, stage_of
 from scheduling.diagnosis.words import (
     agreeing,
     amount_of,
@@ -23,6 +25,7 @@ from scheduling.diagnosis.words import (
     show_amount,
 )
 from scheduling.engine.arrays import Mask
+from scheduling.engine.attempt import Failure
 from scheduling.engine.verdict import Finding
 from scheduling.kube.manifest import Manifest
 
@@ -71,39 +74,25 @@ class Supply(NamedTuple):
 
 
 def resources_cause(case: Case, among: Mask, row: int) -> Cause:
-    name, short = case.matrix.names[row], case.failures(row, Stage.RESOURCES)
+    short = case.failures(row, Stage.RESOURCES)
     findings = {finding.faults[0].data["resource"]: finding for finding in _findings(case)}
     supplies = [Supply.of(findings[failure.fault.data["resource"]], among) for failure in short]
     supply = min(supplies, key=lambda found: (found.state != "too-large", found.largest_free / found.requested))
     resource, state, subject = supply.resource, supply.state, [supply.resource]
-    needs = f"Needs {amount_of(resource, supply.requested)}{request_remark(case, resource, state == 'too-large')}"
     if state == "too-large":
-        text = sentences(f"{needs}, {_too_large(case, supply, findings[resource], among)}")
-        return _cause(text, subject, state)
-    overall = _overall(supply) if supply.nodes > 1 else ""
+        text = f"{_needs(case, subject, too_large=True)}, {_too_large(case, supply, findings[resource], among)}"
+        return _cause(sentences(text), subject, state)
+    wanted, overall = [other.resource for other in supplies], _overall(supply) if supply.nodes > 1 else ""
     if state == "uneven":
         enough = {other: int(np.count_nonzero(among & ~finding.failed)) for other, finding in findings.items()}
         scarcest = sorted(enough, key=enough.__getitem__)[:2]
-        subject = [other for other in findings if other in scarcest or other == resource]
+        wanted = subject = [other for other in findings if other in scarcest or other == resource]
         having = listing([f"{enough[other]:,} the {resource_name(other)}" for other in subject], 4)
         overall = f"Of {supply.nodes:,} nodes, {having.replace(' the ', ' can give the ', 1)}, but none all at once"
-    if len(short) > 1 or state == "uneven":
-        wanted = subject if state == "uneven" else [other.resource for other in supplies]
-        needs = f"Needs {listing([amount_of(other, case.requests[other]) for other in wanted], 4)}"
-    gaps = [
-        (failure.fault.data["resource"], failure.fault.data["requested"] - failure.operands["free"])
-        for failure in short
-    ]
-    spell = amount_of if len(short) > 1 or state == "uneven" else show_amount
-    closest = name if np.count_nonzero(among) == 1 else f"The closest node, {name},"
-    closest += f" is {listing([spell(*gap) for gap in gaps], 4)} short"
-    if holders := case.host(row).largest_holders(resource):
-        unit = f" {resource_name(resource)}" if holders[0]["text"].isdigit() or len(short) > 1 else ""
-        closest += f"; {holders[0]['pod']} holds {holders[0]['text']}{unit}{' there' * (supply.nodes > 1)}"
-    unadvertised = _unadvertised(case, resource, case.survey.failing_only(Stage.OFFER))
-    return _cause(
-        sentences(needs, closest, overall, unadvertised), subject, "not-advertised" if unadvertised else state
-    )
+    needs, closest = _needs(case, wanted), _closest(case, row, short, supply, is_plain=len(wanted) == 1)
+    if unadvertised := _unadvertised(case, resource, case.survey.failing_only(Stage.OFFER)):
+        return _cause(sentences(f"{needs}: {closest}, and {unadvertised}", overall), subject, "not-advertised")
+    return _cause(sentences(f"{needs}, and {closest}", overall), subject, state)
 
 
 def offer_cause(case: Case, among: Mask, row: int) -> Cause:
@@ -111,7 +100,7 @@ def offer_cause(case: Case, among: Mask, row: int) -> Cause:
     resource = min(lacking, key=lambda name: np.count_nonzero(case.table.allocatable(name)[among]))
     needs, offering = f"Needs {amount_of(resource, case.requests[resource])}", case.table.allocatable(resource) > 0
     if unadvertised := _unadvertised(case, resource, among):
-        return _cause(sentences(needs, unadvertised), [resource], "not-advertised")
+        return _cause(sentences(f"{needs}, and {unadvertised}"), [resource], "not-advertised")
     if offering.any():
         text = f"{needs}, which only {case.named(offering)} can offer, and the pod cannot go there"
     else:
@@ -123,7 +112,7 @@ def offer_cause(case: Case, among: Mask, row: int) -> Cause:
 
 def pod_count_cause(case: Case, among: Mask, row: int) -> Cause:
     detail, others = case.detail(case.failures(row, Stage.POD_COUNT)[0], row), int(np.count_nonzero(among)) - 1
-    rest = f"; {counted(others, 'other node')} {agreeing(others, 'is', 'are')} at the limit too" * bool(others)
+    rest = f"; {counted(others, 'other node')} {agreeing(others, 'is', 'are')} at the limit too" if others else ""
     return Cause.of(f"No pod slot is free: {case.matrix.names[row]} {detail}{rest}.", "pod-count")
 
 
@@ -165,14 +154,39 @@ def _cause(text: str, resources: list[str], state: str) -> Cause:
     return Cause.of(text, "resources", "+".join(resources), state, title=title if "/" in title else capitalised(title))
 
 
+def _needs(case: Case, resources: list[str], too_large: bool = False) -> str:
+    amounts = listing([amount_of(resource, case.requests[resource]) for resource in resources], 4)
+    return f"Needs {amounts}{request_remark(case, resources[0], too_large) if len(resources) == 1 else ''}"
+
+
+def _closest(case: Case, row: int, short: list[Failure], supply: Supply, is_plain: bool) -> str:
+    """`is_plain` says that the sentence is about one resource, so that an amount with a unit need not name it."""
+
+    def spell(resource: str, amount: int) -> str:
+        plain = show_amount(resource, amount)
+        return plain if is_plain and not plain.isdigit() else amount_of(resource, amount)
+
+    name = case.matrix.names[row]
+    gaps = listing([spell(failure.fault.data["resource"], shortfall(failure)) for failure in short], 4)
+    text = f"the closest node, {name}, is {gaps} short" if supply.nodes > 1 else f"{name} is {gaps} short"
+    if holders := case.host(row).holders(supply.resource):
+        amount, holder = holders[0]
+        text += f" ({holder.key} holds {spell(supply.resource, amount)}{passing_state(holder)})"
+    return text
+
+
 def _too_large(case: Case, supply: Supply, finding: Finding, among: Mask) -> str:
     sizes, resource = finding.operands["allocatable"], supply.resource
     largest = case.matrix.names[int((sizes * among).argmax())]
     less = show_amount(resource, supply.requested - supply.largest)
     text = f"the largest, {largest}, has {show_amount(resource, supply.largest)} in all, which is {less} less"
     if (larger := sizes >= supply.requested).any():
-        return f"more than any node that it can use has: {text}. It cannot go to the larger {case.named(larger, 2)}"
-    which = "that it can use " * (case.table.largest(resource) > supply.largest)
+        row, count = case.survey.closest(1, larger)[0], int(np.count_nonzero(larger))
+        name = case.matrix.names[row]
+        which = f"The closest of {count:,} larger nodes, {name}," if count > 1 else f"The larger {name}"
+        rejection = f"{which} rejects it: {objections(case, row)}"
+        return f"more than any node that it can use has: {text}. {rejection}"
+    which = "that it can use " if case.table.largest(resource) > supply.largest else ""
     return f"more than any node {which}has: {text}. More nodes of that size will not help"
 
 

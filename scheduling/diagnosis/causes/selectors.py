@@ -6,7 +6,7 @@ from scheduling.diagnosis.case import Case
 from scheduling.diagnosis.cause import Cause
 from scheduling.diagnosis.near_misses import label_values, near_misses
 from scheduling.diagnosis.stages import Stage
-from scheduling.diagnosis.words import agreeing, counted, listing, sentences
+from scheduling.diagnosis.words import agreeing, counted, first_sentence, listing, sentences
 from scheduling.engine.arrays import Mask
 from scheduling.engine.node_table import NodeTable
 from scheduling.engine.plugins.node_affinity import ENFORCED_REASON, REASON
@@ -36,19 +36,20 @@ def selector_cause(case: Case, among: Mask, row: int) -> Cause:
     hopeless = [fact for fact in facts if not fact["matches"] and fact["requirement"] in unmet]
     if not hopeless:
         counts = listing([f"{fact['requirement']} matches {fact['matches']:,}" for fact in facts], 4)
-        together = (
-            f"No node meets all of its node selector and affinity, though {counts}" if among.all() and facts else ""
-        )
-        where = f"On the closest, {name}," if together else f"On {name},"
-        text = sentences(together, f"{where} {case.detail(failure, row)}")
+        closest = f"{name}, {case.detail(failure, row)}."
+        text = f"On {closest}"
+        if among.all() and facts:
+            text = f"No node meets all of its node selector and affinity, though {counts}. On the closest, {closest}"
         return Cause.of(text, "selector", "combination", title="No node matches the whole node selector")
     worst = max(hopeless, key=lambda fact: bool(fact["near_misses"]))
-    met = [f"{f['requirement']} matches {counted(f['matches'], 'node')}" for f in facts if f["matches"]]
-    text = f"{listing(met, 2)}, but {worst['text']}" if met else worst["text"]
+    met = [fact for fact in facts if fact["matches"] and fact["source"] == worst["source"]]
+    text = f"In its {worst['source']}, {first_sentence(worst['text'])}"
+    if met:
+        text += "; " + listing([first_sentence(fact["text"]) for fact in met], 2)
     if others := [fact["requirement"] for fact in hopeless if fact is not worst]:
         text = sentences(text, f"No node matches {listing(list(dict.fromkeys(others)), joint='or')} either")
     title = f"No node matches the selector on {worst['key']}"
-    return Cause.of(text, "selector", worst["key"], title=title)
+    return Cause.of(sentences(text), "selector", worst["key"], title=title)
 
 
 def selector_facts(case: Case) -> list[Manifest]:
@@ -74,7 +75,7 @@ def _fact(requirement: Requirement, table: NodeTable) -> Manifest:
     text = f"{requirement} matches {counted(matches, 'node') if matches else 'no node'}"
     if near:
         has = near[0].example + (" has" if near[0].nodes == 1 else f" and {near[0].nodes - 1:,} more have")
-        text = sentences(text, f"{has} {near[0].meant}")
+        text += f", though {has} {near[0].meant}"
     elif not matches and not by_name:
         values = label_values(requirement.key, table)
         text += f": nodes have {listing(values, 4)}" if values else ": none has that label"

@@ -9,7 +9,7 @@ from scheduling.diagnosis.cause import Cause
 from scheduling.diagnosis.causes.brief import objections
 from scheduling.diagnosis.near_misses import similar_keys
 from scheduling.diagnosis.stages import Stage
-from scheduling.diagnosis.words import counted, sentences
+from scheduling.diagnosis.words import agreeing, capitalised, counted, sentences
 from scheduling.engine.arrays import Mask
 from scheduling.engine.plugins.pod_topology_spread import MISSING_LABEL_REASON, Skew
 from scheduling.kube.manifest import Manifest
@@ -33,9 +33,8 @@ def spread_cause(case: Case, among: Mask, row: int) -> Cause:
     there = name if domain == name else f"{name}'s {key.rpartition('/')[2]} {domain}"
     result = count + data["countsItself"] - failure.operands["minimum"]
     text = sentences(
-        f"{there} already has {counted(count, 'pod')} matching {data['selector']}, "
-        f"so this one would make the skew {result} against maxSkew {data['maxSkew']}",
-        _minimum(case, skew),
+        f"Its spread would have skew {result} against maxSkew {data['maxSkew']}: {there} already has "
+        f"{counted(count, 'pod')} matching {data['selector']}, and {_minimum(case, skew)}"
     )
     return Cause.of(text, "spread", key, title=f"Would skew the spread over {key}")
 
@@ -68,25 +67,26 @@ def spread_facts(case: Case) -> Iterator[Manifest]:
             "minimum": skew.minimum,
             "domain_count": len(codes),
             "domains": domains,
-            "text": sentences(f"{rule}, with maxSkew {constraint.max_skew}", _minimum(case, skew)),
+            "text": sentences(f"{rule}, with maxSkew {constraint.max_skew}", capitalised(_minimum(case, skew))),
         }
 
 
 def _minimum(case: Case, skew: Skew) -> str:
     constraint, domains = skew.constraint, len(skew.contributors.domains)
     if not domains:
-        return "No node counts as a domain"
+        return "no node counts as a domain"
     if domains < constraint.min_domains:
-        return f"The minimum counts as 0, since minDomains is {constraint.min_domains} and there are only {domains}"
+        few = f"there {agreeing(domains, 'is', 'are')} only {domains}"
+        return f"the minimum counts as 0, since minDomains is {constraint.min_domains} and {few}"
     lowest = skew.contributors.nodes & (skew.counts.take(skew.topology.codes) == skew.minimum)
     row = case.survey.closest(1, lowest)[0]
     name, domain = case.matrix.names[row], skew.topology.values[skew.topology.codes[row]]
-    text = f"The minimum of {skew.minimum:,} is {domain}"
+    text = f"the minimum of {skew.minimum:,} is {domain}"
     if not (against := objections(case, row)):
         return text
     text += f", where this pod cannot run ({'' if domain == name else f'on {name}: '}{against})"
     if not constraint.honors_taints and not (lowest & case.table.tolerated_by(case.pod.shape.tolerations)).any():
-        return f"{text}; tainted nodes count unless nodeTaintsPolicy is Honor"
+        return f"{text}. Tainted nodes count unless nodeTaintsPolicy is Honor"
     if not constraint.honors_node_affinity and not (lowest & case.table.matching(case.pod.shape.node_rules)).any():
-        return f"{text}; such nodes count because nodeAffinityPolicy is Ignore"
+        return f"{text}. Such nodes count because nodeAffinityPolicy is Ignore"
     return text

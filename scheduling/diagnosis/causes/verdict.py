@@ -1,6 +1,10 @@
-"""An attempt's cause: the stage that rejects the last nodes, told for the closest of them."""
+"""An attempt's cause: the stage that rejects the last nodes, told for the closest of them.
+
+The first sentence must stand alone: it is all that a reader in a hurry takes in, and all that other causes quote.
+"""
 
 from collections.abc import Callable
+from itertools import takewhile
 from types import MappingProxyType
 
 import numpy as np
@@ -12,7 +16,7 @@ from scheduling.diagnosis.causes.brief import objections
 from scheduling.diagnosis.causes.preemption import awaited_victims, eviction_text
 from scheduling.diagnosis.near_misses import similar
 from scheduling.diagnosis.stages import Stage
-from scheduling.diagnosis.words import agreeing, capitalised, counted, listing, sentences
+from scheduling.diagnosis.words import agreeing, capitalised, counted, first_sentence, listing, mentions, sentences
 from scheduling.engine.arrays import Mask
 from scheduling.engine.attempt import Attempt
 
@@ -37,6 +41,7 @@ _TELLERS: MappingProxyType[Stage, Callable[[Case, Mask, int], Cause]] = MappingP
 _NARROWERS = MappingProxyType(
     {
         Stage.SELECTOR: "its node selector",
+        Stage.VOLUME: "its volumes",
         Stage.OFFER: "missing resource types",
         Stage.TAINT: "taints",
         Stage.FEATURES: "missing features",
@@ -62,14 +67,14 @@ def cause_of(case: Case, attempt: Attempt) -> Cause:
         fitting = int(np.count_nonzero(case.matrix.feasible))
         outlook = f"It would fit on {counted(fitting, 'node')}" if fitting else ""
         if not fitting and case.survey.decisive and not (cause.key == "gated:claim" or pod.shape.terminating):
-            outlook = f"It would not fit either: {_blocker(case).text}"
+            outlook = f"It would not fit either: {first_sentence(_blocker(case).text)}"
         return cause._replace(text=sentences(cause.text, outlook))
     if leaving := awaited_victims(case, attempt):
         names = listing(sorted(other.key for other in leaving))
         return Cause.of(f"Nominated to {pod.nominated_node}, and waiting for {names} to terminate.", "waiting")
     blocker = _blocker(case)
     if attempt.preemption:
-        return Cause.of(sentences(eviction_text(case, attempt.preemption), blocker.text), "preempting")
+        return Cause.of(sentences(eviction_text(case, attempt.preemption), first_sentence(blocker.text)), "preempting")
     return blocker
 
 
@@ -111,39 +116,48 @@ def _blocker(case: Case) -> Cause:
     cause = _TELLERS.get(stage, nodes.plain_cause)(case, among, row)
     if stage is Stage.PIN or (stage is Stage.VOLUME and survey.failed[stage].all()):
         return cause
-    name = case.matrix.names[row]
-    also = objections(case, row, but=(stage,)) if name in cause.text and stage is not Stage.VOLUME else ""
-    confined, folded = _scope(case, stage, among)
-    spare = {other: mask for other in (Stage.CORDON, Stage.TAINT) if (mask := survey.failing_only(other)).any()}
-    spare.pop(stage, None)
-    if sum(map(np.count_nonzero, (among, *spare.values()))) == case.table.size:
-        folded = ""  # every other node is named anyway
-    outlooks = [_spare(case, other, mask) for other, mask in spare.items() if case.named(mask) not in cause.text]
-    more = f"{name} has more against it: {also}" if also else ""
-    return cause._replace(text=sentences(confined, cause.text, more, folded, *outlooks[:1]))
+    return cause._replace(text=_in_context(case, cause.text, stage, row))
 
 
-def _spare(case: Case, stage: Stage, spare: Mask) -> str:
-    if stage is Stage.CORDON:
-        return f"It would fit on {nodes.out_of_service(case, spare, ', which')}"
-    row = case.survey.closest(1, spare)[0]
-    return f"It would fit on {case.matrix.names[row]}, but {objections(case, row)}"
+def _in_context(case: Case, text: str, stage: Stage, row: int) -> str:
+    """What keeps the pod from the other nodes joins the first sentence, if that is as much the cause."""
+    survey, name, lead = case.survey, case.matrix.names[row], first_sentence(text)
+    also = objections(case, row, but=(stage,)) if stage is not Stage.VOLUME and mentions(text, name) else ""
+    spare = {other: survey.failing_only(other) for other in (Stage.CORDON, Stage.TAINT) if other is not stage}
+    unavailable = reserved = ""
+    if Stage.CORDON in spare and spare[Stage.CORDON].any():
+        unavailable = f"it would fit on {nodes.out_of_service(case, spare[Stage.CORDON], ', which')}"
+    elif Stage.TAINT in spare and spare[Stage.TAINT].any():
+        best = survey.closest(1, spare[Stage.TAINT])[0]
+        if (against := objections(case, best)) not in text:
+            reserved = f"It would fit on {case.matrix.names[best]}, but {against}"
+    confined, folded = _scope(case, stage)
+    unnamed = ~np.logical_or.reduce([survey.reaching(stage), *spare.values()])
+    if np.count_nonzero(unnamed) <= 1 and all(mentions(text, case.matrix.names[at]) for at in np.flatnonzero(unnamed)):
+        folded = ""
+    return sentences(
+        "; ".join(filter(None, (lead, confined, unavailable))),
+        text.partition(". ")[2],
+        f"{name} has more against it: {also}" if also else "",
+        folded,
+        reserved,
+    )
 
 
-def _scope(case: Case, decisive: Stage, among: Mask) -> tuple[str, str]:
-    """Folds away the nodes that earlier stages reject: what ties the pod down goes first, and the rest last."""
-    left, size = int(np.count_nonzero(among)), case.table.size
-    narrowers, before = [], size
-    for stage, passing in case.survey.left.items():
-        after = int(np.count_nonzero(passing))
-        if stage is not decisive and after < before:
+def _scope(case: Case, decisive: Stage) -> tuple[str, str]:
+    """A clause for what ties the pod down, and a sentence that folds away the nodes that earlier stages reject."""
+    survey, size = case.survey, case.table.size
+    narrowers, left = [], size
+    for stage, passing in takewhile(lambda step: step[0] is not decisive, survey.left.items()):
+        if (after := int(np.count_nonzero(passing))) < left:
             narrowers.append(stage)
-        before = after
+        left = after
     if Stage.PIN in narrowers:
-        return f"Only {case.named(case.survey.left[Stage.PIN])} can count, since the pod is tied there", ""
+        return f"only {case.named(survey.left[Stage.PIN])} can count, since the pod is tied there", ""
+    if decisive is Stage.VOLUME or (decisive is not Stage.RESOURCES and survey.failed[decisive].all()):
+        return "", ""  # the cause already speaks for every node
     confined = volumes.confinement(case) if Stage.VOLUME in narrowers else ""
-    reasons = [_NARROWERS[stage] for stage in narrowers if stage is not Stage.VOLUME]
-    if not reasons or (narrowers == [Stage.OFFER] and decisive is Stage.RESOURCES):
+    if narrowers in ([], [Stage.VOLUME]) or (narrowers == [Stage.OFFER] and decisive is Stage.RESOURCES):
         return confined, ""
     others = f"The other {size - left:,} of {size:,} nodes are" if size - left > 1 else "The other node is"
-    return confined, f"{others} ruled out by {listing(['its volumes'] * bool(confined) + reasons, 4)}"
+    return confined, f"{others} ruled out by {listing([_NARROWERS[stage] for stage in narrowers], 4)}"

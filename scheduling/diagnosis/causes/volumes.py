@@ -13,7 +13,7 @@ from scheduling.diagnosis.causes.brief import objections
 from scheduling.diagnosis.claim_details import contested
 from scheduling.diagnosis.near_misses import similar
 from scheduling.diagnosis.stages import Stage
-from scheduling.diagnosis.words import counted, listing, sentences, show_amount
+from scheduling.diagnosis.words import agreeing, capitalised, counted, listing, sentences, show_amount
 from scheduling.engine.arrays import Mask
 from scheduling.engine.plugins import node_volume_limits
 from scheduling.engine.snapshot import Snapshot
@@ -43,9 +43,8 @@ def volume_cause(case: Case, among: Mask, row: int) -> Cause:
         text = f"Claim {fact['claim']} has the name that its ephemeral volume needs, but belongs to another pod."
     elif reach.any():
         closest = case.survey.closest(1, reach)[0]
-        text = sentences(
-            text, f"The closest there, {case.matrix.names[closest]}, rejects it: {objections(case, closest)}"
-        )
+        rejection = f"the closest there, {case.matrix.names[closest]}, rejects it: {objections(case, closest)}"
+        text = f"{capitalised(_confined_by(fact))}, and {rejection}."
     return Cause.of(text, "volume", fact["state"], title=_TITLES[fact["state"]])
 
 
@@ -56,13 +55,12 @@ def attachment_cause(case: Case, among: Mask, row: int) -> Cause:
             f"{p.key} on {p.node_name}" for t in contested(failure, case.pod) for p in islice(case.counted_by(t), 2)
         ]
         claims = listing(failure.fault.data["claims"])
-        text = f"Claim {claims} is ReadWriteOncePod, and {listing(holders) or 'another pod'} has it."
+        having = f"{listing(holders)} {agreeing(len(holders), 'has', 'have')}" if holders else "another pod has"
+        text = f"Claim {claims} is ReadWriteOncePod, and {having} it."
         return Cause.of(text, "volume", "in-use", title="A ReadWriteOncePod claim is in use")
     others = int(np.count_nonzero(among)) - 1
-    text = sentences(
-        f"On {name}, {case.detail(failure, row)}",
-        f"It cannot attach to {counted(others, 'other node')} with room either" * bool(others),
-    )
+    rest = f"It cannot attach to {counted(others, 'other node')} with room either" if others else ""
+    text = sentences(f"On {name}, {case.detail(failure, row)}", rest)
     if failure.fault.reason == node_volume_limits.REASON:
         return Cause.of(text, "volume", "limit", title="Nodes are at their volume limit")
     return Cause.of(text, "volume", "disk", title="A disk is in use on the node")
@@ -70,11 +68,14 @@ def attachment_cause(case: Case, among: Mask, row: int) -> Cause:
 
 def confinement(case: Case) -> str:
     """The claim that leaves the fewest nodes."""
-    fact = min(volume_facts(case), key=lambda fact: fact["nodes"])
+    return _confined_by(min(volume_facts(case), key=lambda fact: fact["nodes"]))
+
+
+def _confined_by(fact: Manifest) -> str:
     if fact["state"] == "bound" and fact["where"]:
-        volume = f"Volume {fact['volume']} (claim {fact['claim']})"
+        volume = f"volume {fact['volume']} (claim {fact['claim']})"
         return f"{volume} confines it to {fact['where']}, with {counted(fact['nodes'], 'node')}"
-    return f"Claim {fact['claim']} can get a volume on only {counted(fact['nodes'], 'node')}"
+    return f"claim {fact['claim']} can get a volume on only {counted(fact['nodes'], 'node')}"
 
 
 def volume_facts(case: Case) -> Iterator[Manifest]:

@@ -7,7 +7,7 @@ from scheduling.diagnosis.fixes.eviction import MOST_EVICTED, evicting, eviction
 from scheduling.diagnosis.fixes.remedy import Remedy, kubectl, merging
 from scheduling.diagnosis.host import Host
 from scheduling.diagnosis.peers import NO_PEER, advertising_peers
-from scheduling.diagnosis.stages import Stage, stage_of_failure
+from scheduling.diagnosis.stages import Stage, shortfall, stage_of_failure
 from scheduling.diagnosis.words import amount_of, listing
 from scheduling.engine.attempt import Failure
 from scheduling.kube.manifest import section
@@ -24,7 +24,7 @@ def room_remedies(case: Case, row: int, short: Sequence[Failure]) -> Iterator[Re
         return
     if any(failure.operands["allocatable"] < failure.fault.data["requested"] for failure in short):
         return
-    gaps = {f.fault.data["resource"]: f.fault.data["requested"] - f.operands["free"] for f in short}
+    gaps = {f.fault.data["resource"]: shortfall(f) for f in short}
     needed = listing(["a pod slot" if name == "pods" else amount_of(name, gap) for name, gap in gaps.items()], 4)
     yield from evicting(
         case, _victims(case, case.host(row), gaps), f"to free the missing {needed.removeprefix('a ')} on {node.name}"

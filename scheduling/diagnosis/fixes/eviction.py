@@ -36,7 +36,8 @@ def evicting(case: Case, pods: Iterable[Pod], purpose: str) -> Iterator[Remedy]:
     names = listing([pod.key for pod in victims], MOST_EVICTED)
     running = [pod for pod in victims if not pod.shape.terminating]
     old = [pod for pod in running if is_older_replica(pod, case.pod)]
-    text = f"delete {'its old replica' + 's' * (len(old) > 1) + ' ' if old == victims else ''}{names} {purpose}"
+    whose = agreeing(len(old), "its old replica ", "its old replicas ") if old == victims else ""
+    text = f"delete {whose}{names} {purpose}"
     commands = [kubectl("delete", "pod", pod.name, namespace=pod.namespace) for pod in running]
     workload = workload_of(case.pod, case.snapshot)
     if old and workload and workload.kind == "Deployment":  # or the old ReplicaSet would only replace it

@@ -13,6 +13,7 @@ import numpy as np
 from scheduling.engine.arrays import Ints, Rows
 from scheduling.engine.memo import Memo
 from scheduling.engine.node_table import NodeTable
+from scheduling.engine.nominations import Nominations
 from scheduling.engine.roster import Roster
 from scheduling.engine.snapshot import Snapshot
 from scheduling.engine.tally import Tally
@@ -39,6 +40,8 @@ class Supposed(Snapshot):
         self._real = real
         tables = real.nodes.memo(("supposed tables", alone), lambda: Memo(_TABLES_KEPT))
         self.nodes, self._sources = tables.get(msgspec.json.encode(nodes), build)
+        if real.nominated and self.nodes.row_of is not real.nodes.row_of:  # they keep tallies by row
+            self.nominations = self.memo("nominations", ("Node", "Pod"), self._own_nominations)
 
     def tally(self, tally: Tally) -> Ints:
         column = self._real.tally(tally)
@@ -57,3 +60,10 @@ class Supposed(Snapshot):
 
     def roster(self) -> Roster:
         raise TypeError("A supposed snapshot cannot be used for preemption.")
+
+    def _own_nominations(self) -> Nominations:
+        nominations = Nominations()
+        for pod in self._real.nominated.values():
+            if pod.nominated_node in self.nodes.row_of:
+                nominations.add(pod)
+        return nominations
