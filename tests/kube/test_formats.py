@@ -103,7 +103,7 @@ def test_streaming_gives_the_same_wherever_the_chunks_end(form, chunk, clean, mo
 @pytest.mark.parametrize("indent", ["", "  "])
 def test_a_long_yaml_list_is_read_a_few_items_at_a_time(indent, monkeypatch):
     monkeypatch.setattr(limits, "MAX_YAML_DOCUMENT_BYTES", 2**17)
-    pods = [served(pod(f"p{number}", container={"args": ["x" * 200]})) for number in range(900)]
+    pods = [served(pod(f"p{number}", container={"args": ["x" * 200, "a &b c: &Pod{"]})) for number in range(900)]
     items = "".join(indent + line for line in yaml.dump(pods, Dumper=yaml.CSafeDumper).splitlines(keepends=True))
     text = f"apiVersion: v1\nitems:\n{items}kind: List\nmetadata: {{}}\n---\nkind: Node\nmetadata: {{name: n}}\n"
     assert Counter(found.kind for found in read(text).objects) == {"Pod": 900, "Node": 1}
@@ -143,6 +143,12 @@ def test_json_in_a_pods_log_is_not_taken_for_an_object():
     assert only(read(json.dumps(pod()) + "\n" + log), "Pod").name == "web"
 
 
+def test_an_item_far_down_a_long_yaml_list_may_refer_to_an_anchor():
+    nodes = [f"- kind: Node\n  metadata:\n    name: n{n}\n    labels: *all\n" for n in range(3000)]
+    nodes[0] = nodes[0].replace("*all", "&all {a: b}")
+    assert {node.labels["a"] for node in read("kind: List\nitems:\n" + "".join(nodes)).objects} == {"b"}
+
+
 def test_anchors_and_merges_are_resolved():
     export = read("""
 kind: List
@@ -156,11 +162,40 @@ items:
 
 
 @pytest.mark.parametrize(
-    "value", ["1.10", "007", "no", "On", "true", "True", "12:30", "2024-01-31", "1_000", "5", "1e3"]
+    "value",
+    [
+        "1.10",
+        "007",
+        "no",
+        "On",
+        "true",
+        "True",
+        "12:30",
+        "2024-01-31",
+        "1_000",
+        "5",
+        "1e3",
+        ".5",
+        "0x1F",
+        "1_0.50",
+        ".inf",
+    ],
 )
-@pytest.mark.parametrize("layout", ["  labels: {{v: {}}}", "  labels:\n    v: {}  # note"])
+@pytest.mark.parametrize(
+    "layout", ["  labels: {{v: {}}}", "  labels:\n    v: {}  # note", "  labels:\n    v: &anchor {}"]
+)
 def test_an_unquoted_label_keeps_its_spelling(value, layout):
     assert only(read("kind: Node\nmetadata:\n  name: a\n" + layout.format(value)), "Node").labels == {"v": value}
+
+
+def test_what_only_looks_like_a_number_inside_a_text_or_has_a_tag_is_left_alone():
+    labels = "  labels:\n    a: |-\n      [1.10, no]\n    b: 'x, 007, y'\n    c: !!float 1.50\n    010: on"
+    assert only(read(f"kind: Node\nmetadata:\n  name: a\n{labels}"), "Node").labels == {
+        "a": "[1.10, no]",
+        "b": "x, 007, y",
+        "c": "1.5",
+        "010": "on",
+    }
 
 
 def test_a_json_number_keeps_its_spelling():

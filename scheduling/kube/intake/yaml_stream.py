@@ -9,7 +9,7 @@ from scheduling.kube.intake import limits
 from scheduling.kube.intake.cursor import Cursor
 from scheduling.kube.intake.listing import Listing
 from scheduling.kube.intake.mistakes import cut_short
-from scheduling.kube.intake.yaml_text import ANCHOR, parse_yaml
+from scheduling.kube.intake.yaml_text import parse_yaml
 from scheduling.kube.manifest import Manifest
 
 # What a terminal leaves between documents: prompts, kubectl's remarks, klog lines, Markdown fences.
@@ -28,6 +28,8 @@ _ITEMS = re.compile(rb"^items:[ \t]*\n(?=( *)- )", re.M)
 # kubectl writes a list's kind last, so a list without one has lost its end, however well it parses.
 _LIST_START = re.compile(rb"(?:\xef\xbb\xbf)?apiVersion: v1\nitems:")
 _KIND = re.compile(rb"\nkind: ")
+# Only where an anchor can stand, or the `&Pod{` of one event's message would keep a whole export from being split.
+_ANCHOR = re.compile(rb"&(?<=[-:,\[{\s][\s\[{,]&)[\w-]+\s")
 _WINDOW = 2**14
 _BATCH_BYTES = 2**16
 
@@ -50,7 +52,7 @@ def read_yaml(cursor: Cursor, keep_spelling: bool, repeated: Warn) -> Any:
                 raise cut_short(cursor.place(end - 1))
             return take(end)
         items = _ITEMS.search(ahead)
-        if items and keep_spelling and window >= _BATCH_BYTES and not ANCHOR.search(ahead):
+        if items and keep_spelling and window >= _BATCH_BYTES and not _ANCHOR.search(ahead):
             head: Manifest = _as_mapping(take(items.start()))
             cursor.take(len(items[0]))
             return Listing(_items(cursor, take, items[1], head), head)
@@ -72,7 +74,7 @@ def _items(cursor: Cursor, take: Callable[[int], Any], indent: bytes, head: Mani
             yield from _batch(cursor, take, len(ahead))
             break
         cut = ahead.rfind(b"\n%s- " % indent)
-        if cut > 0 and not ANCHOR.search(ahead):  # a later item may refer to an anchor
+        if cut > 0 and not _ANCHOR.search(ahead):  # a later item may refer to an anchor
             yield from _batch(cursor, take, cut + 1)
             window = _BATCH_BYTES
         else:

@@ -1,12 +1,11 @@
 """One piece of YAML 1.1, which is what kubectl reads, as Python values.
 
 ryaml is ten times faster than PyYAML, so PyYAML does only what ryaml cannot: measure a document before it is
-built, keep the spelling of a scalar, and find a repeated key.
+built, and find a repeated key.
 """
 
 import re
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 from scheduling.kube.errors import InputError, Warn
@@ -15,18 +14,19 @@ from scheduling.kube.intake.json_stream import encoded
 from scheduling.kube.intake.mistakes import template_error
 from scheduling.kube.intake.repeats import may_repeat_a_key, repeated_in_yaml
 
-ANCHOR = re.compile(rb"&(?<![^\s\[{,]&)[\w-]")
+_MAY_BE_ANCHOR = re.compile(rb"&(?<![^\s\[{,]&)[\w-]")
 _DEEP_BLOCK = re.compile(rb"\n[ ?:-]{%d}" % limits.MAX_NESTING)
 # Plain scalars whose typed value does not spell them again, such as 1.10, 0755, 12:30, yes and dates.
 _RETYPED = re.compile(
-    rb"[ \t\n,\[{](?=[-+.\d=yYnNoOTF])(?<![\w.] )"
-    rb"(?:[-+]?(?:\d*\.[\d_]*(?:[eE][-+]\d+)?|0\w+|\d+(?:[_:]\d+)+)|\+\d+|-0|=|"
-    rb"\d{4}-\d\d?-\d\d?|[Yy]es|YES|[Nn]o|NO|[Oo]n|ON|[Oo]ff|OFF|True|TRUE|False|FALSE)"
-    rb"(?<!\s\.)[ \t]*(?:[\n,\]}#]|:\s|\Z)"
+    rb"[ \t\n,\[{](?=[-+.\d=yYnNoOTF])"
+    rb"(?:[-+]?(?:(?:\d[\d_:]*+\.[\d_]*+|\.\d[\d_]*+)(?:[eE][-+]\d++)?|0\w++|\d++[_:][\d_:]*(?<!:)|\.(?i:inf|nan))|"
+    rb"\+\d++|-0|=|\d{4}-\d\d?-\d\d?|[Yy]es|YES|[Nn]o|NO|[Oo]n|ON|[Oo]ff|OFF|True|TRUE|False|FALSE)"
+    rb"(?=[ \t]*+(?:[\n,\]}#]|:\s|\Z))"
 )
+_MARK = "\ufdd0"  # a noncharacter; no scalar that ends in it is typed
+_MARKED_AFTER_TAG = re.compile(rf"(!!\w+ +\S+){_MARK}")
 _LINE = re.compile(r"line (\d+),? column \d+:? ?")
 _ALIAS_ALLOWANCE = 200  # values that a small document is credited with
-_TAG = "tag:yaml.org,2002:"
 
 
 def parse_yaml(data: bytes, place: Callable[[int], str], keep_spelling: bool, repeated: Warn) -> Any:
@@ -38,17 +38,19 @@ def parse_yaml(data: bytes, place: Callable[[int], str], keep_spelling: bool, re
     data = data.replace(b"\xc2\xa0", b" ")  # text copied from a page has no-break spaces, which would join a key
     text = data.decode(errors="replace")
     try:
-        has_anchor = ANCHOR.search(data)
+        has_anchor = _MAY_BE_ANCHOR.search(data)
         if len(data) > limits.MAX_YAML_VALUES or has_anchor or _may_be_deep(data):
             _measure(text, place)
-        retyped = keep_spelling and _RETYPED.search(b"\n" + data)
-        value = _spelling_loader()(text).get_single_data() if retyped else ryaml.loads(text)
+        marked = _marked(data) if keep_spelling else None
+        value = ryaml.loads(text) if marked is None else _unmarked(ryaml.loads(marked))
         if has_anchor or may_repeat_a_key(data, encoded(value)):
             for remark in repeated_in_yaml(text, place):
                 repeated(remark)
         return value
     except (InputError, MemoryError):
         raise
+    except RecursionError:
+        raise limits.too_deep(place(0)) from None
     except Exception as error:  # besides their own errors, both let through those of int(), date() and dict
         raise _explained(error, text, place) from None
 
@@ -92,21 +94,18 @@ def _measure(text: str, place: Callable[[int], str]) -> None:
             )
 
 
-@cache
-def _spelling_loader() -> Any:
-    import yaml
+def _marked(data: bytes) -> str | None:
+    """With a mark after each scalar that typing would alter. One that lands inside a longer text does no harm."""
+    marked, count = _RETYPED.subn(lambda found: found[0] + _MARK.encode(), b"\n" + data)
+    return _MARKED_AFTER_TAG.sub(r"\1", marked[1:].decode(errors="replace")) if count else None
 
-    class SpellingLoader(yaml.CSafeLoader):
-        yaml_implicit_resolvers: dict[Any, Any] = {}
 
-    for tag, pattern in (
-        ("null", "~|null|Null|NULL|"),
-        ("bool", "true|false"),
-        ("int", "0|-?[1-9][0-9]{0,30}"),
-        ("merge", "<<"),
-    ):
-        SpellingLoader.add_implicit_resolver(_TAG + tag, re.compile(f"(?:{pattern})$"), None)
-    return SpellingLoader
+def _unmarked(value: Any) -> Any:
+    if isinstance(value, str):
+        return value.replace(_MARK, "")
+    if isinstance(value, dict):
+        return {_unmarked(key): _unmarked(item) for key, item in value.items()}
+    return list(map(_unmarked, value)) if isinstance(value, list) else value
 
 
 def _explained(error: Exception, text: str, place: Callable[[int], str]) -> InputError:
