@@ -1,12 +1,15 @@
 """The `schedviz` command. Each subcommand is a module with `add_arguments` and `run`, imported only when called."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import os
 import sys
 from collections.abc import Sequence
 from types import MappingProxyType
 
+from scheduling.kube.collector import collector_paused
 from scheduling.kube.errors import InputError, printable
 
 COMMANDS = MappingProxyType(
@@ -34,7 +37,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     if not words or words[0] not in COMMANDS:
         _overview().parse_args(words[:1])  # prints the help, the version or the mistake, and exits
     name = words[0]
-    command = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
+    # Nothing here multiplies large matrices, and starting a thread for each core is much of NumPy's import.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    atexit.register(gc.freeze)  # or Python would search a whole cluster for garbage on its way out
+    with collector_paused():
+        command = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
     parser = argparse.ArgumentParser(prog=f"schedviz {name}", description=command.__doc__, allow_abbrev=False)
     command.add_arguments(parser)
     try:

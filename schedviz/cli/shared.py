@@ -13,6 +13,7 @@ from scheduling.kube.intake import Export, load
 from scheduling.kube.node import Node
 from scheduling.profiles import ALGORITHMS, SchedulerSpec, build_scheduler, notes_on
 from scheduling.remote.extender import connect_anywhere
+from scheduling.whatif.unapplied import take_unapplied
 from schedviz.cli.paths import document_at, sources_at
 
 ALL_FIT, SOME_DO_NOT_FIT = 0, 1
@@ -61,10 +62,10 @@ def open_cluster(args: argparse.Namespace, paths: Sequence[str] | None = None) -
 
 def apply_manifests(session: Session) -> None:
     """Gives the snapshot the pods that the unapplied workloads of the input would make."""
-    from scheduling.whatif.scenario import WhatIf
-    from scheduling.whatif.unapplied import take_unapplied
+    if manifests := take_unapplied(session.export, session.snapshot):
+        from scheduling.whatif.scenario import WhatIf  # slow to import, and most inputs have none
 
-    warn(WhatIf(session.scheduler, session.snapshot, take_unapplied(session.export, session.snapshot)).notes)
+        warn(WhatIf(session.scheduler, session.snapshot, manifests).notes)
 
 
 def read_paths(paths: Sequence[str], kube_version: str | None = None) -> Export:
