@@ -1,8 +1,8 @@
 """A cluster at one moment. It is changed in place, and `trial` takes changes back, which makes a cheap fork."""
 
-import itertools
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain, count
 from typing import TypeVar
 
 from scheduling.engine.arrays import Ints, Rows
@@ -30,7 +30,7 @@ class Snapshot:
 
     def __init__(self, objects: Iterable[KubeObject] = ()) -> None:
         self.version = 0  # equal versions of one snapshot have equal content
-        self._versions = itertools.count(1)
+        self._versions = count(1)
         self.pods: dict[str, Pod] = {}
         self.pending: dict[str, Pod] = {}
         self.nominations = Nominations()
@@ -55,7 +55,7 @@ class Snapshot:
         self.nodes = NodeTable(nodes.values())
         for pod in self.pods.values():
             self._file(pod)
-        self.census = Census(self.nodes.row_of, (pod for name in nodes for pod in self.pods_on(name)))
+        self.census = Census(self.nodes.row_of, chain.from_iterable(map(self.pods_on, nodes)))
 
     def objects(self) -> Iterator[KubeObject]:
         yield from self.nodes.nodes

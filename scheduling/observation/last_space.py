@@ -9,7 +9,7 @@ from scheduling.engine.attempt import Attempt
 from scheduling.engine.demand import demand_of
 from scheduling.engine.release import Accounting
 from scheduling.engine.snapshot import Snapshot
-from scheduling.engine.verdict import any_failed
+from scheduling.engine.verdict import Finding, any_failed
 from scheduling.kube.pod import Pod
 
 _REMEMBERED = 2000
@@ -45,17 +45,18 @@ class RecentBindings:
             if node not in hopeful or getattr(snapshot.pods.get(pod.key), "uid", None) != pod.uid:
                 continue
             if node not in lacking:
-                row = hopeful[node]
-                lacking[node] = Counter(
-                    {
-                        finding.faults[0].data["resource"]: finding.faults[0].data["requested"]
-                        - int(finding.operands["free"][row])
-                        for finding in shortages
-                        if finding.failed[row] and "free" in finding.operands
-                    }
-                )
+                lacking[node] = _shortfall(shortages, hopeful[node])
             resources = list(lacking[node])
             lacking[node] -= Counter(demand_of(pod.shape, accounting).requests | {"pods": 1})
             if resources and not lacking[node]:
                 return Taker(pod, node, time, resources)
         return None
+
+
+def _shortfall(shortages: list[Finding], row: int) -> Counter[str]:
+    lacking: Counter[str] = Counter()
+    for finding in shortages:
+        if finding.failed[row] and "free" in finding.operands:
+            wanted = finding.faults[0].data
+            lacking[wanted["resource"]] = wanted["requested"] - int(finding.operands["free"][row])
+    return lacking

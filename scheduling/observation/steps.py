@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from scheduling.engine.plugins.default_preemption import is_marked_as_victim
 from scheduling.engine.snapshot import Snapshot
+from scheduling.engine.volumes.claims import SELECTED_NODE
 from scheduling.kube.manifest import Resource, section
 from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod
@@ -16,7 +18,6 @@ _UNREAD_KINDS = frozenset(
 )
 _SELECTING_KINDS = frozenset({"ReplicaSet", "ReplicationController", "Service", "StatefulSet"})
 _FAILURE_REASONS = ("Unschedulable", "SchedulerError")
-_SELECTED_NODE = "volume.kubernetes.io/selected-node"
 _CLOCK_READING = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[.\d]*(?: \S+ \w+)?(?: m=\S+)?")
 
 
@@ -127,14 +128,13 @@ def _footprint(pod: KubeObject | None) -> tuple[object, ...]:
 
 
 def _marked(pod: KubeObject | None) -> bool:
-    condition = pod.condition("DisruptionTarget") if isinstance(pod, Pod) else {}
-    return condition.get("status") == "True" and condition.get("reason") == "PreemptionByScheduler"
+    return isinstance(pod, Pod) and is_marked_as_victim(pod)
 
 
 def _reserved(obj: KubeObject | None) -> set[str]:
     if not isinstance(obj, Resource):
         return set()
-    if obj.kind == "PersistentVolumeClaim" and _SELECTED_NODE in obj.annotations:
+    if obj.kind == "PersistentVolumeClaim" and SELECTED_NODE in obj.annotations:
         return {obj.key}
     if obj.kind == "PersistentVolume" and (claim := obj.spec.get("claimRef")):
         return {f"{claim.get('namespace')}/{claim.get('name')}"}

@@ -112,7 +112,10 @@ class AdminClient:
         self._delete_everywhere("Pod")
         while self._created:
             with unless_gone():
-                self.request("DELETE", self._created.pop())
+                path = self._created.pop()
+                # The scheduler protects the claims that it allocates, and no controller may be there to let go.
+                if self.request("DELETE", path).get("metadata", {}).get("finalizers"):
+                    self.request("PATCH", path, {"metadata": {"finalizers": None}})
         self._delete_everywhere("Pod")  # those that a controller replaced in the meantime
         self._delete_everywhere("Event")
 

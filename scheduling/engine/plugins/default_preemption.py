@@ -129,9 +129,13 @@ class DefaultPreemption(InTreePlugin):
         yield "the latest start of the top victim", negated_starts
 
 
-def is_being_preempted(pod: Pod) -> bool:
+def is_marked_as_victim(pod: Pod) -> bool:
     target = pod.condition("DisruptionTarget")
-    return pod.shape.terminating and target.get("status") == "True" and target.get("reason") == "PreemptionByScheduler"
+    return target.get("status") == "True" and target.get("reason") == "PreemptionByScheduler"
+
+
+def is_being_preempted(pod: Pod) -> bool:
+    return pod.shape.terminating and is_marked_as_victim(pod)
 
 
 def _ineligibility(cycle: Cycle, resolvable: Mask) -> str | None:

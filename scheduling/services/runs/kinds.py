@@ -32,4 +32,4 @@ KINDS: MappingProxyType[str, Kind] = MappingProxyType(
 CHORES: tuple[str, ...] = (
     "scheduling.services.runs.housekeeping.forget_old_housekeeping",
     "scheduling.services.retention.start_due",
-)  # fmt: skip
+)
