@@ -3,6 +3,7 @@
 import copy
 import gzip
 import json
+from itertools import compress
 from pathlib import Path
 
 import yaml
@@ -41,8 +42,13 @@ class Explained:
         """Each fix, applied to the input, lets the pod go where the fix says."""
         for fix in document["fixes"]:
             attempt = self.after(fix).attempt(document["pod"])
-            node = attempt.preemption.node if fix["preempts"] and attempt.preemption else attempt.node
-            assert node in fix["nodes"], (fix["summary"], attempt.message)
+            if fix["preempts"]:
+                assert attempt.preemption, (fix["summary"], attempt.message)
+                assert [attempt.preemption.node] == fix["nodes"], fix["summary"]
+                continue
+            assert attempt.node, (fix["summary"], attempt.message)
+            fitting = list(compress(attempt.matrix.names, attempt.matrix.feasible))
+            assert (fitting[: len(fix["nodes"])], len(fitting)) == (fix["nodes"], fix["node_count"]), fix["summary"]
 
 
 def explained(*objects, version="1.34.3"):

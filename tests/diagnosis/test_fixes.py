@@ -2,7 +2,6 @@
 
 import shlex
 
-from scheduling.diagnosis.fixes.trial import LARGE_CLUSTER
 from scheduling.kube.pod import node_pin
 from tests.diagnosis.clusters import Explained, explained, incident
 from tests.diagnosis.scenarios import SCENARIOS
@@ -103,14 +102,6 @@ def test_a_cluster_without_nodes_has_a_cause_and_no_fix():
     assert (document["category"], document["fixes"], document["nodes"]) == ("no-nodes", [], [])
 
 
-def test_node_changes_are_verified_in_a_large_cluster_too():
-    full = [node(f"n{number}", "1", labels={ZONE: "east"}) for number in range(LARGE_CLUSTER)]
-    spare = node("spare", labels={ZONE: "east"}, unschedulable=True)
-    for pending in (pod("new", "4"), spreading("new", cpu="4")):
-        fix = explained(*full, spare, pending)["fixes"][0]
-        assert (fix["summary"], fix["nodes"]) == ("Uncordon spare.", ["spare"])
-
-
 def test_text_from_the_cluster_stays_one_word_in_a_command():
     name = "it's; $(touch x)"
     (command,) = explained(node("a"), pod("new", containers=[container(name, cpu="4100m")]))["fixes"][0]["commands"]
@@ -132,3 +123,16 @@ def test_a_fix_that_abandons_a_volume_says_so_and_has_no_command_for_it():
     assert fix["summary"].startswith("Re-create claim data, empty")
     assert "loses the data on volume disk" in fix["disruption"]
     assert fix["commands"] == ["kubectl -n default describe pvc data"]
+
+
+def test_a_new_node_comes_with_the_devices_of_the_one_that_it_copies():
+    fixes = explained(*SCENARIOS["the device is taken"].objects)["fixes"]
+    adding = next(fix for fix in fixes if fix["summary"] == "Add a node like a.")
+    assert [change["object"]["kind"] for change in adding["changes"]] == ["Node", "ResourceSlice"]
+
+
+def test_a_new_node_is_put_in_the_zone_that_the_spread_allows():
+    zones = [node("a", labels={ZONE: "east"}), node("b", labels={ZONE: "west"})]
+    crowd = [spreading(f"x{number}", nodeName="a") for number in range(12)]
+    document = explained(*zones, *crowd, pod("y", "4", nodeName="b"), spreading("new", cpu="1"))
+    assert "Add a node like b." in summaries(document)

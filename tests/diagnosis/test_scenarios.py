@@ -2,6 +2,7 @@ import pytest
 
 from tests.diagnosis.clusters import DATA, Explained, explained, incident, recorded
 from tests.diagnosis.scenarios import SCENARIOS
+from tests.engine.manifests import REQUIRED, node, pod, term
 
 # What operators needed to read, and the first fix.
 INCIDENT_PHRASES = {
@@ -24,6 +25,36 @@ def test_an_incident_gets_the_sentence_that_its_operator_needed(name):
     document = explained(*incident(name))
     told = " ".join([document["cause"], *document["warnings"], *(fix["summary"] for fix in document["fixes"][:1])])
     assert [phrase for phrase in INCIDENT_PHRASES[name] if phrase not in told] == [], told
+
+
+@pytest.mark.parametrize(
+    ("name", "phrases"),
+    [
+        ("idle-but-fully-requested", ["1500m", "worker-1", "80m short"]),
+        ("volume-in-full-zone", ["disk-0017", "east-b", "1Gi short"]),
+        ("daemon-pod-on-full-node", ["only pool-3", "70m short"]),
+        ("gpu-not-advertised", ["ml/notebook", "gpu-2 advertises no"]),
+        ("spread-counts-tainted-node", ["maxSkew 1", "control-1, where this pod cannot run"]),
+        ("selector-near-miss", ["nodeSelector", "disk=nvme", "disk=NVMe"]),
+    ],
+)
+def test_the_first_sentence_alone_names_the_cause(name, phrases):
+    cluster = Explained(incident(name))
+    first = cluster.diagnoser.cause(cluster.attempt()).text.split(". ")[0]
+    assert [phrase for phrase in phrases if phrase not in first] == [], first
+
+
+def test_a_cause_that_holds_on_every_node_does_not_count_the_nodes_ruled_out():
+    lonely = pod("new", "2", affinity={"podAffinity": {REQUIRED: [term(app="cache")]}})
+    assert explained(node("n1"), node("n2", "1"), node("n3", "1"), lonely)["cause"] == (
+        "It must be in the same kubernetes.io/hostname as a pod matching app=cache, and none is running."
+    )
+
+
+def test_a_pod_too_large_for_its_nodes_is_told_what_keeps_it_from_a_larger_one():
+    nodes = [node("small", labels={"disk": "ssd"}), node("large", "8", labels={"disk": "hdd"})]
+    cause = explained(*nodes, pod("new", "6", nodeSelector={"disk": "ssd"}))["cause"]
+    assert cause.endswith("The larger large rejects it: nodeSelector wants disk=ssd (has disk=hdd).")
 
 
 @pytest.mark.parametrize("name", SCENARIOS)

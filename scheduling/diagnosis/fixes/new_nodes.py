@@ -21,6 +21,7 @@ from scheduling.kube.quantity import format_amount
 from scheduling.kube.selectors import NODE_NAME_FIELD
 from scheduling.kube.shape import HostPort
 
+KIND = "add-node"
 _MOST_GROWTH = 16  # times the largest node; beyond that the request is wrong, not the cluster
 _SLICE = "ResourceSlice"
 
@@ -59,7 +60,7 @@ def _adding(case: Case, node: Node, labels: Mapping[str, str], larger: Mapping[s
         name += "er"
     slices = [_slice_on(name, piece) for piece in _slices_needed(case, node)]
     return Remedy(
-        "add-node",
+        KIND,
         7.5 + 3 * bool(larger) + 1.5 * bool(labels),
         text,
         creates=[_copy_of(node, name, labels, larger), *slices],

@@ -54,7 +54,7 @@ class _Search:
             cost, _, plan, node = heapq.heappop(self._queue)
             if self._found and cost > self._found[0].plan.cost + _WORSE_BY:
                 break
-            if self._is_covered(plan) or (self._found and plan.is_slow):
+            if self._is_covered(plan) or (self._has_enough and plan.is_slow):
                 continue
             trials += 1
             if verified := self._try(plan, node, extend=True):
@@ -67,7 +67,14 @@ class _Search:
 
     @property
     def _trials_allowed(self) -> int:
-        return (6 if self._found else 16) if self._large else (30 if self._found else 100)
+        if self._large:
+            return 8 if self._has_enough else 16
+        return 30 if self._has_enough else 100
+
+    @property
+    def _has_enough(self) -> bool:
+        """A new node takes time and money, so the search goes on for something that can be done at once."""
+        return any(new_nodes.KIND not in verified.plan.kinds for verified in self._found)
 
     def _is_covered(self, plan: Plan) -> bool:
         return any(verified.plan.kinds <= plan.kinds for verified in self._found)
@@ -142,6 +149,8 @@ def _prospects(case: Case) -> Iterator[Mask]:
     yield from (survey.failing_only(stage) for stage in survey.failed if stage not in (Stage.VOLUME, Stage.OFFER))
     if survey.decisive:
         yield ~survey.failed[survey.decisive]
+    if survey.decisive is Stage.RESOURCES:  # the closest may all be too small even when empty
+        yield np.logical_and.reduce([table.allocatable(name) >= amount for name, amount in case.requests.items()])
     if Stage.OFFER in survey.failed:
         yield from (advertising_peers(name, table) != NO_PEER for name in case.requests if is_scalar(name))
     if survey.decisive is Stage.SELECTOR:
