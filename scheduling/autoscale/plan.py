@@ -6,10 +6,11 @@ present. It is topped up while that leaves pods out, and a pod that is still lef
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import islice
+from typing import cast
 
 from scheduling.autoscale.expanders.base import Expander
 from scheduling.autoscale.expanders.chain import build_chain, default_expander
@@ -18,10 +19,11 @@ from scheduling.autoscale.groups_file import StatedGroup
 from scheduling.autoscale.limits import Limits, Room
 from scheduling.autoscale.naming import node_names, node_stem
 from scheduling.autoscale.rounds import Rounds, Step
+from scheduling.diagnosis.words import counted
+from scheduling.engine.attempt import Attempt
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.objects import KubeObject
-from scheduling.kube.pod import Pod
 from scheduling.whatif.daemons import home_of, is_daemon
 from scheduling.whatif.scenario import WhatIf
 
@@ -80,60 +82,67 @@ def plan_scale_up(
     report: Callable[[str], object] = lambda stage: None,
 ) -> Plan:
     """For the pending pods and those of the manifests. The snapshot is left as it was. `report` is called often."""
-    planner = Planner(scheduler, snapshot, settings or Settings(), manifests, report)
-    while planner.try_draft():
-        pass
-    return planner.conclude()
+    with closing(Planner(scheduler, snapshot, settings or Settings(), manifests).work()) as work:
+        try:
+            while True:
+                report(next(work))
+        except StopIteration as end:
+            return cast(Plan, end.value)
 
 
 class Planner:
-    """Works a draft at a time, so that a worker can attend to other runs in between."""
+    """`work` yields what it is doing, often, so that a worker can attend to other runs in between."""
 
     def __init__(
-        self,
-        scheduler: Scheduler,
-        snapshot: Snapshot,
-        settings: Settings,
-        manifests: Sequence[KubeObject],
-        report: Callable[[str], object],
+        self, scheduler: Scheduler, snapshot: Snapshot, settings: Settings, manifests: Sequence[KubeObject]
     ) -> None:
-        self._scheduler, self._snapshot, self._manifests, self._report = scheduler, snapshot, manifests, report
+        self._scheduler, self._snapshot, self._manifests = scheduler, snapshot, manifests
         self._limits = settings.limits
         self._expanders = settings.expanders or [default_expander(scheduler.release)]
         with snapshot.trial():
             what_if = WhatIf(scheduler, snapshot, manifests)
             discovery = discover(snapshot, settings.groups)
-            self._present, self._groups, self._notes = (
-                snapshot.nodes.nodes,
-                discovery.groups,
-                what_if.notes + discovery.notes,
-            )
+            self._present, self._groups = snapshot.nodes.nodes, discovery.groups
+            self._notes = what_if.notes + discovery.notes
             chain = build_chain(self._expanders, snapshot, self._groups, settings.custom_expanders)
-            self._rounds = Rounds(scheduler, snapshot, self._groups, chain, lambda: report("Estimating"))
+            self._rounds = Rounds(scheduler, snapshot, self._groups, chain)
         self._gaps: dict[str, None] = {}
-        self._draft: dict[Step, int] = {}
         self._results: list[_Result] = []
-        self._boost = 1
 
-    def try_draft(self) -> bool:
-        """Simulates the draft, which is empty at first, and adds nodes for what is left. False once it is final."""
-        results = self._results
-        with self._simulated(self._draft) as result:
-            results.append(result)
-            if len(results) > MOST_DRAFTS:
-                return False
-            room = self._room(self._draft)
-            wanting = [self._snapshot.pending[key] for key, hopeless in result.unplaced.items() if not hopeless]
-            more = self._rounds.run(wanting, room)
-        # One more node for each pod left out can take as many drafts as there are small pods, so the pace doubles.
-        slow = len(results) > 2 and len(results[-2].unplaced) - len(result.unplaced) < sum(len(s.pods) for s in more)
-        self._boost = self._boost * 2 if slow else 1
-        self._draft = _topped_up(self._draft, more, self._boost, room)
-        return bool(more)
+    @property
+    def progress(self) -> float:
+        """From 0 to 1, as if the plan took the most drafts."""
+        return (len(self._results) + 1) / (MOST_DRAFTS + 3)
 
-    @contextmanager
-    def _simulated(self, draft: Mapping[Step, int]) -> Iterator[_Result]:
-        """While it is open, the snapshot is as the simulation left it."""
+    def work(self) -> Generator[str, None, Plan]:
+        """The snapshot is in use until it ends or is closed."""
+        yield from self._try_drafts()
+        best = yield from self._trimmed(max(self._results, key=lambda result: result.rank))
+        not_helped = yield from self._reasons(best)
+        return self._plan(best, not_helped)
+
+    def _try_drafts(self) -> Iterator[str]:
+        """Simulates the draft, which is empty at first, and adds nodes for what is left, until that adds none."""
+        results, draft, boost = self._results, dict[Step, int](), 1
+        while True:
+            with self._snapshot.trial():
+                result = yield from self._simulate(draft)
+                results.append(result)
+                if len(results) > MOST_DRAFTS:
+                    return
+                room = self._room(draft)
+                wanting = [self._snapshot.pending[key] for key, hopeless in result.unplaced.items() if not hopeless]
+                more = yield from self._rounds.run(wanting, room)
+            if not more:
+                return
+            # A node for each pod left out can take as many drafts as there are small pods, so the pace doubles.
+            still_wanting = sum(len(step.pods) for step in more)
+            slow = len(results) > 2 and len(results[-2].unplaced) - len(result.unplaced) < still_wanting
+            boost = boost * 2 if slow else 1
+            draft = _topped_up(draft, more, boost, room)
+
+    def _simulate(self, draft: Mapping[Step, int]) -> Generator[str, None, _Result]:
+        """Leaves the snapshot as the simulation did, so it is for use inside a trial."""
         snapshot, taken = self._snapshot, {node.name for node in self._present}
         names = {
             node_stem(step.group): (name for name in node_names(snapshot, step.group) if name not in taken)
@@ -142,19 +151,15 @@ class Planner:
         nodes = {step: list(islice(names[node_stem(step.group)], count)) for step, count in draft.items()}
         added = {name for each in nodes.values() for name in each}
         objects = [made for step, each in nodes.items() for name in each for made in step.template.copy(name)]
-        with snapshot.trial():
-            last: dict[str, tuple[Pod, str | None, str]] = {}
-            for attempt in WhatIf(self._scheduler, snapshot, [*self._manifests, *objects]):
-                self._report("Checking the plan" if draft else "Scheduling")
-                self._gaps |= dict.fromkeys(attempt.not_evaluated)
-                if not (is_daemon(attempt.pod) and home_of(attempt.pod) in added):
-                    last[attempt.pod.key] = (
-                        attempt.pod,
-                        attempt.node,
-                        _hopeless(attempt.pod, attempt.outcome, attempt.message),
-                    )
-            placed = {key: node for key, (_, node, _) in last.items() if node and key in snapshot.pods}
-            yield _Result(nodes, placed, {key: why for key, (_, _, why) in last.items() if key in snapshot.pending})
+        stage = f"Checking a plan of {counted(len(added), 'node')}" if draft else "Scheduling"
+        last: dict[str, tuple[str | None, str]] = {}
+        for attempt in WhatIf(self._scheduler, snapshot, [*self._manifests, *objects]):
+            yield stage
+            self._gaps |= dict.fromkeys(attempt.not_evaluated)
+            if not (is_daemon(attempt.pod) and home_of(attempt.pod) in added):
+                last[attempt.pod.key] = attempt.node, _hopeless(attempt)
+        placed = {key: node for key, (node, _) in last.items() if node and key in snapshot.pods}
+        return _Result(nodes, placed, {key: why for key, (_, why) in last.items() if key in snapshot.pending})
 
     def _room(self, draft: Mapping[Step, int]) -> Room:
         room = Room(self._limits, self._present)
@@ -162,28 +167,28 @@ class Planner:
             room.add(step.group, step.template.node, count)
         return room
 
-    def _trimmed(self, result: _Result) -> _Result:
+    def _trimmed(self, result: _Result) -> Generator[str, None, _Result]:
         """Without the nodes that stayed empty, as long as the same pods are placed."""
         for _ in range(3):
             used = set(result.placed.values())
             draft = {step: count for step, names in result.nodes.items() if (count := len(used.intersection(names)))}
             if sum(draft.values()) == sum(map(len, result.nodes.values())):
                 break
-            with self._simulated(draft) as leaner:
-                if not leaner.placed.keys() >= result.placed.keys():
-                    break
+            with self._snapshot.trial():
+                leaner = yield from self._simulate(draft)
+            if not leaner.placed.keys() >= result.placed.keys():
+                break
             result = leaner
         return result
 
-    def conclude(self) -> Plan:
-        baseline, result = self._results[0], self._trimmed(max(self._results, key=lambda result: result.rank))
+    def _plan(self, result: _Result, not_helped: Mapping[str, Mapping[str, str]]) -> Plan:
+        baseline = self._results[0]
         step_on = {name: step for step, names in result.nodes.items() for name in names}
         promised = {key: step for step in reversed(result.nodes) for key in step.pods}
         pods: dict[Step, list[str]] = {step: [] for step in result.nodes}
         for key, node in sorted(result.placed.items()):
             if pods and (key in promised or key not in baseline.placed):
                 pods[promised.get(key) or step_on.get(node) or next(iter(pods))].append(key)
-        not_helped = self._reasons(result)
         gaps = [f"Not evaluated: {gap}" for gap in list(self._gaps)[:20]]
         return Plan(
             steps=[PlannedStep(step, names, pods[step]) for step, names in result.nodes.items()],
@@ -194,17 +199,18 @@ class Planner:
             notes=[*self._notes, *self._rounds.notes, *gaps],
         )
 
-    def _reasons(self, result: _Result) -> dict[str, dict[str, str]]:
+    def _reasons(self, result: _Result) -> Generator[str, None, dict[str, dict[str, str]]]:
         reasons: dict[str, dict[str, str]] = {key: {} for key in sorted(result.unplaced)}
         if not reasons:
             return reasons
         draft = {step: len(names) for step, names in result.nodes.items()}
-        room = self._room(draft)
-        with self._simulated(draft):
+        room, objections_of = self._room(draft), self._rounds.fresh_nodes.objections
+        with self._snapshot.trial():
+            yield from self._simulate(draft)
             pods = [self._snapshot.pending[key] for key in reasons if key in self._snapshot.pending]
             for group in self._groups:
-                self._report("Finding out why some pods are not helped")
-                by_zone = [(each.node, self._rounds.objections(each, group, pods)) for each in group.templates]
+                yield "Finding out why some pods are not helped"
+                by_zone = [(each.node, objections_of(each, group, pods)) for each in group.templates]
                 for pod in pods:
                     fitting = [node for node, objections in by_zone if not objections[pod.shape]]
                     obstacle = room.obstacle(group, next(iter(fitting or [node for node, _ in by_zone]), None))
@@ -227,13 +233,14 @@ def _topped_up(draft: Mapping[Step, int], more: Sequence[Step], boost: int, room
     return dict(counts)
 
 
-def _hopeless(pod: Pod, outcome: str, message: str | None) -> str:
+def _hopeless(attempt: Attempt) -> str:
+    pod, outcome = attempt.pod, attempt.outcome
     if outcome == "ignored":
         return (
             "the pod is being deleted" if pod.shape.terminating else f"no profile is named {pod.shape.scheduler_name}"
         )
     if outcome in ("gated", "error"):
-        return message or outcome
+        return attempt.message or outcome
     if pod.shape.priority < EXPENDABLE_BELOW:
         return f"its priority is below {EXPENDABLE_BELOW}, so it is expendable and never triggers a scale-up"
     return ""

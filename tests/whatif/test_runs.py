@@ -101,6 +101,18 @@ def test_a_plan_has_the_shape_that_the_command_prints(ask):
     assert (result["not_helped"], result["totals"]["cost_per_hour"]) == ([], 0.5)
 
 
+def test_a_plan_lets_other_runs_in_while_it_estimates(ask, monkeypatch):
+    question = {"node_groups": json.dumps({"groups": [{"name": "large", "template": node("t", cpu="8")}]})}
+    undisturbed = ask("scale-ups", **question)
+    monkeypatch.setattr(sitting, "SLICE_SECONDS", 0)
+    run, cache, stages = ask("scale-ups", finish=False, **question), {}, []
+    while sliced := run_slice(cache):
+        stages.append(sliced.stage)
+    run.refresh_from_db()
+    assert {"Scheduling", "Estimating nodes for 1 pod", "Checking a plan of 1 node"} <= set(stages)
+    assert run.result == undisturbed.result
+
+
 @pytest.mark.parametrize(
     ("route", "body", "complaint"),
     [

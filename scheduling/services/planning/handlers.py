@@ -7,7 +7,7 @@ from django.conf import settings
 from scheduling.autoscale.document import plan_json
 from scheduling.autoscale.groups_file import read_groups
 from scheduling.autoscale.limits import Limits
-from scheduling.autoscale.plan import MOST_DRAFTS, Planner, Settings
+from scheduling.autoscale.plan import Planner, Settings
 from scheduling.engine.simulation import effects_of
 from scheduling.kube.errors import InputError
 from scheduling.kube.intake import read_document
@@ -79,7 +79,7 @@ def _capacity(sitting: Sitting) -> Working:
 
 
 def _scale_up(sitting: Sitting) -> Working:
-    asked, drafts = sitting.parameters, 0
+    asked = sitting.parameters
     text = asked["node_groups"]
     chosen = Settings(
         asked["expanders"],
@@ -87,15 +87,15 @@ def _scale_up(sitting: Sitting) -> Working:
         Limits(**asked["limits"]),
         {"grpc": _allowed_grpc_expander()} if "grpc" in asked["expanders"] else {},
     )
-
-    def report(stage: str) -> None:
-        sitting.work.report((drafts + 1) / (MOST_DRAFTS + 3), stage)
-
-    planner = Planner(sitting.scheduler, sitting.snapshot, chosen, sitting.manifests, report)
-    while planner.try_draft():
-        drafts += 1
-        yield
-    return _within_bounds(plan_json(planner.conclude()))
+    planner = Planner(sitting.scheduler, sitting.snapshot, chosen, sitting.manifests)
+    work = planner.work()
+    try:
+        while True:
+            stage = next(work)
+            sitting.work.report(planner.progress, stage)
+            yield
+    except StopIteration as end:
+        return _within_bounds(plan_json(end.value))
 
 
 def _allowed_grpc_expander() -> GrpcExpander:
