@@ -1,16 +1,18 @@
 """A snapshot while a what-if changes it, with a record of what became of which pod."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.errors import InputError
+from scheduling.kube.manifest import Resource
 from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod
 from scheduling.whatif.changes import MAX_PODS
 from scheduling.whatif.daemons import is_daemon, is_mirror
 from scheduling.whatif.pod_making import CLAIM, PodMaker, claims_left_by
-from scheduling.whatif.provisioning import bound_at_once
+from scheduling.whatif.provisioning import available_volumes, bound_at_once
 
 Update = Callable[[Sequence[KubeObject], Sequence[KubeObject]], None]  # put, remove
 
@@ -71,10 +73,22 @@ class Overlay:
     def _bind_claims(self, pod: Pod) -> None:
         for use in pod.shape.claims:
             claim = self.snapshot.get(CLAIM, use.name, pod.namespace)
-            if claim and (bound := bound_at_once(self.snapshot, claim)):
+            if claim and (bound := bound_at_once(self.snapshot, claim, self._still_available())):
                 if not self.snapshot.get("PersistentVolume", bound[0].name):
                     self.note(
                         f"Storage class {bound[0].spec['storageClassName']} makes volumes before pods are scheduled. "
                         "They are taken to reach every node that the class allows; a real one may be in one zone."
                     )
                 self.update(bound, ())
+                self._available.pop(bound[0].name, None)
+
+    def _still_available(self) -> Iterator[Resource]:
+        """The scheduler binds volumes too, so one that has changed since is no longer on offer."""
+        for name, volume in self._available.items():
+            if self.snapshot.get("PersistentVolume", name) is volume:
+                yield volume
+
+    @cached_property
+    def _available(self) -> dict[str, Resource]:
+        """Listed once: each new volume would make the snapshot sort them all again."""
+        return available_volumes(self.snapshot)

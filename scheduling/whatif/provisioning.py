@@ -1,5 +1,7 @@
 """Binding the claims that Kubernetes binds before scheduling, which would otherwise hold every new pod back."""
 
+from collections.abc import Iterable
+
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.intake.pod_schema import BETA_STORAGE_CLASS
 from scheduling.kube.manifest import Manifest, Resource, section
@@ -9,7 +11,13 @@ from scheduling.kube.selectors import Selector
 NO_PROVISIONER = "kubernetes.io/no-provisioner"
 
 
-def bound_at_once(snapshot: Snapshot, claim: Resource) -> list[Resource]:
+def available_volumes(snapshot: Snapshot) -> dict[str, Resource]:
+    """By name, the smallest first."""
+    available = (volume for volume in snapshot.all("PersistentVolume") if volume.status.get("phase") == "Available")
+    return {volume.name: volume for volume in sorted(available, key=lambda v: _size(section(v.spec, "capacity")))}
+
+
+def bound_at_once(snapshot: Snapshot, claim: Resource, available: Iterable[Resource]) -> list[Resource]:
     """The claim and its volume once they are bound; nothing if it waits for a pod, or if nothing can bind it."""
     if claim.status.get("phase") == "Bound" or "pv.kubernetes.io/bind-completed" in claim.annotations:
         return []
@@ -21,7 +29,7 @@ def bound_at_once(snapshot: Snapshot, claim: Resource) -> list[Resource]:
     elif storage_class and storage_class.manifest.get("volumeBindingMode") == "WaitForFirstConsumer":
         return []
     else:
-        volume = _smallest_match(snapshot, claim, class_name) or (storage_class and _provisioned(claim, storage_class))
+        volume = _first_match(available, claim, class_name) or (storage_class and _provisioned(claim, storage_class))
     if not volume:
         return []
     reference = {"namespace": claim.namespace, "name": claim.name, "uid": claim.uid}
@@ -41,20 +49,19 @@ def _is_free_for(volume: Resource, claim: Resource) -> bool:
     return not holder or (holder.get("namespace"), holder.get("name")) == (claim.namespace, claim.name)
 
 
-def _smallest_match(snapshot: Snapshot, claim: Resource, class_name: str) -> Resource | None:
+def _first_match(available: Iterable[Resource], claim: Resource, class_name: str) -> Resource | None:
     selector = Selector.parse(claim.spec.get("selector")) or Selector()
     matches = (
         volume
-        for volume in snapshot.all("PersistentVolume")
-        if volume.status.get("phase") == "Available"
-        and _is_free_for(volume, claim)
+        for volume in available
+        if _is_free_for(volume, claim)
         and volume.spec.get("storageClassName", "") == class_name
         and volume.spec.get("volumeMode") == claim.spec.get("volumeMode")
         and set(claim.spec.get("accessModes", ())) <= set(volume.spec.get("accessModes", ()))
         and _size(section(volume.spec, "capacity")) >= _size(section(claim.spec, "resources", "requests"))
         and selector.matches(volume.labels)
     )
-    return min(matches, key=lambda volume: _size(section(volume.spec, "capacity")), default=None)
+    return next(matches, None)
 
 
 def _provisioned(claim: Resource, storage_class: Resource) -> Resource | None:
