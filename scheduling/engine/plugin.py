@@ -54,6 +54,22 @@ class FixedCheck(Check):
         return [finding.take(view.rows) for finding in self.findings]
 
 
+class SharedCheck(Check):
+    """A check that serves many pods, and so keeps what it found on the nodes as they are."""
+
+    _plain_findings: Sequence[Finding] | None = None
+
+    def filter(self, view: View) -> Sequence[Finding]:
+        if not view.is_plain:
+            return self.find(view)
+        if self._plain_findings is None:
+            self._plain_findings = self.find(view)
+        return self._plain_findings
+
+    def find(self, view: View) -> Sequence[Finding]:
+        raise NotImplementedError
+
+
 @dataclass(slots=True)
 class Cycle:
     """One pod's attempt, while it runs."""

@@ -40,8 +40,6 @@ class Snapshot:
         self._kind_versions: dict[str, int] = {}
         self._memo = Memo(4096)
         self._roster = Roster()
-        self._tried = Memo(16)
-        self._nodes_before_trials: NodeTable | None = None
         self._undo: list[Callable[[], object]] | None = None
         nodes: dict[str, Node] = {}
         for obj in objects:
@@ -109,6 +107,10 @@ class Snapshot:
         """A value derived from objects of those kinds, kept until one of them changes."""
         return self._memo.get(key, build, [self._kind_versions.get(kind) for kind in kinds])
 
+    def shared(self, key: Hashable, build: Callable[[], T]) -> T:
+        """A plugin's work that pods share though they differ otherwise. It holds columns, so few are kept."""
+        return self.memo("shared", ("Namespace", "Node", "Pod"), lambda: Memo(8)).get(key, build)
+
     def roster(self) -> Roster:
         roster = self._roster
         # It remembers every pod and shape that it has seen, so it starts afresh once most have gone.
@@ -140,8 +142,6 @@ class Snapshot:
         """Take back, on leaving, every change made inside. Trials nest."""
         outer, version, kind_versions = self._undo, self.version, dict(self._kind_versions)
         steps = self._undo = []
-        if outer is None:
-            self._nodes_before_trials = self.nodes
         try:
             yield
         finally:
@@ -188,14 +188,7 @@ class Snapshot:
 
     def _change_nodes(self, changes: dict[str, Node | None]) -> None:
         kept, removed = [node for node in changes.values() if node], [name for name in changes if not changes[name]]
-
-        def build() -> tuple[list[Node], tuple[NodeTable, Rows]]:
-            return kept, self.nodes.changed(kept, removed)  # holding the nodes keeps their ids valid
-
-        # Fixes try one change, such as an uncordon, for pod after pod. Its table keeps what it has cached.
-        is_first_of_trial = self._undo is not None and self.nodes is self._nodes_before_trials
-        _, changed = self._tried.get((*map(id, kept), *removed), build, self.nodes) if is_first_of_trial else build()
-        self._set_nodes(*changed)
+        self._set_nodes(*self.nodes.changed(kept, removed))
 
     def _set_nodes(self, table: NodeTable, sources: Rows) -> None:
         old, self.nodes = self.nodes, table

@@ -21,6 +21,11 @@ class View:
         self.rows = rows  # None for all of them
         self.size = snapshot.nodes.size if rows is None else len(rows)
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it shows every node as it is."""
+        return type(self) is View and self.rows is None
+
     def take(self, column: Array) -> Array:
         return column if self.rows is None else column.take(self.rows)
 

@@ -8,8 +8,10 @@ from typing import Any
 
 from django.utils import timezone
 
+from scheduling.engine.release import choose_release
 from scheduling.kube.errors import InputError, printable
 from scheduling.kube.intake import Export, Source, load
+from scheduling.kube.node import Node
 from scheduling.models import Cluster, ObjectVersion, Revision, Run
 from scheduling.models.history import OPEN
 from scheduling.services import clusters, history, inventory, pod_events, runs
@@ -91,7 +93,15 @@ def _read(work: runs.Work) -> Export:
     work.report(0, "Reading")
     bundled = work.parameters.get("bundled") or [False] * len(uploads)
     sources = [Source(name, opener, flag) for (name, opener), flag in zip(uploads, bundled, strict=True)]
-    return load(sources, progress=progress, known=cache(partial(inventory.resources, work.cluster, None)))
+    known = cache(partial(inventory.resources, work.cluster, None))
+    return load(sources, progress=progress, known=known, label_keys=partial(_has_label_keys, work.cluster))
+
+
+def _has_label_keys(cluster: Cluster, nodes: Sequence[Node]) -> bool:
+    chosen = (
+        choose_release(cluster.kube_version, cluster.server_version, nodes) if nodes else clusters.release_of(cluster)
+    )
+    return chosen.release.affinity_label_keys
 
 
 def _moment(timestamp: str) -> datetime:

@@ -11,7 +11,8 @@ from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.simulation import Simulation
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.intake import Source, load
-from scheduling.kube.node import Node
+from scheduling.kube.manifest import merge_patch
+from scheduling.kube.node import HOSTNAME, Node
 from scheduling.kube.objects import parse_object
 from scheduling.kube.pod import Pod
 from tests.lab.scenarios import build
@@ -88,6 +89,24 @@ def test_a_snapshot_kept_incrementally_equals_a_fresh_one(objects):
             shake(snapshot, objects, rng)
 
         assert explained(snapshot) == explained(Snapshot(snapshot.objects()))
+
+
+def test_no_pod_inherits_work_that_was_done_for_one_nearly_like_it(objects):
+    scheduler, used = Scheduler(RELEASE), Snapshot(objects)
+    differences = (
+        {"metadata": {"labels": None}},
+        {"metadata": {"namespace": "elsewhere"}},
+        {"spec": {"tolerations": [{"operator": "Exists"}]}},
+        {"spec": {"nodeSelector": {HOSTNAME: used.nodes.names[0]}}},
+        {"spec": {"affinity": None}},
+    )
+
+    for pod in list(used.pending.values())[:8]:
+        for difference in differences:
+            twin = parse_object(merge_patch(pod.manifest, difference))
+            scheduler.schedule(pod, used)
+
+            assert record_of(scheduler.schedule(twin, used)) == record_of(scheduler.schedule(twin, Snapshot(objects)))
 
 
 def test_a_trial_leaves_no_trace(objects):

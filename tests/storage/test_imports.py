@@ -3,6 +3,8 @@ from pathlib import Path
 import pytest
 
 from scheduling.kube.intake import Source
+from scheduling.kube.node import HOSTNAME
+from scheduling.kube.placement import REQUIRED
 from scheduling.models import Cluster, PodEvent, PodVersion, Revision, StoredAttempt
 from scheduling.services import attempts, backlog, history, imports, pod_events
 from tests.storage.builders import export, imported, keys_at, minute, node, pod
@@ -144,3 +146,17 @@ def test_events_are_kept_once_however_often_they_are_imported(db):
     failure = PodEvent.objects.filter(reason="FailedScheduling").first()
     assert counts[0] == counts[1] > 0
     assert failure in pod_events.of_pod(cluster, failure.namespace, failure.name)
+
+
+@pytest.mark.parametrize(("kubelet", "outcome"), [("v1.30.3", "unschedulable"), ("v1.31.4", "scheduled")])
+def test_label_keys_typed_by_hand_count_only_where_the_release_has_them(db, kubelet, outcome):
+    def revision(name, **more):
+        made = pod(name, uid="", **more)
+        return made | {"metadata": {"name": name, "labels": {"app": "web", "rev": name}}}
+
+    term = {"topologyKey": HOSTNAME, "labelSelector": {"matchLabels": {"app": "web"}}, "matchLabelKeys": ["rev"]}
+    apart = {"podAntiAffinity": {REQUIRED: [term]}}
+
+    imported(node("a", kubelet=kubelet), revision("old", on="a"), revision("new", affinity=apart))
+
+    assert attempts.stored().get().outcome == outcome

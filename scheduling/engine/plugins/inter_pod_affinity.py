@@ -1,6 +1,7 @@
 """InterPodAffinity: the incoming pod's rules about other pods, and their rules about it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from scheduling.engine.arithmetic import MAX_SCORE, extremes
 from scheduling.engine.arrays import Ints, Mask, Rows
 from scheduling.engine.node_table import Topology
-from scheduling.engine.plugin import Check, Cycle, Handle, InTreePlugin, Scores
+from scheduling.engine.plugin import Check, Cycle, Handle, InTreePlugin, Scores, SharedCheck
 from scheduling.engine.plugins.affinity_tallies import Holding, MatchingAll, matched_by, terms_matching
 from scheduling.engine.snapshot import Snapshot
 from scheduling.engine.tally import Tally
@@ -17,6 +18,7 @@ from scheduling.engine.view import View
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.placement import AffinityTerm
 from scheduling.kube.pod import Pod
+from scheduling.kube.shape import Shape
 
 AFFINITY_REASON = "node(s) didn't match pod affinity rules"
 ANTI_AFFINITY_REASON = "node(s) didn't match pod anti-affinity rules"
@@ -34,7 +36,7 @@ class Rule(NamedTuple):
     @classmethod
     def of(cls, term: AffinityTerm, pods: Tally, snapshot: Snapshot) -> "Rule":
         topology = snapshot.nodes.topology(term.topology_key)
-        return cls(term, pods, topology, topology.shared(snapshot.tally(pods)))
+        return cls(term, pods, topology, topology.shared(snapshot.tally(pods).copy()))
 
     def counts(self, view: View) -> Ints:
         counts, change = view.take(self.in_domain), view.change(self.pods)
@@ -53,13 +55,13 @@ class Rule(NamedTuple):
         return where(failed, Fault(reason, reason == AFFINITY_REASON, data))
 
 
-class AffinityCheck(Check):
+class AffinityCheck(SharedCheck):
     def __init__(
         self, near: Sequence[Rule], apart: Sequence[Rule], repelled: Sequence[Rule], matches_itself: bool
     ) -> None:
         self.near, self.apart, self.repelled, self._matches_itself = near, apart, repelled, matches_itself
 
-    def filter(self, view: View) -> Sequence[Finding]:
+    def find(self, view: View) -> Sequence[Finding]:
         first: Mask | bool = self._is_first_of_its_kind(view) if self._matches_itself else False
         return first_of(
             *(
@@ -87,6 +89,30 @@ class InterPodAffinity(InTreePlugin):
         self._needs_own_preferences = args.get("ignorePreferredTermsOfExistingPods", False)
 
     def pre_filter(self, cycle: Cycle) -> Check | None:
+        if cycle.nominees:
+            return self._prepare(cycle)  # they differ from pod to pod
+        return cycle.snapshot.shared(self._inputs("filter", cycle.pod.shape), lambda: self._prepare(cycle))
+
+    def score(self, cycle: Cycle, rows: Rows) -> Scores | None:
+        sums = cycle.snapshot.shared(self._inputs("score", cycle.pod.shape), lambda: self._weight_sums(cycle))
+        if sums is None:
+            return None
+        raw = sums.take(rows)
+        lowest, highest = extremes(raw)
+        # Dividing first is upstream's order, and truncation shows it.
+        return Scores(raw, (MAX_SCORE * ((raw - lowest) / (highest - lowest or 1))).astype(np.int64))
+
+    def helped_by(self, placed: Pod) -> Callable[[Pod], bool]:
+        def is_awaited(waiting: Pod) -> bool:
+            near = [term for term in waiting.shape.affinity_terms if term.weight is None and not term.anti]
+            return bool(near) and all(t.selector is not None and t.selector.matches(placed.labels) for t in near)
+
+        return is_awaited
+
+    def _inputs(self, point: str, shape: Shape) -> Hashable:
+        return self, point, shape.affinity_terms, shape.namespace, *shape.labels.items()
+
+    def _prepare(self, cycle: Cycle) -> Check | None:
         snapshot, shape = cycle.snapshot, cycle.pod.shape
         required = [term for term in shape.affinity_terms if term.weight is None]
         others = [term for term in snapshot.census.terms_selecting(shape.labels) if _repels(term)]
@@ -104,7 +130,7 @@ class InterPodAffinity(InTreePlugin):
             matches_itself=bool(near and peers.amount(shape)),
         )
 
-    def score(self, cycle: Cycle, rows: Rows) -> Scores | None:
+    def _weight_sums(self, cycle: Cycle) -> Ints | None:
         snapshot, shape = cycle.snapshot, cycle.pod.shape
         weighed = [(t, matched_by(t, snapshot, self.release)) for t in shape.affinity_terms if t.weight is not None]
         if self._needs_own_preferences and not weighed:
@@ -118,19 +144,7 @@ class InterPodAffinity(InTreePlugin):
                 by_key[term.topology_key] = by_key.get(term.topology_key, 0) + counts * weight
         if not by_key:
             return None
-        raw = np.zeros(len(rows), np.int64)
-        for key, amounts in by_key.items():
-            raw += snapshot.nodes.topology(key).shared(amounts).take(rows)
-        lowest, highest = extremes(raw)
-        # Dividing first is upstream's order, and truncation shows it.
-        return Scores(raw, (MAX_SCORE * ((raw - lowest) / (highest - lowest or 1))).astype(np.int64))
-
-    def helped_by(self, placed: Pod) -> Callable[[Pod], bool]:
-        def is_awaited(waiting: Pod) -> bool:
-            near = [term for term in waiting.shape.affinity_terms if term.weight is None and not term.anti]
-            return bool(near) and all(t.selector is not None and t.selector.matches(placed.labels) for t in near)
-
-        return is_awaited
+        return reduce(np.add, (snapshot.nodes.topology(key).shared(amounts) for key, amounts in by_key.items()))
 
     def _repelled(self, cycle: Cycle, terms: list[AffinityTerm]) -> list[Rule]:
         snapshot = cycle.snapshot

@@ -10,7 +10,7 @@ from msgspec import structs
 from scheduling.engine.arithmetic import MAX_SCORE, extremes, percent, round_half_away
 from scheduling.engine.arrays import Ints, Mask, Rows
 from scheduling.engine.node_table import NodeTable, Topology
-from scheduling.engine.plugin import Check, Cycle, Handle, InTreePlugin, Scores
+from scheduling.engine.plugin import Check, Cycle, Handle, InTreePlugin, Scores, SharedCheck
 from scheduling.engine.plugins.spread_selectors import default_selector, with_label_keys
 from scheduling.engine.snapshot import Snapshot
 from scheduling.engine.tally import Matching, Nothing, Tally
@@ -100,11 +100,11 @@ class Skew:
         )
 
 
-class SpreadCheck(Check):
+class SpreadCheck(SharedCheck):
     def __init__(self, skews: Sequence[Skew]) -> None:
         self.skews = skews
 
-    def filter(self, view: View) -> Sequence[Finding]:
+    def find(self, view: View) -> Sequence[Finding]:
         return first_of(*(skew.findings(view) for skew in self.skews))
 
 
@@ -118,9 +118,13 @@ class PodTopologySpread(InTreePlugin):
         self._defaults = _SYSTEM_DEFAULTS if self._system_defaults else listed
 
     def pre_filter(self, cycle: Cycle) -> Check | None:
-        constraints = self._constraints(cycle, hard=True)
+        if not (constraints := self._constraints(cycle, hard=True)):
+            return None
+        snapshot, shape = cycle.snapshot, cycle.pod.shape
         keys = tuple(constraint.topology_key for constraint in constraints)
-        return SpreadCheck([Skew(c, keys, cycle.pod.shape, cycle.snapshot) for c in constraints]) if keys else None
+        tolerations = shape.tolerations if any(constraint.honors_taints for constraint in constraints) else None
+        inputs = (self.name, *constraints, shape.namespace, shape.node_rules, tolerations, *shape.labels.items())
+        return snapshot.shared(inputs, lambda: SpreadCheck([Skew(c, keys, shape, snapshot) for c in constraints]))
 
     def score(self, cycle: Cycle, rows: Rows) -> Scores | None:
         constraints = self._constraints(cycle, hard=False)
