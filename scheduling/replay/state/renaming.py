@@ -4,7 +4,8 @@ It follows the schemas by which objects were trimmed, and replaces all text that
 own. So a field that is added later can break a reproduction, but cannot leak.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from types import MappingProxyType
 from typing import Any
 
@@ -40,6 +41,8 @@ _KEPT_SETTINGS = frozenset(
 )
 _PROCESS_SETTINGS = frozenset({"clientConnection", "leaderElection", "metadata"})
 
+Rule = Callable[[Any], Any]  # gives a value with its names replaced
+
 
 def anonymized(
     manifests: Sequence[Manifest], configuration: Manifest | None
@@ -59,13 +62,12 @@ def anonymized(
 class _Renamer:
     def __init__(self, aliases: Aliases, device_texts: set[str]) -> None:
         self._aliases, self._device_texts = aliases, device_texts
-        self._kind = ""
-        self._lists: dict[int, list[Any]] = {}  # by id: alike pods share theirs
+        self._rule_for_kind = cache(lambda kind: self._rule(SCHEMAS[kind], "", kind))
 
     def manifest(self, manifest: Manifest) -> Manifest:
-        self._kind = kind = manifest["kind"]
+        kind = manifest["kind"]
         self._aliases.text(manifest["metadata"]["name"], _NAME_USES.get(kind, ""))
-        return {"apiVersion": manifest["apiVersion"], "kind": kind} | self._record(manifest, SCHEMAS[kind])
+        return {"apiVersion": manifest["apiVersion"], "kind": kind, **self._rule_for_kind(kind)(manifest)}
 
     def settings(self, value: Any, name: str = "") -> Any:
         """A configuration, or the part of one that is under `name`."""
@@ -84,13 +86,34 @@ class _Renamer:
         dropped = _PROCESS_SETTINGS | ({"args"} if name == "pluginConfig" and value.get("name") not in ARGS else set())
         return {key: self.settings(item, key) for key, item in value.items() if key not in {*own, *dropped}} | own
 
-    def _record(self, value: Manifest, record: Record) -> Manifest:
-        own, fields = self._values(value) if "key" in value else {}, record.fields
-        return {
-            name: own[name] if name in own else self._field(item, fields[name], name)
-            for name, item in value.items()
-            if name in fields
-        }
+    def _rule(self, field: Field, name: str, kind: str) -> Rule:
+        """Worked out once for a schema, since a large cluster has millions of values."""
+        aliases = self._aliases
+        if field is TEXT or field is NAME or field is PROSE:
+            return cache(lambda text: self._text(text, name))
+        if isinstance(field, Record):
+            return self._record_rule(field, kind)
+        if isinstance(field, ListOf):
+            each = self._rule(field.item, name, kind)
+            return _once_each(lambda items: list(map(each, items)))
+        if field is LABELS:
+            return _once_each(lambda labels: {aliases.text(k, "key"): aliases.value(k, v) for k, v in labels.items()})
+        if isinstance(field, MapOf):
+            each = self._rule(field.value, "", kind)
+            return _once_each(lambda entries: {self._key(k, name, kind): each(v) for k, v in entries.items()})
+        return lambda value: value
+
+    def _record_rule(self, record: Record, kind: str) -> Rule:
+        rules = {name: self._rule(field, name, kind) for name, field in record.fields.items()}
+
+        def plain(value: Manifest) -> Manifest:
+            return {name: rules[name](item) for name, item in value.items() if name in rules}
+
+        def keyed(value: Manifest) -> Manifest:
+            own = self._values(value) if "key" in value else {}
+            return {name: own.get(name) or rules[name](item) for name, item in value.items() if name in rules}
+
+        return keyed if "key" in rules else plain
 
     def _values(self, entry: Manifest) -> Manifest:
         """Those of a requirement, a taint or a toleration, which depend on its key."""
@@ -103,23 +126,8 @@ class _Renamer:
             own["value"] = self._aliases.value(key, entry["value"])
         return own
 
-    def _field(self, value: Any, field: Field, name: str) -> Any:
-        if field is TEXT or field is NAME or field is PROSE:
-            return self._text(value, name)
-        if isinstance(field, Record):
-            return self._record(value, field)
-        if isinstance(field, ListOf):
-            if id(value) not in self._lists:
-                self._lists[id(value)] = [self._field(item, field.item, name) for item in value]
-            return self._lists[id(value)]
-        if field is LABELS:
-            return {self._aliases.text(key, "key"): self._aliases.value(key, item) for key, item in value.items()}
-        if isinstance(field, MapOf):
-            return {self._key(key, name): self._field(item, field.value, "") for key, item in value.items()}
-        return value
-
-    def _key(self, key: str, mapping: str) -> str:
-        if self._kind in DEVICE_SCHEMAS:
+    def _key(self, key: str, mapping: str, kind: str) -> str:
+        if kind in DEVICE_SCHEMAS:
             return attribute_name(key, self._aliases)
         return self._aliases.text(key) if mapping == "disruptedPods" else self._aliases.resource(key)
 
@@ -139,6 +147,18 @@ class _Renamer:
             case "message":
                 return aliases.whole(text)
         return aliases.text(text, _USES.get(name, ""))
+
+
+def _once_each(rule: Rule) -> Rule:
+    """Alike pods share their lists and maps. The manifests outlive the rule, so no id is used twice."""
+    results: dict[int, Any] = {}
+
+    def remembering(value: Any) -> Any:
+        if id(value) not in results:
+            results[id(value)] = rule(value)
+        return results[id(value)]
+
+    return remembering
 
 
 def _joined_names(manifests: Sequence[Manifest]) -> Iterator[tuple[str, tuple[str, str]]]:
