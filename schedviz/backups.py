@@ -7,7 +7,7 @@ today's models, so a later release loads the rows into the tables they came from
 
 import json
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from typing import IO, Any
@@ -28,6 +28,7 @@ BATCH_ROWS = 500
 _LENGTH = struct.Struct(">I")
 
 Model = type[models.Model]
+Report = Callable[[float | None, str], None]  # the share that is done, if known, and the stage
 
 
 class Header(msgspec.Struct, tag=True):
@@ -44,7 +45,7 @@ class End(msgspec.Struct, tag=True):
     pass
 
 
-def write(file: IO[bytes]) -> int:
+def write(file: IO[bytes], report: Report = lambda *_: None) -> int:
     """Writes one consistent moment of the database, while others go on writing to it. Returns the number of rows."""
     count = 0
     with _snapshot(), zstandard.ZstdCompressor(write_checksum=True).stream_writer(file, closefd=False) as stream:
@@ -62,20 +63,24 @@ def write(file: IO[bytes]) -> int:
             for batch in _batches(model) if model._meta.label_lower not in LEFT_OUT else ():
                 put(batch)
                 count += len(batch.rows)
+                report(None, f"Backing up: {count:,} rows")
         put(End())
     return count
 
 
-def restore(file: IO[bytes]) -> int:
+def restore(file: IO[bytes], report: Report = lambda *_: None) -> int:
     """Loads all of a backup into an empty database, or none of it. The caller then migrates."""
     # The checksum comes last, so read it all once before trusting any of it.
-    header, *_ = [frame for frame in _frames(file) if not isinstance(frame, Rows)]
+    frames = _frames(file)
+    header = next(frames)
+    total = sum(len(frame.rows) for frame in frames if isinstance(frame, Rows))
     if not isinstance(header, Header):
         raise InputError("the backup is damaged")
     known = MigrationExecutor(connection).loader.graph.nodes
     if any(key not in known for key in header.migrations.items()):
         raise InputError("the backup was written by a newer release of schedviz. Upgrade this one.")
     _require_empty()
+    report(None, "Making the tables")
     for target in header.migrations.items():
         MigrationExecutor(connection).migrate([target])
     apps, count = _apps_at(header.migrations), 0
@@ -88,6 +93,7 @@ def restore(file: IO[bytes]) -> int:
             if isinstance(frame, Rows):
                 _insert(apps.get_model(frame.model), frame)
                 count += len(frame.rows)
+                report(count / total, "Restoring")
         for statement in connection.ops.sequence_reset_sql(no_style(), tables):
             cursor.execute(statement)
     with connection.cursor() as cursor:

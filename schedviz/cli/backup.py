@@ -8,6 +8,7 @@ from pathlib import Path
 
 from scheduling.kube.errors import InputError
 from schedviz import startup
+from schedviz.cli.stages import stages
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,9 +21,9 @@ def run(args: argparse.Namespace) -> int:
     from schedviz import backups
 
     path = Path(args.file)
-    with startup.database_errors():
+    with startup.database_errors(), stages("Backing up") as report:
         if args.file == "-":
-            count = backups.write(sys.stdout.buffer)
+            count = backups.write(sys.stdout.buffer, report)
         elif path.exists():
             raise InputError(f"{path} already exists. Choose a new name.")
         else:
@@ -31,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
                 with tempfile.TemporaryDirectory(dir=path.parent, prefix=".schedviz-") as folder:
                     draft = Path(folder, "backup")
                     with draft.open("wb") as file:
-                        count = backups.write(file)
+                        count = backups.write(file, report)
                         file.flush()
                         os.fsync(file.fileno())
                     draft.rename(path)

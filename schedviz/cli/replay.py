@@ -16,8 +16,8 @@ from scheduling.profiles import ALGORITHMS, SchedulerSpec
 from schedviz import startup
 from schedviz.cli import replay_text
 from schedviz.cli.paths import document_at
+from schedviz.cli.stages import Report, stages
 from schedviz.cli.text import Terminal
-from schedviz.cli.text_progress import progress
 
 if TYPE_CHECKING:
     from scheduling.models import Cluster
@@ -72,8 +72,8 @@ def run(args: argparse.Namespace) -> int:
         raise InputError(f"--{stray[0].replace('_', '-')} does not go with {name}")
 
     startup.open_database(args)
-    with startup.database_errors():
-        result = work(args)
+    with startup.database_errors(), stages("Reading the history") as report:
+        result = work(args, report)
     if args.output == "json":
         print(encode(result).decode())
     else:
@@ -81,21 +81,23 @@ def run(args: argparse.Namespace) -> int:
     return SAME if result.get("identical", result.get("reproduces", True)) else DIFFERS
 
 
-def _attempt(args: argparse.Namespace) -> Manifest:
+def _attempt(args: argparse.Namespace, report: Report) -> Manifest:
     from scheduling.services.replaying.attempt import replay, stored_attempt
     from scheduling.services.replaying.options import parse_moment, revision_in_force
 
     row = stored_attempt(args.attempt)
     revision = None if args.at is None else revision_in_force(row.cluster, parse_moment(args.at)).number
-    return replay(row, _variation(args).applied_to(row.setup), revision, {}, _silently)
+    return replay(row, _variation(args).applied_to(row.setup), revision, {}, report)
 
 
-def _save_state(args: argparse.Namespace) -> Manifest:
+def _save_state(args: argparse.Namespace, report: Report) -> Manifest:
     from scheduling.services.replaying.attempt import stored_attempt
     from scheduling.services.replaying.state import state_json, state_of
 
+    if Path(args.save_state).exists():
+        raise InputError(f"cannot write {args.save_state}: File exists")
     row, anonymize = stored_attempt(args.attempt), bool(args.anonymize)
-    state = state_of(row, args.save_state, anonymize, {}, _silently)
+    state = state_of(row, args.save_state, anonymize, {}, report)
     try:
         with Path(args.save_state).open("xb") as file:
             file.write(state.data)
@@ -104,18 +106,17 @@ def _save_state(args: argparse.Namespace) -> Manifest:
     return state_json(row, state, args.save_state, anonymize)
 
 
-def _window(args: argparse.Namespace) -> Manifest:
+def _window(args: argparse.Namespace, report: Report) -> Manifest:
     from scheduling.services.replaying.window import Window, plan_window
 
     cluster = _cluster(args)
     window = Window(cluster, plan_window(cluster, *_ends(args), _variation(args)), {})
-    for percent in progress(range(1, 101), 100, "Replaying"):
-        while window.progress * 100 < percent and window.step():
-            pass
+    while window.step():
+        report(window.progress, "Replaying")
     return window.result()
 
 
-def _timeline(args: argparse.Namespace) -> Manifest:
+def _timeline(args: argparse.Namespace, report: Report) -> Manifest:
     from scheduling.api.timeline import TimelineSerializer
     from scheduling.services.replaying.timeline import timeline_of
 
@@ -123,7 +124,7 @@ def _timeline(args: argparse.Namespace) -> Manifest:
     return dict(TimelineSerializer(timeline_of(cluster, *_ends(args))).data)
 
 
-def _moments(args: argparse.Namespace) -> Manifest:
+def _moments(args: argparse.Namespace, report: Report) -> Manifest:
     from scheduling.services.replaying.moments import compare_moments
     from scheduling.services.replaying.options import revision_in_force, span_of
 
@@ -160,7 +161,3 @@ def _ends(args: argparse.Namespace) -> tuple["Moment", "Moment"]:
     from scheduling.services.replaying.options import parse_moment
 
     return parse_moment(args.since) if args.since else None, parse_moment(args.until) if args.until else None
-
-
-def _silently(progress: float, stage: str) -> None:
-    pass

@@ -10,6 +10,7 @@ from typing import IO
 
 from scheduling.kube.errors import InputError
 from schedviz import startup
+from schedviz.cli.stages import stages
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,8 +31,9 @@ def run(args: argparse.Namespace) -> int:
         startup.load_django(args)
         from schedviz import backups
 
-        with startup.database_errors():
-            count = backups.restore(file)
-    startup.migrate()
+        with startup.database_errors(), stages("Checking the backup") as report:
+            count = backups.restore(file, report)
+            report(None, "Upgrading the tables")
+            startup.migrate()
     print(f"Restored {count:,} rows.", file=sys.stderr)
     return 0

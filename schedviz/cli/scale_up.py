@@ -2,8 +2,7 @@
 
 import argparse
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -20,6 +19,7 @@ from scheduling.whatif.unapplied import take_unapplied
 from schedviz.cli.paths import document_at
 from schedviz.cli.scale_up_text import write_plan
 from schedviz.cli.shared import ALL_FIT, SOME_DO_NOT_FIT, add_shared_arguments, open_cluster, warn
+from schedviz.cli.stages import stages
 from schedviz.cli.text import Terminal
 
 
@@ -53,8 +53,8 @@ def run(args: argparse.Namespace) -> int:
     )
     session = open_cluster(args)
     manifests = take_unapplied(session.export, session.snapshot)
-    with _stages() as report:
-        plan = plan_scale_up(session.scheduler, session.snapshot, settings, manifests, report)
+    with stages("Finding the node groups") as report:
+        plan = plan_scale_up(session.scheduler, session.snapshot, settings, manifests, partial(report, None))
     if args.save_nodes:
         _save(plan, args.save_nodes)
     if args.output == "json":
@@ -86,20 +86,3 @@ def _save(plan: Plan, path: str) -> None:
         Path(path).write_bytes(msgspec.json.format(msgspec.json.encode(document)) + b"\n")
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror}") from None
-
-
-@contextmanager
-def _stages() -> Iterator[Callable[[str], object]]:
-    """How long a plan takes is not known beforehand, so a terminal shows the stage and the time so far."""
-    if not sys.stderr.isatty():
-        yield lambda stage: None
-        return
-    from tqdm import tqdm
-
-    with tqdm(bar_format="{desc} [{elapsed}]", delay=1, leave=False, miniters=1) as bar:
-
-        def report(stage: str) -> None:
-            bar.set_description_str(stage, refresh=False)
-            bar.update()
-
-        yield report

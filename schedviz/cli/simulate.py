@@ -15,6 +15,7 @@ from scheduling.whatif.scenario import WhatIf
 from scheduling.whatif.unapplied import take_unapplied
 from schedviz.cli.change_arguments import add_change_arguments
 from schedviz.cli.shared import ALL_FIT, SOME_DO_NOT_FIT, add_shared_arguments, open_cluster, warn
+from schedviz.cli.stages import stages
 from schedviz.cli.text import Terminal
 from schedviz.cli.text_progress import progress
 from schedviz.cli.what_if_text import write_what_if
@@ -33,10 +34,12 @@ def run(args: argparse.Namespace) -> int:
     scheduler, snapshot, as_text = session.scheduler, session.snapshot, args.output == "text"
     manifests = take_unapplied(session.export, snapshot)
     before = Reading(snapshot, scheduler.release) if as_text or manifests or args.changes else None
-    what_if = WhatIf(scheduler, snapshot, manifests, args.changes)
+    with stages("Applying the changes"):
+        what_if = WhatIf(scheduler, snapshot, manifests, args.changes)
     outcomes, diagnoser = Outcomes(what_if), Diagnoser(scheduler, snapshot)
     summaries = []
-    for attempt in progress(what_if, what_if.waiting, "Scheduling"):
+    total = None if what_if.rollouts() else what_if.waiting  # a rollout makes its pods as it goes
+    for attempt in progress(what_if, total, "Scheduling"):
         if as_text:
             needs_words = not attempt.node or attempt.decided_by == "algorithm"
             outcomes.see(attempt, diagnoser.cause(attempt).text if needs_words else "")

@@ -1,0 +1,28 @@
+import os
+import pty
+import select
+import sys
+import termios
+
+from schedviz.cli import stages
+
+
+def test_a_terminal_shows_the_latest_stage_while_the_work_is_silent(monkeypatch):
+    screen, device = pty.openpty()
+    termios.tcsetwinsize(device, (24, 80))
+    monkeypatch.setattr(stages, "QUIET_SECONDS", 0.01)
+    with os.fdopen(screen, "rb", buffering=0) as shown, os.fdopen(device, "w") as terminal:
+        monkeypatch.setattr(sys, "stderr", terminal)
+        seen = b""
+        with stages.stages("Starting") as report:
+            report(0.25, "Restoring")
+            while b"Restoring: 25% [00:" not in seen:
+                assert select.select([shown], [], [], 30)[0], seen
+                seen += shown.read(1000)
+
+
+def test_a_pipe_gets_no_progress(monkeypatch, capsys):
+    monkeypatch.setattr(stages, "QUIET_SECONDS", 0)
+    with stages.stages("Starting") as report:
+        report(0.25, "Restoring")
+    assert capsys.readouterr().err == ""
