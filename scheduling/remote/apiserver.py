@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 import urllib3
@@ -36,9 +36,10 @@ class ApiServer:
     def version(self) -> str:
         return str(self.get("/version", seconds=15).get("gitVersion", ""))
 
-    def get(self, path: str, query: Mapping[str, str] | None = None, seconds: float = 90) -> Manifest:
+    def get(self, path: str, query: Mapping[str, str] | None = None, seconds: float = 90, form: Any = dict) -> Manifest:
+        """`form` is the type that the answer is decoded as."""
         with self._reaching():
-            return self._decode(self._open(path, query or {}, seconds).data)
+            return self._decode(self._open(path, query or {}, seconds).data, form)
 
     @contextmanager
     def stream(self, path: str, query: Mapping[str, str], seconds: float) -> Iterator[Iterator[Manifest]]:
@@ -107,9 +108,9 @@ class ApiServer:
             *lines, unfinished = (unfinished + chunk).split(b"\n")
             yield from map(self._decode, filter(None, lines))
 
-    def _decode(self, data: bytes) -> Manifest:
+    def _decode(self, data: bytes, form: Any = dict) -> Manifest:
         try:
-            return msgspec.json.decode(data, type=dict[str, Any])
+            return cast(Manifest, msgspec.json.decode(data, type=form))
         except (msgspec.DecodeError, UnicodeDecodeError):
             raise ApiError(f"{self.url} does not answer as a Kubernetes API server does") from None
 

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import TypedDict
+
+import msgspec
 
 from scheduling.kube.errors import InputError
-from scheduling.kube.intake import trim
+from scheduling.kube.intake import ObjectParser
 from scheduling.kube.intake.schemas import CONFIG_MAP_KEYS
 from scheduling.kube.kinds import KINDS
 from scheduling.kube.manifest import Manifest, section
-from scheduling.kube.objects import KubeObject, parse_object
-from scheduling.kube.pod import PodParser
+from scheduling.kube.objects import KubeObject
 from scheduling.remote.apiserver import ApiError, ApiServer
 
 FORBIDDEN, NOT_SERVED, EXPIRED = 403, 404, 410
@@ -55,6 +57,11 @@ COLLECTIONS = (
 EVENTS = Collection("Event", "events", ("v1",), selector="involvedObject.kind=Pod")
 
 
+class _Page(TypedDict, total=False):
+    metadata: Manifest
+    items: list[msgspec.Raw] | None  # the parser is quickest on an item that is not decoded yet
+
+
 @dataclass(frozen=True, slots=True)
 class Listing:
     path: str
@@ -67,21 +74,24 @@ class Lister:
 
     def __init__(self, server: ApiServer, collection: Collection, warn: Callable[[str], None]) -> None:
         self._server, self._collection, self._warn = server, collection, warn
-        self._pods = PodParser()
+        self._parser = ObjectParser()
 
-    def list(self) -> Listing:
+    def list(self, on_page: Callable[[int], object] = lambda items: None) -> Listing:
         """Events are not kept from a list, so one of them is enough to learn where to watch from."""
         if self._collection is EVENTS:
             path, page = self._first_page(1)
             return Listing(path, _version_of(page), [])
         path, first = self._first_page(PAGE_SIZE)
-        items = (item for page in self._pages(path, first) for item in page.get("items") or ())
-        return Listing(path, _version_of(first), [obj for item in items if (obj := self.parse(item))])
+        objects = []
+        for page in self._pages(path, first):
+            items = page.get("items") or ()
+            objects += [obj for item in items if (obj := self.parse(bytes(item)))]
+            on_page(len(items))
+        return Listing(path, _version_of(first), objects)
 
-    def parse(self, raw: Manifest) -> KubeObject | None:
+    def parse(self, raw: bytes | Manifest) -> KubeObject | None:
         try:
-            trimmed = trim(raw, self._collection.kind)
-            return parse_object(trimmed, self._pods) if trimmed else None
+            return self._parser.parse(raw, self._collection.kind)
         except InputError as error:
             self._warn(f"passed over {error}")
             return None
@@ -94,16 +104,17 @@ class Lister:
         query = self._collection.query | {"limit": str(limit)}
         for path in preferred:
             try:
-                return path, self._server.get(path, query)
+                return path, self._server.get(path, query, form=_Page)
             except ApiError as error:
                 if error.status != NOT_SERVED:
                     raise
-        return last, self._server.get(last, query)
+        return last, self._server.get(last, query, form=_Page)
 
     def _pages(self, path: str, page: Manifest) -> Iterator[Manifest]:
         yield page
         while token := section(page, "metadata").get("continue"):
-            page = self._server.get(path, self._collection.query | {"limit": str(PAGE_SIZE), "continue": token})
+            query = self._collection.query | {"limit": str(PAGE_SIZE), "continue": token}
+            page = self._server.get(path, query, form=_Page)
             yield page
 
 

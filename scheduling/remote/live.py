@@ -1,5 +1,6 @@
 """A live cluster, read once as if it had been exported."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime
@@ -18,15 +19,26 @@ class LiveCluster(NamedTuple):
     server_version: str
 
 
-def read_live_cluster(kubeconfig: str | None = None, context: str | None = None) -> LiveCluster:
-    """Raises InputError without nodes and pods. Any other kind that cannot be read gives a warning."""
+def read_live_cluster(
+    kubeconfig: str | None = None, context: str | None = None, progress: Callable[[int], object] = lambda objects: None
+) -> LiveCluster:
+    """Raises InputError without nodes and pods. Any other kind that cannot be read gives a warning.
+
+    `progress` is told, from other threads, how many objects have been read.
+    """
     warnings: list[str] = []
+    page_sizes: list[int] = []
+
+    def count(items: int) -> None:
+        page_sizes.append(items)
+        progress(sum(page_sizes))
+
     with closing(ApiServer(kubeconfig, context)) as server, ThreadPoolExecutor(6) as pool:
         version = server.version()
 
         def read(collection: Collection) -> Listing | int:
             try:
-                return Lister(server, collection, warnings.append).list()
+                return Lister(server, collection, warnings.append).list(count)
             except ApiError as error:
                 if collection.kind in _NEEDED or error.status not in (FORBIDDEN, NOT_SERVED):
                     raise InputError(f"cannot list {collection.title}: {error}") from None
