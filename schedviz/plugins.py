@@ -13,14 +13,14 @@ from scheduling.engine.release import choose_release
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.errors import InputError
-from scheduling.kube.intake import load
 from scheduling.profiles import SchedulerSpec, build_scheduler
 from scheduling.profiles.out_of_tree.api import Plugin, Verdict
 from scheduling.profiles.out_of_tree.objects import Cluster, Node, Pod, PodTemplate
 from scheduling.remote.extender import connect_anywhere
 from scheduling.whatif.scenario import WhatIf
 from scheduling.whatif.unapplied import take_unapplied
-from schedviz.cli.paths import document_at, sources_at
+from schedviz.cli.paths import document_at
+from schedviz.cli.shared import read_paths
 
 __all__ = ["Cluster", "InputError", "Node", "Plugin", "Pod", "PodTemplate", "Verdict", "explain", "read_cluster"]
 
@@ -53,7 +53,7 @@ def read_cluster(
 ) -> tuple[Scheduler, Snapshot]:
     """What `explain` works on, with the pods of unapplied workloads. Both are only for `plan_scale_up`."""
     spec = SchedulerSpec.of(config if config is None or isinstance(config, dict) else document_at(fspath(config)))
-    export = load([source for path in paths for source in sources_at(fspath(path))])
+    export = read_paths([fspath(path) for path in paths], kube_version)
     export.require_nodes()
     snapshot = Snapshot(export.objects)
     release = choose_release(kube_version, None, snapshot.nodes.nodes).release

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+from scheduling.engine.release import Release
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.errors import InputError
 from scheduling.kube.manifest import Resource
@@ -25,9 +26,9 @@ class Origin(NamedTuple):
 
 
 class Overlay:
-    def __init__(self, snapshot: Snapshot, update: Update) -> None:
+    def __init__(self, snapshot: Snapshot, update: Update, release: Release) -> None:
         self.snapshot, self.update = snapshot, update
-        self.maker = PodMaker(snapshot)
+        self.maker = PodMaker(snapshot, release.affinity_label_keys)
         self.origins: dict[str, Origin] = {}
         self.lost: list[Pod] = []  # evicted, with no controller to bring them back
         self.notes: dict[str, None] = {}

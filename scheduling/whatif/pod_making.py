@@ -38,8 +38,9 @@ def renamed(pod: Pod, name: str) -> Pod:
 class PodMaker:
     """Its pods share shapes, so the engine judges replicas alike."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot
+    def __init__(self, snapshot: Snapshot, label_keys: bool = True) -> None:
+        """`label_keys` is whether the API server knows matchLabelKeys in affinity terms."""
+        self._snapshot, self._label_keys = snapshot, label_keys
         self._parser = PodParser()
 
     def make(self, owner: Resource, name: str, labels: Mapping[str, str], spec: Manifest) -> Pod:
@@ -52,7 +53,7 @@ class PodMaker:
         }
         try:
             trimmed = trim({"kind": "Pod", "metadata": metadata, "spec": spec}) or {}
-            return self._parser.parse(admit(trimmed, self._snapshot.all))
+            return self._parser.parse(admit(trimmed, self._snapshot.all, label_keys=self._label_keys))
         except InputError as error:
             raise InputError(f"{owner.kind} {owner.key} cannot make its pods: {error}") from None
 

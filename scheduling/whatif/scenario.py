@@ -39,7 +39,7 @@ class WhatIf:
         self.snapshot, self.scheduler, self._on_change = snapshot, scheduler, on_change
         self.changes = checked_changes(changes)
         self._simulation: Simulation | None = None
-        self.overlay = Overlay(snapshot, self._update)
+        self.overlay = Overlay(snapshot, self._update, scheduler.release)
         self._nodes, self._controllers = NodeChanges(self.overlay), Controllers(self.overlay)
         edits = self._apply(manifests)
         for change in self.changes:

@@ -103,6 +103,10 @@ def test_priority_passes_everything_when_it_cannot_choose(text, note):
     assert note in answer.notes[-1]
 
 
+def test_priority_takes_the_last_of_a_level_that_is_there_twice():
+    assert kept(priorities("10: [a]\n10: [b]")([option("a"), option("b")], TEN_NODES)) == ["b"]
+
+
 def test_random_keeps_the_one_that_is_drawn():
     options = [option("a"), option("b"), option("c")]
     assert [kept(simple.at_random(options, Context(1, draw))) for draw in (3, 4, 5)] == [["a"], ["b"], ["c"]]

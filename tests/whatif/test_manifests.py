@@ -234,3 +234,11 @@ def test_a_backlog_is_told_once_however_long_a_rollout_takes_and_may_take_the_ro
     answer = schedviz("simulate", cluster, [release])
     assert [attempt["pod"] for attempt in answer.json["attempts"]].count("default/huge") == 1
     assert answer.nodes["waiting"] == "a"
+
+
+@pytest.mark.parametrize(("version", "fits"), [("1.30", False), ("1.31", True)])
+def test_a_templates_label_keys_count_only_where_the_release_has_them(schedviz, version, fits):
+    apart = term(app="web") | {"matchLabelKeys": ["pod-template-hash"]}
+    old = pod("old", labels={"app": "web", "pod-template-hash": "old"}, nodeName="a")
+    new = workload("Deployment", "web", template("web", affinity={"podAntiAffinity": {REQUIRED: [apart]}}))
+    assert schedviz("simulate", exported(node("a"), old), [new], "--kube-version", version).what_if["fits"] is fits

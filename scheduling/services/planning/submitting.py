@@ -9,11 +9,12 @@ from django.conf import settings
 from scheduling.autoscale.expanders.chain import check_names
 from scheduling.autoscale.groups_file import read_groups
 from scheduling.autoscale.limits import Limits
+from scheduling.engine.release import release_for
 from scheduling.kube.errors import InputError
 from scheduling.kube.intake import Source, load, read_document
 from scheduling.models import Cluster, Run
 from scheduling.services import inventory, runs
-from scheduling.services.judging import Options, freeze
+from scheduling.services.judging import Options, freeze, setup_in
 from scheduling.whatif.capacity import DEFAULT_LIMIT
 from scheduling.whatif.changes import Change, checked_changes
 
@@ -75,7 +76,11 @@ def _question(cluster: Cluster, manifests: str, changes: Sequence[Change], optio
     }
     if manifests.strip():
         source = Source.of_bytes("the manifests", manifests.encode())
-        export = load([source], known=lambda kind: inventory.resources(cluster, frozen["revision"], kind))
+        export = load(
+            [source],
+            known=lambda kind: inventory.resources(cluster, frozen["revision"], kind),
+            label_keys=lambda _: release_for(setup_in(frozen).release).affinity_label_keys,
+        )
         if len(export.objects) > _MOST_MANIFESTS:
             raise InputError(f"the manifests hold more than {_MOST_MANIFESTS:,} objects; import an export instead")
         asked |= {"manifests": [found.manifest for found in export.objects], "warnings": export.warnings}
