@@ -5,9 +5,11 @@
 
 from scheduling.diagnosis.cause import CATEGORIES, Cause
 from scheduling.diagnosis.comparison import compare, placement_cause
+from scheduling.diagnosis.details import names_any_pod
 from scheduling.diagnosis.diagnoser import Diagnoser, diagnose
 from scheduling.diagnosis.documents import attempt_json, attempt_summary, node_entry, preemption_json
 from scheduling.diagnosis.funnel import closest_rows, funnel, like_nodes, ranked_rows
+from scheduling.diagnosis.host import HOLDERS_SHOWN
 from scheduling.diagnosis.markdown import markdown
 from scheduling.diagnosis.redaction import redact
 from scheduling.diagnosis.slips import slips
@@ -16,6 +18,7 @@ from scheduling.diagnosis.workloads import Workload, workload_of
 
 __all__ = [
     "CATEGORIES",
+    "HOLDERS_SHOWN",
     "Cause",
     "Diagnoser",
     "Workload",
@@ -27,6 +30,7 @@ __all__ = [
     "funnel",
     "like_nodes",
     "markdown",
+    "names_any_pod",
     "node_entry",
     "placement_cause",
     "preemption_json",

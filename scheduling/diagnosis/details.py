@@ -39,6 +39,13 @@ def describe(failure: Failure, pod: Pod, host: Host) -> Manifest:
     return {"plugin": failure.plugin, "reason": fault.reason, "detail": detail, "data": data}
 
 
+def names_any_pod(failure: Failure) -> bool:
+    """Whether `describe` searches all of the node's pods, where otherwise it needs only the largest holders."""
+    if failure.plugin == "InterPodAffinity":
+        return failure.fault.reason != inter_pod_affinity.AFFINITY_REASON
+    return failure.plugin in ("NodePorts", "VolumeRestrictions", "NodeVolumeLimits")
+
+
 def key_of(requirement: str) -> str:
     """The label key of a requirement as a fault spells it."""
     found = _KEY.match(requirement)
@@ -75,7 +82,7 @@ def _resources(failure: Failure, pod: Pod, host: Host) -> Described:
         return f"{detail}; too small even when empty", added
     if holders:
         names = [f"{holder['pod']} ({holder['text']})" for holder in holders]
-        detail += f"; held by {listing(names, total=len(host.holders(resource)))}"
+        detail += f"; held by {listing(names, total=len(host.holders(resource)) + host.unlisted.get(resource, 0))}"
     return detail, added
 
 

@@ -1,6 +1,6 @@
 """An attempt in the JSON shapes that the command line and the API share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from scheduling.diagnosis.details import describe
 from scheduling.diagnosis.host import Host
@@ -34,9 +34,16 @@ def preemption_json(preemption: Preemption | None) -> Manifest | None:
 
 
 def node_entry(
-    matrix: Matrix, row: int, pod: Pod, node: Node | None, pods_on_node: Iterable[Pod], release: Release
+    matrix: Matrix,
+    row: int,
+    pod: Pod,
+    node: Node | None,
+    pods_on_node: Iterable[Pod],
+    release: Release,
+    unlisted: Mapping[str, int] | None = None,
 ) -> Manifest:
-    return host_entry(matrix, row, pod, Host(node, (other for other in pods_on_node if other.key != pod.key), release))
+    others = (other for other in pods_on_node if other.key != pod.key)
+    return host_entry(matrix, row, pod, Host(node, others, release, unlisted))
 
 
 def host_entry(matrix: Matrix, row: int, pod: Pod, host: Host) -> Manifest:

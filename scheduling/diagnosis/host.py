@@ -1,6 +1,6 @@
 """A node with its pods: who holds what."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from scheduling.diagnosis.words import show_amount
 from scheduling.diagnosis.workloads import can_evict
@@ -10,14 +10,19 @@ from scheduling.kube.manifest import Manifest
 from scheduling.kube.node import Node
 from scheduling.kube.pod import Pod
 
-_HOLDERS_SHOWN = 3
+HOLDERS_SHOWN = 3
 
 
 class Host:
-    """Without a node, sentences say only what the attempt itself recorded."""
+    """Without a node, sentences say only what the attempt itself recorded.
 
-    def __init__(self, node: Node | None, pods: Iterable[Pod], release: Release) -> None:
-        self.node, self.release = node, release
+    `unlisted` says, by resource, how many smaller holders were left out of `pods`.
+    """
+
+    def __init__(
+        self, node: Node | None, pods: Iterable[Pod], release: Release, unlisted: Mapping[str, int] | None = None
+    ) -> None:
+        self.node, self.release, self.unlisted = node, release, unlisted or {}
         self.pods = sorted(pods, key=lambda pod: pod.key)
         self._holders: dict[str, list[tuple[int, Pod]]] = {}
         self._evictable: dict[str, list[tuple[int, Pod]]] = {}
@@ -42,7 +47,7 @@ class Host:
         if resource not in self._shown:
             self._shown[resource] = [
                 {"pod": pod.key, "amount": amount, "text": show_amount(resource, amount) + passing_state(pod)}
-                for amount, pod in self.holders(resource)[:_HOLDERS_SHOWN]
+                for amount, pod in self.holders(resource)[:HOLDERS_SHOWN]
             ]
         return self._shown[resource]
 
