@@ -1,5 +1,7 @@
 """Every page and API route that shows a cluster's data, with its slowest sorts, filters and depths."""
 
+import json
+
 from benchmarks.measures import finish, timed
 
 CLUSTER, API = "/clusters/large", "/api/v1/clusters/large"
@@ -21,7 +23,6 @@ VIEWS = {
     ),
     "/attempts/{placed}/": ("?score-sort=NodeResourcesFit&score-page=100", "?against={node}"),
     "/imports/{import}/": ("?sort=pod&page=40",),
-    "/explanations/{explain}/": (),
     "/simulations/{simulate}/": (),
     "/what-ifs/{what-if}/": (),
     "/counts/{capacity}/": ("?sort=-fit",),
@@ -84,7 +85,7 @@ def paths(names):
 
 
 def prepare(server, attempt):
-    """Makes a profile and a run of every kind, and returns what the addresses name."""
+    """Makes some history, a profile and a run of every kind, and returns what the addresses name."""
 
     def run(route, **asked):
         return finish(server, server.post(route, json=asked))
@@ -92,15 +93,30 @@ def prepare(server, attempt):
     running = server.json(f"{API}/pods/?node={NODE}&limit=1")["results"][0]
     pod = f"{running['namespace']}/{running['name']}"
     server.post("/api/v1/profiles/", json={"name": PROFILE, "algorithm": "first-fit"})
+    imported = server.json("/api/v1/runs/?cluster=large&kind=import")["results"][0]["id"]
+    finish(server, server.post(f"{API}/imports/", body=arrivals(50)))
     placed = run(f"{API}/explanations/", pod=pod)["attempt"]
-    run(f"{API}/explanations/")
     run(f"{API}/simulations/")
     run(f"{API}/what-ifs/", changes=[{"action": "drain", "target": NODE}])
     run(f"{API}/capacity/", pod=pod, limit=1000)
-    run(f"{API}/scale-ups/", limits={"max_nodes_per_scaleup": 100})
+    run(f"{API}/scale-ups/", limits={"max_nodes_total": 1})  # quick, and its result lists every pending pod
     run(f"{API}/replays/")
     run(f"/api/v1/attempts/{attempt['id']}/replay/")
     run(f"/api/v1/attempts/{attempt['id']}/state/")
     newest = {each["kind"]: each["id"] for each in reversed(server.results("/api/v1/runs/?cluster=large"))}
     about_the_attempt = {"id": attempt["id"], "pod": attempt["pod"], "cause": attempt["key"]}
-    return newest | about_the_attempt | {"placed": placed, "node": NODE, "profile": PROFILE}
+    return newest | about_the_attempt | {"import": imported, "placed": placed, "node": NODE, "profile": PROFILE}
+
+
+def arrivals(count):
+    """A recorded watch in which that many pods arrive and are bound, on the day after the export."""
+    events = []
+    for number in range(count):
+        name, created = f"late-{number}", f"2026-01-02T00:{number:02}:00Z"
+        metadata = {"name": name, "namespace": "team-0", "uid": name, "creationTimestamp": created}
+        for kind, place in (("ADDED", {}), ("MODIFIED", {"nodeName": f"node-{number:05}"})):
+            spec = {"containers": [{"name": "main", "image": "late"}], **place}
+            events.append(
+                {"type": kind, "object": {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}}
+            )
+    return "\n".join(map(json.dumps, events)).encode()

@@ -63,8 +63,6 @@ class AttemptViewSet(viewsets.ReadOnlyModelViewSet[StoredAttempt]):
         return AttemptSummarySerializer if self.action == "list" else AttemptSerializer
 
     def get_queryset(self) -> QuerySet[StoredAttempt]:
-        if self.action == "list":
-            return _filtered(query(self.request, AttemptQuery)).select_related("cluster").defer("pod_values")
         return attempts.stored().select_related("cluster", "setup")
 
     def get_object(self) -> StoredAttempt:
@@ -77,7 +75,11 @@ class AttemptViewSet(viewsets.ReadOnlyModelViewSet[StoredAttempt]):
     @extend_schema(parameters=[AttemptQuery])
     def list(self, request: Request, *arguments: Any, **options: Any) -> Response:
         """Attempts, newest first. Those of a what-if appear only when `run` or `purpose` asks for them."""
-        return super().list(request, *arguments, **options)
+        # The ids first, which an index finds without reading any row.
+        found: Any = self.paginate_queryset(_filtered(query(request, AttemptQuery)).values("id"))
+        rows = attempts.stored().filter(id__in=[each["id"] for each in found]).order_by("-id")
+        shown = rows.select_related("cluster").defer("pod_values")
+        return self.get_paginated_response(self.get_serializer(shown, many=True).data)
 
     @extend_schema(parameters=[AttemptNodeQuery], responses=AttemptNodeSerializer(many=True))
     @action(detail=True)
@@ -119,6 +121,8 @@ def _filtered(asked: dict[str, Any]) -> QuerySet[StoredAttempt]:
     rows = rows.filter(**{name: asked[name] for name in _EXACT_FILTERS if name in asked})
     if "cluster" in asked:
         rows = rows.filter(cluster=Subquery(Cluster.objects.filter(name=asked["cluster"]).values("id")))
+    else:  # which lets the database search the index of each cluster's attempts, and not the table
+        rows = rows.filter(cluster__in=Cluster.objects.values("id"))
     if "pod" in asked:
         namespace, _, name = asked["pod"].rpartition("/")
         rows = rows.filter(namespace=namespace or "default", name=name)

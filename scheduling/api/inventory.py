@@ -104,7 +104,7 @@ class PodViewSet(ClusterScoped, viewsets.GenericViewSet[PodVersion]):
         """The cluster's pods, by namespace and name."""
         asked = query(request, PodQuery)
         few = "node" in asked or asked.get("pending")
-        pods = (inventory.pods if few else inventory.pods_by_name)(self.cluster, self.revision)
+        pods = (inventory.pods if few else inventory.pods_to_list)(self.cluster, self.revision)
         if "pending" in asked:
             pods = pods.filter(inventory.PENDING if asked["pending"] else ~inventory.PENDING)
         if "cursor" in asked:

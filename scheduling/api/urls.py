@@ -1,4 +1,5 @@
 from django.urls import URLPattern, URLResolver, include, path, re_path
+from django.views.decorators.cache import cache_page
 from drf_spectacular.views import SpectacularAPIView
 from rest_framework.routers import SimpleRouter
 
@@ -30,7 +31,7 @@ router.register("profiles", profiles.ProfileViewSet, "profile")
 router.register("runs", runs.RunViewSet)
 
 urlpatterns: list[URLPattern | URLResolver] = [
-    path("schema/", SpectacularAPIView.as_view(), name="schema"),
+    path("schema/", cache_page(600)(SpectacularAPIView.as_view()), name="schema"),
     path("docs/", docs.DocsView.as_view(), name="docs"),
     re_path(rf"^{IN_CLUSTER}/pods/$", inventory.PodViewSet.as_view({"get": "list"}), name="pod-list"),
     re_path(

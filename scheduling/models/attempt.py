@@ -10,6 +10,9 @@ from scheduling.models.cluster import ClusterRecord
 from scheduling.models.history import PodShape
 from scheduling.models.visibility import Guarded
 
+_FILTERED = ("purpose", "origin", "agreement", "category", "revision", "at", "pinned", "run")
+_NODES = ("node", "observed_node", "nominated_node")
+
 
 class Setup(ClusterRecord):
     """The scheduler that made an attempt, frozen."""
@@ -168,14 +171,19 @@ class StoredAttempt(ClusterRecord, Guarded):
 
     class Meta:
         indexes = [
-            models.Index(fields=["cluster", "id"], name="attempt_cluster"),
-            models.Index(fields=["name", "namespace", "cluster", "id"], name="attempt_pod"),
+            # One for each order of the list, with what it filters by: the rows are ten times as wide.
+            models.Index(
+                fields=["cluster", "id", "namespace", "name", "outcome", *_FILTERED, *_NODES],
+                name="attempt_listing",
+            ),
+            models.Index(fields=["cluster", "namespace", "name", "id", "outcome", *_FILTERED], name="attempt_pod"),
+            models.Index(fields=["cluster", "outcome", "id", "namespace", "name", *_FILTERED], name="attempt_outcome"),
             models.Index(fields=["name", "namespace", "cluster", "revision"], name="attempt_pod_revision"),
             models.Index(fields=["cluster", "revision"], name="attempt_revision"),
-            models.Index(fields=["cluster", "outcome", "id"], name="attempt_outcome"),
-            models.Index(fields=["cluster", "node", "id"], name="attempt_node"),
             models.Index(
-                fields=["cluster", "agreement", "at"], name="attempt_agreement", condition=models.Q(origin="observed")
+                fields=["cluster", "id", "origin", "agreement", "node_count", "at", "revision", "observed_node"],
+                name="attempt_observed",
+                condition=models.Q(origin="observed"),
             ),
         ]
 

@@ -12,6 +12,8 @@ from scheduling.models.cluster import ClusterRecord
 from scheduling.models.visibility import Guarded
 
 OPEN = 2**31 - 1  # the `to_revision` of a row that is still current
+_SPAN = ("to_revision", "from_revision")
+POD_INDEX_TAIL = (*_SPAN, "namespace", "name", "phase", "shape")
 
 V = TypeVar("V", bound="Version")
 
@@ -86,7 +88,11 @@ class NodeVersion(Version):
     manifest = models.TextField()
 
     class Meta(Version.Meta):
-        indexes = [*Version.Meta.indexes, models.Index(fields=["cluster", "name", "to_revision"], name="node_name")]
+        indexes = [
+            *Version.Meta.indexes,
+            models.Index(fields=["cluster", "name", "to_revision"], name="node_name"),
+            models.Index(fields=["cluster", *_SPAN, "name", "pool", "zone", "unschedulable"], name="node_place"),
+        ]
 
     def __str__(self) -> str:
         return self.name
@@ -140,8 +146,10 @@ class PodVersion(Version):
     class Meta(Version.Meta):
         indexes = [
             *Version.Meta.indexes,
-            models.Index(fields=["cluster", "namespace", "name", "to_revision"], name="pod_name"),
-            models.Index(fields=["cluster", "node_name", "to_revision", "from_revision"], name="pod_node"),
+            # One for each order of the list, with all that the list filters by.
+            models.Index(fields=["cluster", "namespace", "name", *_SPAN, "phase", "shape"], name="pod_name"),
+            models.Index(fields=["cluster", "node_name", *POD_INDEX_TAIL], name="pod_node"),
+            models.Index(fields=["cluster", "created", *POD_INDEX_TAIL], name="pod_created"),
         ]
 
     def __str__(self) -> str:

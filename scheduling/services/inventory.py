@@ -1,9 +1,11 @@
 """The stored nodes, pods and other objects of a revision, for requests that must not build a snapshot."""
 
 from collections.abc import Collection
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
+from django.db import connection
 from django.db.models import Q, QuerySet
+from msgspec import Struct
 from msgspec.json import decode
 
 from scheduling.kube.collector import collector_paused
@@ -13,7 +15,7 @@ from scheduling.kube.pod import Pod, PodParser
 from scheduling.kube.taints import Taint
 from scheduling.models import Cluster, NodeUsage, NodeVersion, ObjectVersion, PodVersion
 from scheduling.models.history import Versions
-from scheduling.models.visibility import visible
+from scheduling.models.visibility import is_visible, visible
 from scheduling.services import bulk
 from scheduling.services.history.reading import parse_manifests
 from scheduling.services.history.recording import FINISHED_PHASES
@@ -22,7 +24,7 @@ from scheduling.services.history.rows import POD_COLUMNS, build_pods
 PENDING = Q(node_name="") & ~Q(phase__in=FINISHED_PHASES)
 
 
-class NodeSummary(NamedTuple):
+class NodeSummary(Struct, frozen=True, gc=False):
     """Amounts are millicores of CPU and whole units of everything else. Nodes may share a mapping."""
 
     name: str
@@ -43,11 +45,23 @@ def pods(cluster: Cluster, revision: int | None = None) -> QuerySet[PodVersion]:
     return pod_versions(cluster).at(_number(cluster, revision))
 
 
-def pods_by_name(cluster: Cluster, revision: int | None = None) -> QuerySet[PodVersion]:
-    """For a page out of many pods: written so that SQLite walks the index of names instead of sorting them all."""
+def pods_to_list(cluster: Cluster, revision: int | None = None) -> QuerySet[PodVersion]:
+    """The same as `pods`, negated so that SQLite walks the index of a page's order instead of sorting them all."""
     number = _number(cluster, revision)
-    current = pod_versions(cluster).exclude(to_revision__lte=number).exclude(from_revision__gt=number)
-    return current.order_by("namespace", "name")
+    return pod_versions(cluster).exclude(to_revision__lte=number).exclude(from_revision__gt=number)
+
+
+def namespaces(cluster: Cluster) -> list[str]:
+    """Those that have had a pod. It leaps through the index, where DISTINCT would read all of it."""
+    following = f"SELECT MIN(namespace) FROM {PodVersion._meta.db_table} WHERE cluster_id = %s"
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"WITH RECURSIVE found (previous) AS ({following} UNION ALL "
+            f"SELECT ({following} AND namespace > previous) FROM found WHERE previous IS NOT NULL) "
+            "SELECT previous FROM found WHERE previous IS NOT NULL",
+            [cluster.id, cluster.id],
+        )
+        return [name for (name,) in cursor.fetchall() if is_visible(name)]
 
 
 def pending_pods(cluster: Cluster, revision: int | None = None) -> QuerySet[PodVersion]:

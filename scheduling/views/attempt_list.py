@@ -59,7 +59,8 @@ def attempt_table(
     request: HttpRequest, found: QuerySet[StoredAttempt], sort: str = "-time", one_pod: bool = False
 ) -> Table[StoredAttempt]:
     columns = [column for column in _COLUMNS if not (one_pod and column.key == "pod")]
-    return table_of(request, found.only(*_SHOWN), columns, sort, size=10 if one_pod else PAGE_SIZE)
+    whole = attempts.stored().only(*_SHOWN)
+    return table_of(request, found, columns, sort, size=10 if one_pod else PAGE_SIZE, whole=whole)
 
 
 def attempts_as_csv(name: str, table: Table[StoredAttempt]) -> HttpResponseBase:

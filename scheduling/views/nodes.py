@@ -36,16 +36,7 @@ def node_list(request: HttpRequest, cluster: str) -> HttpResponseBase:
     ]
     table = table_of(request, list(filter(_wanted(request, resources), nodes)), columns, "name")
     if table.wants_csv:
-        amounts = [f"{resource} {side}" for resource in (*resources, "pods") for side in ("requested", "allocatable")]
-        lines = (
-            (
-                *node[:4],
-                " ".join(map(str, node.taints)),
-                *(n for r in (*resources, "pods") for n in capacity.share_of(node, r)[1:]),
-            )
-            for node in table.ordered
-        )
-        return csv_response(f"{cluster}-nodes", ("node", "pool", "zone", "cordoned", "taints", *amounts), lines)
+        return _as_csv(f"{cluster}-nodes", table.ordered, [*resources, "pods"])
     return page(
         request,
         "nodes/list.html",
@@ -106,6 +97,16 @@ def node_detail(request: HttpRequest, cluster: str, name: str) -> HttpResponseBa
         waiting=waiting,
         answers=rejections.answers_of(name, waiting.rows),
     )
+
+
+def _as_csv(name: str, nodes: list[NodeSummary], resources: list[str]) -> HttpResponseBase:
+    def line(node: NodeSummary) -> list[object]:
+        shares = [capacity.share_of(node, resource) for resource in resources]
+        amounts = [amount for share in shares for amount in (share.requested, share.allocatable)]
+        return [node.name, node.pool, node.zone, node.unschedulable, " ".join(map(str, node.taints)), *amounts]
+
+    headings = [f"{resource} {side}" for resource in resources for side in ("requested", "allocatable")]
+    return csv_response(name, ("node", "pool", "zone", "cordoned", "taints", *headings), map(line, nodes))
 
 
 def _wanted(request: HttpRequest, resources: list[str]) -> Callable[[NodeSummary], bool]:

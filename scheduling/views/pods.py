@@ -7,7 +7,8 @@ from django.views.decorators.http import require_POST, require_safe
 
 from scheduling.kube.errors import InputError
 from scheduling.kube.taints import Taint
-from scheduling.models import PodVersion, StoredAttempt
+from scheduling.models import PodShape, PodVersion, StoredAttempt
+from scheduling.models.history import POD_INDEX_TAIL
 from scheduling.models.watch import Eviction
 from scheduling.services import attempts, backlog, bulk, explaining, inventory, pod_events
 from scheduling.services.dashboard.lives import life_of
@@ -19,16 +20,16 @@ from scheduling.views.narrowing import named, narrowed
 from scheduling.views.scope import Scope, scope_of, stamp
 from scheduling.views.tables import Column, table_of
 
-# The revisions make each order that of an index.
+# Each order but the one by priority is that of an index.
 _COLUMNS = (
-    Column("Pod", "name", ("namespace", "name", "to_revision")),
+    Column("Pod", "name", ("namespace", "name", "to_revision", "from_revision", "phase", "shape")),
     Column("State"),
-    Column("Node, or why it waits", "node", ("node_name", "to_revision", "from_revision")),
+    Column("Node, or why it waits", "node", ("node_name", *POD_INDEX_TAIL)),
     Column("Workload"),
     Column("CPU", numeric=True),
     Column("Memory", numeric=True),
     Column("Priority", "priority", ("shape__priority",), numeric=True),
-    Column("Age", "created", ("created",), numeric=True),
+    Column("Age", "created", ("created", *POD_INDEX_TAIL), numeric=True),
 )
 _EXPORTED = ("namespace", "name", "phase", "node_name", "created")
 _OF_SHAPE = ("workload_kind", "workload_name", "priority", "requests")
@@ -39,11 +40,13 @@ _STATES = (("pending", "Pending"), ("placed", "On a node"), ("finished", "Finish
 @require_safe
 def pod_list(request: HttpRequest, cluster: str) -> HttpResponseBase:
     scope = scope_of(request, cluster)
-    found = narrowed(_in_state(request, scope), request, "namespace", node="node_name", workload="shape__workload_name")
-    found = named(found, request.GET.get("q", ""))
-    table = table_of(request, found.defer("extras").prefetch_related("shape"), _COLUMNS, "node")
+    found = named(narrowed(_in_state(request, scope), request, "namespace", node="node_name"), request.GET.get("q", ""))
+    if workload := request.GET.get("workload"):
+        found = found.filter(shape__in=PodShape.objects.filter(cluster=scope.cluster, workload_name=workload))
+    whole = PodVersion.objects.select_related("shape").defer("extras", "shape__manifest")
+    table = table_of(request, found, _COLUMNS, "node", whole=whole)
     if table.wants_csv:
-        lines = table.ordered.prefetch_related(None).values_list(*_EXPORTED, *(f"shape__{name}" for name in _OF_SHAPE))
+        lines = table.ordered.values_list(*_EXPORTED, *(f"shape__{name}" for name in _OF_SHAPE))
         return csv_response(f"{cluster}-pods", _EXPORTED + _OF_SHAPE, lines.iterator())
     shown = backlog.pending_with_attempts(scope.cluster, scope.revision).filter(
         id__in=[p.id for p in table.rows] or [0]
@@ -59,10 +62,7 @@ def pod_list(request: HttpRequest, cluster: str) -> HttpResponseBase:
         table=table,
         rows=[(pod, causes.get(attempt_ids.get(pod.id, 0))) for pod in table.rows],
         states=_STATES,
-        namespaces=inventory.pod_versions(scope.cluster)
-        .order_by("namespace")
-        .values_list("namespace", flat=True)
-        .distinct(),
+        namespaces=inventory.namespaces(scope.cluster),
     )
 
 
@@ -134,10 +134,7 @@ def _in_state(request: HttpRequest, scope: Scope) -> QuerySet[PodVersion]:
         return backlog.pending_with_attempts(*moment).filter(Q(attempt_id__in=with_cause))
     if state == "pending":
         return inventory.pending_pods(*moment)
-    pods = inventory.pods(*moment)
-    rare = state == "finished" or request.GET.get("q") or request.GET.get("workload")
-    if request.GET.get("sort", "node").removeprefix("-") in ("name", "node") and not rare:
-        pods = inventory.pods_by_name(*moment)  # which lets SQLite walk the index of either order
+    pods = inventory.pods_to_list(*moment)
     if state == "placed":
         return pods.exclude(node_name="").exclude(phase__in=FINISHED_PHASES)
     return pods.filter(phase__in=FINISHED_PHASES) if state == "finished" else pods

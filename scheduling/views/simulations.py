@@ -55,7 +55,7 @@ def simulate(request: HttpRequest, cluster: str) -> HttpResponseBase:
 def run_attempts(request: HttpRequest, run_id: int) -> HttpResponseBase:
     run = get_object_or_404(listed_runs(), id=run_id, kind__in=("import", "explain", "simulate"))
     assert run.cluster
-    scope, made = scope_of(request, run.cluster), attempts.stored().filter(run=run)
+    scope, made = scope_of(request, run.cluster), attempts.stored().filter(cluster=run.cluster, run=run)
     if run.status != Run.Status.SUCCEEDED:
         return page(request, "runs/attempts.html", scope, "runs", run=run)
     if run.kind == "explain" and run.result.get("attempt"):

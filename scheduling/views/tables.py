@@ -100,21 +100,24 @@ def table_of(
     *,
     size: int = PAGE_SIZE,
     prefix: str = "",
-    total: int | None = None,
+    whole: QuerySet[Any] | None = None,
 ) -> Table[Any]:
     """One page of a queryset or a sequence. A queryset costs one query and is never counted.
 
-    `sort` is the default. Tables that share a page each need a `prefix` for their parameters.
+    `sort` is the default. Tables that share a page each need a `prefix` for their parameters. With
+    `whole`, only the page's ids come from `rows`, which an index can do alone, and the rows come from `whole`.
     """
     sortable = {column.key: column.order for column in columns if column.key}
     asked = request.GET.get(f"{prefix}sort", "")
     sort = asked if asked.removeprefix("-") in sortable else sort
-    if sort:
-        rows = _sorted(rows, sortable[sort.removeprefix("-")], descending=sort.startswith("-"))
-    if total is None and not isinstance(rows, QuerySet):
-        total = len(rows)
-    page = _page_number(request.GET.get(f"{prefix}page", ""))
-    shown = list(rows[(page - 1) * size : page * size + 1])
+
+    def in_order(some: Any) -> Any:
+        return _sorted(some, sortable[sort.removeprefix("-")], descending=sort.startswith("-")) if sort else some
+
+    rows, page = in_order(rows), _page_number(request.GET.get(f"{prefix}page", ""))
+    total = None if isinstance(rows, QuerySet) else len(rows)
+    part = rows[(page - 1) * size : page * size + 1]
+    shown = list(part if whole is None else in_order(whole.filter(pk__in=part.values("pk"))))
     return Table(request, columns, rows, shown[:size], sort, page, size, len(shown) > size, total, prefix)
 
 

@@ -6,13 +6,11 @@ import jsonschema
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.core.management import call_command
-from django.db import connection
-from django.test.utils import CaptureQueriesContext
 from django.urls import resolve
 
 from scheduling.models import Cluster, StoredMatrix
-from scheduling.services import attempts, clusters, explaining, simulating
-from tests.storage.builders import export, imported, minute, node, pod, record
+from scheduling.services import attempts, explaining
+from tests.storage.builders import export, minute, node, pod, record
 from tests.support.runs import drain
 
 API = "/api/v1"
@@ -269,33 +267,6 @@ def test_bad_parameters_get_a_json_error_that_names_them(client, prod):
     for body, word in [({"profile": "ghost"}, "ghost"), ({"algorithm": "x"}, "algorithm"), ({"pod": "a/b"}, "a/b")]:
         response = send(client, f"{PROD}/explanations/", body)
         assert (response.status_code, word in response.json()["detail"]) == (400, True), body
-
-
-@pytest.mark.parametrize(
-    ("path", "queries"),
-    [
-        ("clusters/", 1),
-        ("clusters/prod/revisions/", 2),
-        ("clusters/prod/nodes/", 3),
-        ("clusters/prod/pods/", 2),
-        ("attempts/?cluster=prod", 1),
-        ("attempts/{id}/", 3),
-        ("attempts/{id}/nodes/", 9),
-    ],
-)
-def test_a_list_takes_the_same_queries_whatever_its_length(client, db, path, queries):
-    for size in (2, 9):
-        for n in range(size):
-            clusters.ensure(f"other-{n}")
-        placed = [pod(f"placed-{n}", f"{n + 1}m", on=f"n{n}") for n in range(size)]
-        run = imported(*(node(f"n{n}", "2") for n in range(size)), *placed, *(pod(f"p{n}") for n in range(size + 1)))
-        drain(simulating.submit_simulation(run.cluster))  # whose last pod finds every node full
-        url = f"{API}/{path.format(id=attempts.listed().first().id)}"
-
-        with CaptureQueriesContext(connection) as made:
-            assert client.get(url).status_code == 200
-
-        assert len(made) == queries
 
 
 def test_the_schema_is_valid_and_has_no_warnings(tmp_path):

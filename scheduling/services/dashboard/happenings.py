@@ -128,9 +128,9 @@ class _Templates:
     """When each pod template of some workloads was first seen."""
 
     def __init__(self, cluster: Cluster, names: set[str]) -> None:
-        shapes = PodShape.objects.filter(cluster=cluster, workload_name__in=names or [""]).exclude(workload_name="")
+        shapes = PodShape.objects.filter(cluster=cluster, workload_name__in=names)
         rows = list(shapes.order_by("-id").values_list("id", "workload_kind", "workload_name", "manifest")[:500])
-        pods = inventory.pod_versions(cluster).filter(shape__in=[row[0] for row in rows] or [0])
+        pods = inventory.pod_versions(cluster).filter(shape__in=[row[0] for row in rows])
         first: dict[int, int] = dict(pods.order_by().values_list("shape").annotate(Min("from_revision")))
         self._template_of: dict[int, str] = {}
         self._first: dict[WorkloadName, dict[str, int]] = defaultdict(dict)

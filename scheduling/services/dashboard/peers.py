@@ -29,7 +29,8 @@ class Comparison(NamedTuple):
 def compare_with_peers(cluster: Cluster, revision: int, node: NodeVersion) -> Comparison:
     """Only where most peers agree, which leaves out host names and other values that are each node's own."""
     pool = inventory.nodes(cluster, revision).filter(pool=node.pool).exclude(name=node.name)
-    peers, own = [_traits(peer) for peer in pool.order_by("name")[:_PEERS_READ]], _traits(node)
+    first = NodeVersion.objects.filter(id__in=pool.order_by("name").values("id")[:_PEERS_READ]).defer("manifest")
+    peers, own = [_traits(peer) for peer in first], _traits(node)
     differences = []
     for trait in sorted(set(own).union(*peers)) if peers else ():
         usual, count = Counter(peer.get(trait) for peer in peers).most_common(1)[0]

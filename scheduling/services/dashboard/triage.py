@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from django.db.models import Count, Max, Min, OuterRef, Q, Subquery
 
-from scheduling.models import Cluster, PodShape, PodVersion
-from scheduling.services import attempts, backlog
+from scheduling.models import Cluster, PodShape, PodVersion, StoredAttempt
+from scheduling.services import backlog, bulk
 from scheduling.services.backlog import UNATTEMPTED
 from scheduling.services.history.recording import FINISHED_PHASES
 
@@ -69,14 +69,13 @@ def causes_at(cluster: Cluster, revision: int) -> list[CauseGroup]:
 
 
 def is_observed(cluster: Cluster) -> bool:
-    """An index answers this, where a search for the newest observed attempt would read every row to find none."""
-    return attempts.stored().filter(cluster=cluster, origin="observed").exists()
+    return StoredAttempt.objects.filter(cluster=cluster, origin="observed").exists()
 
 
 def last_binding(cluster: Cluster, revision: int) -> datetime | None:
-    """When the real scheduler, or the engine in the demo, last placed a pod."""
+    """When the real scheduler, or the engine in the demo, last placed a pod of any namespace."""
     bindings = Q(outcome="scheduled", run=None) if cluster.demo else Q(origin="observed") & ~Q(observed_node="")
-    made = attempts.stored().filter(bindings, cluster=cluster).exclude(revision__gt=revision)
+    made = StoredAttempt.objects.filter(bindings, cluster=cluster).exclude(revision__gt=revision)
     return made.order_by("-id").values_list("at", flat=True).first()
 
 
@@ -115,4 +114,4 @@ def _running(cluster: Cluster, revision: int, names: set[str]) -> set[tuple[str,
     placed = PodVersion.objects.exclude(absent | Q(node_name="") | Q(phase__in=FINISHED_PHASES))
     shapes = PodShape.objects.filter(cluster=cluster, workload_name__in=names or [""], workload_kind__in=_SERVICES)
     namespace = Subquery(placed.filter(shape=OuterRef("id")).values("namespace")[:1])
-    return set(shapes.annotate(namespace=namespace).values_list("namespace", "workload_kind", "workload_name"))
+    return set(bulk.fetch(shapes.annotate(namespace=namespace), "namespace", "workload_kind", "workload_name"))
