@@ -1,6 +1,5 @@
 """Replaying an attempt or a window of time, and downloading an attempt's state."""
 
-from dataclasses import dataclass
 from datetime import datetime
 from types import MappingProxyType
 from typing import Any
@@ -109,24 +108,15 @@ def _charts(series: list[Manifest]) -> list[tuple[str, TimeChart]]:
     return [
         (
             f"{title}, {side}",
-            _ScaledChart(
+            TimeChart(
                 [title],
                 [Bucket(datetime.fromisoformat(sample["at"]), [sample[side][measure]]) for sample in series],
-                highest=max(sample[each][measure] for sample in series for each in sides),
+                least_top=max(sample[each][measure] for sample in series for each in sides),
             ),
         )
         for measure, title in _MEASURES.items()
         for side in sides
     ]
-
-
-@dataclass(frozen=True)
-class _ScaledChart(TimeChart):
-    highest: int = 0
-
-    @property
-    def top(self) -> int:
-        return TimeChart(self.series, [self.buckets[0]._replace(values=[self.highest])]).top
 
 
 def _attempt(attempt_id: int) -> StoredAttempt:

@@ -38,10 +38,17 @@ class Scope:
     def url(self, route: str, *args: object, **query: object) -> str:
         """A route that takes a cluster's name gets it as its first argument."""
         kept = {name: value for name, value in {"at": self.at, **query}.items() if value not in ("", None)}
-        try:
-            return reverse(route, args=(self.cluster.name, *args), query=kept)
-        except NoReverseMatch:
-            return reverse(route, args=args, query=kept)
+        if route not in self._without_cluster:
+            try:
+                return reverse(route, args=(self.cluster.name, *args), query=kept or None)
+            except NoReverseMatch:
+                self._without_cluster.add(route)
+        return reverse(route, args=args, query=kept or None)
+
+    @cached_property
+    def _without_cluster(self) -> set[str]:
+        """The routes found to take no cluster. A page links to some a hundred times, and each miss is slow."""
+        return set()
 
 
 def scope_of(request: HttpRequest, cluster: str | Cluster) -> Scope:

@@ -4,12 +4,15 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import itemgetter
 from typing import NamedTuple
 
 from scheduling.engine.demand import is_extended
 from scheduling.services.inventory import NodeSummary
 
 _MOST_EXTENDED = 2
+
+_Room = tuple[int, ...]  # what is free on a node, for each of a group's resources
 
 
 class Share(NamedTuple):
@@ -50,37 +53,39 @@ class NodeGroup:
     @cached_property
     def shares(self) -> list[Share]:
         """Of the nodes that are not cordoned. What one node has over-committed frees nothing on another."""
-        shares = []
-        for resource in self.resources:
-            allocatable = sum(node.allocatable.get(resource, 0) for node in self.open_nodes)
-            shares.append(Share(resource, allocatable - sum(self._free[resource]), allocatable))
-        return shares
+        totals = {resource: sum(self._offered(resource)) for resource in self.resources}
+        return [Share(resource, total - sum(self._free[resource]), total) for resource, total in totals.items()]
 
     @cached_property
     def largest(self) -> list[Opening]:
         """For each resource, the node with the most of it free, unless another of these has as much of everything."""
-        with_slot = [at for at, node in enumerate(self.open_nodes) if free_on(node, "pods")]
-        vectors = {tuple(self._free[resource][at] for resource in self.resources): at for at in reversed(with_slot)}
-        best = {
-            max(vectors, key=lambda vector: (vector[axis], vector)) for axis in range(len(self.resources)) if vectors
-        }
-        kept = [a for a in best if any(a) and not any(a != b and all(map(int.__le__, a, b)) for b in best)]
-        offered = [share.allocatable > 0 for share in self.shares]
-        return [
-            Opening(
-                self.open_nodes[vectors[vector]].name,
-                [(resource, n) for resource, n, shown in zip(self.resources, vector, offered, strict=True) if shown],
-            )
-            for vector in sorted(kept, reverse=True)
-        ]
+        rooms = zip(*(self._free[resource] for resource in self.resources), strict=True)
+        node_with: dict[_Room, str] = {}
+        for node, room, slots in zip(self.open_nodes, rooms, self._free_of("pods"), strict=True):
+            if slots:
+                node_with.setdefault(room, node.name)
+        descending = sorted(node_with, reverse=True)
+        best = {max(descending, key=itemgetter(axis)) for axis in range(len(self.resources))} if descending else set()
+        kept = [room for room in best if any(room) and not any(_within(room, other) for other in best - {room})]
+        return [Opening(node_with[room], self._named(room)) for room in sorted(kept, reverse=True)]
+
+    def _named(self, room: _Room) -> list[tuple[str, int]]:
+        return [(share.resource, free) for share, free in zip(self.shares, room, strict=True) if share.allocatable]
 
     @cached_property
     def _free(self) -> dict[str, list[int]]:
-        return {resource: [free_on(node, resource) for node in self.open_nodes] for resource in self.resources}
+        return {resource: self._free_of(resource) for resource in self.resources}
+
+    def _free_of(self, resource: str) -> list[int]:
+        left = [node.allocatable.get(resource, 0) - node.requested.get(resource, 0) for node in self.open_nodes]
+        return [amount if amount > 0 else 0 for amount in left]
+
+    def _offered(self, resource: str) -> list[int]:
+        return [node.allocatable.get(resource, 0) for node in self.open_nodes]
 
 
-def free_on(node: NodeSummary, resource: str) -> int:
-    return max(0, node.allocatable.get(resource, 0) - node.requested.get(resource, 0))
+def _within(room: _Room, other: _Room) -> bool:
+    return all(own <= theirs for own, theirs in zip(room, other, strict=True))
 
 
 def share_of(node: NodeSummary, resource: str) -> Share:
@@ -90,8 +95,8 @@ def share_of(node: NodeSummary, resource: str) -> Share:
 def size_of(node: NodeSummary, resources: Sequence[str]) -> str:
     """A name for the nodes that offer the same. Like machines differ by a little memory, so that is in whole Gi."""
     offered = node.allocatable
-    devices = (f"{offered[resource]} {resource}" for resource in resources[2:] if offered.get(resource))
-    return ", ".join((f"{offered.get('cpu', 0) / 1000:g} CPU", f"{offered.get('memory', 0) >> 30}Gi", *devices))
+    devices = [f", {offered[resource]} {resource}" for resource in resources[2:] if offered.get(resource)]
+    return f"{offered.get('cpu', 0) / 1000:g} CPU, {offered.get('memory', 0) >> 30}Gi{''.join(devices)}"
 
 
 def main_resources(nodes: Iterable[NodeSummary]) -> list[str]:

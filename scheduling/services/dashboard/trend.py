@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from scheduling.models import Cluster
-from scheduling.models.visibility import is_visible
+from scheduling.models.visibility import is_limited, is_visible
 from scheduling.services import backlog
 
 _SAMPLES = 72
@@ -57,4 +57,6 @@ def trend_of(cluster: Cluster, since: datetime, until: datetime) -> Trend:
 
 
 def _visible_sum(by_namespace: dict[str, int]) -> int:
+    if not is_limited():
+        return sum(by_namespace.values())
     return sum(count for namespace, count in by_namespace.items() if is_visible(namespace))

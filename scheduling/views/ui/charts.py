@@ -22,13 +22,6 @@ class Bucket(NamedTuple):
     url: str = ""
 
 
-class _Column(NamedTuple):
-    x: str
-    title: str
-    url: str
-    blocks: list[tuple[int, str, str]]
-
-
 @dataclass(frozen=True)
 class TimeChart:
     """Stacked columns, one for each of some evenly spaced buckets, oldest first."""
@@ -37,11 +30,12 @@ class TimeChart:
     buckets: Sequence[Bucket]
     events: Sequence[tuple[datetime, str, str]] = ()  # each with its text and its link
     missing: Sequence[tuple[datetime, datetime]] = ()  # spans with no record
+    least_top: int = 0  # gives several charts one scale
 
     @property
     def top(self) -> int:
         """A round, even number that no column exceeds."""
-        highest = max((sum(bucket.values) for bucket in self.buckets), default=0)
+        highest = max([self.least_top, *(sum(bucket.values) for bucket in self.buckets)])
         scale = 10 ** max(0, len(str(highest)) - 2)
         return int(next(n * scale for n in (2, 4, 6, 10, 16, 20, 30, 40, 50, 60, 80, 100) if n * scale >= highest))
 
@@ -50,26 +44,10 @@ class TimeChart:
         return [("0%", self.top), ("50%", self.top // 2), ("100%", 0)]
 
     @property
-    def pitch(self) -> str:
-        return _percent(1, len(self.buckets))
-
-    @property
-    def width(self) -> str:
-        return _percent(0.8, len(self.buckets))
-
-    @property
-    def columns(self) -> list[_Column]:
-        top, columns = self.top, []
-        for position, bucket in enumerate(self.buckets):
-            blocks, height = [], 0
-            for series, value in enumerate(bucket.values):
-                height += value
-                if value:
-                    blocks.append((series % COLOURS, _percent(top - height, top), _percent(value, top)))
-            parts = [f"{name}: {value:,}" for name, value in zip(self.series, bucket.values, strict=False) if value]
-            title = "\n".join([f"{bucket.time:%Y-%m-%d %H:%M:%S} UTC", *(parts or ["None"])])
-            columns.append(_Column(_percent(position, len(self.buckets)), title, bucket.url, blocks))
-        return columns
+    def columns(self) -> SafeString:
+        """Drawn here, since a template takes ten times as long over these hundreds of shapes."""
+        top = self.top
+        return SafeString("".join(self._column(position, bucket, top) for position, bucket in enumerate(self.buckets)))
 
     @property
     def ticks(self) -> list[tuple[str, str]]:
@@ -96,6 +74,23 @@ class TimeChart:
             }
             for start, end in self.missing
         ]
+
+    def _column(self, position: int, bucket: Bucket, top: int) -> SafeString:
+        x, pitch, width = (_percent(part, len(self.buckets)) for part in (position, 1, 0.8))
+        shapes = [f'<rect class="reach" x="{x}" width="{pitch}" height="100%"/>']
+        lines, height = [], 0
+        for series, (name, value) in enumerate(zip(self.series, bucket.values, strict=True)):
+            if value:
+                height += value
+                place = f'x="{x}" width="{width}" y="{_percent(top - height, top)}" height="{_percent(value, top)}"'
+                shapes.append(f'<rect class="series-{series % COLOURS}" {place}/>')
+                lines.append(f"{name}: {value:,}")
+        title = "\n".join([f"{bucket.time:%Y-%m-%d %H:%M:%S} UTC", *(lines or ["None"])])
+        drawn = SafeString("".join(shapes))  # it holds only numbers
+        if not bucket.url:
+            return format_html('<g class="column"><title>{}</title>{}</g>', title, drawn)
+        linked = '<a class="column" href="{0}" tabindex="-1" aria-label="{1}"><title>{1}</title>{2}</a>'
+        return format_html(linked, bucket.url, title, drawn)
 
     def _share(self, time: datetime) -> float:
         start, end, count = self.buckets[0].time, self.buckets[-1].time, len(self.buckets)
