@@ -15,8 +15,8 @@ from prometheus_client.registry import Collector
 
 from scheduling.models import Cluster, Run, Watch
 from scheduling.models.run import UNFINISHED
-from scheduling.services import backlog, inventory
-from scheduling.services.watching.status import agreement_of
+from scheduling.services import backlog, bulk
+from scheduling.services.dashboard.agreement import agreement_rates
 
 RECENT = timedelta(hours=1)
 QUANTILES = (0.5, 0.95, 1.0)
@@ -41,16 +41,15 @@ def _pending(clusters: list[Cluster], now: datetime) -> Iterator[Metric]:
     labels = ("cluster", "namespace", "cause")
     counts = _gauge("pending_pods", "Pending pods, by the cause of their latest attempt.", *labels)
     ages = _gauge("pending_oldest_seconds", "How long the oldest had waited when the data was true.", *labels)
-    for cluster in clusters:
-        pods = inventory.pending_pods(cluster).annotate(cause=backlog.latest(cluster, None, "category"))
-        groups = defaultdict(list)
-        for namespace, cause, created in pods.values_list("namespace", "cause", "created"):
-            groups[cluster.name, namespace, cause or backlog.UNATTEMPTED].append(created)
-        for key, times in groups.items():
-            counts.add_metric(key, len(times))
-            if oldest := min(filter(None, times), default=None):
-                waited = (cluster.confirmed_at or now) - datetime.fromisoformat(oldest)
-                ages.add_metric(key, max(waited.total_seconds(), 0))
+    by_id, groups = {cluster.id: cluster for cluster in clusters}, defaultdict(list)
+    pods = backlog.pending_now(by_id)
+    for cluster_id, namespace, cause, created in bulk.fetch(pods, "cluster", "namespace", "category", "created"):
+        groups[by_id[cluster_id], namespace, cause or backlog.UNATTEMPTED].append(created)
+    for (cluster, namespace, cause), times in groups.items():
+        counts.add_metric([cluster.name, namespace, cause], len(times))
+        if oldest := min(filter(None, times), default=None):
+            waited = (cluster.confirmed_at or now) - datetime.fromisoformat(oldest)
+            ages.add_metric([cluster.name, namespace, cause], max(waited.total_seconds(), 0))
     yield from (counts, ages)
 
 
@@ -60,8 +59,8 @@ def _record(clusters: list[Cluster], now: datetime) -> Iterator[Metric]:
     for cluster in clusters:
         if cluster.confirmed_at:
             ages.add_metric([cluster.name], (now - cluster.confirmed_at).total_seconds())
-        if (rate := agreement_of(cluster)["rate"]) is not None:
-            rates.add_metric([cluster.name], rate)
+    for name, rate in agreement_rates().items():
+        rates.add_metric([name], rate)
     yield from (ages, rates)
 
 

@@ -1,11 +1,13 @@
 """The pending pods of a revision, each with its latest attempt, and how their causes change over time."""
 
+from collections.abc import Collection
 from datetime import datetime
 
 from django.db import transaction
 from django.db.models import OuterRef, QuerySet, Subquery
 
 from scheduling.models import Backlog, Cluster, PodVersion, StoredAttempt
+from scheduling.models.history import OPEN
 from scheduling.services import attempts, bulk, clusters, inventory
 from scheduling.services.history.revisions import times_of
 
@@ -24,11 +26,20 @@ def latest_attempts(cluster: Cluster, revision: int | None = None) -> QuerySet[S
 
 def latest(cluster: Cluster, revision: int | None, column: str) -> Subquery:
     """For a query of pods: a column of each one's latest attempt up to that revision."""
-    own = StoredAttempt.objects.filter(
-        cluster=cluster, namespace=OuterRef("namespace"), name=OuterRef("name"), uid=OuterRef("uid"), triage=True
-    )
-    known = own.filter(revision__lte=cluster.revision if revision is None else revision)
-    return Subquery(known.order_by("-revision", "-id").values(column)[:1])
+    known = _newest_first().filter(revision__lte=cluster.revision if revision is None else revision)
+    return Subquery(known.values(column)[:1])
+
+
+def pending_now(cluster_ids: Collection[int]) -> QuerySet[PodVersion]:
+    """The pods that wait in these clusters. Annotated with `category`, which is None without an attempt."""
+    current = PodVersion.objects.filter(cluster__in=cluster_ids or [0], to_revision=OPEN)
+    return current.filter(inventory.PENDING).annotate(category=Subquery(_newest_first().values("category")[:1]))
+
+
+def _newest_first() -> QuerySet[StoredAttempt]:
+    """The attempts that speak for the pod of an outer query."""
+    same_pod = {field: OuterRef(field) for field in ("cluster", "namespace", "name", "uid")}
+    return StoredAttempt.objects.filter(**same_pod, triage=True).order_by("-revision", "-id")
 
 
 def note(cluster: Cluster, revision: int) -> None:

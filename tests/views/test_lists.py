@@ -1,10 +1,8 @@
 import pytest
-from django.db import connection
-from django.test.utils import CaptureQueriesContext
 
 from scheduling.services import clusters
 from tests.storage.builders import imported, node, pod, record
-from tests.views.pages import attempt_page, crowd, downloaded, first_words, owned, pooled, read, rows
+from tests.views.pages import crowd, downloaded, first_words, owned, pooled, read, rows
 
 LISTS = (
     "",
@@ -17,24 +15,6 @@ LISTS = (
     "pods/shop/new-0/",
     "simulate/",
 )
-
-
-def test_no_page_makes_more_queries_for_more_rows(client):
-    def queries(path):
-        with CaptureQueriesContext(connection) as captured:
-            assert client.get(path).status_code == 200
-        return len(captured)
-
-    def measure(name, size):
-        imported(node("node-00"), name=name)
-        run = imported(*crowd(size), name=name)
-        counts = {page: queries(f"/clusters/{name}/{page}") for page in LISTS}
-        counts |= {page: queries(page) for page in ("/clusters/", "/runs/")}
-        return counts | {"attempt": queries(attempt_page("new-0")), "import": queries(f"/imports/{run.id}/")}
-
-    few = measure("few", 2)
-    assert measure("many", 12) == few
-    assert max(few.values()) < 35
 
 
 def test_pods_are_filtered_by_what_the_url_says(client):

@@ -1,0 +1,123 @@
+"""Every route that answers GET makes a stated number of queries, however much is stored."""
+
+import re
+from urllib.parse import urlsplit
+
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+from django.urls import resolve
+
+from scheduling.services.access import people
+from tests.access.urlmap import routes, url_of
+from tests.views.furnished import furnish
+
+# For a logged-in admin, whose session, user and roles take three of them.
+QUERIES = {
+    "/": 31,
+    "/healthz": 0,
+    "/readyz": 1,
+    "/metrics": 9,
+    "/login/": 3,
+    "/account/": 7,
+    "/account/password/": 5,
+    "/people/": 8,
+    "/people/new/": 5,
+    "/people/{person}/": 7,
+    "/clusters/": 6,
+    "/import/": 5,
+    "/profiles/": 8,
+    "/new-profile/": 5,
+    "/profiles/{name}/": 10,
+    "/profiles/{name}/edit/": 6,
+    "/runs/": 7,
+    "/runs/{import}/": 4,
+    "/runs/{import}/progress/": 4,
+    "/imports/{import}/": 10,
+    "/explanations/{explain}/": 10,
+    "/simulations/{simulate}/": 10,
+    "/what-ifs/{what-if}/": 10,
+    "/counts/{capacity}/": 10,
+    "/scale-ups/{scale-up}/": 10,
+    "/replays/{replay}/": 9,
+    "/windows/{replay-window}/": 8,
+    "/states/{state}/": 8,
+    "/attempts/{attempt}/": 14,
+    "/attempts/{attempt}/?format=md": 5,
+    "/attempts/{attempt}/?format=node-csv": 6,
+    "/attempts/{placed}/": 13,
+    "/attempts/{attempt}/replay/": 9,
+    "/attempts/{attempt}/state/": 8,
+    "/clusters/{name}/": 31,
+    "/clusters/{name}/?at=2": 32,
+    "/clusters/{name}/?format=md": 21,
+    "/clusters/{name}/pulse/": 7,
+    "/clusters/{name}/search/?q=e": 11,
+    "/clusters/{name}/attempts/": 9,
+    "/clusters/{name}/attempts/?format=csv": 6,
+    "/clusters/{name}/pods/": 13,
+    "/clusters/{name}/pods/?format=csv": 6,
+    "/clusters/{name}/pods/shop/new-0/": 16,
+    "/clusters/{name}/nodes/": 10,
+    "/clusters/{name}/nodes/node-00/": 15,
+    "/clusters/{name}/capacity/": 10,
+    "/clusters/{name}/simulate/": 12,
+    "/clusters/{name}/what-if/": 14,
+    "/clusters/{name}/how-many/": 14,
+    "/clusters/{name}/scale-up/": 11,
+    "/clusters/{name}/timeline/": 28,
+    "/clusters/{name}/moments/": 28,
+    "/clusters/{name}/replay/": 14,
+    "/api/v1/schema/": 3,
+    "/api/v1/docs/": 3,
+    "/api/v1/attempts/": 5,
+    "/api/v1/attempts/{attempt}/": 6,
+    "/api/v1/attempts/{attempt}/nodes/": 9,
+    "/api/v1/attempts/{placed}/comparison/?other=node-01": 8,
+    "/api/v1/runs/": 4,
+    "/api/v1/runs/{import}/": 4,
+    "/api/v1/runs/{state}/file/": 5,
+    "/api/v1/profiles/": 5,
+    "/api/v1/profiles/{name}/": 5,
+    "/api/v1/profiles/{name}/versions/": 5,
+    "/api/v1/profiles/{name}/resolved/": 4,
+    "/api/v1/clusters/": 4,
+    "/api/v1/clusters/{name}/": 4,
+    "/api/v1/clusters/{name}/revisions/": 5,
+    "/api/v1/clusters/{name}/nodes/": 6,
+    "/api/v1/clusters/{name}/nodes/node-00/": 7,
+    "/api/v1/clusters/{name}/pods/": 5,
+    "/api/v1/clusters/{name}/pods/shop/new-0/": 7,
+    "/api/v1/clusters/{name}/profile/": 5,
+    "/api/v1/clusters/{name}/watch/": 5,
+    "/api/v1/clusters/{name}/agreement/": 5,
+    "/api/v1/clusters/{name}/gaps/": 5,
+    "/api/v1/clusters/{name}/evictions/": 5,
+    "/api/v1/clusters/{name}/timeline/": 23,
+    "/api/v1/clusters/{name}/moments/?before=1": 20,
+}
+
+
+def test_every_route_that_answers_get_has_a_stated_count(client):
+    stated = {resolve(urlsplit(re.sub("{.*?}", "1", path)).path).view_name for path in QUERIES}
+    others = routes().keys() - stated - {"api:unknown"}
+
+    assert {route for route in others if client.get(url_of(route)).status_code != 405} == set()
+
+
+def test_the_counts_are_the_same_for_little_data_and_for_more(client, settings):
+    settings.LOGIN_REQUIRED, settings.AUTH = True, "password"
+    people.grant("user", "admin", "admin")
+    client.force_login(admin := people.user_named("admin"), "django.contrib.auth.backends.ModelBackend")
+
+    def queries(path):
+        with CaptureQueriesContext(connection) as made:
+            response = client.get(path)
+            response.getvalue()  # a download is made as it is read
+        assert response.status_code == 200 or (path.startswith("/runs/") and response.status_code == 302), path
+        return len(made)
+
+    for name, size in (("few", 2), ("many", 6)):
+        names = furnish(client, admin, name, size)
+        client.cookies["schedviz_cluster"] = name
+
+        assert {path: queries(path.format_map(names)) for path in QUERIES} == QUERIES, name
