@@ -8,7 +8,7 @@ from msgspec import Struct
 from scheduling.kube.manifest import Manifest
 
 NODE_NAME_FIELD = "metadata.name"
-_INTEGER = re.compile(r"[+-]?\d{1,19}", re.A)
+_INTEGER = re.compile(r"[+-]?\d{1,63}", re.A)  # as long as a label, since zeros may lead
 
 
 class Requirement(Struct, frozen=True, order=True, cache_hash=True):

@@ -36,9 +36,10 @@ def run(args: argparse.Namespace) -> int:
         attempts = [_as_newly_arrived(pod, session) if placed_on else scheduler.schedule(pod, snapshot)]
     if args.output == "json":
         all_fit = write_json(sys.stdout, session, attempts, reported, placed_on)
-    elif isinstance(attempts, list):
-        Report(Terminal(sys.stdout), session, reported).write_one(attempts[0], placed_on)
-        all_fit = attempts[0].outcome == "scheduled"
+    elif args.pod is not None:
+        (attempt,) = attempts
+        Report(Terminal(sys.stdout), session, reported).write_one(attempt, placed_on)
+        all_fit = attempt.outcome == "scheduled"
     else:
         all_fit = Report(Terminal(sys.stdout), session, reported).write_all(attempts)
     return ALL_FIT if all_fit else SOME_DO_NOT_FIT

@@ -94,8 +94,12 @@ def warn(warnings: Iterable[str]) -> None:
 
 def _read_live(args: argparse.Namespace) -> tuple[Export, str | None]:
     from scheduling.remote.live import read_live_cluster
+    from schedviz.cli.stages import stages
 
     try:
-        return read_live_cluster(args.kubeconfig, args.context)
+        with stages("Reading the cluster") as report:
+            return read_live_cluster(
+                args.kubeconfig, args.context, lambda count: report(None, f"Reading the cluster: {count:,} objects")
+            )
     except InputError as error:
         raise InputError(f"with no PATH the live cluster is read: {error}") from None

@@ -1,7 +1,7 @@
 import pytest
 
 from scheduling.kube.errors import InputError
-from scheduling.kube.intake import admit, lookup_in, trim
+from scheduling.kube.intake import admit, trim
 from scheduling.kube.placement import PREFERRED, REQUIRED
 from scheduling.kube.quantity import thousandths
 from tests.kube.samples import only, pod, read, refusal, served, thing
@@ -87,8 +87,12 @@ def dry_run():
         yield lambda manifest: plane.request("POST", collection_of(manifest) + "?dryRun=All", manifest)
 
 
+def in_cluster(kind):
+    return [found for found in read(CLUSTER).objects if found.kind == kind]
+
+
 def admitted(manifest):
-    return admit(trim(manifest), lookup_in(read(CLUSTER).objects))
+    return admit(trim(manifest), in_cluster)
 
 
 def comparable(value, key=""):
@@ -122,7 +126,7 @@ def test_admitting_twice_changes_nothing(case):
 
 def test_a_pod_is_admitted_against_objects_that_come_later_or_are_known():
     typed = pod(namespace="limited")
-    for export in (read(typed, CLUSTER), read(typed, known=lookup_in(read(CLUSTER).objects))):
+    for export in (read(typed, CLUSTER), read(typed, known=in_cluster)):
         shape = only(export, "Pod").shape
         assert (shape.priority, shape.containers[0].requests["cpu"], only(export, "Pod").uid) == (10, 200, "")
 

@@ -82,6 +82,13 @@ def test_replicas_with_their_own_labels_claims_and_node_are_not_trimmed_again(pa
     assert second.shape.manifest is first.shape.manifest
 
 
+def test_a_fault_in_what_a_replica_drops_is_left_to_the_careful_way(parser):
+    sibling, faulty = parser.quickly(replica(1), ""), replica(2)
+    faulty["status"]["conditions"][0]["lastTransitionTime"] = "1 January"
+    assert sibling is not None
+    assert parser.quickly(faulty, "") is None
+
+
 def test_a_node_name_in_an_affinity_that_is_no_pin_stays_in_the_shape(parser):
     def avoiding(number):
         term = {"matchFields": [{"key": "metadata.name", "operator": "NotIn", "values": [f"node-{number}"]}]}

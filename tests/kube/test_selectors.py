@@ -55,3 +55,7 @@ def test_joined_selectors_match_what_both_match(one, other, labels):
 )
 def test_a_toleration_must_agree_in_key_value_and_effect(toleration, tolerates):
     assert Toleration.parse(toleration).tolerates(Taint("gpu", "a100", "NoSchedule")) is tolerates
+
+
+def test_leading_zeros_do_not_count_toward_the_size_of_a_number():
+    assert Requirement("serial", "Gt", ("6",)).accepts("0" * 30 + "7")

@@ -1,10 +1,10 @@
 """From the bytes that people save to parsed objects.
 
-unpack (archives, compression) → documents (JSON, YAML, the text around them) → trimming (by the schemas)
-→ admission (for what no API server has seen) → Export.
+unpack (archives, compression) → documents (JSON, YAML, the text around them) → parser (trimming by the
+schemas, carefully or quickly) → admission (for what no API server has seen) → Export.
 """
 
-from scheduling.kube.intake.admission import Lookup, admit, lookup_in
+from scheduling.kube.intake.admission import Lookup, admit
 from scheduling.kube.intake.events import SchedulerEvent, trim_event
 from scheduling.kube.intake.export import Change, Export
 from scheduling.kube.intake.loading import load, read_document, read_documents
@@ -21,7 +21,6 @@ __all__ = [
     "Source",
     "admit",
     "load",
-    "lookup_in",
     "read_document",
     "read_documents",
     "trim",

@@ -1,6 +1,5 @@
 """What the API server adds to a new object, as far as a scheduler sees it."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 import msgspec
@@ -13,17 +12,8 @@ from scheduling.kube.intake.pod_schema import BETA_STORAGE_CLASS
 from scheduling.kube.intake.schemas import DEFAULT_CLASS
 from scheduling.kube.intake.trimming import title
 from scheduling.kube.manifest import Manifest, Resource, section
-from scheduling.kube.objects import KubeObject
 
 Lookup = Callable[[str], Iterable[Resource]]  # the objects of a kind
-
-
-def lookup_in(objects: Iterable[KubeObject]) -> Lookup:
-    by_kind = defaultdict(list)
-    for found in objects:
-        if isinstance(found, Resource):
-            by_kind[found.kind].append(found)
-    return lambda kind: by_kind.get(kind, ())
 
 
 def admit(manifest: Manifest, lookup: Lookup, warn: Warn | None = None, *, label_keys: bool = True) -> Manifest:

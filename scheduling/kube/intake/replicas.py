@@ -13,12 +13,16 @@ from msgspec.json import Decoder, encode
 from scheduling.kube.intake.fields import Field, ListOf, Record
 from scheduling.kube.intake.layouts import Layouts
 from scheduling.kube.intake.pod_schema import POD
-from scheduling.kube.intake.scalars import NAME, TIME, USUAL_TIME
+from scheduling.kube.intake.scalars import NAME, USUAL_TIME
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.pod import REPLICA_LABELS, Pod, assemble
 from scheduling.kube.shape import Shape
 
-_OwnText = Annotated[str, Meta(pattern=r"\A[^\0{]+\Z")]
+_NAMED = (Annotated[str, Meta(min_length=1)],)
+
+
+class _ManagedFields(Struct, gc=False):
+    time: str | None = None
 
 
 class Outline(Struct, gc=False):
@@ -66,18 +70,14 @@ _of_status = _all_but(
     _STATUS, "nominatedNodeName", "startTime", "conditions", "containerStatuses", "initContainerStatuses"
 )
 _of_container_status = _all_but(_CONTAINER_STATUS)
-_of_condition = attrgetter("type", "status")
+_of_condition = _all_but(_CONDITION, "message", "lastTransitionTime")
 _transition_time, _time = attrgetter("lastTransitionTime"), attrgetter("time")
 _NO_SOURCE = (None,) * (len(_VOLUME.fields) - 2)
 
 
-class _ManagedFields(Struct, gc=False):
-    time: str = ""
-
-
 class Outliner:
     def __init__(self, layouts: Layouts) -> None:
-        level, text, time = layouts.level, (str, ""), (TIME.strict_type(), "")
+        level, text, time = layouts.level, (str, ""), (str, None)
 
         def listed(record: Record, default: object = (), **typed: tuple[Any, ...]) -> tuple[Any, object]:
             return list[level(record, **typed)], default  # type: ignore[misc]
@@ -93,14 +93,14 @@ class Outliner:
             managedFields=(list[_ManagedFields], ()),
         )
         containers, statuses = listed(_CONTAINER, None), listed(_CONTAINER_STATUS)
-        claim = level(_CLAIM, claimName=(_OwnText,))
-        volumes = listed(_VOLUME, name=(Annotated[str, Meta(min_length=1)],), persistentVolumeClaim=(claim, None))
+        claim = level(_CLAIM, claimName=_NAMED)
+        volumes = listed(_VOLUME, name=_NAMED, persistentVolumeClaim=(claim, None))
         spec = level(_SPEC, nodeName=text, containers=containers, initContainers=containers, volumes=volumes)
         status = level(
             _STATUS,
             nominatedNodeName=text,
             startTime=time,
-            conditions=listed(_CONDITION, lastTransitionTime=text),
+            conditions=listed(_CONDITION, lastTransitionTime=time, message=text),
             containerStatuses=statuses,
             initContainerStatuses=statuses,
         )
@@ -123,53 +123,58 @@ class Outliner:
         if (pod.kind or listed_as) != "Pod":
             return None
         metadata, spec, status = pod.metadata, pod.spec, pod.status
-        node, labels, conditions = spec.nodeName, metadata.labels, status.conditions
         extras: Manifest = {}
-        own = metadata.name + metadata.uid + node + status.nominatedNodeName
-
-        if not REPLICA_LABELS.isdisjoint(labels):
+        own = [metadata.name, metadata.uid, spec.nodeName, status.nominatedNodeName]
+        if not REPLICA_LABELS.isdisjoint(labels := metadata.labels):
             extras["labels"] = {key: labels[key] for key in sorted(REPLICA_LABELS.intersection(labels))}
-            own += "".join(extras["labels"].values())
+            own += extras["labels"].values()
             labels.update(dict.fromkeys(extras["labels"]))
-        created, started = metadata.creationTimestamp, status.startTime
-        newest = max(created, started, *map(_transition_time, conditions), *map(_time, metadata.managedFields))
-        if "{" in own or "\0" in own or (newest and not USUAL_TIME.match(newest)):
-            return None  # perhaps a fault, which the careful way will name
-
-        volumes = []
-        for volume in spec.volumes:
-            sources, claim = _of_volume(volume), volume.persistentVolumeClaim
-            if claim or sources != _NO_SOURCE:  # the others are dropped, and a token's has a random name
-                volumes.append((volume.name, sources, claim and _of_claim(claim)))
-            if claim:
-                extras.setdefault("claims", []).append(claim.claimName)
-            elif volume.ephemeral:
-                extras.setdefault("claims", [])
-
-        affinity = bytes(spec.affinity or b"")
-        if b"matchFields" in affinity and b"\\" not in affinity and affinity.count(pin := encode(node)) == 1:
-            extras["pin"], affinity = node, affinity.replace(pin, b"\0")
-
         shared = (
             _of_metadata(metadata),
             _of_spec(spec),
             spec.containers and [*map(_of_container, spec.containers)],
             spec.initContainers and [*map(_of_container, spec.initContainers)],
-            volumes,
+            _shared_volumes(spec.volumes, extras, own),
             _of_status(status),
             [*map(_of_container_status, status.containerStatuses)],
             [*map(_of_container_status, status.initContainerStatuses)],
-            [*map(_of_condition, conditions)],
+            [*map(_of_condition, status.conditions)],
         )
+        affinity = bytes(spec.affinity or b"")
+        if b"matchFields" in affinity and b"\\" not in affinity and affinity.count(pin := encode(spec.nodeName)) == 1:
+            extras["pin"], affinity = spec.nodeName, affinity.replace(pin, b"\0")
+
+        created, started = metadata.creationTimestamp, status.startTime
+        times = {created, started, *map(_transition_time, status.conditions), *map(_time, metadata.managedFields)}
+        times.discard(None)
+        if "{" in (text := "".join(own)) or "\0" in text or not all(map(USUAL_TIME.match, times)):
+            return None  # perhaps a fault, which the careful way will name
         return Outline(
             encode(shared) + affinity,
             metadata.name,
             metadata.uid,
-            node,
+            spec.nodeName,
             status.nominatedNodeName,
-            created,
-            started,
+            created or "",
+            started or "",
             extras or None,
             metadata.resourceVersion,
-            newest,
+            max(times) if times else "",
         )
+
+
+def _shared_volumes(volumes: list[Any], extras: Manifest, own: list[str]) -> list[object]:
+    """Claim names go to `extras`, and every text that is left out of the result to `own`."""
+    shared: list[object] = []
+    for volume in volumes:
+        sources, claim = _of_volume(volume), volume.persistentVolumeClaim
+        if claim:
+            extras.setdefault("claims", []).append(claim.claimName)
+            own.append(claim.claimName)
+        elif volume.ephemeral:
+            extras.setdefault("claims", [])
+        if claim or sources != _NO_SOURCE:
+            shared.append((volume.name, sources, claim and _of_claim(claim)))
+        else:
+            own.append(volume.name)  # it is dropped, and a token's has a random name
+    return shared

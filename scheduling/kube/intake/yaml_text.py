@@ -25,7 +25,6 @@ _RETYPED = re.compile(
 )
 _MARK = "\ufdd0"  # a noncharacter; no scalar that ends in it is typed
 _MARKED_AFTER_TAG = re.compile(rf"(!!\w+ +\S+){_MARK}")
-_COMMENT = re.compile(rb"#.*")
 _LINE = re.compile(r"line (\d+),? column \d+:? ?")
 _ALIAS_ALLOWANCE = 200  # values that a small document is credited with
 
@@ -44,7 +43,7 @@ def parse_yaml(data: bytes, place: Callable[[int], str], keep_spelling: bool, re
             _measure(text, place)
         marked = _marked(data) if keep_spelling else None
         value = ryaml.loads(text) if marked is None else _unmarked(ryaml.loads(marked))
-        if has_anchor or _may_repeat_a_key(data, encoded(value)):
+        if has_anchor or may_repeat_a_key(data, encoded(value)):
             for remark in repeated_in_yaml(text, place):
                 repeated(remark)
         return value
@@ -54,11 +53,6 @@ def parse_yaml(data: bytes, place: Callable[[int], str], keep_spelling: bool, re
         raise limits.too_deep(place(0)) from None
     except Exception as error:  # besides their own errors, both let through those of int(), date() and dict
         raise _explained(error, text, place) from None
-
-
-def _may_repeat_a_key(data: bytes, as_json: bytes | None) -> bool:
-    only_comments_have_hashes = as_json and b"#" in data and b"#" not in as_json
-    return may_repeat_a_key(_COMMENT.sub(b"", data) if only_comments_have_hashes else data, as_json)
 
 
 def _may_be_deep(data: bytes) -> bool:
