@@ -75,10 +75,11 @@ def test_a_resource_failure_gives_the_shortfall_and_the_holders():
     assert failure["data"].items() >= {"resource": "cpu", "requested": 1500, "free": 1420, "short": 80}.items()
 
 
-def test_holders_that_were_left_out_are_still_counted(rejected):
-    holders = [parse_object(pod(name, nodeName="c")) for name in "xyz"]
-    entry = node_entry(rejected, 2, parse_object(pod("new")), None, holders, RELEASE, {"cpu": 4})
-    assert entry["failures"][0]["detail"].endswith("default/z (100m) and 4 more")
+def test_holders_that_were_left_out_are_still_counted():
+    residents = [pod(name, "500m", nodeName="a") for name in "tuvwxyz"]
+    attempt = attempt_of(pod("new", "1"), node("a"), *residents)
+    entry = node_entry(attempt.matrix, 0, attempt.pod, None, map(parse_object, residents[:3]), RELEASE, {"cpu": 4})
+    assert entry["failures"][0]["detail"].endswith("default/v (500m) and 4 more")
 
 
 def test_a_node_that_is_no_longer_stored_still_gets_a_detail(rejected):
