@@ -21,7 +21,7 @@ def start_log(cluster, purpose, revision):
 
 
 def residents(row, *names):
-    return {name: [found.name for found in pods] for name, (_, pods) in attempts.nodes_seen(row, names).items()}
+    return {name: [found.name for found in seen.pods] for name, seen in attempts.nodes_seen(row, names).items()}
 
 
 def test_attempts_replay_after_the_cluster_is_emptied(db):

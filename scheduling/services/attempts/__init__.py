@@ -14,7 +14,7 @@ from scheduling.services.attempts.reading import (
     stored,
     summary,
 )
-from scheduling.services.attempts.seen import node_summaries_seen, nodes_seen, overlay_of, state_seen
+from scheduling.services.attempts.seen import node_summaries_seen, nodes_seen, state_seen
 from scheduling.services.attempts.setups import scheduler_of, setup_for, spec_of
 from scheduling.services.attempts.table import SORTS, node_entries, select_rows
 
@@ -33,7 +33,6 @@ __all__ = [
     "node_entries",
     "node_summaries_seen",
     "nodes_seen",
-    "overlay_of",
     "pin",
     "pod_of",
     "scheduler_of",

@@ -1,12 +1,13 @@
 """What an attempt saw: all of it for a worker, or a few nodes for a web request."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
-from django.db.models import QuerySet
 from msgspec.json import decode
 
+from scheduling.diagnosis import HOLDERS_SHOWN
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.collector import collector_paused
 from scheduling.kube.manifest import Resource
@@ -18,9 +19,22 @@ from scheduling.services import bulk, history, inventory
 from scheduling.services.attempts.reading import pod_of
 from scheduling.services.history.recording import FINISHED_PHASES
 from scheduling.services.history.rows import POD_COLUMNS, build_pods, pod_row
+from scheduling.services.history.shapes import load_requests
 
 _CHANGE_COLUMNS = ("step", "kind", "key", "shape_id", "body")
 Latest = dict[tuple[str, str], tuple[int | None, str]]  # by kind and key: the shape's id, and the body
+
+
+class SeenNode(NamedTuple):
+    node: Node
+    pods: list[Pod]
+    unlisted: dict[str, int]  # by resource, the holders that are not among `pods`
+
+
+class _Resident(NamedTuple):
+    key: str
+    id: int
+    shape_id: int
 
 
 @contextmanager
@@ -34,24 +48,22 @@ def state_seen(row: StoredAttempt, cache: dict[str, Any]) -> Iterator[tuple[Snap
         yield snapshot, pod
 
 
-def overlay_of(row: StoredAttempt, parser: PodParser | None = None) -> tuple[list[KubeObject], list[KubeObject]]:
-    """What was put and removed on top of its revision. Of a removed object only the kind and name are known."""
-    return _built(_latest(_changes(row)), parser or PodParser())
-
-
 def nodes_seen(
-    row: StoredAttempt, names: Collection[str], with_pods: Collection[str] | None = None
-) -> dict[str, tuple[Node, list[Pod]]]:
-    """These nodes with the pods on them. `with_pods` names the nodes whose pods are wanted, if not all."""
+    row: StoredAttempt, names: Collection[str], holders_of: Mapping[str, Collection[str]] | None = None
+) -> dict[str, SeenNode]:
+    """These nodes with the pods on them.
+
+    Of a node in `holders_of`, only the largest holders of those resources are read: parsing every pod on a page of
+    nodes takes longer than all the rest of the page.
+    """
     nodes = {node.name: node for node in inventory.nodes_named(row.cluster, row.revision, names)}
-    changed = _changes_to(row, [("Node", name) for name in names])
-    for (_, name), (_, body) in changed.items():
+    for (_, name), (_, body) in _changes_to(row, [("Node", name) for name in names]).items():
         nodes.pop(name, None)
         if body:
             nodes[name] = Node.parse(decode(body))
-    found: dict[str, tuple[Node, list[Pod]]] = {name: (node, []) for name, node in nodes.items()}
-    for pod in _pods_on(row, [name for name in nodes if with_pods is None or name in with_pods]):
-        found[pod.node_name][1].append(pod)
+    found = {name: SeenNode(node, [], {}) for name, node in nodes.items()}
+    if found:
+        _add_pods(row, found, holders_of or {})
     return found
 
 
@@ -65,24 +77,43 @@ def node_summaries_seen(row: StoredAttempt) -> dict[str, tuple[str, str]]:
     return groups | {node.name: (node.pool, node.zone) for node in cast(list[Node], put)}
 
 
-def _pods_on(row: StoredAttempt, names: Sequence[str]) -> list[Pod]:
-    if not names:
-        return []
-    placed: QuerySet[PodVersion] = PodVersion.objects.at(row.revision).filter(cluster=row.cluster_id)
-    stored = bulk.fetch(
-        placed.filter(node_name__in=names).exclude(phase__in=FINISHED_PHASES), "namespace", *POD_COLUMNS
-    )
-    rows = {f"{namespace}/{values[1]}": values for namespace, *values in stored}
-    arrivals = {key for _, _, key, _, _ in _changes(row, node_name__in=names)}
-    for (_, key), (shape_id, body) in _changes_to(row, [("Pod", key) for key in arrivals | rows.keys()]).items():
-        rows.pop(key, None)
-        if shape_id:
-            rows[key] = list(pod_row(shape_id, body))
-    rows.pop(row.pod, None)
+def _add_pods(row: StoredAttempt, nodes: dict[str, SeenNode], holders_of: Mapping[str, Collection[str]]) -> None:
+    stored, from_overlay = _residents(row, list(nodes))
+    requests = load_requests(pod.shape_id for pods in stored.values() for pod in pods)
+    ids: set[int] = set()
+    for name, pods in stored.items():
+        if name not in holders_of:
+            ids.update(pod.id for pod in pods)
+        holding = {resource: _holders(pods, resource, requests) for resource in holders_of.get(name, ())}
+        ids.update(pod_id for holders in holding.values() for pod_id in holders[:HOLDERS_SHOWN])
+        nodes[name].unlisted.update({resource: len(set(holders) - ids) for resource, holders in holding.items()})
+    rows = [(row_id,) for row_id in ids] or [(0,)]
     with collector_paused():
-        pods = build_pods([values for _, values in sorted(rows.items())], PodParser())
-    wanted = set(names)
-    return [pod for pod in pods if pod.node_name in wanted and not pod.shape.finished]
+        built = build_pods([*bulk.fetch_by_key(PodVersion, {}, ["id"], rows, POD_COLUMNS), *from_overlay], PodParser())
+    for pod in sorted(built, key=lambda pod: pod.key):
+        if pod.node_name in nodes and not pod.shape.finished:
+            nodes[pod.node_name].pods.append(pod)
+
+
+def _residents(row: StoredAttempt, names: list[str]) -> tuple[dict[str, list[_Resident]], list[bulk.Row]]:
+    """By node, the revision's pods that the overlay left alone; and the rows of those that it put or moved."""
+    placed = PodVersion.objects.at(row.revision).filter(cluster=row.cluster_id, node_name__in=names)
+    found = bulk.fetch(placed.exclude(phase__in=FINISHED_PHASES), "node_name", "namespace", "name", "id", "shape_id")
+    pods = [(node, _Resident(f"{namespace}/{name}", *ids)) for node, namespace, name, *ids in found]
+    keys = {key for _, _, key, _, _ in _changes(row, node_name__in=names)} | {pod.key for _, pod in pods}
+    changed = {key: change for (_, key), change in _changes_to(row, [("Pod", key) for key in keys]).items()}
+    changed[row.pod] = (None, "")  # it does not count against itself
+    stored = defaultdict(list)
+    for node, pod in pods:
+        if pod.key not in changed:
+            stored[node].append(pod)
+    return stored, [pod_row(shape_id, body) for shape_id, body in changed.values() if shape_id]
+
+
+def _holders(pods: list[_Resident], resource: str, requests: Mapping[int, Mapping[str, int]]) -> list[int]:
+    """The ids of those that request it, in the order of `Host.holders`."""
+    held = [(-amount, pod.key, pod.id) for pod in pods if (amount := requests[pod.shape_id].get(resource))]
+    return [pod_id for _, _, pod_id in sorted(held)]
 
 
 def _changes(row: StoredAttempt, **conditions: Any) -> list[Any]:

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from scheduling.diagnosis import node_entry, ranked_rows
+from scheduling.diagnosis import names_any_pod, node_entry, ranked_rows
 from scheduling.engine.arrays import Mask, Rows
-from scheduling.engine.attempt import Attempt, Matrix
+from scheduling.engine.attempt import Attempt, Failure, Matrix
 from scheduling.engine.release import release_for
 from scheduling.engine.verdict import Fault
 from scheduling.kube.errors import InputError
@@ -41,13 +41,21 @@ def node_entries(row: StoredAttempt, attempt: Attempt, rows: Iterable[int]) -> l
     """The entries of `nodes` for these rows of the matrix."""
     matrix, release = attempt.matrix, release_for(row.setup.release)
     names = {int(number): matrix.names[number] for number in rows}
-    rejected = [name for number, name in names.items() if not matrix.feasible[number]]
-    hosts = nodes_seen(row, rejected) if rejected else {}
+    rejected = {name: list(matrix.failures(number)) for number, name in names.items() if not matrix.feasible[number]}
+    holders_of = {
+        name: _lacking(failures) for name, failures in rejected.items() if not any(map(names_any_pod, failures))
+    }
+    hosts = nodes_seen(row, rejected, holders_of)
     entries = []
     for number, name in names.items():
-        node, pods = hosts.get(name, (None, []))
-        entries.append(shown(node_entry(matrix, number, attempt.pod, node, pods, release)))
+        node, pods, unlisted = hosts.get(name, (None, [], {}))
+        entries.append(shown(node_entry(matrix, number, attempt.pod, node, pods, release, unlisted)))
     return entries
+
+
+def _lacking(failures: list[Failure]) -> set[str]:
+    resources = (failure.fault.data.get("resource") for failure in failures)
+    return {resource for resource in resources if isinstance(resource, str)}  # a custom plugin's data may be anything
 
 
 def _rejected(matrix: Matrix, matches: Callable[[str, Fault], bool]) -> Mask:

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 from django.db.models import Count, Max, Min, OuterRef, Q, Subquery
 
 from scheduling.models import Cluster, PodShape, PodVersion, StoredAttempt
-from scheduling.services import backlog, bulk
+from scheduling.services import backlog, bulk, inventory
 from scheduling.services.backlog import UNATTEMPTED
 from scheduling.services.history.recording import FINISHED_PHASES
 
 _SERVICES = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController")
+_NO_ATTEMPT = "No attempt on record yet"
 
 
 class Waiting(NamedTuple):
@@ -60,12 +61,21 @@ def causes_at(cluster: Cluster, revision: int) -> list[CauseGroup]:
     for row in rows:
         workload = (row["namespace"], row["workload_kind"], row["workload_name"])
         down = row["workload_kind"] in _SERVICES and workload not in running
-        title = "Pending, though a node fits" if row["category"] == "scheduled" else row["title"]
+        title = _title(row["category"], row["title"])
         group = groups.setdefault(row["cause_key"], CauseGroup(row["category"], row["cause_key"], title, []))
         group.workloads.append(Waiting(*workload, row["pods"], row["top"], row["since"], row["attempt"], down))
     for group in groups.values():
         group.workloads.sort(key=lambda workload: workload.impact, reverse=True)
     return sorted(groups.values(), key=lambda group: (*group.workloads[0].impact[:-1], group.pods), reverse=True)
+
+
+def counts_by_cause(cluster: Cluster, revision: int) -> list[tuple[str, str, str, int]]:
+    """The key, category, title and number of pods of each cause. It costs half of what `causes_at` does."""
+    latest = backlog.latest_attempts(cluster, revision).values_list("cause_key", "category").order_by("cause_key")
+    rows = latest.annotate(title=Min("cause_title"), pods=Count("id"))
+    counts = [(key, category, _title(category, title), pods) for key, category, title, pods in rows]
+    unattempted = inventory.pending_pods(cluster, revision).count() - sum(pods for *_, pods in counts)
+    return [*counts, (UNATTEMPTED, UNATTEMPTED, _NO_ATTEMPT, unattempted)] if unattempted > 0 else counts
 
 
 def is_observed(cluster: Cluster) -> bool:
@@ -81,6 +91,10 @@ def last_binding(cluster: Cluster, revision: int) -> datetime | None:
 
 def oldest(times: Iterable[str]) -> str:
     return min(filter(None, times), default="")
+
+
+def _title(category: str, stored: str) -> str:
+    return "Pending, though a node fits" if category == "scheduled" else stored
 
 
 def _attempted(cluster: Cluster, revision: int) -> Iterable[Any]:
@@ -103,7 +117,7 @@ def _unattempted(cluster: Cluster, revision: int) -> Iterable[Any]:
         .annotate(pods=Count("id"), top=Max("shape__priority"), since=Min("created"))
         .order_by(*keys)
     )
-    cause = {"cause_key": UNATTEMPTED, "category": UNATTEMPTED, "title": "No attempt on record yet", "attempt": None}
+    cause = {"cause_key": UNATTEMPTED, "category": UNATTEMPTED, "title": _NO_ATTEMPT, "attempt": None}
     return [{name.removeprefix("shape__"): value for name, value in row.items()} | cause for row in rows]
 
 
