@@ -51,26 +51,30 @@ def containers_of(spec: Manifest) -> list[Manifest]:
 def tiny_requests(shape: Shape) -> list[UnitSlip]:
     found: list[UnitSlip] | None = shape.derived.get(UnitSlip)
     if found is None:
-        found = shape.derived[UnitSlip] = [
-            UnitSlip(container, resource, text, _meant_bytes(text), f"which is {thousandths(text) / 1000:g} bytes")
-            for container, resource, text in _requests(shape)
-            if is_bytes(resource) and 0 < thousandths(text) < _FEWEST_BYTES * 1000
-        ]
+        found = shape.derived[UnitSlip] = []
+        for container, resource, count in _requests(shape):
+            if 0 < count < _FEWEST_BYTES * 1000 and is_bytes(resource):
+                text = _written(shape, container, resource)
+                found.append(
+                    UnitSlip(container, resource, text, _meant_bytes(text), f"which is {count / 1000:g} bytes")
+                )
     return found
 
 
 def huge_requests(shape: Shape, table: NodeTable) -> Iterator[UnitSlip]:
     """Requests far beyond every node, that would be ordinary in a smaller unit."""
-    for container, resource, text in _requests(shape):
-        amount, largest = thousandths(text) // 1000, table.largest(resource)
+    for container, resource, count in _requests(shape):
+        amount, largest = count // 1000, table.largest(resource)
         if resource == "cpu" and amount >= 50 and amount * 1000 > 2 * largest:
             millicores = next(amount // unit for unit in (_MI, 10**6, 1) if amount % unit == 0)
-            if millicores <= largest:
-                yield UnitSlip(container, resource, text, f"{millicores}m", f"which is {amount:,} cores")
+            if millicores > largest:
+                continue
+            meant, why = f"{millicores}m", f"which is {amount:,} cores"
         elif resource == "memory" and amount >= 100 * _GI and amount % _GI == 0 and amount > 4 * largest:
-            yield UnitSlip(
-                container, resource, text, format_amount(resource, amount // 1024), "far more than any node has"
-            )
+            meant, why = format_amount(resource, amount // 1024), "far more than any node has"
+        else:
+            continue
+        yield UnitSlip(container, resource, _written(shape, container, resource), meant, why)
 
 
 def idle_rules(shape: Shape) -> Iterator[str]:
@@ -82,7 +86,7 @@ def idle_rules(shape: Shape) -> Iterator[str]:
             yield f"{rule} counts pods with {selector}, which this pod lacks, so its own replicas are not spread."
     for term in shape.affinity_terms:
         if term.selector is None:
-            rule = f"A pod {'anti-' * term.anti}affinity term on {term.topology_key}"
+            rule = f"A pod {'anti-affinity' if term.anti else 'affinity'} term on {term.topology_key}"
             yield f"{rule} has no labelSelector, so it matches no pod."
 
 
@@ -95,10 +99,16 @@ def unknown_topologies(shape: Shape, table: NodeTable) -> Iterator[str]:
             yield f"No node has the label {key}, so the {rule} on it does nothing."
 
 
-def _requests(shape: Shape) -> Iterator[tuple[str, str, str]]:
-    for container in containers_of(shape.spec):
-        for resource, text in section(container, "resources", "requests").items():
-            yield container["name"], resource, text
+def _requests(shape: Shape) -> Iterator[tuple[str, str, int]]:
+    """In thousandths."""
+    for container in shape.containers:
+        for resource, count in container.requests.items():
+            yield container.name, resource, count
+
+
+def _written(shape: Shape, name: str, resource: str) -> str:
+    named = (section(found, "resources", "requests") for found in containers_of(shape.spec) if found["name"] == name)
+    return str(next(requests[resource] for requests in named if resource in requests))
 
 
 def _meant_bytes(text: str) -> str:

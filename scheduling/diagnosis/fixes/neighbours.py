@@ -69,9 +69,8 @@ def affinity_remedies(case: Case, row: int, failure: Failure) -> Iterator[Remedy
         yield from _correcting(case, rule.term)
     if reason != EXISTING_REASON:
         term = rule.term
-        text = (
-            f"make its {'anti-' * term.anti}affinity for {term.selector} by {term.topology_key} preferred, not required"
-        )
+        kind = "anti-affinity" if term.anti else "affinity"
+        text = f"make its {kind} for {term.selector} by {term.topology_key} preferred, not required"
         risk = f"It may then run {'beside' if term.anti else 'away from'} those pods."
         yield Remedy("prefer", 4.5 if term.anti else 5, text, [_preferring(case, term)], disruption=risk)
 
