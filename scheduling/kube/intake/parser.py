@@ -16,7 +16,7 @@ from scheduling.kube.intake.bulk import BulkTrimmer
 from scheduling.kube.intake.json_stream import decode, encoded
 from scheduling.kube.intake.layouts import Layouts
 from scheduling.kube.intake.listing import JsonText
-from scheduling.kube.intake.replicas import Outliner
+from scheduling.kube.intake.replicas import Outline, Outliner
 from scheduling.kube.intake.trimming import trim
 from scheduling.kube.kinds import KINDS
 from scheduling.kube.manifest import Manifest
@@ -70,17 +70,22 @@ class ObjectParser:
             return None
         outline = self._outliner.outline(data, listed_as) if self._outliner else None
         if outline is None:
-            named = None if listed_as else _KIND.search(data)  # a wrong guess fails to decode
-            return self._in_bulk(data, named[1].decode() if named else listed_as, listed_as)
-        if shape := self._shapes.get(outline.shared):
-            return _parsed(outline.pod(shape), outline.version, outline.created, outline.newest)
-        parsed = self._in_bulk(data, "Pod", listed_as)
-        if parsed and isinstance(first := parsed.object, Pod) and first.extras == outline.extras:
-            self._shapes[outline.shared] = first.shape.base or first.shape
-        return parsed
+            return self._of_any_kind(data, listed_as)
+        shape = self._shapes.get(outline.shared)
+        pod = outline.pod(shape) if shape else self._first_replica(outline, data)
+        return _parsed(pod, outline.version, outline.created, outline.newest) if pod else None
 
-    def _in_bulk(self, data: bytes, kind: str, listed_as: str) -> Parsed | None:
-        trimmer = self._trimmers.get(kind)
+    def _first_replica(self, outline: Outline, data: bytes) -> Pod | None:
+        if (trimmed := self._trimmers["Pod"].trim(data, "Pod")) is None:
+            return None
+        pod = self.pods.parse(trimmed)
+        if pod.extras == outline.extras:
+            self._shapes[outline.shared] = pod.shape.base or pod.shape
+        return pod
+
+    def _of_any_kind(self, data: bytes, listed_as: str) -> Parsed | None:
+        named = None if listed_as else _KIND.search(data)  # a wrong guess fails to decode
+        trimmer = self._trimmers.get(named[1].decode() if named else listed_as)
         if trimmer is None or (trimmed := trimmer.trim(data, listed_as)) is None:
             return None
         try:
