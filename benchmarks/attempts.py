@@ -3,7 +3,6 @@
 import gc
 import json
 from contextlib import contextmanager
-from statistics import median
 
 from benchmarks.measures import database_of, finish, fresh_server, import_file, print_table, timed
 from benchmarks.peer import time_scheduler
@@ -17,6 +16,16 @@ from scheduling.kube.intake import load
 from schedviz.cli.paths import sources_at
 
 PEER_PODS = 200
+# A matrix or a diagnosis counts in full for each attempt that shares it. Only the sets of names are divided.
+MEAN_BYTES_BY_RUN = """
+    SELECT AVG(LENGTH(matrix.data) + IFNULL(LENGTH(diagnosis.data), 0))
+        + AVG(LENGTH(message || cause || pod_values || details))
+        + (SELECT SUM(LENGTH(data)) FROM scheduling_nodeset) / COUNT(*)
+    FROM scheduling_storedattempt
+    JOIN scheduling_storedmatrix AS matrix ON matrix.id = matrix_id
+    LEFT JOIN scheduling_storeddiagnosis AS diagnosis ON diagnosis.id = diagnosis_id
+    GROUP BY run_id
+"""
 
 
 def report(folder, nodes, with_peer):
@@ -54,11 +63,10 @@ def measure(path, objects):
     path.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}))
     with fresh_server() as server:
         explained = import_file(server, "bench", path)
-        with database_of(server) as database:
-            (size,) = database.execute("SELECT AVG(LENGTH(data)) FROM scheduling_storedmatrix").fetchone()
-        again = [finish(server, server.post("/api/v1/clusters/bench/explanations/", json={})) for _ in range(2)]
         simulated = finish(server, server.post("/api/v1/clusters/bench/simulations/", json={}))
-    return median(map(per_attempt, [explained, *again])), per_attempt(simulated), simulate(path), size
+        with database_of(server) as database:
+            size = max(mean for (mean,) in database.execute(MEAN_BYTES_BY_RUN))
+    return per_attempt(explained), per_attempt(simulated), simulate(path), size
 
 
 def simulate(path):

@@ -2,6 +2,7 @@
 
 import tempfile
 from pathlib import Path
+from statistics import median
 
 from benchmarks.large_export import write_export
 from benchmarks.measures import (
@@ -30,14 +31,14 @@ def report(folder, nodes):
         seconds, peak = imported["seconds"], worker_megabytes(server, "VmHWM")
         explaining = sum(seconds[part] for part in ("loading", "judging", "diagnosing", "storing"))
         attempt = server.json("/api/v1/attempts/?limit=1")["results"][0]
-        multiply_attempts(server, attempts)
-        slowest = page_times(server, attempt)
         memory = memory_over_runs(server)
         restart(server)
         cold = finish(server, server.post(f"{API}/explanations/", json={"pod": attempt["pod"]}))["seconds"]["loading"]
         restart(server)
         replay, replayed = timed(lambda: finish(server, server.post(f"/api/v1/attempts/{attempt['id']}/replay/"), 0.03))
         assert replayed["identical"]
+        multiply_attempts(server, attempts)
+        pages = page_times(server, attempt)
     print(f"{nodes:,} nodes and {pods:,} pods, {pending:,} of them pending\n")
     print_table(
         ["Work", "Result"],
@@ -53,7 +54,12 @@ def report(folder, nodes):
             ["Cold snapshot", f"{cold:.2f} s"],
             ["Replay by a cold worker, from request to result", f"{replay:.2f} s"],
             ["Worker's memory after each further run", ", ".join(f"{size:.0f}" for size in memory) + " MB"],
-            *([f"`{page}`, 95th percentile, {attempts:,} attempts stored", f"{ms:.0f} ms"] for ms, page in slowest[:5]),
+            [
+                f"The median of {len(pages)} pages and routes, {attempts:,} attempts stored",
+                f"{median(ms for ms, _ in pages):.0f} ms",
+            ],
+            ["How many of them take over 100 ms", sum(ms > 100 for ms, _ in pages)],
+            *([f"`{page}`", f"{ms:.0f} ms"] for rank, (ms, page) in enumerate(pages) if rank < 8 or page == "/"),
             [
                 "`explain` on a small file, whole process",
                 f"{min(command_seconds('explain', SMALL_FILE) for _ in range(5)):.2f} s",
@@ -98,7 +104,6 @@ def multiply_attempts(server, wanted):
         columns = ", ".join(f'"{row[1]}"' for row in database.execute(f"PRAGMA table_info({table})") if row[1] != "id")
         while (missing := wanted - database.execute(f"SELECT COUNT(*) FROM {table}").fetchone()[0]) > 0:
             database.execute(f"INSERT INTO {table} ({columns}) SELECT {columns} FROM {table} LIMIT {missing}")
-        database.execute("ANALYZE")
 
 
 def memory_over_runs(server):

@@ -10,7 +10,6 @@ changes (created, bound, running, and an old pod deleted) and a Scheduled event.
 import argparse
 import json
 import random
-import resource
 import secrets
 import sys
 import tempfile
@@ -76,7 +75,6 @@ def measure(nodes, pods, arrivals):
         "disagreeing": agreement_of(cluster)["disagrees"],
         "changes a second": round(len(server.lines["pods"]) / (ended - listed)),
         "changes a CPU second": round(len(server.lines["pods"]) / (ended_cpu - listed_cpu)),
-        "peak memory, MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024,
     }
 
 
@@ -87,16 +85,20 @@ class PreparedServer:
 
     def __init__(self, nodes, pods, arrivals):
         self.go, self._closed = threading.Event(), threading.Event()
+
+        def old_pod(number):
+            return pod(f"old-{number}", number, f"node-{number % nodes}", "Running")
+
+        lists = {"nodes": (nodes, node), "pods": (pods, old_pod), "replicasets": (WORKLOADS, replica_set)}
         self._lists = {
-            "nodes": (nodes, node),
-            "pods": (pods, lambda number: pod(f"old-{number}", number, f"node-{number % nodes}", "Running")),
-            "replicasets": (WORKLOADS, replica_set),
+            plural: [msgspec.json.encode(make(number)) for number in range(count)]
+            for plural, (count, make) in lists.items()
         }
         self.lines = {"pods": [], "events": []}
         chance = random.Random(0)
         for number in range(arrivals):
             name, workload, host = f"new-{number}", chance.randrange(WORKLOADS), f"node-{chance.randrange(nodes)}"
-            self._prepare("pods", "DELETED", self._lists["pods"][1](number % pods))
+            self._prepare("pods", "DELETED", old_pod(number % pods))
             self._prepare("pods", "ADDED", pod(name, workload))
             self._prepare("pods", "MODIFIED", pod(name, workload, host))
             self._prepare("pods", "MODIFIED", pod(name, workload, host, "Running"))
@@ -106,11 +108,10 @@ class PreparedServer:
         return "v1.34.3"
 
     def get(self, path, query):
-        total, make = self._lists.get(path.rpartition("/")[2], (0, None))
-        start = int(query.get("continue", 0))
-        end = min(total, start + int(query["limit"]))
-        metadata = {"resourceVersion": "1", "continue": str(end) if end < total else ""}
-        return {"metadata": metadata, "items": [make(number) for number in range(start, end)]}
+        items, start = self._lists.get(path.rpartition("/")[2], []), int(query.get("continue", 0))
+        end = start + int(query["limit"])
+        metadata = {"resourceVersion": "1", "continue": str(end) if end < len(items) else ""}
+        return {"metadata": metadata, "items": list(map(msgspec.json.decode, items[start:end]))}
 
     @contextmanager
     def stream(self, path, query, seconds):
