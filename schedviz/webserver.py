@@ -1,6 +1,7 @@
 """The HTTP server behind `serve` and `web`."""
 
 import argparse
+import gc
 import logging
 import signal
 import socket
@@ -10,6 +11,9 @@ from scheduling.kube.errors import InputError
 from schedviz import environment
 
 log = logging.getLogger(__name__)
+
+# A page makes many short-lived objects, and at Python's default they bring on a full collection in mid-request.
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,6 +51,7 @@ def serve(listener: socket.socket) -> None:
     from schedviz.wsgi import application
 
     get_resolver().url_patterns  # noqa: B018 - imports the views now, not in the first request
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     server = create_server(
         application,
         sockets=[listener],

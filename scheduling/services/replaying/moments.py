@@ -10,7 +10,7 @@ from scheduling.kube.taints import CORDON, Taint
 from scheduling.models import Cluster, NodeVersion, Revision
 from scheduling.services import bulk, inventory
 from scheduling.services.dashboard.capacity import NodeGroup, main_resources
-from scheduling.services.dashboard.triage import causes_at
+from scheduling.services.dashboard.triage import counts_by_cause
 from scheduling.services.history.recording import FINISHED_PHASES
 from scheduling.services.inventory import NodeSummary
 
@@ -137,9 +137,9 @@ def _only_at(cluster: Cluster, here: int, there: int) -> dict[tuple[str, str], _
 def _backlog(cluster: Cluster, numbers: tuple[int, int]) -> list[Manifest]:
     causes: dict[str, Manifest] = {}
     for side, number in zip(("before", "after"), numbers, strict=True):
-        for group in causes_at(cluster, number):
-            blank = {"key": group.key, "category": group.category, "title": group.title, "before": 0, "after": 0}
-            causes.setdefault(group.key, blank)[side] = group.pods
+        for key, category, title, pods in counts_by_cause(cluster, number):
+            blank = {"key": key, "category": category, "title": title, "before": 0, "after": 0}
+            causes.setdefault(key, blank)[side] = pods
     return sorted(causes.values(), key=lambda cause: -abs(cause["after"] - cause["before"]))[:MOST_LISTED]
 
 
