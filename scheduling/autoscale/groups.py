@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from scheduling.autoscale.groups_file import StatedGroup
@@ -102,18 +102,25 @@ def _as_reported(
     by_name = defaultdict(list)
     for entry in entries:
         by_name[_label_in(entry.id, list(known)) or entry.id].append(entry)
-    groups = {}
+    groups, unlabelled = {}, _members_by_name(by_name, nodes)
     for name, parts in by_name.items():
-        stem = name.rpartition("/")[2].removesuffix("grp")
-        members = (
-            known[name].members if name in known else [n for n in nodes if n.pool == name or n.name.startswith(stem)]
-        )
+        members = known[name].members if name in known else unlabelled.get(name, [])
         able = [part for part in parts if not part.obstacle] or parts
         size = sum(part.target for part in parts)
         room = sum(max(part.max_size - part.target, 0) for part in able)
         ids = tuple(part.id for part in parts)
         groups[name] = NodeGroup(name, size, size + room, ids=ids, obstacle=able[0].obstacle, members=members)
     return groups
+
+
+def _members_by_name(names: Collection[str], nodes: Sequence[Node]) -> dict[str, list[Node]]:
+    """A node is in the group of its pool, or else in the one whose name begins its own for longest."""
+    stems = sorted(((name.rpartition("/")[2].removesuffix("grp"), name) for name in names), reverse=True)
+    members = defaultdict(list)
+    for node in nodes:
+        begun = (name for stem, name in stems if stem and node.name.startswith(stem))
+        members[node.pool if node.pool in names else next(begun, "")].append(node)
+    return members
 
 
 def _label_in(group_id: str, labels: Sequence[str]) -> str:

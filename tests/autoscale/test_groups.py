@@ -52,6 +52,15 @@ def test_the_status_gives_sizes_and_health_under_the_providers_ids():
     }
 
 
+def test_an_unlabelled_node_is_in_the_group_with_the_longest_name_that_begins_its_own():
+    status = "nodeGroups: [{name: workers}, {name: workers-gpu}]"
+    groups = found(node("workers-gpu-a"), node("workers-x"), config_map("cluster-autoscaler-status", status=status))
+    assert {name: [each.name for each in group.members] for name, group in groups.items()} == {
+        "workers": ["workers-x"],
+        "workers-gpu": ["workers-gpu-a"],
+    }
+
+
 def test_the_old_text_status_is_read_too():
     web = found(member("a"), config_map("cluster-autoscaler-status", status=OLD_STATUS))["web"]
     assert (web.size, web.max_size, web.obstacle, web.id) == (3, 7, "not ready for scale-up", "eks-web-9f")
