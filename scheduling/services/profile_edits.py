@@ -104,12 +104,24 @@ def _spec_of(draft: Draft) -> SchedulerSpec:
     documents = read_documents(draft.text.encode(errors="replace"), "the configuration") if draft.text.strip() else []
     if not documents and (draft.text.strip() or not draft.algorithm):
         raise InputError("Give a KubeSchedulerConfiguration or a Policy, in YAML or JSON, or choose an algorithm.")
+    if any(map(_holds_a_secret, documents)):
+        raise InputError("The text holds a Secret, which every reader of the profile would see. Remove it.")
     document = documents[0] if len(documents) == 1 else documents or None
     spec = SchedulerSpec.of(document, draft.algorithm, draft.ignore_unknown_plugins)
     if "\0" in draft.text or rb"\u0000" in msgspec.json.encode(spec):
         raise InputError("The configuration holds a NUL character.")
     _refuse_secrets(spec)
     return spec
+
+
+def _holds_a_secret(document: object) -> bool:
+    """The text is stored whole, and a rendered chart has more in it than the configuration."""
+    match document:
+        case {"kind": "Secret"}:
+            return True
+        case {"items": list(items)} | list(items):
+            return any(map(_holds_a_secret, items))
+    return False
 
 
 def _refuse_secrets(spec: SchedulerSpec) -> None:

@@ -79,6 +79,7 @@ def test_only_a_change_makes_a_version_and_a_stale_edit_is_refused(api):
             "keyData",
         ),
         ({"text": json.dumps(configuration(extenders=[{"urlPrefix": "http://a:b@gpu.test"}]))}, "password"),
+        ({"text": f"{PLAIN}\n---\nkind: Secret\nstringData: {{token: hunter2}}"}, "holds a Secret"),
         ({"text": PLAIN, "name": "a/b"}, "name"),
     ],
 )
