@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import median
 
-from scheduling.kube.intake.pod_schema import MIRROR
-from scheduling.kube.manifest import Manifest, section
+from scheduling.kube.manifest import Manifest
 from scheduling.kube.pod import Pod
+from scheduling.whatif.daemons import is_daemon, is_mirror
 
 Identity = tuple[str, str]  # key and uid, since a name can be used again
 
@@ -19,14 +19,9 @@ class Fate:
     preempted: bool = False
 
 
-def is_static(pod: Pod) -> bool:
-    return MIRROR in section(pod.shape.manifest, "metadata", "annotations")
-
-
 def _occupies(pod: Pod) -> bool:
     """Whether it keeps its node in use. Daemons and static pods go with any node."""
-    owner = pod.shape.owner
-    return bool(pod.node_name) and not (owner and owner.kind == "DaemonSet") and not is_static(pod)
+    return bool(pod.node_name) and not is_daemon(pod) and not is_mirror(pod)
 
 
 class Ledger:

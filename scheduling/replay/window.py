@@ -14,7 +14,8 @@ from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod, PodParser
-from scheduling.replay.ledger import Fate, Identity, Ledger, is_static
+from scheduling.replay.ledger import Fate, Identity, Ledger
+from scheduling.whatif.daemons import is_mirror
 
 _MOST_PODS_LISTED = 50
 _SAMPLES = 72
@@ -187,7 +188,7 @@ class WindowReplay:
 
     def _is_ours(self, pod: Pod) -> bool:
         """Static pods, and those of other schedulers, go where they really went."""
-        return self._scheduler.handles(pod) and not is_static(pod)
+        return self._scheduler.handles(pod) and not is_mirror(pod)
 
     def _fresh(self, pod: Pod) -> Pod:
         if pod.node_name or pod.shape.phase != "Pending":
