@@ -150,7 +150,8 @@ def _prospects(case: Case) -> Iterator[Mask]:
     if survey.decisive:
         yield ~survey.failed[survey.decisive]
     if survey.decisive is Stage.RESOURCES:  # the closest may all be too small even when empty
-        yield np.logical_and.reduce([table.allocatable(name) >= amount for name, amount in case.requests.items()])
+        large_enough = [table.allocatable(name) >= amount for name, amount in case.requests.items()]
+        yield np.logical_and.reduce([table.matching(rules), *large_enough])
     if Stage.OFFER in survey.failed:
         yield from (advertising_peers(name, table) != NO_PEER for name in case.requests if is_scalar(name))
     if survey.decisive is Stage.SELECTOR:
