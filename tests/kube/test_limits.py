@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+import zstandard
 
 from scheduling.kube.intake import limits
 from tests.kube.samples import refusal, sample, tarred, zipped
@@ -37,6 +38,7 @@ def wrapped(times):
 
 EXCESSES = {
     "zeros": (lambda: inflating(b"", b"\0", 4000), "is not text"),
+    "zstd": (lambda: zstandard.compress(b"==== START logs ") + zstandard.compress(b"a" * 2**24) * 250, "500 times"),
     "spaces in a list": (lambda: inflating(b'{"items": [', b" ", 4000), "500 times its size"),
     "an endless log": (lambda: inflating(b"==== START logs ", b"a", 4000), "500 times its size"),
     "an endless string": (lambda: inflating(b'{"kind": "', b"a", 4000), "one object is larger than 8 MiB"),

@@ -15,6 +15,7 @@ from scheduling.kube.intake.limits import LimitError, spelt
 
 CHUNK_BYTES = 2**18  # small enough to stay in the processor's cache while it is copied and parsed
 _HEAD_BYTES = 512
+_ZSTD_STEP_BYTES = 1024  # which can unpack to 32 MiB
 _COMPRESSED = re.compile(rb"(?P<gzip>\x1f\x8b)|(?P<bz2>BZh\d1AY)|(?P<xz>\xfd7zXZ\0)|(?P<zstd>\x28\xb5\x2f\xfd)")
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06")
 _FORMAT_ERRORS = frozenset({"BadZipFile", "LZMAError", "TarError", "ZstdError"})
@@ -62,19 +63,20 @@ class _Metered(io.RawIOBase):
         return len(data)
 
 
-class _Rejoined(io.RawIOBase):
-    """A stream with the bytes that were looked at put back, since a pipe cannot seek."""
+class _Joined(io.RawIOBase):
+    """A stream of the chunks."""
 
-    def __init__(self, head: bytes, rest: IO[bytes]) -> None:
-        self._head, self._rest = io.BytesIO(head), rest
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks, self._current = filter(None, chunks), io.BytesIO()
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, target: Any) -> int:
-        data = self._head.read(len(target)) or self._rest.read(len(target))
-        target[: len(data)] = data
-        return len(data)
+        if size := self._current.readinto(target):
+            return size
+        self._current = io.BytesIO(next(self._chunks, b""))
+        return self._current.readinto(target)
 
 
 class Unpacker:
@@ -104,15 +106,16 @@ class Unpacker:
         if head.startswith(_ZIP) and depth == 0 and stream.seekable():
             yield from self._members(name, _zip_members(stream), depth)
             return
-        whole = io.BufferedReader(_Rejoined(head, stream))
+        chunks = itertools.chain([head], _chunks(name, stream))  # a pipe cannot seek back
+        whole = io.BufferedReader(_Joined(chunks))
         if compressed := _COMPRESSED.match(head):
             yield from self._opened(name, self._counted(name, _inflated(compressed, whole)), bundled, depth + 1)
         elif head.startswith(_ZIP):
-            yield from self._members(name, _zip_members(_in_memory(name, whole)), depth)
+            yield from self._members(name, _zip_members(_in_memory(name, chunks)), depth)
         elif head[257:262] == b"ustar":
             yield from self._members(name, _tar_members(whole), depth, inflates=False)
         else:
-            yield File(name, itertools.chain([head], _chunks(name, stream)), bundled)
+            yield File(name, chunks, bundled)
 
     def _members(self, archive: str, members: _Members, depth: int, inflates: bool = True) -> Iterator[File]:
         for path, stream in members:
@@ -185,15 +188,26 @@ def _inflated(magic: re.Match[bytes], stream: IO[bytes]) -> Any:
         import lzma
 
         return lzma.open(stream)
+    return io.BufferedReader(_Joined(_zstd_chunks(stream)))
+
+
+def _zstd_chunks(stream: IO[bytes]) -> Iterator[bytes]:
+    """zstandard's own stream ends in silence where a file is cut short."""
     import zstandard
 
-    return zstandard.ZstdDecompressor().stream_reader(stream, read_across_frames=True)
+    decompressor, frame, unused = zstandard.ZstdDecompressor(), None, b""
+    while packed := unused or stream.read(_ZSTD_STEP_BYTES):
+        frame = frame or decompressor.decompressobj()
+        yield frame.decompress(packed)
+        unused, frame = frame.unused_data, None if frame.eof else frame
+    if frame:
+        raise EOFError
 
 
-def _in_memory(name: str, stream: IO[bytes]) -> IO[bytes]:
+def _in_memory(name: str, chunks: Iterator[bytes]) -> IO[bytes]:
     """A zip's index is at its end, so one that arrives through a pipe or another archive is held whole."""
     held = io.BytesIO()
-    for chunk in _chunks(name, stream):
+    for chunk in chunks:
         held.write(chunk)
         if held.tell() > limits.MAX_HELD_BYTES:
             raise LimitError(
@@ -219,8 +233,20 @@ def _zip_members(stream: IO[bytes]) -> _Members:
 def _tar_members(stream: IO[bytes]) -> _Members:
     import tarfile
 
+    class Entry(tarfile.TarInfo):
+        """tarfile takes a header that is damaged or cut off for the end of the archive."""
+
+        @classmethod
+        def fromtarfile(cls, archive: tarfile.TarFile) -> Any:
+            try:
+                return super().fromtarfile(archive)
+            except tarfile.HeaderError as error:
+                if isinstance(error, tarfile.EOFHeaderError):  # type: ignore[attr-defined]
+                    raise
+                raise tarfile.ReadError(str(error)) from None
+
     try:
-        with tarfile.open(fileobj=stream, mode="r|", errors="replace") as archive:
+        with tarfile.open(fileobj=stream, mode="r|", errors="replace", tarinfo=Entry) as archive:
             for entry in archive:
                 # Links, devices and sparse files are passed over.
                 member = archive.extractfile(entry) if entry.isfile() and not entry.issparse() else None
