@@ -16,14 +16,13 @@ from scheduling.diagnosis import node_entry
 from scheduling.engine.arrays import Mask
 from scheduling.engine.errors import SchedulingError
 from scheduling.engine.framework import Judgement
-from scheduling.engine.registry import NODE_LOCAL_FILTERS
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.manifest import Resource
 from scheduling.kube.pod import Pod
 from scheduling.kube.shape import Shape
 from scheduling.whatif.node_templates import NodeTemplate, free_names, own_labels
-from scheduling.whatif.reach import filter_without_extenders, is_local
+from scheduling.whatif.reach import filter_without_extenders, is_local, passing_local_filters
 
 
 class Fit(NamedTuple):
@@ -79,13 +78,10 @@ class FreshNodes:
 
     def _screening(self, pod: Pod) -> _Screening:
         if pod.shape not in self._screenings:
-            passes, local = np.ones(self._line_up.nodes.size, np.bool_), False
+            screening = _Screening(np.ones(self._line_up.nodes.size, np.bool_), local=False)
             if isinstance(judgement := judged(self._scheduler, pod, self._line_up), Judgement):
-                local = is_local(judgement)
-                for column in judgement.matrix.filters:
-                    if column.plugin in NODE_LOCAL_FILTERS and (failed := column.failed) is not None:
-                        passes &= ~failed
-            self._screenings[pod.shape] = _Screening(passes, local)
+                screening = _Screening(passing_local_filters(judgement), is_local(judgement))
+            self._screenings[pod.shape] = screening
         return self._screenings[pod.shape]
 
     def _is_local(self, pod: Pod) -> bool:

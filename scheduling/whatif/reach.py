@@ -1,5 +1,8 @@
 """Whether a pod's filters look beyond the node in hand. Where they do not, nodes can be filled independently."""
 
+import numpy as np
+
+from scheduling.engine.arrays import Mask
 from scheduling.engine.framework import Judgement
 from scheduling.engine.registry import NODE_LOCAL_FILTERS
 from scheduling.engine.scheduler import Scheduler
@@ -12,6 +15,14 @@ def is_local(judgement: Judgement) -> bool:
     return (
         cycle.checks.keys() <= NODE_LOCAL_FILTERS and not cycle.extenders and judgement.pre_filtered.rejection is None
     )
+
+
+def passing_local_filters(judgement: Judgement) -> Mask:
+    passes = np.ones(len(judgement.matrix.names), np.bool_)
+    for column in judgement.matrix.filters:
+        if column.plugin in NODE_LOCAL_FILTERS and (failed := column.failed) is not None:
+            passes &= ~failed
+    return passes
 
 
 def filter_without_extenders(scheduler: Scheduler, pod: Pod, snapshot: Snapshot) -> Judgement:

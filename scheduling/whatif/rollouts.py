@@ -32,6 +32,10 @@ class Rollout:
         """How many of the replicas are not yet running in their new form."""
         raise NotImplementedError
 
+    def old_pods(self) -> list[str]:
+        """Those that are yet to leave."""
+        raise NotImplementedError
+
     def to_json(self) -> Manifest:
         self._forget_placed()
         return {
@@ -80,6 +84,9 @@ class SurgingRollout(Rollout):
     def outstanding(self) -> int:
         return self._total - self._new + len(self._waiting)
 
+    def old_pods(self) -> list[str]:
+        return self._old
+
 
 class PairedRollout(Rollout):
     """A StatefulSet's or a DaemonSet's: each old pod has its own successor."""
@@ -107,3 +114,6 @@ class PairedRollout(Rollout):
 
     def outstanding(self) -> int:
         return len(self._pairs) + len(self._waiting)
+
+    def old_pods(self) -> list[str]:
+        return [*self._leaving_after.values(), *(old.key for old, _ in self._pairs)]

@@ -11,6 +11,7 @@ from scheduling.kube.node import Node
 from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod
 from scheduling.kube.shape import controller_of
+from scheduling.whatif.bystanders import bystanders
 from scheduling.whatif.changes import Change, checked_changes
 from scheduling.whatif.controllers import Controllers, Edit
 from scheduling.whatif.node_changes import NodeChanges
@@ -70,15 +71,7 @@ class WhatIf:
         pods = [pod for key, pod in self.snapshot.pending.items() if backlog or key in self.overlay.origins]
         self._simulation = Simulation(self.scheduler, self.snapshot, pods)
         yield from self._simulation
-        # Every old pod that leaves wakes the whole backlog. Those that merely fail again are not told again.
-        failed = set(self.snapshot.pending.values())
-        while self._roll():
-            for attempt in self._simulation:
-                pod = attempt.pod
-                if attempt.node or attempt.preemption or attempt.changed or pod.nominated_node or pod not in failed:
-                    yield attempt
-                if not attempt.node:
-                    failed.add(pod)
+        yield from self._rolling(self._simulation)
         self._simulation = None
 
     def origin_of(self, pod_key: str) -> Origin:
@@ -124,6 +117,25 @@ class WhatIf:
             return False
         name = owner.name if owner else workload.name.rpartition("-")[0]
         return self.snapshot.get("Deployment", name, workload.namespace) is not None
+
+    def _rolling(self, simulation: Simulation) -> Iterator[Attempt]:
+        """Every old pod that leaves wakes the backlog. Those that merely fail again are not told again."""
+        pods, failed = self.snapshot.pods, set(self.snapshot.pending.values())
+        old = [pods[key] for rollout in self._controllers.rollouts for key in rollout.old_pods() if key in pods]
+        resting = [pod for pod in bystanders(self.scheduler, self.snapshot, old) if pod.key in simulation.queue]
+        for pod in resting:
+            simulation.queue.forget(pod.key)
+        while self._roll():
+            for attempt in simulation:
+                pod = attempt.pod
+                if attempt.node or attempt.preemption or attempt.changed or pod.nominated_node or pod not in failed:
+                    yield attempt
+                if not attempt.node:
+                    failed.add(pod)
+                if attempt.preemption:
+                    for waking in resting:
+                        simulation.queue.add(waking)
+                    resting = []
 
     def _roll(self) -> bool:
         return sum(rollout.step() for rollout in self._controllers.rollouts) > 0

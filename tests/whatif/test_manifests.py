@@ -4,6 +4,7 @@ from collections import Counter
 
 import pytest
 
+from scheduling.engine.scheduler import Scheduler
 from tests.engine.manifests import (
     REQUIRED,
     ZONE,
@@ -242,3 +243,36 @@ def test_a_templates_label_keys_count_only_where_the_release_has_them(schedviz, 
     old = pod("old", labels={"app": "web", "pod-template-hash": "old"}, nodeName="a")
     new = workload("Deployment", "web", template("web", affinity={"podAntiAffinity": {REQUIRED: [apart]}}))
     assert schedviz("simulate", exported(node("a"), old), [new], "--kube-version", version).what_if["fits"] is fits
+
+
+def test_a_rollout_does_not_try_again_the_pending_pods_that_it_cannot_help(schedviz, monkeypatch):
+    tried, schedule = Counter(), Scheduler.schedule
+
+    def counting(scheduler, pod, *arguments):
+        tried[pod.name] += 1
+        return schedule(scheduler, pod, *arguments)
+
+    monkeypatch.setattr(Scheduler, "schedule", counting)
+    cluster = exported(node("a"), *running_deployment("web", "aaa", strategy=rolling(1, 0)), pod("huge", "5"))
+    assert schedviz("simulate", cluster, "--restart", "web").what_if["rollouts"][0]["complete"]
+    assert tried["huge"] == 1
+
+
+def test_a_pending_pod_takes_the_room_that_a_rollout_frees(schedviz):
+    """Three replicas shrink from 1 CPU to 100m, and only after the last are 3.5 of the 4 CPUs free."""
+    cluster = exported(node("a"), *running_deployment("web", "aaa", strategy=rolling(1, 0)), pod("large", "3500m"))
+    assert schedviz("simulate", cluster, "--set-requests", "web", "cpu=100m").nodes["large"] == "a"
+
+
+def test_a_pending_pod_takes_the_room_that_a_rollouts_preemption_frees(schedviz):
+    """The second new pod evicts `low`. The old pods alone would never have freed 2 CPUs."""
+    urgent = template("web", "300m", priority=10)
+    cluster = exported(
+        node("a"),
+        *running_deployment("web", "aa", template("web", "200m", priority=10), strategy=rolling(1, 0)),
+        pod("low", "3300m", nodeName="a"),
+        pod("waiting", "2"),
+    )
+    rolled = workload("Deployment", "web", urgent, replicas=2, strategy=rolling(1, 0))
+    answer = schedviz("simulate", cluster, [rolled])
+    assert ([each["pod"] for each in answer.what_if["preempted"]], answer.nodes["waiting"]) == (["default/low"], "a")
