@@ -178,7 +178,9 @@ class StoredAttempt(ClusterRecord, Guarded):
             ),
             models.Index(fields=["cluster", "namespace", "name", "id", "outcome", *_FILTERED], name="attempt_pod"),
             models.Index(fields=["cluster", "outcome", "id", "namespace", "name", *_FILTERED], name="attempt_outcome"),
-            models.Index(fields=["name", "namespace", "cluster", "revision"], name="attempt_pod_revision"),
+            models.Index(
+                fields=["name", "namespace", "cluster", "revision", "id", "triage", "uid"], name="attempt_pod_revision"
+            ),
             models.Index(fields=["cluster", "revision"], name="attempt_revision"),
             models.Index(
                 fields=["cluster", "id", "origin", "agreement", "node_count", "at", "revision", "observed_node"],

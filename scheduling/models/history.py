@@ -13,7 +13,7 @@ from scheduling.models.visibility import Guarded
 
 OPEN = 2**31 - 1  # the `to_revision` of a row that is still current
 _SPAN = ("to_revision", "from_revision")
-POD_INDEX_TAIL = (*_SPAN, "namespace", "name", "phase", "shape")
+POD_INDEX_TAIL = (*_SPAN, "namespace", "name", "phase", "shape", "id")
 
 V = TypeVar("V", bound="Version")
 
@@ -147,7 +147,7 @@ class PodVersion(Version):
         indexes = [
             *Version.Meta.indexes,
             # One for each order of the list, with all that the list filters by.
-            models.Index(fields=["cluster", "namespace", "name", *_SPAN, "phase", "shape"], name="pod_name"),
+            models.Index(fields=["cluster", "namespace", "name", *_SPAN, "phase", "shape", "id"], name="pod_name"),
             models.Index(fields=["cluster", "node_name", *POD_INDEX_TAIL], name="pod_node"),
             models.Index(fields=["cluster", "created", *POD_INDEX_TAIL], name="pod_created"),
         ]

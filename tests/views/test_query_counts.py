@@ -48,7 +48,7 @@ QUERIES = {
     "/attempts/{attempt}/replay/": 9,
     "/attempts/{attempt}/state/": 8,
     "/clusters/{name}/": 31,
-    "/clusters/{name}/?at=2": 32,
+    "/clusters/{name}/?at=2": 33,
     "/clusters/{name}/?format=md": 21,
     "/clusters/{name}/pulse/": 7,
     "/clusters/{name}/search/?q=e": 11,

@@ -55,7 +55,10 @@ class CauseGroup:
 
 def causes_at(cluster: Cluster, revision: int) -> list[CauseGroup]:
     """The worst first: a service that is down, then priority, then services before batch work, then size."""
-    rows = [*_attempted(cluster, revision), *_unattempted(cluster, revision)]
+    rows = _attempted(cluster, revision)
+    # Counting is quick, and mostly spares a second look-up of each pod's attempt.
+    if inventory.pending_pods(cluster, revision).count() > sum(row["pods"] for row in rows):
+        rows += _unattempted(cluster, revision)
     running = _running(cluster, revision, {row["workload_name"] for row in rows if row["workload_kind"] in _SERVICES})
     groups: dict[str, CauseGroup] = {}
     for row in rows:
@@ -97,7 +100,7 @@ def _title(category: str, stored: str) -> str:
     return "Pending, though a node fits" if category == "scheduled" else stored
 
 
-def _attempted(cluster: Cluster, revision: int) -> Iterable[Any]:
+def _attempted(cluster: Cluster, revision: int) -> list[Any]:
     keys = ("cause_key", "category", "namespace", "workload_kind", "workload_name")
     return list(
         backlog.latest_attempts(cluster, revision)
@@ -108,7 +111,7 @@ def _attempted(cluster: Cluster, revision: int) -> Iterable[Any]:
     )
 
 
-def _unattempted(cluster: Cluster, revision: int) -> Iterable[Any]:
+def _unattempted(cluster: Cluster, revision: int) -> list[Any]:
     keys = ("namespace", "shape__workload_kind", "shape__workload_name")
     rows = (
         backlog.pending_with_attempts(cluster, revision)
