@@ -150,7 +150,8 @@ def delete_profile(request: HttpRequest, name: str) -> HttpResponse:
 
 def _version(request: HttpRequest, name: str) -> ProfileVersion:
     number = request.GET.get("version", "0")
-    version = profiles.version_of(name, int(number)) if number.isdecimal() and len(number) < 10 else None
+    possible = number.isdecimal() and len(number) < 10 and "\0" not in name
+    version = profiles.version_of(name, int(number)) if possible else None
     if version is None:
         raise Http404("There is no such profile, or no such version of it.")
     return version

@@ -1,6 +1,7 @@
 import pytest
 
 from scheduling.services import clusters
+from scheduling.views import search
 from tests.storage.builders import imported, node, pod, record
 from tests.views.pages import crowd, downloaded, first_words, owned, pooled, read, rows
 
@@ -54,6 +55,7 @@ def test_nonsense_in_the_url_is_passed_over(client, query):
 def test_a_nul_in_the_url_finds_nothing(client):
     imported(node("a"))
     assert client.get("/clusters/prod/pods/?q=%00").status_code == 404
+    assert client.get("/profiles/%00/").status_code == 404
     assert rows(client, "/runs/?kind=%00") == []
 
 
@@ -90,6 +92,14 @@ def test_search_finds_workloads_nodes_and_deleted_pods(client):
     assert all(part in text for part in ("shop/cartDeployment", "cart-node", "cart-newPending", "cart-oldDeleted"))
     assert "other" not in text
     assert "Nothing has that in its name" in read(client, "/clusters/prod/search/?q=zebra")
+
+
+def test_search_finds_a_workload_behind_a_larger_one(client, monkeypatch):
+    monkeypatch.setattr(search, "_VERSIONS_READ", 2)
+    replicas = [owned(pod(f"cart-{n}"), "Deployment", "cart") for n in range(3)]
+    record(clusters.ensure("prod"), *replicas, owned(pod("cart-db-0", namespace="store"), "StatefulSet", "cart-db"))
+    assert "store/cart-dbStatefulSet" in read(client, "/clusters/prod/search/?q=cart")
+    assert "cart-db" not in read(client, "/clusters/prod/search/?q=shop/cart")
 
 
 def test_a_cell_that_starts_like_a_formula_is_made_inert(client):
