@@ -69,7 +69,6 @@ class AttemptViewSet(viewsets.ReadOnlyModelViewSet[StoredAttempt]):
         row = self.get_queryset().filter(id=self.kwargs["pk"]).first()
         if row is None:
             raise NotFound(f"There is no attempt {self.kwargs['pk']}. Retention may have removed it.")
-        self.check_object_permissions(self.request, row)
         return row
 
     @extend_schema(parameters=[AttemptQuery])

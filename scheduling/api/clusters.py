@@ -153,9 +153,7 @@ class ClusterViewSet(viewsets.ModelViewSet[Cluster]):
     lookup_value_regex = NAME_PATTERN
 
     def get_object(self) -> Cluster:
-        cluster = cluster_named(self.kwargs["name"])
-        self.check_object_permissions(self.request, cluster)
-        return cluster
+        return cluster_named(self.kwargs["name"])
 
     def perform_destroy(self, instance: Cluster) -> None:
         clusters.delete(instance)
@@ -184,7 +182,7 @@ class ClusterViewSet(viewsets.ModelViewSet[Cluster]):
         """Judges each pending pod, or one pod, alone on every node."""
         cluster = self.get_object()
         return accepted(
-            explaining.submit_explanation(cluster, **_options(request, cluster, ExplanationSerializer)), request
+            explaining.submit_explanation(cluster, **run_options(request, cluster, ExplanationSerializer)), request
         )
 
     @extend_schema(request=SimulationSerializer, responses={202: RunSerializer})
@@ -193,7 +191,7 @@ class ClusterViewSet(viewsets.ModelViewSet[Cluster]):
         """Schedules the pending pods in queue order; each placement or preemption counts for the next."""
         cluster = self.get_object()
         return accepted(
-            simulating.submit_simulation(cluster, **_options(request, cluster, SimulationSerializer)), request
+            simulating.submit_simulation(cluster, **run_options(request, cluster, SimulationSerializer)), request
         )
 
 
@@ -225,7 +223,8 @@ class RevisionViewSet(ClusterScoped, mixins.ListModelMixin, viewsets.GenericView
         return Revision.objects.filter(cluster=self.cluster)
 
 
-def _options(request: Request, cluster: Cluster, form: type[SimulationSerializer]) -> dict[str, Any]:
+def run_options(request: Request, cluster: Cluster, form: type[SimulationSerializer]) -> dict[str, Any]:
+    """The body of a request for a run, as the arguments of its service."""
     options = checked(form, request.data)
     options["revision"] = revision_asked(cluster, options)
     options.pop("at", None)

@@ -78,9 +78,8 @@ class NodeViewSet(ClusterScoped, viewsets.GenericViewSet[NodeVersion]):
     def list(self, request: Request, cluster: str) -> Response:
         """The cluster's nodes, in name order."""
         asked = query(request, NodeQuery)
-        lookups = {"search": "name__icontains", "cursor": "name__gt"} | {
-            n: n for n in ("pool", "zone", "unschedulable")
-        }
+        lookups = {"search": "name__icontains", "cursor": "name__gt"}
+        lookups |= {"pool": "pool", "zone": "zone", "unschedulable": "unschedulable"}
         found = _narrowed(inventory.nodes(self.cluster, self.revision), asked, lookups).order_by("name")
         rows, last = _cut(found, asked["limit"])
         usage = inventory.usage(self.cluster, self.revision, [row.name for row in rows])
@@ -118,9 +117,10 @@ class PodViewSet(ClusterScoped, viewsets.GenericViewSet[PodVersion]):
     def retrieve(self, request: Request, cluster: str, namespace: str, name: str) -> Response:
         """One pod, with its manifest. Its attempts are at `attempts/?pod=`."""
         rows = inventory.pods(self.cluster, self.revision).filter(namespace=namespace, name=name)
-        for row, pod in zip(_with_shapes(rows), inventory.pods_of(rows), strict=False):
-            return Response(_pod(row) | {"manifest": pod.manifest})
-        raise NotFound(f"{cluster} has no pod {namespace}/{name} at revision {self.revision}.")
+        found, pods = list(_with_shapes(rows)), inventory.pods_of(rows)
+        if not found or not pods:
+            raise NotFound(f"{cluster} has no pod {namespace}/{name} at revision {self.revision}.")
+        return Response(_pod(found[0]) | {"manifest": pods[0].manifest})
 
 
 def _narrowed(rows: QuerySet[Any], asked: dict[str, Any], lookups: dict[str, str]) -> QuerySet[Any]:

@@ -9,8 +9,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from scheduling.api.clusters import SimulationSerializer, cluster_named, revision_asked
-from scheduling.api.reading import AlwaysJson, checked
+from scheduling.api.clusters import SimulationSerializer, cluster_named, run_options
+from scheduling.api.reading import AlwaysJson
 from scheduling.api.runs import RunSerializer, accepted
 from scheduling.autoscale.limits import Limits
 from scheduling.models import Run
@@ -71,10 +71,8 @@ class _Asking(APIView):
     content_negotiation_class = AlwaysJson
 
     def submit(self, form: type[ManifestsSerializer], submit: Callable[..., Run]) -> Response:
-        cluster, asked = cluster_named(self.kwargs["cluster"]), checked(form, self.request.data)
-        asked["revision"] = revision_asked(cluster, asked)
-        asked.pop("at", None)
-        return accepted(submit(cluster, user=self.request.user.get_username(), **asked), self.request)
+        cluster = cluster_named(self.kwargs["cluster"])
+        return accepted(submit(cluster, **run_options(self.request, cluster, form)), self.request)
 
 
 class WhatIfView(_Asking):

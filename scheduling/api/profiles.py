@@ -5,7 +5,6 @@ from typing import Any
 
 from django.db.models import QuerySet
 from django.http import Http404
-from django.shortcuts import get_object_or_404
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
 from rest_framework import mixins, serializers, status, viewsets
@@ -14,8 +13,10 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
+from scheduling.api.clusters import cluster_named
+from scheduling.api.reading import AlwaysJson, checked, query
 from scheduling.engine.release import release_for
-from scheduling.models import Cluster, ProfileVersion
+from scheduling.models import ProfileVersion
 from scheduling.models.cluster import NAME_PATTERN
 from scheduling.profiles import ALGORITHMS, SchedulerSpec
 from scheduling.services import profile_edits, profiles
@@ -84,6 +85,7 @@ class ProfileViewSet(mixins.ListModelMixin, viewsets.GenericViewSet[ProfileVersi
 
     queryset = profiles.current_versions()
     serializer_class = ProfileSerializer
+    content_negotiation_class = AlwaysJson
     lookup_field, lookup_value_regex = "name", NAME_PATTERN
 
     def retrieve(self, request: Request, name: str) -> Response:
@@ -91,14 +93,14 @@ class ProfileViewSet(mixins.ListModelMixin, viewsets.GenericViewSet[ProfileVersi
 
     @extend_schema(request=NewProfileSerializer, responses={201: ProfileSerializer})
     def create(self, request: Request) -> Response:
-        fields = _valid(NewProfileSerializer(data=request.data))
+        fields = checked(NewProfileSerializer, request.data)
         return Response(_saved(request, fields.pop("name"), 0, fields), status.HTTP_201_CREATED)
 
     @extend_schema(request=NewVersionSerializer)
     def update(self, request: Request, name: str) -> Response:
         """Saves a new version. Earlier attempts keep the version that they ran with."""
         _version(name)
-        fields = _valid(NewVersionSerializer(data=request.data))
+        fields = checked(NewVersionSerializer, request.data)
         return Response(_saved(request, name, fields.pop("version"), fields))
 
     def destroy(self, request: Request, name: str) -> Response:
@@ -117,24 +119,25 @@ class ProfileViewSet(mixins.ListModelMixin, viewsets.GenericViewSet[ProfileVersi
     @action(detail=True)
     def resolved(self, request: Request, name: str) -> Response:
         """The plugins at each extension point, in order, with their weights and args, and the extenders."""
-        query = _valid(ResolvedQuerySerializer(data=request.query_params))
-        spec = SchedulerSpec.from_json(_version(name, query.get("version")).spec)
-        wanted = query.get("kube_version")
+        asked = query(request, ResolvedQuerySerializer)
+        spec = SchedulerSpec.from_json(_version(name, asked.get("version")).spec)
+        wanted = asked.get("kube_version")
         release = release_for(wanted) if wanted else profile_edits.newest_release_accepting(spec)
         return Response(profiles.resolved(spec, release))
 
 
 class ClusterProfileView(APIView):
     serializer_class = AssignmentSerializer
+    content_negotiation_class = AlwaysJson
 
     def get(self, request: Request, cluster: str) -> Response:
         """The stored profile that the cluster is judged with."""
-        version = profiles.assigned_to(get_object_or_404(Cluster, name=cluster))
+        version = profiles.assigned_to(cluster_named(cluster))
         return Response({"profile": version and version.profile.name})
 
     def put(self, request: Request, cluster: str) -> Response:
         """Assigns a profile, and explains the cluster's pending pods again."""
-        found, fields = get_object_or_404(Cluster, name=cluster), _valid(AssignmentSerializer(data=request.data))
+        found, fields = cluster_named(cluster), checked(AssignmentSerializer, request.data)
         profile_edits.assign(found, fields["profile"], user=request.user.get_username())
         return Response(fields)
 
@@ -143,11 +146,6 @@ def _version(name: str, number: int | None = None) -> ProfileVersion:
     if not (version := profiles.version_of(name, number)):
         raise Http404("There is no such profile, or no such version of it.")
     return version
-
-
-def _valid(serializer: serializers.Serializer[Any]) -> dict[str, Any]:
-    serializer.is_valid(raise_exception=True)
-    return dict(serializer.validated_data)
 
 
 def _saved(request: Request, name: str, based_on: int | None, fields: dict[str, Any]) -> dict[str, Any]:

@@ -32,7 +32,8 @@ def attempt_detail(request: HttpRequest, attempt_id: int) -> HttpResponseBase:
         return text_response(_as_markdown(request, record, attempt, real_message))
 
     places = attempts.node_summaries_seen(record)
-    pools, zones = ([places.get(name, ("", ""))[part] for name in attempt.matrix.names] for part in (0, 1))
+    in_order = [places.get(name, ("", "")) for name in attempt.matrix.names]
+    pools, zones = [pool for pool, _ in in_order], [zone for _, zone in in_order]
     node = record.observed_node or record.placed_on or record.node
     verdicts = attempt_tables.Verdicts(request, record, attempt, node, pools, zones)
     scores = attempt_tables.Scores(request, attempt.matrix, node)
@@ -98,14 +99,14 @@ def _newer(record: StoredAttempt) -> StoredAttempt | None:
     """A later attempt of the same pod that ended otherwise."""
     same_pod = attempts.stored().filter(cluster=record.cluster, namespace=record.namespace, name=record.name)
     latest = same_pod.filter(triage=True, revision__gte=record.revision).order_by("-revision", "-id").first()
-    return (
-        latest if record.triage and latest and latest.id > record.id and latest.cause_key != record.cause_key else None
-    )
+    if record.triage and latest and latest.id > record.id and latest.cause_key != record.cause_key:
+        return latest
+    return None
 
 
 def _as_markdown(request: HttpRequest, record: StoredAttempt, attempt: Attempt, real_message: str) -> str:
     basis = {
-        "Cluster": record.cluster.name + " (demo)" * record.cluster.demo,
+        "Cluster": f"{record.cluster.name} (demo)" if record.cluster.demo else record.cluster.name,
         "Data from": f"{record.at:%Y-%m-%d %H:%M:%S} UTC",
         "Release": f"{record.setup.release} ({record.setup.release_why})",
         "Profile": f"{record.profile} ({record.setup.title})",

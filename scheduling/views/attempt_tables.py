@@ -52,10 +52,10 @@ class Verdicts:
         self.idle = [column.plugin for column in filters if column.skipped and column.plugin not in self.plugins]
         self.passing = [column.plugin for column in filters if column.plugin not in self.plugins + self.idle]
         self.ranked: list[int] = ranked_rows(self._matrix).tolist()
-        self.grouped = len(self.ranked) > _PAGE and request.GET.get("rows") != "each"
+        self.foldable = len(self.ranked) > _PAGE
+        self.grouped = self.foldable and request.GET.get("rows") != "each"
         self.judged = bool(filters) or bool(self._matrix.feasible.any())
         self.choices = [("fits", "Fits"), ("rejected", "Rejected"), *((name, f"Fails {name}") for name in self.plugins)]
-        self.foldable = len(self.ranked) > _PAGE
 
         rank = {row: position for position, row in enumerate(self.ranked)}
         columns = [
@@ -87,7 +87,8 @@ class Verdicts:
         if verdict := asked.get("verdict"):
             failed = {column.plugin: column.failed for column in self._matrix.filters if column.findings}
             masks = {**failed, "fits": self._matrix.feasible, "rejected": ~self._matrix.feasible}
-            keep &= False if (mask := masks.get(verdict)) is None else mask
+            mask = masks.get(verdict)
+            keep &= False if mask is None else mask
         if text := asked.get("q", "").strip().lower():
             places = zip(names, self._pools, self._zones, strict=True)
             keep &= np.array([text in " ".join(place).lower() for place in places], np.bool_)

@@ -131,7 +131,8 @@ def backlog_chart(scope: Scope, trend: Trend, changes: list[happenings.Happening
         return None
     named = trend.categories[: COLOURS - 1]
     series = [CATEGORIES.get(category, "Not attempted yet") for category in named]
-    series += ["Other"] * (len(trend.categories) > len(named))
+    if len(trend.categories) > len(named):
+        series.append("Other")
     buckets = []
     for sample in trend.samples:
         values = [sample.counts.get(category, 0) for category in named]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from django.http import Http404, HttpRequest, HttpResponseBase
+from django.http import HttpRequest, HttpResponseBase
 from django.views.decorators.http import require_safe
 
 from scheduling.kube.taints import CORDON
@@ -60,7 +60,7 @@ def node_detail(request: HttpRequest, cluster: str, name: str) -> HttpResponseBa
     versions = NodeVersion.objects.filter(cluster=scope.cluster, name=name).exclude(from_revision__gt=scope.revision)
     node = versions.defer("manifest").order_by("-to_revision").first()
     if node is None:
-        raise Http404(f"{cluster} has no record of a node {name}" + " at that moment" * scope.past + ".")
+        raise scope.no_record(f"a node {name}")
     revision = min(scope.revision, node.to_revision - 1)
     (summary,) = inventory.node_summaries(scope.cluster, revision, [name])
     resources = capacity.main_resources([summary])

@@ -5,7 +5,6 @@ from operator import itemgetter
 from typing import Any
 
 from django.http import HttpRequest, HttpResponseBase
-from django.shortcuts import get_object_or_404
 from django.views.decorators.http import require_safe
 
 from scheduling.autoscale.document import alike_unhelped, show_cost, working_of
@@ -13,8 +12,7 @@ from scheduling.kube.manifest import Manifest
 from scheduling.models import Revision, Run, Setup
 from scheduling.views.downloads import csv_response
 from scheduling.views.frame import page
-from scheduling.views.runs import listed_runs
-from scheduling.views.scope import scope_of
+from scheduling.views.runs import run_in_scope
 from scheduling.views.tables import Column, Table, table_of
 from scheduling.whatif.changes import Change
 from scheduling.whatif.wording import alike, rollout_text, totals_rows
@@ -72,8 +70,7 @@ def scale_up_result(request: HttpRequest, run_id: int) -> HttpResponseBase:
 def _result(
     request: HttpRequest, run_id: int, kind: str, form_route: str, values_of: Callable[[Manifest], dict[str, Any]]
 ) -> HttpResponseBase:
-    run = get_object_or_404(listed_runs(), id=run_id, kind=kind)
-    assert run.cluster
+    run, scope = run_in_scope(request, run_id, kind)
     values = values_of(run.result) if run.status == Run.Status.SUCCEEDED else {}
     table: Table[Manifest] | None = values.get("table")
     if table and table.wants_csv:
@@ -83,7 +80,7 @@ def _result(
     return page(
         request,
         f"planning/{kind.replace('-', '_')}_result.html",
-        scope_of(request, run.cluster),
+        scope,
         "scale-up" if kind == "scale-up" else "what-if",
         run=run,
         result=run.result,

@@ -1,7 +1,7 @@
 """The pods of a moment, and one pod with its attempts over time."""
 
 from django.db.models import Q, QuerySet
-from django.http import Http404, HttpRequest, HttpResponseBase
+from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import redirect
 from django.views.decorators.http import require_POST, require_safe
 
@@ -71,12 +71,10 @@ def pod_detail(request: HttpRequest, cluster: str, key: str) -> HttpResponseBase
     scope = scope_of(request, cluster)
     namespace, _, name = key.partition("/")
     life = life_of(scope.cluster, scope.revision, namespace, name)
-    # As a subquery, so that the order by id does not draw the database away from the index on names.
-    namesakes = attempts.stored().filter(cluster=scope.cluster, namespace=namespace, name=name).values("id")
-    tried = attempts_until(scope).filter(id__in=namesakes)
+    tried = attempts_until(scope).filter(namespace=namespace, name=name)
     table = attempt_table(request, tried, one_pod=True)
     if life is None and not table.rows:
-        raise Http404(f"{cluster} has no record of a pod {key}" + " at that moment" * scope.past + ".")
+        raise scope.no_record(f"a pod {key}")
     if table.wants_csv:
         return attempts_as_csv(f"{name}-attempts", table)
     answer = None

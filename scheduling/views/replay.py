@@ -10,7 +10,7 @@ from django.views.decorators.http import require_http_methods, require_safe
 
 from scheduling.kube.errors import InputError
 from scheduling.kube.manifest import Manifest
-from scheduling.models import Run, StoredAttempt
+from scheduling.models import StoredAttempt
 from scheduling.replay.wording import CHANGES, attempt_rows, headline, node_rows, pod_rows, window_rows
 from scheduling.services import attempts
 from scheduling.services.replaying.attempt import submit_replay
@@ -19,8 +19,8 @@ from scheduling.services.replaying.state import submit_state
 from scheduling.services.replaying.window import submit_window
 from scheduling.views.frame import page
 from scheduling.views.replay_forms import ReplayForm, WindowForm
-from scheduling.views.runs import listed_runs
-from scheduling.views.scope import Scope, scope_of
+from scheduling.views.runs import listed_runs, run_in_scope
+from scheduling.views.scope import scope_of
 from scheduling.views.ui.charts import Bucket, TimeChart
 
 _MEASURES = MappingProxyType({"pending": "Pending pods", "nodes_used": "Nodes in use"})
@@ -43,7 +43,7 @@ def replay_attempt(request: HttpRequest, attempt_id: int) -> HttpResponse:
 
 @require_safe
 def replay_result(request: HttpRequest, run_id: int) -> HttpResponse:
-    run, scope = _run(request, run_id, "replay")
+    run, scope = run_in_scope(request, run_id, "replay")
     values: dict[str, Any] = {}
     if result := run.result:
         changes: Manifest = next((each["changes"] for each in result["differences"] if each["field"] == "nodes"), {})
@@ -69,7 +69,7 @@ def attempt_state(request: HttpRequest, attempt_id: int) -> HttpResponse:
 
 @require_safe
 def state_result(request: HttpRequest, run_id: int) -> HttpResponse:
-    run, scope = _run(request, run_id, "state")
+    run, scope = run_in_scope(request, run_id, "state")
     return page(request, "replay/state.html", scope, "attempts", run=run, result=run.result)
 
 
@@ -95,7 +95,7 @@ def replay_window(request: HttpRequest, cluster: str) -> HttpResponse:
 
 @require_safe
 def window_result(request: HttpRequest, run_id: int) -> HttpResponse:
-    run, scope = _run(request, run_id, "replay-window")
+    run, scope = run_in_scope(request, run_id, "replay-window")
     values: dict[str, Any] = {}
     if result := run.result:
         values = {"rows": window_rows(result), "pods": pod_rows(result), "charts": _charts(result["series"])}
@@ -121,9 +121,3 @@ def _charts(series: list[Manifest]) -> list[tuple[str, TimeChart]]:
 
 def _attempt(attempt_id: int) -> StoredAttempt:
     return get_object_or_404(attempts.stored().select_related("cluster", "setup"), id=attempt_id)
-
-
-def _run(request: HttpRequest, run_id: int, kind: str) -> tuple[Run, Scope]:
-    run = get_object_or_404(listed_runs(), id=run_id, kind=kind)
-    assert run.cluster
-    return run, scope_of(request, run.cluster)

@@ -11,7 +11,7 @@ from scheduling.models import Run
 from scheduling.services import runs
 from scheduling.views.frame import page
 from scheduling.views.narrowing import narrowed
-from scheduling.views.scope import scope_of
+from scheduling.views.scope import Scope, scope_of
 from scheduling.views.tables import Column, table_of
 
 _COLUMNS = (
@@ -36,12 +36,11 @@ def run_list(request: HttpRequest) -> HttpResponse:
 @require_safe
 def run_detail(request: HttpRequest, run_id: int) -> HttpResponse:
     """A kind of run that has a page of its own names its route `run-KIND`."""
-    run = get_object_or_404(listed_runs(), id=run_id)
+    run, scope = run_in_scope(request, run_id)
     try:
         return redirect(reverse(f"run-{run.kind}", args=[run.id], query=request.GET))
     except NoReverseMatch:
-        assert run.cluster
-        return page(request, "runs/detail.html", scope_of(request, run.cluster), "runs", run=run)
+        return page(request, "runs/detail.html", scope, "runs", run=run)
 
 
 @require_safe
@@ -54,6 +53,13 @@ def run_progress(request: HttpRequest, run_id: int) -> HttpResponse:
 def run_cancel(request: HttpRequest, run_id: int) -> HttpResponse:
     runs.cancel(get_object_or_404(listed_runs(), id=run_id))
     return redirect("run", run_id)
+
+
+def run_in_scope(request: HttpRequest, run_id: int, *kinds: str) -> tuple[Run, Scope]:
+    """The run, if it is of one of these kinds or none is named, and its cluster's scope."""
+    run = get_object_or_404(listed_runs().filter(kind__in=kinds) if kinds else listed_runs(), id=run_id)
+    assert run.cluster
+    return run, scope_of(request, run.cluster)
 
 
 def listed_runs() -> QuerySet[Run]:

@@ -27,6 +27,9 @@ class Scope:
     def past(self) -> bool:
         return bool(self.at)
 
+    def no_record(self, what: str) -> Http404:
+        return Http404(f"{self.cluster.name} has no record of {what}{' at that moment' if self.past else ''}.")
+
     @cached_property
     def state(self) -> Revision | None:
         return Revision.objects.filter(cluster=self.cluster, number=self.revision).first()

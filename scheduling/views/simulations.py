@@ -3,7 +3,7 @@
 from django import forms
 from django.db.models import Count
 from django.http import HttpRequest, HttpResponseBase
-from django.shortcuts import get_object_or_404, redirect
+from django.shortcuts import redirect
 from django.views.decorators.http import require_http_methods, require_safe
 
 from scheduling.kube.errors import InputError
@@ -13,7 +13,7 @@ from scheduling.services import attempts, clusters, simulating
 from scheduling.views.attempt_list import attempt_table, attempts_as_csv
 from scheduling.views.frame import page
 from scheduling.views.narrowing import named, narrowed
-from scheduling.views.runs import listed_runs
+from scheduling.views.runs import listed_runs, run_in_scope
 from scheduling.views.scope import scope_of
 
 
@@ -53,9 +53,8 @@ def simulate(request: HttpRequest, cluster: str) -> HttpResponseBase:
 
 @require_safe
 def run_attempts(request: HttpRequest, run_id: int) -> HttpResponseBase:
-    run = get_object_or_404(listed_runs(), id=run_id, kind__in=("import", "explain", "simulate"))
-    assert run.cluster
-    scope, made = scope_of(request, run.cluster), attempts.stored().filter(cluster=run.cluster, run=run)
+    run, scope = run_in_scope(request, run_id, "import", "explain", "simulate")
+    made = attempts.stored().filter(cluster=scope.cluster, run=run)
     if run.status != Run.Status.SUCCEEDED:
         return page(request, "runs/attempts.html", scope, "runs", run=run)
     if run.kind == "explain" and run.result.get("attempt"):

@@ -85,7 +85,8 @@ class Table(Generic[Row]):
             return Heading(column.label, column.numeric, "", "")
         order = {column.key: "ascending", f"-{column.key}": "descending"}.get(self.sort, "")
         descend = order == "ascending" if order else column.numeric
-        return Heading(column.label, column.numeric, self._url(sort="-" * descend + column.key, page=None), order)
+        url = self._url(sort=f"-{column.key}" if descend else column.key, page=None)
+        return Heading(column.label, column.numeric, url, order)
 
     def _url(self, **changes: object) -> str:
         url = with_query(self.request, **{self.prefix + name: value for name, value in changes.items()})
@@ -124,7 +125,8 @@ def table_of(
 def with_query(request: HttpRequest, **changes: object) -> str:
     """This page's address with some parameters changed. None removes one."""
     query = request.GET.copy()
-    for name, value in {**dict.fromkeys(name for name, value in query.items() if not value), **changes}.items():
+    empty = {name: None for name, value in query.items() if not value}
+    for name, value in (empty | changes).items():
         if value is None:
             query.pop(name, None)
         else:

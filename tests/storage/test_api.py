@@ -269,6 +269,16 @@ def test_bad_parameters_get_a_json_error_that_names_them(client, prod):
         assert (response.status_code, word in response.json()["detail"]) == (400, True), body
 
 
+def test_a_profile_is_read_as_json_whatever_curl_calls_it(client, db):
+    Cluster.objects.create(name="prod")
+    form = "application/x-www-form-urlencoded"
+
+    made = client.post(f"{API}/profiles/", '{"name": "packed", "algorithm": "first-fit"}', form)
+    assigned = client.put(f"{PROD}/profile/", '{"profile": "packed"}', form)
+
+    assert (made.status_code, assigned.json()) == (201, {"profile": "packed"})
+
+
 def test_the_schema_is_valid_and_has_no_warnings(tmp_path):
     call_command("spectacular", "--validate", "--fail-on-warn", "--file", tmp_path / "schema.yaml")
 

@@ -34,7 +34,8 @@ def life_of(cluster: Cluster, revision: int, namespace: str, name: str) -> Life 
     own = [version for version in reversed(versions) if version.uid == last.uid]
     told = [(new.from_revision, text) for old, new in zip([None, *own], own, strict=False) if (text := _step(old, new))]
     gone = last.to_revision <= revision
-    told += [(last.to_revision, "Deleted")] * gone
+    if gone:
+        told.append((last.to_revision, "Deleted"))
     numbers = [number for number, _ in told]
     time_of = dict(Revision.objects.filter(cluster=cluster, number__in=numbers).values_list("number", "at"))
     (pod,) = inventory.pods_of(named.filter(id=last.id))
