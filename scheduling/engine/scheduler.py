@@ -21,7 +21,7 @@ from scheduling.kube.pod import Pod
 from scheduling.kube.shape import DEFAULT_SCHEDULER
 
 # Rises whenever a change could alter a result, so that a replay can tell why it differs.
-ENGINE_VERSION = 1
+ENGINE_VERSION = 2
 
 
 class Scheduler:

@@ -21,7 +21,6 @@ from scheduling.services.runs.uploads import Readable
 from scheduling.services.watching import import_stream
 
 _READ, _STORED = 0.45, 0.6  # the run's progress after each step
-_MOST_WARNINGS = 50
 
 
 def submit_import(
@@ -119,10 +118,7 @@ def _warnings(cluster: Cluster, export: Export, at: datetime, last: Revision | N
             f"the input's newest timestamp, {at:%Y-%m-%d %H:%M:%S} UTC, is older than the data already stored. "
             "It was stored as the latest state all the same."
         )
-    warnings += export.warnings[:_MOST_WARNINGS]
-    if len(export.warnings) > _MOST_WARNINGS:
-        warnings.append(f"and {len(export.warnings) - _MOST_WARNINGS:,} more warnings.")
-    return [printable(warning) for warning in warnings]
+    return [printable(warning) for warning in (*warnings, *export.warnings)]
 
 
 def _summary(revision: Revision, changed: bool) -> dict[str, Any]:

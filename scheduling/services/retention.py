@@ -25,13 +25,13 @@ _BATCH = 2000
 _OWN_RUN_KINDS = ("import", "explain", "simulate", "diagnose", "replay", "state")
 # For each table: about what a row takes with its indexes, and the columns whose length varies much.
 _FOOTPRINTS: tuple[tuple[type[Model], int, tuple[str, ...]], ...] = (
-    (StoredAttempt, 600, ("message", "cause", "observed_message", "pod_values", "details")),
+    (StoredAttempt, 800, ("message", "cause", "observed_message", "pod_values", "details")),
     (models.StoredMatrix, 60, ("data",)),
     (models.StoredDiagnosis, 40, ("data",)),
     (models.NodeSet, 100, ("data",)),
     (models.OverlayChange, 200, ("body",)),
     (Revision, 200, ()),
-    (models.PodVersion, 320, ("extras",)),
+    (models.PodVersion, 430, ("extras",)),
     (models.PodShape, 200, ("manifest",)),
     (models.NodeVersion, 800, ("manifest",)),
     (models.NodeUsage, 160, ()),

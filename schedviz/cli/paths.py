@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import IO, Any
 
-from scheduling.kube.errors import InputError
+from scheduling.kube.errors import InputError, Warn
 from scheduling.kube.intake import Source, limits, read_document
 
 
@@ -20,7 +20,7 @@ def sources_at(path: str) -> list[Source]:
         raise InputError(f"{error.filename or path}: cannot be read: {error.strerror}") from None
 
 
-def document_at(path: str) -> Any:
+def document_at(path: str, warn: Warn | None = None) -> Any:
     """The one document of a configuration file."""
     if Path(path).is_dir():
         raise InputError(f"{path} is a folder; name the file in it")
@@ -32,7 +32,7 @@ def document_at(path: str) -> Any:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from None
     if len(data) > limits.MAX_OBJECT_BYTES:
         raise InputError(f"{path} is too large for a configuration file")
-    return read_document(data, source.name)
+    return read_document(data, source.name, warn)
 
 
 def _standard_input() -> IO[bytes]:

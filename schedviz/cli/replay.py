@@ -15,7 +15,7 @@ from scheduling.kube.manifest import Manifest
 from scheduling.profiles import ALGORITHMS, SchedulerSpec
 from schedviz import startup
 from schedviz.cli import replay_text
-from schedviz.cli.paths import document_at
+from schedviz.cli.shared import configuration_at
 from schedviz.cli.stages import Report, stages
 from schedviz.cli.text import Terminal
 
@@ -141,7 +141,7 @@ def _variation(args: argparse.Namespace) -> "Variation":
         raise InputError("give --profile or --config, not both")
     if args.seed is not None and abs(args.seed) >= 2**63:
         raise InputError("--seed must fit in 64 bits")
-    config = SchedulerSpec.of(document_at(args.config)) if args.config else None
+    config = SchedulerSpec.of(configuration_at(args.config)) if args.config else None
     return Variation(args.profile or "", args.algorithm or "", args.kube_version or "", args.seed, config)
 
 

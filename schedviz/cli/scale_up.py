@@ -16,9 +16,8 @@ from scheduling.autoscale.plan import Plan, Settings, plan_scale_up
 from scheduling.kube.errors import InputError
 from scheduling.remote.grpc_expander import GrpcExpander
 from scheduling.whatif.unapplied import take_unapplied
-from schedviz.cli.paths import document_at
 from schedviz.cli.scale_up_text import write_plan
-from schedviz.cli.shared import ALL_FIT, SOME_DO_NOT_FIT, add_shared_arguments, open_cluster, warn
+from schedviz.cli.shared import ALL_FIT, SOME_DO_NOT_FIT, add_shared_arguments, configuration_at, open_cluster, warn
 from schedviz.cli.stages import stages
 from schedviz.cli.text import Terminal
 
@@ -47,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
     check_names(names)
     settings = Settings(
         names,
-        read_groups(document_at(args.node_groups), args.node_groups) if args.node_groups else (),
+        read_groups(configuration_at(args.node_groups), args.node_groups) if args.node_groups else (),
         Limits(args.max_nodes_total, args.cores_total, args.memory_total, args.max_nodes_per_scaleup),
         {"grpc": _grpc(args)} if "grpc" in names else {},
     )

@@ -4,6 +4,7 @@ import argparse
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from scheduling.engine.release import ReleaseChoice, choose_release, parse_version
 from scheduling.engine.scheduler import Scheduler
@@ -47,7 +48,7 @@ def open_cluster(args: argparse.Namespace, paths: Sequence[str] | None = None) -
     """From `paths` if given, else from all the PATH arguments; with none, from the live cluster."""
     if args.kube_version:
         parse_version(args.kube_version)  # fail before reading a large export
-    document = document_at(args.config) if args.config else None
+    document = configuration_at(args.config) if args.config else None
     spec = SchedulerSpec.of(document, getattr(args, "algorithm", None), args.ignore_unknown_plugins)
     paths = args.paths if paths is None else paths
     export, server_version = (read_paths(paths, args.kube_version), None) if paths else _read_live(args)
@@ -85,6 +86,10 @@ def read_paths(paths: Sequence[str], kube_version: str | None = None) -> Export:
             bar.update(bytes_read - bar.n)
 
         return load(sources, progress=advance, label_keys=label_keys)
+
+
+def configuration_at(path: str) -> Any:
+    return document_at(path, lambda remark: warn([remark]))
 
 
 def warn(warnings: Iterable[str]) -> None:

@@ -292,10 +292,19 @@ def test_a_key_in_a_comment_a_merge_or_another_mapping_is_no_repeat():
 
 
 @pytest.mark.parametrize("data", [b"a:\n  b: 1\n  b: 2\n", b'{"a": {"b": 1, "b": 2}}'])
-def test_a_key_that_is_twice_in_a_configuration_is_refused(data):
+def test_a_key_that_is_twice_in_a_small_file_draws_a_warning(data):
+    warnings = []
+
+    assert read_document(data, "c", warnings.append) == {"a": {"b": 2}}
+    assert ["the key 'b' is there twice" in warning for warning in warnings] == [True]
+
+
+def test_a_key_that_is_twice_is_refused_in_a_scheduler_configuration_but_not_beside_one():
+    configuration, repeat = b"kind: KubeSchedulerConfiguration\n", b"a:\n  b: 1\n  b: 2\n"
+
+    assert len(read_documents(repeat + b"---\n" + configuration, "c")) == 2
     with pytest.raises(InputError, match="the key 'b' is there twice"):
-        read_document(data, "c")
-    assert read_documents(data, "c", last_key_wins=True) == [{"a": {"b": 2}}]
+        read_documents(configuration + repeat, "c")
 
 
 def test_an_error_from_kubectl_beside_the_objects_draws_a_warning():

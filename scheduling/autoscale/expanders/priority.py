@@ -61,7 +61,7 @@ class ByPriority:
 
 
 def _rules(text: str) -> list[Rule]:
-    documents = read_documents(text.encode(), "priorities", last_key_wins=True) if text.strip() else []
+    documents = read_documents(text.encode(), "priorities") if text.strip() else []
     if not documents or not isinstance(documents[0], dict):
         raise InputError("priorities must map whole numbers to lists of patterns")
     compiler, highest = Patterns(), dict[str, int]()

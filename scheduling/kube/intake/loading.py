@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from scheduling.kube.collector import collector_paused
-from scheduling.kube.errors import InputError
+from scheduling.kube.errors import InputError, Warn
 from scheduling.kube.intake import limits
 from scheduling.kube.intake.admission import Lookup
 from scheduling.kube.intake.documents import documents
@@ -57,33 +57,36 @@ def load(
         return reader.finish(known, label_keys)
 
 
-def read_documents(data: bytes, name: str, *, last_key_wins: bool = False) -> list[Any]:
-    """The JSON or YAML 1.1 documents of a small file, as plain values. A key that is there twice is refused, as
-    kube-scheduler refuses it, unless the `last_key_wins`."""
+def read_documents(data: bytes, name: str, warn: Warn | None = None) -> list[Any]:
+    """The JSON or YAML 1.1 documents of a small file, as plain values.
 
-    def repeated(remark: str) -> None:
-        if not last_key_wins:
-            raise InputError(remark)
-
+    Of a key that is there twice the last counts, and `warn` is told. kube-scheduler refuses that in its configuration.
+    """
+    repeats: list[str] = []
     found: list[Any] = []
     try:
         for file in Unpacker().files(Source.of_bytes(name, data)):
-            for document in documents(file._replace(bundled=False), lambda _: None, repeated, as_objects=False):
+            for document in documents(file._replace(bundled=False), lambda _: None, repeats.append, as_objects=False):
                 if isinstance(document, Listing) or len(found) == _MOST_DOCUMENTS:
                     raise limits.LimitError(f"{name} is too large for a configuration file")
                 value = document
                 if isinstance(document, JsonText):
                     value = decode(document, name, keep_spelling=False)
-                    for remark in repeated_in_json(document.data, value, name):
-                        repeated(remark)
+                    repeats += repeated_in_json(document.data, value, name)
+                for remark in repeats:
+                    if isinstance(value, dict) and value.get("kind") == "KubeSchedulerConfiguration":
+                        raise InputError(remark)
+                    if warn:
+                        warn(remark)
+                repeats.clear()
                 found.append(plain(value))
     except FieldError as error:
         raise InputError(f"{name}: a value {error}") from None
     return found
 
 
-def read_document(data: bytes, name: str) -> Any:
-    found = read_documents(data, name)
+def read_document(data: bytes, name: str, warn: Warn | None = None) -> Any:
+    found = read_documents(data, name, warn)
     if not found:
         raise InputError(f"{name} holds no JSON or YAML document")
     if len(found) > 1:
