@@ -110,15 +110,15 @@ def bar(value: float, whole: float, tone: str = "") -> SafeString:
 
 
 @register.simple_tag
-def gauge(used: int, whole: int, note: str = "", tone: str = "") -> SafeString | str:
+def gauge(used: int, whole: int, note: str = "", tone: str = "", meaning: str = "") -> SafeString | str:
     """A bar with its percentage, which is rounded down: 100% means full."""
     if not whole:
         return "–"
     share = 100 * used // whole
     return format_html(
-        '<div class="gauge">{}<span class="num">{}%</span>{}</div>',
+        '<div class="gauge">{}<span class="num">{}</span>{}</div>',
         bar(used, whole, tone or ("bad" if share >= 95 else "warn" if share >= 85 else "")),
-        share,
+        f"{share}% {meaning}".rstrip(),
         format_html('<span class="sub">{}</span>', note) if note else "",
     )
 

@@ -12,11 +12,12 @@ from django.utils.safestring import SafeString
 
 from scheduling.diagnosis import resource_name, show_amount
 from scheduling.diagnosis.markdown import inline
-from scheduling.diagnosis.words import counted
+from scheduling.diagnosis.words import counted, first_sentence
 from scheduling.kube.quantity import is_bytes
 
 register = template.Library()
 register.filter(counted)
+register.filter(first_sentence)
 
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 
