@@ -1,12 +1,14 @@
 """Every route that answers GET makes a stated number of queries, however much is stored."""
 
 import re
+from collections import defaultdict
 from urllib.parse import urlsplit
 
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.urls import resolve
 
+from benchmarks import pages
 from scheduling.services.access import people
 from tests.access.urlmap import routes, url_of
 from tests.views.furnished import furnish
@@ -97,11 +99,24 @@ QUERIES = {
 }
 
 
+def routes_of(paths):
+    return {resolve(urlsplit(re.sub("{.*?}", "1", path)).path).view_name for path in paths}
+
+
 def test_every_route_that_answers_get_has_a_stated_count(client):
-    stated = {resolve(urlsplit(re.sub("{.*?}", "1", path)).path).view_name for path in QUERIES}
-    others = routes().keys() - stated - {"api:unknown"}
+    others = routes().keys() - routes_of(QUERIES) - {"api:unknown"}
 
     assert {route for route in others if client.get(url_of(route)).status_code != 405} == set()
+
+
+def test_the_benchmark_times_every_route_that_shows_a_clusters_data():
+    of_people = {"login", "account", "password", "people", "new-user", "edit-user"}
+    small_or_alike = {"healthz", "readyz", "run", "run-explain", "api:watch"}
+
+    assert (
+        routes_of(QUERIES) - routes_of(pages.paths(defaultdict(lambda: 1, pod="shop/web")))
+        == of_people | small_or_alike
+    )
 
 
 def test_the_counts_are_the_same_for_little_data_and_for_more(client, settings):
