@@ -16,7 +16,7 @@ from prometheus_client.registry import Collector
 from scheduling.models import Cluster, Run, Watch
 from scheduling.models.run import UNFINISHED
 from scheduling.services import backlog, bulk
-from scheduling.services.dashboard.agreement import agreement_rates
+from scheduling.services.watching import agreement_rates
 
 RECENT = timedelta(hours=1)
 QUANTILES = (0.5, 0.95, 1.0)

@@ -11,6 +11,7 @@ from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 
+from tests.engine.manifests import node, pod
 from tests.support.server import Server, run_schedviz
 
 DATA = Path(__file__).parents[1] / "data"
@@ -31,6 +32,14 @@ def stored_answers(server):
     }
 
 
+def crowded_cluster(path):
+    """Its preemptions have enough victims to share their names."""
+    residents = [pod(f"{host}-{n}", "40m", nodeName=host, priority=n) for host in "abcd" for n in range(100)]
+    urgent = [pod(f"urgent-{cpu}", cpu, priority=1000) for cpu in ("3", "3200m")]
+    path.write_text(json.dumps([*map(node, "abcd"), *residents, *urgent]))
+    return path
+
+
 def unpack(release, folder):
     (folder / "schedviz.sqlite3").write_bytes(gzip.decompress((release / "schedviz.sqlite3.gz").read_bytes()))
 
@@ -42,6 +51,7 @@ def write(release):
             # The second export closes rows of the first, so the first's attempts replay from history.
             server.import_export("prod", DATA / "exports" / "everything.json")
             server.import_export("prod", (DATA / "conformance" / "1.34" / "preemption-1" / "cluster.json.gz"))
+            server.import_export("crowded", crowded_cluster(Path(scratch, "crowded.json")))
             answers = stored_answers(server)
             server.terminate()
         with closing(sqlite3.connect(f"{scratch}/schedviz.sqlite3")) as database:

@@ -1,6 +1,6 @@
 """Records a cluster's changes as history, and its scheduler's decisions as observed attempts."""
 
-from scheduling.services.watching.status import agreement_of, evictions, gaps_between, watch_status
+from scheduling.services.watching.status import agreement_of, agreement_rates, evictions, gaps_between, watch_status
 from scheduling.services.watching.streams import import_stream
 
-__all__ = ["agreement_of", "evictions", "gaps_between", "import_stream", "watch_status"]
+__all__ = ["agreement_of", "agreement_rates", "evictions", "gaps_between", "import_stream", "watch_status"]
