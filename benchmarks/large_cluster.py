@@ -1,5 +1,6 @@
 """A cluster at Kubernetes' limits: importing it, diagnosing its backlog, replaying in it and browsing it."""
 
+import os
 import tempfile
 from pathlib import Path
 from statistics import median
@@ -26,6 +27,7 @@ API = "/api/v1/clusters/large"
 def report(folder, nodes):
     path, pods, pending, attempts = folder / "large.json", 30 * nodes, 2 * nodes // 5, 20 * nodes
     write_export(path, nodes, pods - pending, pending)
+    os.sync()  # or the import would wait for the disk to take in this file too
     with fresh_server() as server:
         wall, imported = timed(lambda: import_file(server, "large", path))
         seconds, peak = imported["seconds"], worker_megabytes(server, "VmHWM")

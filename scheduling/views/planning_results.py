@@ -18,6 +18,7 @@ from scheduling.whatif.changes import Change
 from scheduling.whatif.wording import alike, rollout_text, totals_rows
 
 _MOST_SHOWN = 50
+_MOST_UNHELPED = 15  # kinds of pod, each with a reason for every group
 _PLACED = (
     Column("Pod", "pod", itemgetter("pod")),
     Column("Goes to", "node", itemgetter("node")),
@@ -57,11 +58,13 @@ def capacity_result(request: HttpRequest, run_id: int) -> HttpResponseBase:
 @require_safe
 def scale_up_result(request: HttpRequest, run_id: int) -> HttpResponseBase:
     def values(result: Manifest) -> dict[str, Any]:
+        unhelped = alike_unhelped(result["not_helped"])[:_MOST_UNHELPED]
         return {
             "additions": [each | {"cost": show_cost(each["cost_per_hour"])} for each in result["additions"]],
             "steps": [(step["group"], working_of(step, result["expanders"])) for step in result["steps"][:_MOST_SHOWN]],
             "cost": show_cost(result["totals"]["cost_per_hour"]),
-            "unhelped": alike_unhelped(result["not_helped"])[:_MOST_SHOWN],
+            "unhelped": unhelped,
+            "unhelped_not_shown": result["totals"]["not_helped"] - sum(len(entry["pods"]) for entry in unhelped),
         }
 
     return _result(request, run_id, "scale-up", "scale-up", values)
