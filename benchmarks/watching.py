@@ -107,11 +107,12 @@ class PreparedServer:
     def version(self):
         return "v1.34.3"
 
-    def get(self, path, query):
+    def get(self, path, query, form):
         items, start = self._lists.get(path.rpartition("/")[2], []), int(query.get("continue", 0))
         end = start + int(query["limit"])
         metadata = {"resourceVersion": "1", "continue": str(end) if end < len(items) else ""}
-        return {"metadata": metadata, "items": list(map(msgspec.json.decode, items[start:end]))}
+        page = msgspec.json.encode({"metadata": metadata, "items": list(map(msgspec.Raw, items[start:end]))})
+        return msgspec.json.decode(page, type=form)
 
     @contextmanager
     def stream(self, path, query, seconds):

@@ -107,9 +107,11 @@ class Snapshot:
         """A value derived from objects of those kinds, kept until one of them changes."""
         return self._memo.get(key, build, [self._kind_versions.get(kind) for kind in kinds])
 
-    def shared(self, key: Hashable, build: Callable[[], T]) -> T:
+    def shared(self, plugin: Hashable, key: Hashable, build: Callable[[], T]) -> T:
         """A plugin's work that pods share though they differ otherwise. It holds columns, so few are kept."""
-        return self.memo("shared", ("Namespace", "Node", "Pod"), lambda: Memo(8)).get(key, build)
+        # By type, since a worker makes new plugins for every slice, and a snapshot outlives them.
+        kept = self.memo(("shared", type(plugin)), ("Namespace", "Node", "Pod"), lambda: Memo(16))
+        return kept.get((plugin, key), build)
 
     def roster(self) -> Roster:
         roster = self._roster

@@ -99,6 +99,7 @@ def test_no_pod_inherits_work_that_was_done_for_one_nearly_like_it(objects):
         {"spec": {"tolerations": [{"operator": "Exists"}]}},
         {"spec": {"nodeSelector": {HOSTNAME: used.nodes.names[0]}}},
         {"spec": {"affinity": None}},
+        {"spec": {"overhead": {"cpu": "3"}}},
     )
 
     for pod in list(used.pending.values())[:8]:

@@ -41,6 +41,20 @@ def test_alike_pods_share_a_matrix_and_all_share_the_node_names(db):
     assert (attempts.stored().count(), StoredMatrix.objects.count(), NodeSet.objects.count()) == (11, 2, 1)
 
 
+def test_unlike_pods_share_a_matrix_only_if_they_are_rejected_alike(db):
+    def labelled(name, cpu, **spec):
+        return pod(name, cpu, **spec) | {"metadata": {"name": name, "labels": {"app": name}}}
+
+    elsewhere = {"nodeSelector": {"disk": "ssd"}}
+    imported(node("a"), labelled("w", "9"), labelled("x", "9"), labelled("y", "8"), labelled("z", "9", **elsewhere))
+
+    matrices = dict(attempts.stored().values_list("name", "matrix"))
+    assert matrices["w"] == matrices["x"]
+    assert len(set(matrices.values())) == 3
+    for row in attempts.stored():
+        assert_replays(row)
+
+
 def test_a_placed_pod_is_explained_without_counting_against_itself(cluster):
     record(cluster, node("a", "2"), node("b", "1"), pod("web", "2", on="a"))
 

@@ -91,10 +91,10 @@ class InterPodAffinity(InTreePlugin):
     def pre_filter(self, cycle: Cycle) -> Check | None:
         if cycle.nominees:
             return self._prepare(cycle)  # they differ from pod to pod
-        return cycle.snapshot.shared(self._inputs("filter", cycle.pod.shape), lambda: self._prepare(cycle))
+        return cycle.snapshot.shared(self, _inputs("filter", cycle.pod.shape), lambda: self._prepare(cycle))
 
     def score(self, cycle: Cycle, rows: Rows) -> Scores | None:
-        sums = cycle.snapshot.shared(self._inputs("score", cycle.pod.shape), lambda: self._weight_sums(cycle))
+        sums = cycle.snapshot.shared(self, _inputs("score", cycle.pod.shape), lambda: self._weight_sums(cycle))
         if sums is None:
             return None
         raw = sums.take(rows)
@@ -108,9 +108,6 @@ class InterPodAffinity(InTreePlugin):
             return bool(near) and all(t.selector is not None and t.selector.matches(placed.labels) for t in near)
 
         return is_awaited
-
-    def _inputs(self, point: str, shape: Shape) -> Hashable:
-        return self, point, shape.affinity_terms, shape.namespace, *shape.labels.items()
 
     def _prepare(self, cycle: Cycle) -> Check | None:
         snapshot, shape = cycle.snapshot, cycle.pod.shape
@@ -149,6 +146,10 @@ class InterPodAffinity(InTreePlugin):
     def _repelled(self, cycle: Cycle, terms: list[AffinityTerm]) -> list[Rule]:
         snapshot = cycle.snapshot
         return [Rule.of(term, Holding(term), snapshot) for term in terms_matching(cycle.pod.shape, terms, snapshot)]
+
+
+def _inputs(point: str, shape: Shape) -> Hashable:
+    return point, shape.affinity_terms, shape.namespace, *shape.labels.items()
 
 
 def _repels(term: AffinityTerm) -> bool:

@@ -8,7 +8,7 @@ from scheduling.engine.arithmetic import broken_line, percent, round_half_away
 from scheduling.engine.arrays import Ints, Rows
 from scheduling.engine.demand import demand_of, is_extended
 from scheduling.engine.devices.claims import class_backing
-from scheduling.engine.plugin import Check, Cycle, Handle, InTreePlugin, Scores
+from scheduling.engine.plugin import Check, Cycle, Handle, InTreePlugin, Scores, SharedCheck
 from scheduling.engine.plugins.resource_scoring import Usage, resource_weights, usages
 from scheduling.engine.release import Release
 from scheduling.engine.tally import PodCount, Requested, Tally
@@ -17,13 +17,13 @@ from scheduling.engine.view import View
 from scheduling.kube.manifest import Manifest, section
 
 
-class _FitCheck(Check):
+class _FitCheck(SharedCheck):
     def __init__(self, requests: Mapping[str, int], device_backed: Sequence[str], release: Release) -> None:
         self._device_backed, self._release = device_backed, release
         self._wanted: list[tuple[str, int, Tally]] = [("pods", 1, PodCount())]
         self._wanted += [(name, amount, Requested(name, release.accounting)) for name, amount in requests.items()]
 
-    def filter(self, view: View) -> Sequence[Finding]:
+    def find(self, view: View) -> Sequence[Finding]:
         findings = []
         for resource, amount, tally in self._wanted:
             allocatable = view.take(view.snapshot.nodes.allocatable(resource))
@@ -62,7 +62,8 @@ class NodeResourcesFit(InTreePlugin):
         if self._ignored or self._ignored_groups:
             requests = {name: amount for name, amount in requests.items() if not self._ignores(name)}
         backed = [name for name in requests if self.release.extended_devices and class_backing(cycle.snapshot, name)]
-        return _FitCheck(requests, backed, self.release)
+        inputs = (*requests.items(), *backed)
+        return cycle.snapshot.shared(self, inputs, lambda: _FitCheck(requests, backed, self.release))
 
     def score(self, cycle: Cycle, rows: Rows) -> Scores:
         accounting = self.release.accounting

@@ -123,8 +123,8 @@ class PodTopologySpread(InTreePlugin):
         snapshot, shape = cycle.snapshot, cycle.pod.shape
         keys = tuple(constraint.topology_key for constraint in constraints)
         tolerations = shape.tolerations if any(constraint.honors_taints for constraint in constraints) else None
-        inputs = (self.name, *constraints, shape.namespace, shape.node_rules, tolerations, *shape.labels.items())
-        return snapshot.shared(inputs, lambda: SpreadCheck([Skew(c, keys, shape, snapshot) for c in constraints]))
+        inputs = (*constraints, shape.namespace, shape.node_rules, tolerations, *shape.labels.items())
+        return snapshot.shared(self, inputs, lambda: SpreadCheck([Skew(c, keys, shape, snapshot) for c in constraints]))
 
     def score(self, cycle: Cycle, rows: Rows) -> Scores | None:
         constraints = self._constraints(cycle, hard=False)

@@ -1,7 +1,7 @@
 """Writing attempts. They are encoded as they come, and inserted together by `flush`."""
 
 import secrets
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -12,6 +12,7 @@ from django.utils import timezone
 
 from scheduling.diagnosis import Cause, Diagnoser, Workload, slips, workload_of
 from scheduling.engine.attempt import Attempt, Matrix, Preemption
+from scheduling.engine.memo import Memo
 from scheduling.engine.simulation import Simulation, effects_of
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.manifest import Manifest
@@ -90,6 +91,7 @@ class AttemptLog:
         self._changes: list[_Change] = []
         self._namer = namer or Namer()
         self._packed: WeakKeyDictionary[Matrix, tuple[Preemption | None, _Packed]] = WeakKeyDictionary()
+        self._rejections = Memo(16)
         self.move_to(revision)
 
     def __len__(self) -> int:
@@ -215,7 +217,12 @@ class AttemptLog:
         if known and known[0] is preemption:
             return known[1]
         name_set, victim_places = self._namer.name(matrix.names, preemption)
-        packed = _Packed(name_set, matrix_format.encode(self._packer, matrix, preemption, replies, victim_places))
+
+        def encode() -> tuple[Matrix, bytes]:  # holding the matrix keeps the ids in its key valid
+            return matrix, matrix_format.encode(self._packer, matrix, preemption, replies, victim_places)
+
+        key = None if preemption or replies else _rejection_key(matrix)
+        packed = _Packed(name_set, (self._rejections.get(key, encode) if key else encode())[1])
         if not replies:
             self._packed[matrix] = (preemption, packed)
         return packed
@@ -248,6 +255,13 @@ def store_diagnoses(cluster: Cluster, blobs: Iterable[bytes]) -> dict[bytes, int
 def storable(text: str) -> str:
     """An extender or a plugin may say anything, and PostgreSQL's text cannot hold NUL."""
     return text.replace("\0", "\ufffd")
+
+
+def _rejection_key(matrix: Matrix) -> Hashable:
+    """Equal for matrices in which the very same findings rule out every node, as for unlike pods that are too large."""
+    if matrix.feasible.any() or matrix.sampled is not None or any(c.asked is not None for c in matrix.filters):
+        return None
+    return len(matrix.names), *((c.plugin, c.skipped, *map(id, c.findings)) for c in matrix.filters)
 
 
 def _change_row(change: _Change, shapes: dict[str, int]) -> tuple[Any, ...]:
