@@ -16,6 +16,7 @@ from prometheus_client.registry import Collector
 from scheduling.models import Cluster, Run, Watch
 from scheduling.models.run import UNFINISHED
 from scheduling.services import backlog, bulk
+from scheduling.services.dashboard.triage import oldest
 from scheduling.services.watching import agreement_rates
 
 RECENT = timedelta(hours=1)
@@ -47,8 +48,8 @@ def _pending(clusters: list[Cluster], now: datetime) -> Iterator[Metric]:
         groups[by_id[cluster_id], namespace, cause or backlog.UNATTEMPTED].append(created)
     for (cluster, namespace, cause), times in groups.items():
         counts.add_metric([cluster.name, namespace, cause], len(times))
-        if oldest := min(filter(None, times), default=None):
-            waited = (cluster.confirmed_at or now) - datetime.fromisoformat(oldest)
+        if since := oldest(times):
+            waited = (cluster.confirmed_at or now) - datetime.fromisoformat(since)
             ages.add_metric([cluster.name, namespace, cause], max(waited.total_seconds(), 0))
     yield from (counts, ages)
 

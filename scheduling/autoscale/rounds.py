@@ -16,6 +16,7 @@ from scheduling.diagnosis.words import counted
 from scheduling.engine.chance import draw
 from scheduling.engine.demand import demand_of
 from scheduling.engine.framework import Judgement
+from scheduling.engine.plugins.inter_pod_affinity import repels
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.pod import Pod
@@ -80,7 +81,7 @@ class Rounds:
             packing = self._pack(template, group, alike, most)
         self._snapshot.update([*(made for name in packing.nodes for made in template.copy(name)), *packing.effects])
         room.add(group, template.node, len(packing.nodes))
-        if any(term.anti and term.weight is None for pod in packing.pods for term in pod.shape.affinity_terms):
+        if any(repels(term) for pod in packing.pods for term in pod.shape.affinity_terms):
             self.fresh_nodes.forget_neighbours()
         return Step(group, template, len(packing.nodes), [pod.key for pod in packing.pods], turns, skipped)
 

@@ -10,6 +10,7 @@ from scheduling.diagnosis.case import Case
 from scheduling.diagnosis.fixes.remedy import Remedy
 from scheduling.diagnosis.fixes.supposed import Supposed
 from scheduling.engine.memo import Memo
+from scheduling.engine.plugins.inter_pod_affinity import repels
 from scheduling.engine.registry import NODE_LOCAL_FILTERS
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.manifest import Manifest
@@ -94,4 +95,4 @@ def _is_node_local(case: Case) -> bool:
         return False
     if not all(column.skipped or column.plugin in NODE_LOCAL_FILTERS for column in case.matrix.filters):
         return False
-    return not any(term.anti and term.weight is None for term in case.snapshot.census.terms_selecting(case.pod.labels))
+    return not any(map(repels, case.snapshot.census.terms_selecting(case.pod.labels)))

@@ -112,11 +112,11 @@ class InterPodAffinity(InTreePlugin):
     def _prepare(self, cycle: Cycle) -> Check | None:
         snapshot, shape = cycle.snapshot, cycle.pod.shape
         required = [term for term in shape.affinity_terms if term.weight is None]
-        others = [term for term in snapshot.census.terms_selecting(shape.labels) if _repels(term)]
+        others = [term for term in snapshot.census.terms_selecting(shape.labels) if repels(term)]
         repelled = self._repelled(cycle, others)
         if not required and not any(rule.in_domain.any() for rule in repelled):
             return None
-        if nominated := [term for term in cycle.nominees.terms_selecting(shape.labels) if _repels(term)]:
+        if nominated := [term for term in cycle.nominees.terms_selecting(shape.labels) if repels(term)]:
             repelled = self._repelled(cycle, others + nominated)
         near = [term for term in required if not term.anti]
         peers = MatchingAll(tuple(matched_by(term, snapshot, self.release) for term in near))
@@ -132,7 +132,7 @@ class InterPodAffinity(InTreePlugin):
         weighed = [(t, matched_by(t, snapshot, self.release)) for t in shape.affinity_terms if t.weight is not None]
         if self._needs_own_preferences and not weighed:
             return None
-        others = (term for term in snapshot.census.terms_selecting(shape.labels) if not _repels(term))
+        others = (term for term in snapshot.census.terms_selecting(shape.labels) if not repels(term))
         weighed += [(term, Holding(term)) for term in terms_matching(shape, others, snapshot)]
         by_key: dict[str, Ints] = {}
         for term, pods in weighed:
@@ -152,5 +152,5 @@ def _inputs(point: str, shape: Shape) -> Hashable:
     return point, shape.affinity_terms, shape.namespace, *shape.labels.items()
 
 
-def _repels(term: AffinityTerm) -> bool:
+def repels(term: AffinityTerm) -> bool:
     return term.anti and term.weight is None
