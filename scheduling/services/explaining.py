@@ -1,6 +1,5 @@
 """Explaining pods: each is judged alone against one revision, so the work can be spread over workers."""
 
-import time
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import chain, groupby, islice
@@ -22,7 +21,6 @@ from scheduling.services.attempts.log import diagnosed, storable, store_diagnose
 from scheduling.services.attempts.packing import Packer
 from scheduling.services.judging import Account, Options, freeze, setup_in
 from scheduling.services.profiles import connect_allowed
-from scheduling.services.runs.work import SLICE_SECONDS
 
 PART_SIZE = 250
 _MOST_PARTS = 64
@@ -152,13 +150,13 @@ def _advance(work: runs.Work, plan: dict[str, Any], start: int, end: int, progre
     account, position = Account(work.checkpoint), work.checkpoint.get("next", start)
     if position >= end:
         return True
-    snapshot, log, explainer = _prepare(work, plan)
-    pods, done = _alike_together(snapshot.pending.values())[position:end], 0
-    deadline = time.monotonic() + SLICE_SECONDS  # loading a large snapshot may have used up the slice
+    with work.catching_up():
+        snapshot, log, explainer = _prepare(work, plan)
+        pods, done = _alike_together(snapshot.pending.values())[position:end], 0
     for done in explainer.explain(pods):
         share = (position + done - start) / (end - start)
         work.report(progress + (1 - progress) * share, "Explaining pending pods")
-        if time.monotonic() > deadline:
+        if work.out_of_time:
             break
     with work.transaction():
         with account.timing("storing"):

@@ -25,7 +25,6 @@ from scheduling.services import attempts, bulk, history, runs
 from scheduling.services.attempts.reading import rebuilt
 from scheduling.services.judging import Account, Options, freeze, setup_in
 from scheduling.services.profiles import connect_allowed
-from scheduling.services.runs.work import SLICE_SECONDS
 
 # Each change from outside wakes the pods that failed, so a busy cluster could keep a run going for ever.
 _MOST_UPDATES = 20
@@ -44,13 +43,11 @@ def run_simulation(work: runs.Work) -> runs.Outcome:
     state, account = work.checkpoint, Account(work.checkpoint)
     if "pending" not in state:
         kept: dict[int, _Session] = work.cache.setdefault("simulations", {})
-        began = time.monotonic()
-        with account.timing("loading"):
+        with work.catching_up(), account.timing("loading"):
             session = kept.pop(work.run.id, None) or _Session(work)
             session.catch_up(work)
             session.take_in_changes(work)
-        # Whatever catching up cost, as much time again goes into new attempts.
-        ended = session.advance(work, time.monotonic() + max(SLICE_SECONDS, time.monotonic() - began))
+        ended = session.advance(work)
         with work.transaction():
             with account.timing("storing"):
                 ids = session.log.flush()
@@ -133,8 +130,8 @@ class _Session:
             self._update(work, work.cluster.revision)
             work.checkpoint.setdefault("updates", []).append([self.made, self._revision])
 
-    def advance(self, work: runs.Work, deadline: float) -> bool:
-        """Makes attempts until the deadline. Says whether the queue has run out."""
+    def advance(self, work: runs.Work) -> bool:
+        """Makes attempts for one slice. Says whether the queue has run out."""
         account, clock = Account(work.checkpoint), time.perf_counter
         while True:
             began = clock()
@@ -151,7 +148,7 @@ class _Session:
             account.count(attempt.outcome)
             self.made += 1
             work.report(self.made / (self.made + self._simulation.queue.waiting + 1), "Simulating")
-            if time.monotonic() > deadline or len(self.log) >= _MOST_PER_SLICE:
+            if work.out_of_time or len(self.log) >= _MOST_PER_SLICE:
                 return False
 
     def conclude(self) -> int:

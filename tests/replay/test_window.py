@@ -131,22 +131,21 @@ def test_a_lifted_gate_is_followed_and_another_schedulers_pod_goes_where_it_went
     assert result["replayed"]["nodes_used"]["end"] == 1
 
 
-def test_workers_that_take_turns_and_lose_their_memory_reach_the_same_result(fragmented, monkeypatch):
+def test_workers_that_take_turns_and_lose_their_memory_reach_the_same_result(fragmented):
     whole = played(fragmented)
-    monkeypatch.setattr(window, "SLICE_SECONDS", 0)
     run, slices = submit(fragmented), 0
 
-    while run_slice({}):
+    while run_slice(brief=True):
         slices += 1
 
     run.refresh_from_db()
-    assert (slices > 1, run.result) == (True, whole)
+    # A slice for each of the four attempts and five revisions, and one that finds nothing left.
+    assert (slices, run.result) == (4 + 5 + 1, whole)
 
 
-def test_it_can_be_cancelled_between_slices(fragmented, monkeypatch):
-    monkeypatch.setattr(window, "SLICE_SECONDS", 0)
+def test_it_can_be_cancelled_between_slices(fragmented):
     run = submit(fragmented)
-    run_slice()
+    run_slice(brief=True)
 
     runs.cancel(run)
 

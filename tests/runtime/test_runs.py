@@ -1,4 +1,5 @@
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 from django.utils import timezone
@@ -6,7 +7,7 @@ from django.utils import timezone
 from scheduling.models import Cluster, Run
 from scheduling.services import runs
 from scheduling.services.runs import housekeeping, kinds, queue, slices
-from scheduling.services.runs.work import Interrupted
+from scheduling.services.runs.work import Interrupted, Work
 from scheduling.services.runs.worker import Worker
 from tests.runtime import handlers
 from tests.runtime.handlers import steps_done
@@ -29,6 +30,20 @@ def test_a_run_shows_progress_between_slices_and_ends_with_its_result(cluster, c
     assert seen() == ("running", 0.25, None, None)
     drain()
     assert seen() == ("succeeded", 1, None, {"steps": 4})
+
+
+@pytest.mark.parametrize(("cost", "left"), [(0.25, 1), (8, 8)])
+def test_a_slice_has_a_second_after_catching_up_or_as_long_again_as_that_took(cost, left, monkeypatch):
+    clock = SimpleNamespace(now=100, monotonic=lambda: clock.now)
+    monkeypatch.setattr("scheduling.services.runs.work.time", clock)
+    work = Work(Run(), {})
+    with work.catching_up():
+        clock.now += cost
+
+    clock.now += left
+    assert not work.out_of_time
+    clock.now += 0.01
+    assert work.out_of_time
 
 
 def test_a_worker_is_woken_only_once_the_run_is_committed(cluster, django_capture_on_commit_callbacks):

@@ -124,12 +124,11 @@ def test_imports_into_one_cluster_are_stored_in_the_order_they_came(cluster):
     assert [keys_at(cluster, number) for number in (1, 2)] == [["a", "shop/first"], ["a", "shop/second"]]
 
 
-def test_slices_on_different_workers_explain_each_pod_once(cluster, monkeypatch):
-    monkeypatch.setattr("scheduling.services.explaining.SLICE_SECONDS", 0)
+def test_slices_on_different_workers_explain_each_pod_once(cluster):
     pods = [pod(f"p{n}", f"{n + 1}00m") for n in range(4)]
     imports.submit_import(cluster, [Source.of_bytes("in", export(node("a"), *pods))])
 
-    slices = sum(1 for _ in iter(run_slice, None))
+    slices = sum(1 for _ in iter(lambda: run_slice(brief=True), None))
 
     assert slices == 4
     assert sorted(StoredAttempt.objects.values_list("name", flat=True)) == ["p0", "p1", "p2", "p3"]

@@ -5,11 +5,22 @@ from scheduling.services.runs import queue, slices
 from scheduling.services.runs.work import Interrupted, Work
 
 
-def run_slice(cache=None):
-    """Runs the next slice, and returns its run, or None. A handler's bug is raised, not recorded."""
+class _Unhurried(Work):
+    out_of_time = False
+
+
+class _Hurried(Work):
+    out_of_time = True
+
+
+def run_slice(cache=None, *, brief=False):
+    """Runs the next slice, and returns its run, or None. A handler's bug is raised, not recorded.
+
+    No clock decides where the slice ends: a `brief` one ends at its first chance, and any other never for lack of time.
+    """
     run = queue.claim("test")
     if run is not None:
-        work = Work(run, {} if cache is None else cache)
+        work = (_Hurried if brief else _Unhurried)(run, {} if cache is None else cache)
         try:
             slices.perform(work)
         except (InputError, Interrupted) as error:

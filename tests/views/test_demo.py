@@ -12,9 +12,9 @@ from tests.views.pages import read
 def test_the_demo_tells_its_story_through_the_engine_and_only_once(client):
     run = submit_demo()
     assert "Building the demo" in read(client, "/")
-    run_slice()
+    run_slice(brief=True)
     assert submit_demo() is None
-    while run_slice():  # each with an empty cache, as after a restart
+    while run_slice(brief=True):  # each with an empty cache, as after a restart
         pass
     run.refresh_from_db()
     assert (run.status, submit_demo()) == ("succeeded", None)

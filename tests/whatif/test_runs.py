@@ -8,7 +8,6 @@ from django.test.utils import CaptureQueriesContext
 
 from scheduling.models import Cluster, Run, StoredAttempt
 from scheduling.services import attempts, history
-from scheduling.services.planning import sitting
 from tests.engine.manifests import node, pod
 from tests.storage.builders import assert_replays, imported
 from tests.support.runs import drain, run_slice
@@ -50,12 +49,11 @@ def test_every_attempt_of_a_what_if_opens_and_replays_and_the_history_stays(ask,
     assert (Cluster.objects.get().revision, list(attempts.listed())) == (1, before)
 
 
-def test_a_what_if_that_changes_workers_after_every_slice_stores_each_attempt_once(ask, monkeypatch):
+def test_a_what_if_that_changes_workers_after_every_slice_stores_each_attempt_once(ask):
     question = {"changes": [{"action": "scale", "target": "web", "value": 6}, {"action": "restart", "target": "web"}]}
     undisturbed = ask("what-ifs", **question)
-    monkeypatch.setattr(sitting, "SLICE_SECONDS", 0)
     run, slices = ask("what-ifs", finish=False, **question), 0
-    while run_slice():
+    while run_slice(brief=True):
         slices += 1
     made = [list(StoredAttempt.objects.filter(run=each).order_by("id")) for each in (undisturbed, run)]
     assert slices > 1
@@ -101,12 +99,11 @@ def test_a_plan_has_the_shape_that_the_command_prints(ask):
     assert (result["not_helped"], result["totals"]["cost_per_hour"]) == ([], 0.5)
 
 
-def test_a_plan_lets_other_runs_in_while_it_estimates(ask, monkeypatch):
+def test_a_plan_lets_other_runs_in_while_it_estimates(ask):
     question = {"node_groups": json.dumps({"groups": [{"name": "large", "template": node("t", cpu="8")}]})}
     undisturbed = ask("scale-ups", **question)
-    monkeypatch.setattr(sitting, "SLICE_SECONDS", 0)
     run, cache, stages = ask("scale-ups", finish=False, **question), {}, []
-    while sliced := run_slice(cache):
+    while sliced := run_slice(cache, brief=True):
         stages.append(sliced.stage)
     run.refresh_from_db()
     assert {"Scheduling", "Estimating nodes for 1 pod", "Checking a plan of 1 node"} <= set(stages)

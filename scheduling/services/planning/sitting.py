@@ -4,7 +4,6 @@ The work is deterministic, so a worker that lacks the generator starts it again,
 are stored already.
 """
 
-import time
 from collections.abc import Callable, Generator
 from typing import Any
 
@@ -16,7 +15,6 @@ from scheduling.profiles import Recorder
 from scheduling.services import attempts, history, runs
 from scheduling.services.judging import setup_in
 from scheduling.services.profiles import connect_allowed
-from scheduling.services.runs.work import SLICE_SECONDS
 from scheduling.whatif.changes import Change
 
 Working = Generator[None, None, dict[str, Any]]  # yields wherever it may be put aside, and returns the result
@@ -62,14 +60,14 @@ class Sitting:
         return list(attempts.stored().filter(run=self.work.run).order_by("id").values_list("id", flat=True))
 
     def advance(self, work: runs.Work) -> dict[str, Any] | None:
-        """Works for one slice. Whatever catching up cost, as much time again goes into new work."""
-        self.work, began = work, time.monotonic()
+        """Works for one slice."""
+        self.work = work
         try:
-            while self._kept < work.checkpoint.get("stored", 0):
-                next(self._working)
-            deadline = time.monotonic() + max(SLICE_SECONDS, time.monotonic() - began)
+            with work.catching_up():
+                while self._kept < work.checkpoint.get("stored", 0):
+                    next(self._working)
             next(self._working)
-            while time.monotonic() < deadline:
+            while not work.out_of_time:
                 next(self._working)
         except StopIteration as end:
             return {"revision": self.parameters["revision"], **end.value}

@@ -3,7 +3,6 @@
 The replay lives in a worker's memory. It is deterministic, so a worker that lacks it plays it again from the start.
 """
 
-import time
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
@@ -23,7 +22,6 @@ from scheduling.services.history.warm import Cache
 from scheduling.services.judging import setup_in
 from scheduling.services.replaying.options import Moment, Variation, scheduler_json, span_of
 from scheduling.services.replaying.preemptions import preemptions_between
-from scheduling.services.runs.work import SLICE_SECONDS
 from scheduling.services.watching.status import gaps_between
 
 _REVISIONS_AT_ONCE = 200
@@ -48,15 +46,13 @@ def submit_window(cluster: Cluster, since: Moment, until: Moment, variation: Var
 
 def run_window(work: runs.Work) -> runs.Outcome:
     kept: dict[int, Window] = work.cache.setdefault("windows", {})
-    began = time.monotonic()
-    window = kept.pop(work.run.id, None) or Window(work.cluster, work.parameters, work.cache)
-    while window.steps < work.checkpoint.get("steps", 0) and window.step():
-        work.report()
-    # Whatever catching up cost, as much time again goes into new steps.
-    deadline = time.monotonic() + max(SLICE_SECONDS, time.monotonic() - began)
+    with work.catching_up():
+        window = kept.pop(work.run.id, None) or Window(work.cluster, work.parameters, work.cache)
+        while window.steps < work.checkpoint.get("steps", 0) and window.step():
+            work.report()
     while window.step():
         work.report(window.progress, "Replaying arrivals and departures")
-        if time.monotonic() > deadline:
+        if work.out_of_time:
             work.checkpoint["steps"], kept[work.run.id] = window.steps, window
             while len(kept) > _MOST_KEPT:
                 del kept[next(iter(kept))]

@@ -60,6 +60,17 @@ class Work:
         """Whether the handler should save its place and return Again."""
         return time.monotonic() > self._deadline or self.interrupted.is_set()
 
+    @contextmanager
+    def catching_up(self) -> Iterator[None]:
+        """For loading, or redoing what another worker did. Whatever the block costs, as much again is left after it.
+
+        Otherwise a run that changes workers could spend every slice on getting back to its place.
+        """
+        began = time.monotonic()
+        yield
+        now = time.monotonic()
+        self._deadline = now + max(SLICE_SECONDS, now - began)
+
     def report(self, progress: float | None = None, stage: str | None = None) -> None:
         """Notes how far the run is, and raises Interrupted if it should stop. It costs no query."""
         if progress is not None:
