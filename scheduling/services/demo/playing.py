@@ -41,11 +41,11 @@ def run_demo(work: runs.Work) -> runs.Outcome:
             work.checkpoint["next"] = 0
     while (number := work.checkpoint["next"]) < len(scenes):
         work.report(number / len(scenes), "Playing six hours of history through the engine")
-        if work.out_of_time:
-            return runs.Again()
         with work.transaction():
             player.play(scenes[number], end - timedelta(minutes=scenes[number].minutes_ago))
             work.checkpoint["next"] += 1
+        if work.out_of_time:
+            return runs.Again()
     if "explained" not in work.checkpoint:
         with work.transaction():
             explain_now(cluster, cluster.revision, player.snapshot, at=end)
