@@ -87,6 +87,22 @@ def test_a_pod_keeps_only_what_bears_on_scheduling():
     )
 
 
+@pytest.mark.parametrize(
+    ("phase", "ready", "kept"),
+    [
+        ("Running", "False", True),
+        ("Unknown", "Unknown", True),
+        ("Running", "True", False),
+        ("Pending", "False", False),
+        ("Succeeded", "False", False),
+    ],
+)
+def test_of_readiness_only_that_a_running_pod_lacks_it_is_kept(phase, ready, kept):
+    condition = {"type": "Ready", "status": ready, "reason": "Probe", "lastTransitionTime": "2025-01-01T00:00:00Z"}
+    status = trim(pod(status={"phase": phase, "conditions": [condition]}))["status"]
+    assert status.get("conditions") == ([{"type": "Ready", "status": "False"}] if kept else None)
+
+
 def test_the_order_of_keys_in_a_file_leaves_no_trace():
     backwards = json.loads(json.dumps(REAL[:20]), object_pairs_hook=lambda pairs: dict(reversed(pairs)))
     assert json.dumps(list(map(trim, backwards))) == json.dumps(list(map(trim, REAL[:20])))

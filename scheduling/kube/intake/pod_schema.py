@@ -167,7 +167,8 @@ def tidy_pod(pod: Manifest) -> None:
     tidy_pod_spec(pod["spec"])
     if status := pod.get("status"):
         if "conditions" in status:
-            _keep(status, "conditions", [entry for entry in status["conditions"] if _bears_on_scheduling(entry)])
+            kept = [entry for entry in status["conditions"] if _bears_on_scheduling(entry)]
+            _keep(status, "conditions", kept + _unreadiness(status))
         for key in ("containerStatuses", "initContainerStatuses"):
             if key in status:
                 _keep(status, key, [entry for entry in status[key] if "resources" in entry])
@@ -187,6 +188,12 @@ def tidy_pod_spec(spec: Manifest) -> None:
 def _bears_on_scheduling(condition: Manifest) -> bool:
     kind = condition.get("type")
     return kind in _CONDITIONS_KEPT and (kind != "PodScheduled" or condition.get("status") == "False")
+
+
+def _unreadiness(status: Manifest) -> list[Manifest]:
+    """An eviction treats an unready pod otherwise. The time and the reason are dropped, so they make no revisions."""
+    unready = any(entry.get("type") == "Ready" and entry.get("status") != "True" for entry in status["conditions"])
+    return [{"status": "False", "type": "Ready"}] if unready and status.get("phase") in ("Running", "Unknown") else []
 
 
 def _keep(parent: Manifest, key: str, entries: list[Manifest]) -> None:
