@@ -4,11 +4,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from scheduling.engine.arrays import Floats, Ints
+from scheduling.engine.arrays import Array, Floats, Ints
 
 MAX_SCORE = 100
 # Below this, 100 times an integer is exact as a float64, and a float quotient truncates to the integer one.
-_EXACT_AS_FLOAT = 2**53 // 100
+EXACT_AS_FLOAT = 2**53 // 100
 
 
 def divide(dividend: Ints, divisor: Ints | int) -> Ints:
@@ -16,10 +16,10 @@ def divide(dividend: Ints, divisor: Ints | int) -> Ints:
     return np.where((dividend < 0) != (np.asarray(divisor) < 0), -quotient, quotient)
 
 
-def percent(part: Ints, whole: Ints | int, largest: int) -> Ints:
+def percent(part: Array, whole: Array | int, largest: int) -> Ints:
     """`part * 100 / whole` for parts in [0, largest] and positive wholes."""
-    if largest < _EXACT_AS_FLOAT:
-        scaled = part * 100.0
+    if largest < EXACT_AS_FLOAT:
+        scaled = part.astype(np.float64, copy=False) * 100  # NumPy is slow where it has to mix types
         scaled /= whole  # several times faster than integer division
         return scaled.astype(np.int64)
     return divide(part * 100, whole)

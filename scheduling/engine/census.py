@@ -6,7 +6,7 @@ from itertools import chain, islice
 import numpy as np
 
 from scheduling.engine.arrays import Ints, Rows
-from scheduling.engine.tally import Facet, Scope, Tally
+from scheduling.engine.tally import EVERY_SHAPE, Facet, Scope, Tally
 from scheduling.kube.placement import AffinityTerm
 from scheduling.kube.pod import Pod
 from scheduling.kube.shape import Shape
@@ -26,6 +26,7 @@ class Census:
         self._tallies: dict[Tally, Ints] = {}
         self._scopes: dict[Tally, Scope] = {}
         self._watchers: dict[Facet, dict[Hashable, set[Tally]]] = {}
+        self._everyone: tuple[Rows, list[int]] | None = None  # a first attempt sums over every pod several times
         for pod in pods:
             self._hosts.setdefault(pod.shape, []).append(pod.node_name)
         for shape in self._hosts:
@@ -63,7 +64,7 @@ class Census:
 
     def move_to(self, row_of: Mapping[str, int], sources: Rows) -> None:
         """Follow a change of the node table. Row i was row `sources[i]`, or is new and empty where that is -1."""
-        self._row_of = row_of
+        self._row_of, self._everyone = row_of, None
         self._tallies = {tally: np.append(column, 0)[sources] for tally, column in self._tallies.items()}
 
     def tally(self, tally: Tally) -> Ints:
@@ -94,16 +95,25 @@ class Census:
                     yield term
 
     def _sum(self, tally: Tally, scope: Scope) -> Ints:
-        amounts = {shape: amount for shape in self.filed_under(*scope) if (amount := tally.amount(shape))}
-        hosts = [self._hosts[shape] for shape in amounts]
-        rows = np.fromiter(map(self._row_of.__getitem__, chain.from_iterable(hosts)), np.intp)
+        if scope == EVERY_SHAPE:
+            amounts = list(map(tally.amount, self._hosts))
+            rows, counts = self._everyone = self._everyone or self._placements(self._hosts)
+        else:
+            counted = {shape: amount for shape in self.filed_under(*scope) if (amount := tally.amount(shape))}
+            amounts, (rows, counts) = list(counted.values()), self._placements(counted)
         column = np.zeros(len(self._row_of), np.int64)
         if amounts:
-            np.add.at(column, rows, np.repeat(np.array(list(amounts.values()), np.int64), list(map(len, hosts))))
+            np.add.at(column, rows, np.repeat(np.array(amounts, np.int64), counts))
         return column
+
+    def _placements(self, shapes: Iterable[Shape]) -> tuple[Rows, list[int]]:
+        """The row of each pod, shape after shape, and how many pods each shape has."""
+        hosts = [self._hosts[shape] for shape in shapes]
+        return np.fromiter(map(self._row_of.__getitem__, chain.from_iterable(hosts)), np.intp), list(map(len, hosts))
 
     def _adjust(self, pod: Pod, sign: int) -> None:
         shape, row = pod.shape, self._row_of[pod.node_name]
+        self._everyone = None
         affected: set[Tally] = set()
         for facet, watchers in self._watchers.items():
             for value in facet.values(shape):

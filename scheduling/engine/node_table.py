@@ -43,9 +43,9 @@ class Topology:
         self.everywhere = bool(self.present.all())
         self.one_node_each = bool(np.bincount(self.codes, minlength=2)[1:].max() <= 1)
 
-    def per_domain(self, amounts: Ints) -> Ints:
-        sums = np.zeros(len(self.values), np.int64)
-        holders = np.flatnonzero(amounts != 0)
+    def per_domain(self, amounts: Ints, among: Mask | None = None) -> Ints:
+        sums, counted = np.zeros(len(self.values), np.int64), amounts != 0
+        holders = (counted if among is None else counted & among).nonzero()[0]
         np.add.at(sums, self.codes[holders], amounts[holders])
         sums[0] = 0
         return sums

@@ -22,6 +22,7 @@ class Facet(Struct, frozen=True):
 
 
 Scope = tuple[Facet, Collection[Hashable]]
+EVERY_SHAPE: Scope = (Facet(), (None,))
 
 
 class Tally(Struct, frozen=True, cache_hash=True):
@@ -32,7 +33,7 @@ class Tally(Struct, frozen=True, cache_hash=True):
 
     def scopes(self) -> Iterable[Scope]:
         """Ways to find the shapes with an amount: each scope covers them all, and the smallest is used."""
-        return ((Facet(), (None,)),)
+        return (EVERY_SHAPE,)
 
 
 class ByNamespace(Facet, frozen=True):
@@ -78,7 +79,7 @@ class Matching(Tally, frozen=True):
 
     def scopes(self) -> Iterable[Scope]:
         yield from ((ByLabel(r.key), r.values) for r in self.selector.requirements if r.operator == "In")
-        yield (Facet(), (None,)) if self.namespaces is None else (ByNamespace(), self.namespaces)
+        yield EVERY_SHAPE if self.namespaces is None else (ByNamespace(), self.namespaces)
 
 
 class Nothing(Tally, frozen=True):

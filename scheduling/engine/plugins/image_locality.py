@@ -31,19 +31,12 @@ def with_tag(image: str) -> str:
 
 def _scores(table: NodeTable, images: list[str], count: int) -> Ints:
     total = np.zeros(table.size, np.int64)
-    for image in images:
-        total += _worth(table, with_tag(image))
+    for image in map(with_tag, images):
+        if holders := table.memo("image holders", lambda: _holders(table)).get(image):
+            # Its size, scaled by how widespread it is.
+            total[np.array(holders)] += int(table.nodes[holders[0]].image_sizes[image] * (len(holders) / table.size))
     span = _CEILING_PER_IMAGE * max(count, 1) - _FLOOR
-    return percent(np.clip(total - _FLOOR, 0, span), span, span)
-
-
-def _worth(table: NodeTable, image: str) -> Ints:
-    """Its size, scaled by how widespread it is, on the nodes that hold it."""
-    holders = table.memo("image holders", lambda: _holders(table)).get(image)
-    worth = np.zeros(table.size, np.int64)
-    if holders:
-        worth[holders] = int(table.nodes[holders[0]].image_sizes[image] * (len(holders) / table.size))
-    return worth
+    return percent(np.minimum(np.maximum(total - _FLOOR, 0), span), span, span)
 
 
 def _holders(table: NodeTable) -> dict[str, list[int]]:

@@ -28,20 +28,23 @@ class NodeResourcesBalancedAllocation(InTreePlugin):
         if self.release.balanced_skips_requestless and not any(name in requests for name, _ in self._weights):
             return None
         used = list(usages(cycle, rows, self._weights, requests, accounting, non_zero=False))
-        raw = _balance(used, [usage.placed + usage.incoming for usage in used], len(rows))
+        raw = _balance(used, len(rows), with_pod=True)
         if self.release.balanced_scores_the_change:
             half = MAX_SCORE // 2
-            raw = half + ((half + raw - _balance(used, [usage.placed for usage in used], len(rows))) >> 1)
+            raw = half + ((half + raw - _balance(used, len(rows), with_pod=False)) >> 1)
         return Scores(raw, raw)
 
 
-def _balance(used: Sequence[Usage], requested: Sequence[Ints], size: int) -> Ints:
-    fractions = [np.minimum(amount / usage.allocatable, 1.0) for usage, amount in zip(used, requested, strict=True)]
+def _balance(used: Sequence[Usage], size: int, with_pod: bool) -> Ints:
+    fractions = [usage.used(usage.incoming if with_pod else 0) / usage.allocatable for usage in used]
     if len(used) == 2 and used[0].offered is None and used[1].offered is None:
-        deviation = np.abs((fractions[0] - fractions[1]) * 0.5)
+        deviation = fractions[0] - fractions[1]
+        np.abs(deviation, out=deviation)
+        deviation *= 0.5
     else:
         deviation = _deviation(used, fractions, size)
-    scores: Floats = (1 - deviation) * MAX_SCORE
+    scores: Floats = np.subtract(1, deviation, out=deviation)
+    scores *= MAX_SCORE
     return scores.astype(np.int64)
 
 

@@ -78,7 +78,8 @@ class NodeResourcesFit(InTreePlugin):
                 weight = (scores > 0) * weight
             total += scores if usage.weight == 1 and weight is usage.weight else scores * weight
             weights = weights + weight
-        mean = total / np.maximum(weights, 1)
+        mean = total.astype(np.float64)
+        mean /= np.maximum(weights, 1)
         raw = round_half_away(mean) if by_ratio else mean.astype(np.int64)
         return Scores(raw, raw)
 
@@ -86,8 +87,8 @@ class NodeResourcesFit(InTreePlugin):
         return is_extended(resource) and (resource in self._ignored or resource.split("/")[0] in self._ignored_groups)
 
     def _score_one(self, usage: Usage) -> Ints:
-        used = np.minimum(usage.placed + usage.incoming, usage.allocatable)
+        used = usage.used(usage.incoming)
         if self._strategy == "LeastAllocated":
-            return percent(usage.allocatable - used, usage.allocatable, usage.largest)
+            return percent(np.subtract(usage.allocatable, used, out=used), usage.allocatable, usage.largest)
         utilization = percent(used, usage.allocatable, usage.largest)
         return utilization if self._strategy == "MostAllocated" else broken_line(self._shape, utilization)

@@ -45,9 +45,7 @@ class Skew:
         self.constraint = constraint
         self.topology = snapshot.nodes.topology(constraint.topology_key)
         self.contributors = _contributors(snapshot.nodes, constraint, keys, shape)
-        self.counts = self.topology.per_domain(
-            snapshot.tally(counted_pods(constraint, shape)) * self.contributors.nodes
-        )
+        self.counts = self.topology.per_domain(snapshot.tally(counted_pods(constraint, shape)), self.contributors.nodes)
         selector = constraint.selector
         self._own = int(selector is not None and selector.matches(shape.labels))
         # Supposed changes count terminating pods and empty selectors too, as upstream's do.
@@ -199,11 +197,12 @@ def _crowding(cycle: Cycle, constraints: Sequence[SpreadConstraint], keys: tuple
         topology: Topology = snapshot.nodes.topology(constraint.topology_key)
         on_node, slack = snapshot.tally(counted_pods(constraint, shape)), constraint.max_skew - 1
         if constraint.topology_key == HOSTNAME:
-            summand = on_node.take(rows) * (0.0 if cycle.scores_empty_nodes else math.log(len(rows) + 2))
+            summand = on_node.take(rows).astype(np.float64)
+            summand *= 0.0 if cycle.scores_empty_nodes else math.log(len(rows) + 2)
             summand += slack
         else:
+            counts = topology.per_domain(on_node, _contributors(snapshot.nodes, constraint, keys, shape).nodes)
             codes = topology.codes.take(rows)
-            counts = topology.per_domain(on_node * _contributors(snapshot.nodes, constraint, keys, shape).nodes)
             summand = (counts * math.log(np.count_nonzero(np.bincount(codes)) + 2) + slack).take(codes)
         total += summand if topology.everywhere else summand * topology.present.take(rows)
     return round_half_away(total)

@@ -1,27 +1,36 @@
 """What NodeResourcesFit's and NodeResourcesBalancedAllocation's scores both start from."""
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
-from scheduling.engine.arrays import Ints, Mask, Rows
+from scheduling.engine.arithmetic import EXACT_AS_FLOAT
+from scheduling.engine.arrays import Array, Ints, Mask, Rows
 from scheduling.engine.demand import NATIVE_RESOURCES, is_scalar
+from scheduling.engine.node_table import NodeTable
 from scheduling.engine.plugin import Cycle
 from scheduling.engine.release import Accounting
 from scheduling.engine.tally import Requested
 from scheduling.kube.manifest import Manifest
 
 
-class Usage(NamedTuple):
+class Usage(Struct):
     """One resource, with an entry for each scored node."""
 
     weight: int
     incoming: int
     placed: Ints
-    allocatable: Ints  # 1 where the node has none, so that it can always divide
+    allocatable: Array  # floats wherever they are exact, and 1 where the node has none, so that it can always divide
     largest: int
     offered: Mask | None  # the nodes that have any, or None if all do
+
+    def used(self, added: int) -> Array:
+        """A new column: what is placed and so much more, up to all that the node has."""
+        used: Array = self.placed.astype(self.allocatable.dtype)
+        used += added
+        np.minimum(used, self.allocatable, out=used)
+        return used
 
 
 def resource_weights(args: Manifest) -> list[tuple[str, int]]:
@@ -38,15 +47,21 @@ def usages(
     non_zero: bool,
 ) -> Iterator[Usage]:
     """Leaves out a scalar resource that the pod does not ask for."""
-    table = cycle.snapshot.nodes
     for resource, weight in weights:
         incoming = requests.get(resource, 0)
         if resource not in NATIVE_RESOURCES and not (incoming and is_scalar(resource)):
             continue
-        allocatable = table.allocatable(resource).take(rows)
-        offered = None
-        if not table.offered_everywhere(resource):
-            offered, allocatable = allocatable > 0, np.maximum(allocatable, 1)
+        allocatable, largest, offered = _supply(cycle.snapshot.nodes, resource)
         placed = cycle.snapshot.tally(Requested(resource, accounting, non_zero and resource in ("cpu", "memory")))
-        placed = np.zeros_like(allocatable) if cycle.scores_empty_nodes else placed.take(rows)
-        yield Usage(weight, incoming, placed, allocatable, table.largest(resource), offered)
+        placed = np.zeros(len(rows), np.int64) if cycle.scores_empty_nodes else placed.take(rows)
+        offered = None if offered is None else offered.take(rows)
+        yield Usage(weight, incoming, placed, allocatable.take(rows), largest, offered)
+
+
+def _supply(table: NodeTable, resource: str) -> tuple[Array, int, Mask | None]:
+    def build() -> tuple[Array, int, Mask | None]:
+        allocatable, largest = table.allocatable(resource), table.largest(resource)
+        divisor = np.maximum(allocatable, 1).astype(np.float64 if largest < EXACT_AS_FLOAT else np.int64)
+        return divisor, largest, None if table.offered_everywhere(resource) else allocatable > 0
+
+    return table.memo(("supply", resource), build)
