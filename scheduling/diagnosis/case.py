@@ -56,10 +56,9 @@ class Case:
 
     def host(self, row: int) -> Host:
         """With the nominated pods whose place this pod must leave free."""
-        node, release, pod = self.table.nodes[row], self.scheduler.release, self.pod
+        node, release = self.table.nodes[row], self.scheduler.release
         host = self.known.get(row, lambda: Host(node, self.snapshot.pods_on(node.name), release))
-        nominated = self.snapshot.nominations.on(node.name)
-        ahead = [other for other in nominated if other.shape.priority >= pod.shape.priority and other.key != pod.key]
+        ahead = self.scheduler.nominees(self.pod, self.snapshot).on(node.name) if self.snapshot.nominated else ()
         return Host(node, (*host.pods, *ahead), release) if ahead else host
 
     def findings(self, plugin: str) -> list[Finding]:

@@ -73,8 +73,10 @@ class Scheduler:
         """The filters alone: no gates, sampling, scores or preemption. Raises SchedulingError."""
         return self.framework_for(pod).judge(self.cycle(pod, snapshot), 0, scoring=False)
 
+    def nominees(self, pod: Pod, snapshot: Snapshot) -> Nominees:
+        return Nominees(pod, snapshot.nominations, snapshot.nodes, self._answers_to)
+
     def cycle(self, pod: Pod, snapshot: Snapshot) -> Cycle:
-        nominees = Nominees(pod, snapshot.nominations, snapshot.nodes, self._answers_to)
         extenders = [extender for extender in self.configuration.extenders if extender.is_interested(pod)]
         gaps = [
             f"The input has no {kind} objects, and this pod refers to one."
@@ -82,7 +84,7 @@ class Scheduler:
         ]
         if pod.shape.spec.get("resourceClaims") and "DynamicResources" not in self.framework_for(pod).plugins:
             gaps.append(f"Resource claims: DynamicResources is off in this profile on {self.release.version}.")
-        return Cycle(pod, snapshot, extenders, nominees, not_evaluated=gaps)
+        return Cycle(pod, snapshot, extenders, self.nominees(pod, snapshot), not_evaluated=gaps)
 
     def _answers_to(self, scheduler_name: str) -> bool:
         return self.configuration.takes_every_pod or scheduler_name in self.frameworks

@@ -91,6 +91,14 @@ def test_a_pod_that_waits_for_its_victims_needs_no_fix():
     assert document["cause"] == "Nominated to a, and waiting for default/x to terminate."
 
 
+def test_a_pod_that_another_scheduler_has_nominated_is_not_shown_as_a_holder():
+    foreign = pod("foreign", "4", schedulerName="other", status={"nominatedNodeName": "a"})
+    cluster = Explained([node("a"), pod("placed", "3", nodeName="a"), foreign, pod("new", "2")])
+    document = cluster.document("default/new")
+    told = document["cause"] + document["nodes"][0]["failures"][0]["detail"]
+    assert ("default/placed" in told, "default/foreign" in told) == (True, False), told
+
+
 def test_space_that_is_promised_to_a_nominated_pod_is_shown_as_held():
     ahead = pod("ahead", "4", status={"nominatedNodeName": "a"})
     document = Explained([node("a"), ahead, pod("new")]).document("default/new")
