@@ -1,28 +1,26 @@
 """Writing attempts. They are encoded as they come, and inserted together by `flush`."""
 
 import secrets
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from django.db import transaction
 from django.utils import timezone
 
 from scheduling.diagnosis import Cause, Diagnoser, Workload, slips, workload_of
-from scheduling.engine.attempt import Attempt, Matrix, Preemption
-from scheduling.engine.memo import Memo
+from scheduling.engine.attempt import Attempt
 from scheduling.engine.simulation import Simulation, effects_of
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod
-from scheduling.models import Cluster, NodeSet, OverlayChange, Run, Setup, StoredAttempt, StoredDiagnosis, StoredMatrix
+from scheduling.models import Cluster, OverlayChange, Run, Setup, StoredAttempt, StoredDiagnosis
 from scheduling.services import bulk, clusters
-from scheduling.services.attempts import matrix_format
 from scheduling.services.attempts.details import Details, Observed
-from scheduling.services.attempts.name_sets import Namer, NameSet
+from scheduling.services.attempts.matrices import MatrixBatch
+from scheduling.services.attempts.name_sets import Namer
 from scheduling.services.attempts.packing import Packer
 from scheduling.services.history.revisions import times_of
 from scheduling.services.history.rows import own_values
@@ -41,16 +39,11 @@ _CHANGE_COLUMNS = ("cluster_id", "overlay", "step", "kind", "key", "node_name", 
 _UNOBSERVED = Observed("")
 
 
-class _Packed(NamedTuple):
-    name_set: NameSet
-    blob: bytes
-
-
 class _Entry(NamedTuple):
     pod: Pod
     revision: int
     at: datetime | None
-    matrix: _Packed
+    matrix: int  # its place in the batch
     diagnosis: bytes | None
     values: tuple[Any, ...]  # of _OWN_COLUMNS
 
@@ -90,8 +83,7 @@ class AttemptLog:
         self._entries: list[_Entry] = []
         self._changes: list[_Change] = []
         self._namer = namer or Namer()
-        self._packed: WeakKeyDictionary[Matrix, tuple[Preemption | None, _Packed]] = WeakKeyDictionary()
-        self._rejections = Memo(16)
+        self._matrices = MatrixBatch(self._namer)
         self.move_to(revision)
 
     def __len__(self) -> int:
@@ -170,7 +162,7 @@ class AttemptLog:
             *(seen.agreement, seen.node, storable(seen.message), seen.rank, storable(seen.note)),
             bulk.json_bytes(details).decode(),
         )
-        packed = self._pack(matrix, preemption, replies)
+        packed = self._matrices.add(matrix, preemption, replies)
         findings = self._packer.finish(diagnosis) if diagnosis else None
         self._entries.append(_Entry(pod, self._revision, at, packed, findings, values))
         self._changes += self._unseen
@@ -196,7 +188,7 @@ class AttemptLog:
             times = times_of(cluster, numbers)
             shapes = store_shapes(cluster, (*put, *(entry.pod for entry in entries)))
             bulk.insert(OverlayChange, _CHANGE_COLUMNS, [(cluster.id, *_change_row(c, shapes)) for c in changes])
-            matrices = self._store_matrices(dict.fromkeys(entry.matrix for entry in entries))
+            matrices = self._matrices.store(cluster)
             diagnoses = store_diagnoses(cluster, [entry.diagnosis for entry in entries if entry.diagnosis])
             moments = [entry.at or times[number] for entry, number in zip(entries, numbers, strict=True)]
             spelt = {moment: bulk.time_value(moment) for moment in set(moments)}
@@ -209,32 +201,8 @@ class AttemptLog:
                 for entry, number, moment in zip(entries, numbers, moments, strict=True)
             ]
             ids = bulk.insert_for_ids(StoredAttempt, (*_SHARED_COLUMNS, *_LINK_COLUMNS, *_OWN_COLUMNS), rows)
-        self._entries, self._changes = [], []
+        self._entries, self._changes, self._matrices = [], [], MatrixBatch(self._namer)
         return list(ids)
-
-    def _pack(self, matrix: Matrix, preemption: Preemption | None, replies: Sequence[Manifest]) -> _Packed:
-        known = None if replies else self._packed.get(matrix)
-        if known and known[0] is preemption:
-            return known[1]
-        name_set, victim_places = self._namer.name(matrix.names, preemption)
-
-        def encode() -> tuple[Matrix, bytes]:  # holding the matrix keeps the ids in its key valid
-            return matrix, matrix_format.encode(self._packer, matrix, preemption, replies, victim_places)
-
-        key = None if preemption or replies else _rejection_key(matrix)
-        packed = _Packed(name_set, (self._rejections.get(key, encode) if key else encode())[1])
-        if not replies:
-            self._packed[matrix] = (preemption, packed)
-        return packed
-
-    def _store_matrices(self, matrices: dict[_Packed, None]) -> dict[_Packed, int]:
-        name_sets = dict(matrix.name_set for matrix in matrices)
-        set_ids = dict(NodeSet.objects.filter(cluster=self._cluster, digest__in=name_sets).values_list("digest", "id"))
-        for digest in name_sets.keys() - set_ids.keys():
-            set_ids[digest] = NodeSet.objects.create(cluster=self._cluster, digest=digest, data=name_sets[digest]).id
-        rows = [(self._cluster.id, set_ids[name_set.digest], blob) for name_set, blob in matrices]
-        ids = bulk.insert_for_ids(StoredMatrix, ("cluster_id", "node_set_id", "data"), rows)
-        return dict(zip(matrices, ids, strict=True))
 
 
 def diagnosed(
@@ -255,13 +223,6 @@ def store_diagnoses(cluster: Cluster, blobs: Iterable[bytes]) -> dict[bytes, int
 def storable(text: str) -> str:
     """An extender or a plugin may say anything, and PostgreSQL's text cannot hold NUL."""
     return text.replace("\0", "\ufffd")
-
-
-def _rejection_key(matrix: Matrix) -> Hashable:
-    """Equal for matrices in which the very same findings rule out every node, as for unlike pods that are too large."""
-    if matrix.feasible.any() or matrix.sampled is not None or any(c.asked is not None for c in matrix.filters):
-        return None
-    return len(matrix.names), *((c.plugin, c.skipped, *map(id, c.findings)) for c in matrix.filters)
 
 
 def _change_row(change: _Change, shapes: dict[str, int]) -> tuple[Any, ...]:
