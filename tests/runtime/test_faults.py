@@ -49,6 +49,11 @@ def is_writing(server):
         return False
 
 
+def is_waiting_for_a_lock(server):
+    with connect(server) as database:
+        return database.execute("SELECT 1 FROM pg_locks WHERE NOT granted").fetchone() is not None
+
+
 def run_of(server, run):
     return server.json(f"/api/v1/runs/{run['id']}/")
 
@@ -200,7 +205,9 @@ class TestTeam:
     def test_a_running_import_can_be_cancelled(self, team):
         with team.frozen_in_import("cancelled") as run, ThreadPoolExecutor() as pool:
             cancelling = pool.submit(team.web.post, f"/api/v1/runs/{run['id']}/cancel/")
-            team.workers[0].process.send_signal(signal.SIGCONT)  # it may hold the row
+            # The worker may hold the row. It must not go on any sooner, or it could finish first.
+            wait_for(lambda: cancelling.done() or is_waiting_for_a_lock(team.web), "the request to reach the run")
+            team.workers[0].process.send_signal(signal.SIGCONT)
             assert cancelling.result().json()["status"] == "cancelled"
         stored = len(pod_names(team.web, "cancelled"))
         team.web.import_export("after-cancelling", export(nodes=1, pending=1))
