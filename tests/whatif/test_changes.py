@@ -58,6 +58,35 @@ def test_a_budget_blocks_a_drain_once_its_disruptions_are_spent(schedviz, budget
     ) == blocked
 
 
+UNREADY = {"phase": "Running", "conditions": [{"type": "Ready", "status": "False", "reason": "ContainersNotReady"}]}
+
+
+@pytest.mark.parametrize(
+    ("spec", "room", "held", "reason"),
+    [
+        ({"maxUnavailable": 3}, "500m", [], None),  # only web-old-0 spends the one disruption
+        ({"maxUnavailable": 2}, "4", [0], "allows no disruption"),
+        ({"maxUnavailable": 1, "unhealthyPodEvictionPolicy": "AlwaysAllow"}, "4", [0], "allows no disruption"),
+        (
+            {"maxUnavailable": 1},
+            "4",
+            [0, 1],
+            "allows no disruption, and has 2 ready pods and needs 3 before an unready one may go"
+            " (unhealthyPodEvictionPolicy: AlwaysAllow lifts that)",
+        ),
+    ],
+)
+def test_a_budget_names_only_the_pods_that_it_holds_back(schedviz, spec, room, held, reason):
+    """Of four pods two are ready. The drained node has a ready one, an unready one and one that is still starting."""
+    *owners, ready, unready, starting, elsewhere = running_deployment("web", "aaab")
+    starting["metadata"]["creationTimestamp"] = "2026-01-01T00:00:00Z"
+    pods = [ready, unready | {"status": UNREADY}, starting | {"status": {"phase": "Pending"}}, elsewhere]
+    cluster = exported(node("a"), node("b", cpu=room), *owners, *pods, budget(None, **spec))
+    found = schedviz("simulate", cluster, "--drain", "a").what_if["blockers"]
+    expected = [([f"default/web-old-{number}" for number in held], reason)] if held else []
+    assert [(blocker["pods"], blocker["reason"]) for blocker in found] == expected
+
+
 def test_a_drained_pod_gives_its_device_back_and_takes_another(schedviz):
     held = {"devices": {"results": [{"request": "r", "driver": "gpu.example.com", "pool": "a", "device": "d0"}]}}
     on_a = {"nodeSelectorTerms": [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["a"]}]}]}
