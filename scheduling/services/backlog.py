@@ -21,7 +21,7 @@ def pending_with_attempts(cluster: Cluster, revision: int | None = None) -> Quer
 
 def latest_attempts(cluster: Cluster, revision: int | None = None) -> QuerySet[StoredAttempt]:
     """One for each pending pod that has had one."""
-    return attempts.stored().filter(id__in=pending_with_attempts(cluster, revision).values_list("attempt_id"))  # type: ignore[misc]
+    return attempts.stored().filter(bulk.Among(pending_with_attempts(cluster, revision).values_list("attempt_id")))  # type: ignore[misc]
 
 
 def latest(cluster: Cluster, revision: int | None, column: str) -> Subquery:

@@ -8,12 +8,25 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 from django.db import connection
-from django.db.models import Model, QuerySet
+from django.db.models import F, Model, QuerySet
+from django.db.models.lookups import In
 
 T = TypeVar("T")
 Row = Sequence[Any]
 
 _MOST_PARAMETERS = 20_000  # SQLite allows 32,766
+
+
+class Among(In):
+    """`id IN (subquery)`, by one look-up for each id. Given IN, PostgreSQL may join by reading the whole table."""
+
+    def __init__(self, ids: QuerySet[Any, Any]) -> None:
+        super().__init__(F("id"), ids.query)
+
+    def as_postgresql(self, compiler: Any, connection: Any) -> tuple[str, list[Any]]:
+        column, column_values = self.process_lhs(compiler, connection)
+        subquery, values = self.process_rhs(compiler, connection)
+        return f"{column} = ANY(ARRAY{subquery})", [*column_values, *values]
 
 
 def chunks(items: Iterable[T], size: int = _MOST_PARAMETERS) -> Iterator[list[T]]:
