@@ -19,6 +19,8 @@ class NodeRules(Struct, frozen=True, cache_hash=True):
 
     @classmethod
     def parse(cls, node_selector: Mapping[str, str], node_affinity: Manifest) -> "NodeRules":
+        if not node_selector and not node_affinity:
+            return cls()
         return cls(Selector.of_labels(node_selector), node_terms(node_affinity.get(REQUIRED)))
 
     def __bool__(self) -> bool:

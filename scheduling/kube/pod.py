@@ -8,7 +8,6 @@
     deletionTimestamp, conditions, resourceClaimStatuses    as in the manifest
 """
 
-import dataclasses
 import hashlib
 from typing import ClassVar
 from weakref import WeakValueDictionary
@@ -99,18 +98,13 @@ class PodParser:
 
     def __init__(self) -> None:
         self._shapes: WeakValueDictionary[str, Shape] = WeakValueDictionary()
-        self._as_written: WeakValueDictionary[bytes, Shape] = WeakValueDictionary()  # spares replicas the sorting
 
     def parse(self, manifest: Manifest) -> Pod:
         """From a trimmed, defaulted manifest."""
         metadata, spec, status = manifest["metadata"], section(manifest, "spec"), section(manifest, "status")
         shared, extras = _split(metadata, spec, status)
-        written = msgspec.json.encode(shared)
-        if (shape := self._as_written.get(written)) is None:
-            digest = hashlib.blake2b(msgspec.json.encode(shared, order="sorted"), digest_size=16).hexdigest()
-            shape = self._as_written[written] = self.shape(digest, shared)
         return assemble(
-            shape,
+            self.shape(_digest(shared), shared),
             metadata["name"],
             metadata.get("uid", ""),
             spec.get("nodeName", ""),
@@ -120,11 +114,23 @@ class PodParser:
             extras or None,
         )
 
-    def shape(self, digest: str, shared: Manifest) -> Shape:
+    def shape(self, digest: str, shared: Manifest, like: Shape | None = None) -> Shape:
+        """`like` has the same namespace, spec and status, which then need no parsing."""
         shape = self._shapes.get(digest)
         if shape is None:
-            shape = self._shapes[digest] = Shape.parse(digest, shared)
+            shape = like.relabelled(digest, shared["metadata"]) if like else Shape.parse(digest, shared)
+            self._shapes[digest] = shape
         return shape
+
+    def relabelled(self, like: Shape, labels: dict[str, str], owners: list[Manifest] | None) -> Shape:
+        """The shape of a pod that differs in its labels and owner references alone."""
+        metadata = like.manifest["metadata"].copy()
+        for key, value in (("ownerReferences", owners), ("labels", _shared_labels(labels) or None)):
+            metadata.pop(key, None)
+            if value is not None:
+                metadata[key] = value
+        shared = like.manifest | {"metadata": metadata}
+        return self.shape(_digest(shared), shared, like)
 
 
 def assemble(
@@ -156,17 +162,16 @@ def _varied(shape: Shape, name: str, extras: Manifest, placed: bool) -> Shape:
     if "deletionTimestamp" in extras:
         changes["terminating"] = True
     if "claims" in extras:
+        names = iter(extras["claims"])
         changes["claims"] = tuple(
-            ClaimUse(volume[_CLAIM]["claimName"], False)
-            if _CLAIM in volume
-            else ClaimUse(f"{name}-{volume.get('name', '')}", True)
-            for volume in _with_claim_names(shape.spec["volumes"], extras["claims"])
+            ClaimUse(next(names), False) if _CLAIM in volume else ClaimUse(f"{name}-{volume.get('name', '')}", True)
+            for volume in shape.spec["volumes"]
             if _CLAIM in volume or "ephemeral" in volume
         )
     # Nothing reads a placed pod's node affinity, so a DaemonSet's placed pods keep one shape.
     if "pin" in extras and not placed:
         changes["node_rules"] = NodeRules(shape.node_rules.selector, node_terms(node_pin(extras["pin"])))
-    return dataclasses.replace(shape, base=shape, **changes) if changes else shape
+    return structs.replace(shape, base=shape, **changes) if changes else shape
 
 
 def _split(metadata: Manifest, spec: Manifest, status: Manifest) -> tuple[Manifest, Manifest]:
@@ -175,8 +180,7 @@ def _split(metadata: Manifest, spec: Manifest, status: Manifest) -> tuple[Manife
     labels = section(metadata, "labels")
     if not REPLICA_LABELS.isdisjoint(labels):
         extras["labels"] = {key: value for key, value in labels.items() if key in REPLICA_LABELS}
-        labels = {key: value for key, value in labels.items() if key not in REPLICA_LABELS}
-    if labels:
+    if labels := _shared_labels(labels):
         shared_metadata["labels"] = labels
 
     shared_spec = dict(spec)
@@ -198,6 +202,16 @@ def _split(metadata: Manifest, spec: Manifest, status: Manifest) -> tuple[Manife
     if any(_is_infeasible_resize(condition) for condition in extras.get("conditions", ())):
         shared_status["resize"] = "Infeasible"
     return {"metadata": shared_metadata, "spec": shared_spec, "status": shared_status}, extras
+
+
+def _shared_labels(labels: dict[str, str]) -> dict[str, str]:
+    if REPLICA_LABELS.isdisjoint(labels):
+        return labels
+    return {key: value for key, value in labels.items() if key not in REPLICA_LABELS}
+
+
+def _digest(shared: Manifest) -> str:
+    return hashlib.blake2b(msgspec.json.encode(shared, order="sorted"), digest_size=16).hexdigest()
 
 
 def _is_infeasible_resize(condition: Manifest) -> bool:

@@ -18,6 +18,11 @@ _DECIMAL = MappingProxyType({"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "
 _QUANTITY = re.compile(
     r"([+-]?(?:\d{1,40}\.?\d{0,40}|\.\d{1,40}))(?:[eE]([+-]?\d{1,3})|([KMGTPE]i|[numkMGTPE]?))", re.A
 )
+_WHOLE = re.compile(r"(\d{1,40})(\w*)", re.A)
+_THOUSANDTHS_IN = MappingProxyType(
+    {suffix: 1000 * size for suffix, size in _BINARY.items()}
+    | {suffix: 10 ** (power + 3) for suffix, power in _DECIMAL.items() if power >= -3}
+)
 _BYTE_UNIT = re.compile(r"([\d.]+)\s*([kmgtpe])(i?)b?", re.I)
 
 
@@ -37,6 +42,8 @@ def exact(text: str) -> Fraction:
 
 @lru_cache(maxsize=8192)
 def thousandths(text: str) -> int:
+    if (whole := _WHOLE.fullmatch(text)) and whole[2] in _THOUSANDTHS_IN:  # a tenth of the cost of fractions
+        return int(whole[1]) * _THOUSANDTHS_IN[whole[2]]
     return math.ceil(exact(text) * 1000)
 
 

@@ -1,8 +1,9 @@
 """What pods of one workload have in common, parsed once and shared."""
 
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
+
+from msgspec import Struct, field, structs
 
 from scheduling.kube.manifest import Manifest, section
 from scheduling.kube.placement import (
@@ -40,8 +41,7 @@ class ClaimUse(NamedTuple):
     ephemeral: bool
 
 
-@dataclass(frozen=True, slots=True)
-class Container:
+class Container(Struct, frozen=True, gc=False):
     """Quantities are in thousandths."""
 
     name: str
@@ -53,8 +53,7 @@ class Container:
     host_ports: tuple[HostPort, ...]
 
 
-@dataclass(frozen=True, slots=True, eq=False, weakref_slot=True)
-class Shape:
+class Shape(Struct, frozen=True, eq=False, weakref=True):
     """Compared by identity: pods that share the object are alike to every built-in plugin."""
 
     digest: str
@@ -75,14 +74,15 @@ class Shape:
     claims: tuple[ClaimUse, ...] = ()
     terminating: bool = False
     base: "Shape | None" = None  # of a variant that has a pod's own values; parsers remember it only while it is held
-    # Cached results that depend on `manifest` alone, so the variants of a shape share them.
-    derived: dict[Hashable, Any] = field(default_factory=dict, repr=False)
+    # Cached results that depend on its spec and status alone, so its variants and relabelled copies share them.
+    derived: dict[Hashable, Any] = field(default_factory=dict)
 
     @classmethod
     def parse(cls, digest: str, manifest: Manifest) -> "Shape":
         metadata, spec, status = manifest["metadata"], section(manifest, "spec"), section(manifest, "status")
         namespace = metadata.get("namespace", "default")
-        node_affinity = section(spec, "affinity", "nodeAffinity")
+        affinity = section(spec, "affinity")
+        node_affinity = section(affinity, "nodeAffinity")
         return cls(
             digest=digest,
             manifest=manifest,
@@ -94,12 +94,17 @@ class Shape:
             priority=spec.get("priority", 0),
             containers=tuple(_containers(spec, status)),
             node_rules=NodeRules.parse(section(spec, "nodeSelector"), node_affinity),
-            node_preferences=node_preferences(node_affinity),
+            node_preferences=node_preferences(node_affinity) if node_affinity else (),
             tolerations=tuple(map(Toleration.parse, spec.get("tolerations", ()))),
-            affinity_terms=tuple(affinity_terms(section(spec, "affinity"), namespace)),
+            affinity_terms=tuple(affinity_terms(affinity, namespace)) if affinity else (),
             spread_constraints=tuple(map(SpreadConstraint.parse, spec.get("topologySpreadConstraints", ()))),
             disks=tuple((kind, v[kind]) for v in spec.get("volumes", ()) for kind in DISK_SOURCES if kind in v),
         )
+
+    def relabelled(self, digest: str, metadata: Manifest) -> "Shape":
+        """What `parse` gives for this spec and status under other metadata of the same namespace."""
+        manifest, labels = self.manifest | {"metadata": metadata}, section(metadata, "labels")
+        return structs.replace(self, digest=digest, manifest=manifest, labels=labels, owner=controller_of(metadata))
 
     @property
     def spec(self) -> Manifest:

@@ -7,6 +7,7 @@ import pytest
 import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec import structs
 
 from scheduling.kube.intake import ObjectParser
 from scheduling.kube.intake.parser import CAREFUL_BEFORE_BUILDING
@@ -35,6 +36,14 @@ def replica(number, **spec):
     return served(pod(name, "shop", {"labels": labels}, container, status, **own | spec), number + 1)
 
 
+def job_pod(number):
+    """Like a replica, but for its labels and its owner."""
+    made = replica(number)
+    made["metadata"]["labels"]["job-name"] = f"job-{number}"
+    made["metadata"]["ownerReferences"] = [{"kind": "Job", "name": f"job-{number}", "uid": "u", "controller": True}]
+    return made
+
+
 def taught(examples):
     parser = ObjectParser()
     for example in examples:
@@ -52,7 +61,7 @@ def parser():
 
 def facts(parsed):
     found = parsed.object
-    shape = (found.shape.digest, found.shape.claims, found.shape.node_rules) if isinstance(found, Pod) else None
+    shape = structs.asdict(found.shape) | {"base": None, "derived": None} if isinstance(found, Pod) else None
     return json.dumps(found.manifest, sort_keys=True), shape, parsed.served, parsed.version, parsed.newest
 
 
@@ -73,6 +82,7 @@ def test_real_objects_are_read_quickly_and_alike(parser):
 def test_replicas_with_their_own_labels_claims_and_node_are_not_trimmed_again(parser, monkeypatch):
     first = parser.quickly(replica(1), "").object
     monkeypatch.setattr("scheduling.kube.intake.bulk.BulkTrimmer.trim", None)
+    monkeypatch.setattr("scheduling.kube.intake.pieces.PieceTrimmer.trim", None)
     second = parser.quickly(replica(2), "").object
     assert second.extras == {
         "labels": {"apps.kubernetes.io/pod-index": "2", "statefulset.kubernetes.io/pod-name": "db-2"},
@@ -80,6 +90,36 @@ def test_replicas_with_their_own_labels_claims_and_node_are_not_trimmed_again(pa
         "pin": "node-2",
     }
     assert second.shape.manifest is first.shape.manifest
+
+
+def test_pods_with_their_own_labels_and_owner_share_the_rest(parser):
+    pods = [job_pod(1), job_pod(2), replica(3), job_pod(4)]
+    pods[3]["metadata"] |= {"labels": {}, "ownerReferences": []}
+    parsed = [parser.quickly(each, "") for each in pods]
+    shapes = [each.object.shape for each in parsed]
+    assert [shape.owner and shape.owner.name for shape in shapes] == ["job-1", "job-2", None, None]
+    assert list(map(facts, parsed)) == list(map(carefully, pods))
+    assert all(shape.containers is shapes[0].containers for shape in shapes)
+
+
+def test_pods_with_their_own_requests_share_the_other_fields(parser):
+    pods = [replica(number, tolerations=[{"operator": "Exists"}]) for number in (1, 2)]
+    pods[1]["spec"]["containers"][0]["resources"] = {"requests": {"memory": "262144001"}}
+    first, second = (parser.quickly(each, "") for each in pods)
+    assert second.object.shape.containers[0].requests == {"memory": 262_144_001_000}
+    assert [facts(first), facts(second)] == list(map(carefully, pods))
+    assert second.object.shape.spec["tolerations"] is first.object.shape.spec["tolerations"]
+
+
+@pytest.mark.parametrize("kind", ["Ready", "PodScheduled", "DisruptionTarget", "PodResizePending", "Initialized"])
+@pytest.mark.parametrize("status", ["True", "False", "Unknown"])
+def test_a_replicas_conditions_are_its_own(parser, kind, status):
+    pods = [replica(number) for number in range(3)]
+    for number in (1, 2):
+        condition = {"type": kind, "status": status, "reason": "Infeasible", "message": f"number {number}"}
+        pods[number]["status"]["conditions"].append(condition)
+    parsed = [parser.quickly(each, "") for each in pods]
+    assert list(map(facts, parsed)) == list(map(carefully, pods))
 
 
 def test_a_fault_in_what_a_replica_drops_is_left_to_the_careful_way(parser):
@@ -102,7 +142,7 @@ ONE_OF_EACH = list({(item["kind"], *sorted(item.get("spec", ()))): item for item
 
 
 @settings(max_examples=300)
-@given(st.just(replica(3)) | st.sampled_from(ONE_OF_EACH), st.data())
+@given(st.sampled_from([replica(3), job_pod(4)]) | st.sampled_from(ONE_OF_EACH), st.data())
 def test_an_edit_of_any_field_is_read_alike_or_left_to_the_careful_way(parser, original, data):
     sibling, edited = parser.quickly(original, ""), copy.deepcopy(original)
     parent, key = data.draw(st.sampled_from(list(places(edited))))
@@ -148,6 +188,20 @@ def test_a_key_that_is_there_twice_draws_a_warning_however_late_it_comes():
     text = json.dumps(listed(*nodes(320), thing("Node", "last", spec={"TWICE": 0, "taints": []})))
     (warning,) = read(text.replace('"TWICE": 0', '"taints": [{"key": "a", "effect": "NoSchedule"}]')).warnings
     assert warning.startswith("a.txt: Node last: the key 'taints' is there twice")
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize(
+    "key", ["spec", "name", "app", "controller", "nodeName", "resources", "cpu", "claimName", "phase", "type"]
+)
+def test_a_key_that_is_there_twice_in_a_replica_draws_a_warning(key, indent):
+    items = [job_pod(number) for number in range(60)]
+    written = json.dumps(items[-1], indent=indent, separators=(",", ":"))
+    start = written.index(f'"{key}":')
+    _, end = json.JSONDecoder().raw_decode(written, start + len(key) + 3)
+    twice = f"{written[:end]},{written[start:]}"
+    (warning,) = read(json.dumps(listed(*items[:-1], "LAST")).replace('"LAST"', twice)).warnings
+    assert warning.startswith(f"a.txt: Pod shop/db-59: the key '{key}' is there twice")
 
 
 def test_the_age_of_a_long_list_counts_times_that_are_not_kept():

@@ -7,6 +7,8 @@ from django.db import connection
 
 from scheduling.kube.errors import InputError
 from scheduling.kube.intake import load
+from scheduling.kube.placement import REQUIRED
+from scheduling.kube.pod import PodParser
 from scheduling.models import PodShape, PodVersion, Revision
 from scheduling.services import clusters, history, inventory
 from schedviz.cli.paths import sources_at
@@ -51,6 +53,23 @@ def test_alike_pods_share_one_stored_shape(cluster):
     record(cluster, *(pod(f"web-{n}", on=f"node-{n}") for n in range(20)), pod("big", cpu="2", on="node-0"))
 
     assert PodShape.objects.count() == 2
+
+
+def test_stored_pods_with_one_spec_keep_their_own_labels_owner_and_namespace(cluster):
+    term = {"topologyKey": "zone", "labelSelector": {}}
+    spec = {"containers": [{"name": "app"}], "affinity": {"podAffinity": {REQUIRED: [term]}}}
+    jobs = [("shop", "a"), ("shop", "b"), ("bank", "c")]
+    for namespace, job in jobs:
+        owners = [{"kind": "Job", "name": job, "controller": True}]
+        metadata = {"name": job, "namespace": namespace, "labels": {"job": job}, "ownerReferences": owners}
+        history.record(cluster, [PodParser().parse({"metadata": metadata, "spec": spec})], source="import")
+
+    a, b, c = (found.shape for found in sorted(history.objects_at(cluster, 3), key=lambda found: found.name))
+
+    assert [(shape.namespace, shape.owner.name) for shape in (a, b, c)] == jobs
+    assert [shape.labels for shape in (a, b, c)] == [{"job": "a"}, {"job": "b"}, {"job": "c"}]
+    assert [shape.affinity_terms[0].namespaces for shape in (a, b, c)] == [{"shop"}, {"shop"}, {"bank"}]
+    assert a.containers is b.containers
 
 
 def test_a_reused_name_is_another_pod(cluster):

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import DecodeError
 from msgspec.json import Decoder, decode, encode
 
-from scheduling.kube.intake.fields import FieldError, Record, Scalar
+from scheduling.kube.intake.fields import Field, FieldError, Record, Scalar
 from scheduling.kube.intake.layouts import Layouts
 from scheduling.kube.intake.repeats import may_repeat_a_key
 from scheduling.kube.intake.schemas import SCHEMAS
@@ -15,25 +15,36 @@ from scheduling.kube.intake.trimming import tidied
 from scheduling.kube.kinds import KINDS
 from scheduling.kube.manifest import Manifest
 
+NOT_PLAIN = (DecodeError, UnicodeDecodeError, RecursionError, FieldError)
+
 
 class BulkTrimmer:
     def __init__(self, kind: str, layouts: Layouts) -> None:
         self._kind = kind
-        self._decode_layout = Decoder(layouts.whole(SCHEMAS[kind])).decode
+        self._read = plain_reader(SCHEMAS[kind], _decoder(kind), layouts)
 
     def trim(self, data: bytes, listed_as: str) -> Manifest | None:
         """What `trimming.trim` would give. None wherever that might convert a value, warn or refuse."""
         try:
-            manifest = _decoder(self._kind)(data)
-            if may_repeat_a_key(data, encode(self._decode_layout(data))):
-                return None
-            SCHEMAS[self._kind].verify(manifest)
-        except (DecodeError, UnicodeDecodeError, RecursionError, FieldError):
+            manifest = self._read(data)
+        except NOT_PLAIN:
             return None
-        in_order = encode(manifest, order="sorted")
-        if manifest.get("kind", listed_as) != self._kind or b"\\u0000" in in_order or b"{{" in in_order:
-            return None
-        return tidied(decode(in_order), self._kind)
+        return tidied(manifest, self._kind) if manifest.get("kind", listed_as) == self._kind else None
+
+
+def plain_reader(part: Field, decode_strictly: Callable[[bytes], Any], layouts: Layouts) -> Callable[[bytes], Any]:
+    """It gives what `part.conform` would, or raises one of NOT_PLAIN."""
+    decode_layout = Decoder(layouts.whole(part)).decode
+
+    def read(data: bytes) -> Any:
+        value = decode_strictly(data)
+        part.verify(value)
+        in_order = encode(value, order="sorted")
+        if b"\\u0000" in in_order or b"{{" in in_order or may_repeat_a_key(data, encode(decode_layout(data))):
+            raise FieldError("may hold a NUL, a template or a repeated key")
+        return value if in_order == data else decode(in_order)
+
+    return read
 
 
 @cache

@@ -9,6 +9,7 @@ from scheduling.kube.selectors import NODE_NAME_FIELD
 
 EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 _SET_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
+OWNERS = ListOf(Record(apiVersion=TEXT, kind=TEXT, name=TEXT, uid=TEXT, controller=FLAG))
 
 
 def annotations(*keys: str) -> Record:
@@ -16,7 +17,6 @@ def annotations(*keys: str) -> Record:
 
 
 def metadata(*annotation_keys: str, **more: Field) -> Record:
-    owner = Record(apiVersion=TEXT, kind=TEXT, name=TEXT, uid=TEXT, controller=FLAG)
     return Record(
         more,
         name=NAME,
@@ -24,7 +24,7 @@ def metadata(*annotation_keys: str, **more: Field) -> Record:
         uid=TEXT,
         labels=LABELS,
         annotations=annotations(*annotation_keys),
-        ownerReferences=ListOf(owner),
+        ownerReferences=OWNERS,
         creationTimestamp=TIME,
         deletionTimestamp=TIME,
         needs=("name",),

@@ -1,7 +1,8 @@
-"""From an object as it was written to a parsed one, by the quickest of three ways that give the same result.
+"""From an object as it was written to a parsed one, by the quickest of four ways that give the same result.
 
 The careful way (`trimming`) takes anything and names every fault. It also teaches the quick ways which fields this
-input has: `bulk`, for what is written as an API server writes it, and `replicas`, for pods like one already read.
+input has: `bulk`, for what is written as an API server writes it, `replicas`, for pods like one already read, and
+`pieces`, for other pods.
 """
 
 import re
@@ -16,6 +17,7 @@ from scheduling.kube.intake.bulk import BulkTrimmer
 from scheduling.kube.intake.json_stream import decode, encoded
 from scheduling.kube.intake.layouts import Layouts
 from scheduling.kube.intake.listing import JsonText
+from scheduling.kube.intake.pieces import PieceTrimmer
 from scheduling.kube.intake.replicas import Outline, Outliner
 from scheduling.kube.intake.trimming import trim
 from scheduling.kube.kinds import KINDS
@@ -46,7 +48,10 @@ class ObjectParser:
         self._built_with: dict[str, int] = {}
         self._trimmers: dict[str, BulkTrimmer] = {}
         self._outliner: Outliner | None = None
-        self._shapes: WeakValueDictionary[bytes, Shape] = WeakValueDictionary()
+        self._pieces = PieceTrimmer(self._layouts)
+        # The first shape with each body, and all shapes by that one's digest and their labelling.
+        self._bodies: WeakValueDictionary[bytes, Shape] = WeakValueDictionary()
+        self._shapes: WeakValueDictionary[tuple[str, bytes], Shape] = WeakValueDictionary()
 
     def parse(self, written: bytes | Manifest, kind: str) -> KubeObject | None:
         """One item of an API server's list or watch. None for what has no bearing on scheduling."""
@@ -71,16 +76,24 @@ class ObjectParser:
         outline = self._outliner.outline(data, listed_as) if self._outliner else None
         if outline is None:
             return self._of_any_kind(data, listed_as)
-        shape = self._shapes.get(outline.shared)
-        pod = outline.pod(shape) if shape else self._first_replica(outline, data)
+        like = self._bodies.get(outline.body)
+        pod = self._pod_like(like, outline) if like else self._first_of_its_body(outline)
         return _parsed(pod, outline.version, outline.created, outline.newest) if pod else None
 
-    def _first_replica(self, outline: Outline, data: bytes) -> Pod | None:
-        if (trimmed := self._trimmers["Pod"].trim(data, "Pod")) is None:
+    def _pod_like(self, like: Shape, outline: Outline) -> Pod | None:
+        key = like.digest, outline.labelling
+        if (shape := self._shapes.get(key)) is None:
+            if (labelling := self._pieces.labelling(outline.levels)) is None:
+                return None
+            shape = self._shapes[key] = self.pods.relabelled(like, *labelling)
+        return outline.pod(shape)
+
+    def _first_of_its_body(self, outline: Outline) -> Pod | None:
+        if (levels := outline.to_trim()) is None or (trimmed := self._pieces.trim(levels)) is None:
             return None
         pod = self.pods.parse(trimmed)
         if pod.extras == outline.extras:
-            self._shapes[outline.shared] = pod.shape.base or pod.shape
+            self._bodies[outline.body] = pod.shape.base or pod.shape
         return pod
 
     def _of_any_kind(self, data: bytes, listed_as: str) -> Parsed | None:
@@ -100,7 +113,7 @@ class ObjectParser:
             self._built_with[kind] = self._layouts.learnt
             self._trimmers[kind] = BulkTrimmer(kind, self._layouts)
             if kind == "Pod":
-                self._outliner = Outliner(self._layouts)
+                self._outliner, self._pieces = Outliner(self._layouts), PieceTrimmer(self._layouts)
 
 
 def _stamped(found: KubeObject, untrimmed: Manifest) -> Parsed:

@@ -185,6 +185,11 @@ def tidy_pod_spec(spec: Manifest) -> None:
         claim.update(claim.pop("source", ()))  # as 1.30 has it
 
 
+def is_routine(kind: str | None, status: str | None) -> bool:
+    """Whether a pod is trimmed alike with and without such a condition."""
+    return status == "True" if kind in ("Ready", "PodScheduled") else kind not in _CONDITIONS_KEPT
+
+
 def _bears_on_scheduling(condition: Manifest) -> bool:
     kind = condition.get("type")
     return kind in _CONDITIONS_KEPT and (kind != "PodScheduled" or condition.get("status") == "False")

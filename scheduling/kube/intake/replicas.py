@@ -7,13 +7,14 @@ from collections.abc import Callable
 from operator import attrgetter
 from typing import Annotated, Any, Literal
 
-from msgspec import DecodeError, Meta, Struct, field
+from msgspec import DecodeError, Meta, Raw, Struct
 from msgspec.json import Decoder, encode
 
 from scheduling.kube.intake.fields import Field, ListOf, Record
 from scheduling.kube.intake.layouts import Layouts
-from scheduling.kube.intake.pod_schema import POD
-from scheduling.kube.intake.scalars import NAME, USUAL_TIME
+from scheduling.kube.intake.pod_schema import POD, is_routine
+from scheduling.kube.intake.repeats import may_repeat_a_key
+from scheduling.kube.intake.scalars import CONDITION_STATUS, NAME, TEXT, USUAL_TIME
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.pod import REPLICA_LABELS, Pod, assemble
 from scheduling.kube.shape import Shape
@@ -21,12 +22,10 @@ from scheduling.kube.shape import Shape
 _NAMED = (Annotated[str, Meta(min_length=1)],)
 
 
-class _ManagedFields(Struct, gc=False):
-    time: str | None = None
-
-
 class Outline(Struct, gc=False):
-    shared: bytes  # equal for pods of one shape, if their extras prove right
+    # Both are equal for pods of one shape, if their extras prove right.
+    labelling: bytes  # the labels and the owners, which a batch job's pods do not share with those of the next
+    body: bytes
     name: str
     uid: str
     node_name: str
@@ -36,6 +35,13 @@ class Outline(Struct, gc=False):
     extras: Manifest | None
     version: str
     newest: str
+    levels: Any  # the pod's outer levels, with most fields still as text
+
+    def to_trim(self) -> Any:
+        """The levels, without the conditions that would be dropped. None if one of those may hold a fault."""
+        if status := self.levels.status:
+            status.conditions = [entry for entry in status.conditions if not is_routine(entry.type, entry.status)]
+        return None if b"{{" in self.body or b"\\u0000" in self.body else self.levels
 
     def pod(self, shape: Shape) -> Pod:
         return assemble(
@@ -60,8 +66,12 @@ _METADATA, _SPEC, _STATUS = (_record(POD, key) for key in ("metadata", "spec", "
 _CONTAINER, _VOLUME = _record(_SPEC, "containers"), _record(_SPEC, "volumes")
 _CLAIM = _record(_VOLUME, "persistentVolumeClaim")
 _CONTAINER_STATUS, _CONDITION = _record(_STATUS, "containerStatuses"), _record(_STATUS, "conditions")
+_ANNOTATIONS_KEPT = _record(_METADATA, "annotations").fields.keys()
+_MANAGED_FIELDS = Record(
+    dict.fromkeys(("apiVersion", "fieldsType", "fieldsV1", "manager", "operation", "subresource", "time"), TEXT)
+)
 
-_of_metadata = _all_but(_METADATA, "name", "uid", "creationTimestamp")
+_of_metadata = _all_but(_METADATA, "name", "uid", "creationTimestamp", "labels", "ownerReferences")
 _of_spec = _all_but(_SPEC, "nodeName", "affinity", "containers", "initContainers", "volumes")
 _of_container = _all_but(_CONTAINER)
 _of_volume = _all_but(_VOLUME, "name", "persistentVolumeClaim")
@@ -77,7 +87,7 @@ _NO_SOURCE = (None,) * (len(_VOLUME.fields) - 2)
 
 class Outliner:
     def __init__(self, layouts: Layouts) -> None:
-        level, text, time = layouts.level, (str, ""), (str, None)
+        level, text, optional = layouts.level, (str, ""), (str, None)
 
         def listed(record: Record, default: object = (), **typed: tuple[Any, ...]) -> tuple[Any, object]:
             return list[level(record, **typed)], default  # type: ignore[misc]
@@ -87,20 +97,21 @@ class Outliner:
             name=(NAME.strict_type(),),
             uid=text,
             resourceVersion=text,
-            creationTimestamp=time,
-            labels=(dict[str, str], {}),
-            annotations=(_METADATA.fields["annotations"].strict_type(), None),
-            managedFields=(list[_ManagedFields], ()),
+            creationTimestamp=optional,
+            labels=(dict[str, str], None),
+            annotations=(dict[str, Raw], None),
+            managedFields=listed(_MANAGED_FIELDS, time=(str | None, None)),
         )
         containers, statuses = listed(_CONTAINER, None), listed(_CONTAINER_STATUS)
         claim = level(_CLAIM, claimName=_NAMED)
         volumes = listed(_VOLUME, name=_NAMED, persistentVolumeClaim=(claim, None))
         spec = level(_SPEC, nodeName=text, containers=containers, initContainers=containers, volumes=volumes)
+        condition = dict.fromkeys(_CONDITION.fields, optional) | {"status": (CONDITION_STATUS.strict_type(), None)}
         status = level(
             _STATUS,
             nominatedNodeName=text,
-            startTime=time,
-            conditions=listed(_CONDITION, lastTransitionTime=time, message=text),
+            startTime=optional,
+            conditions=listed(_CONDITION, **condition),
             containerStatuses=statuses,
             initContainerStatuses=statuses,
         )
@@ -110,9 +121,10 @@ class Outliner:
             kind=(Literal["Pod"], ""),
             metadata=(metadata,),
             spec=(spec,),
-            status=(status, field(default_factory=status)),
+            status=(status, None),
         )
         self._decode = Decoder(pod).decode
+        self._no_status = status()
 
     def outline(self, data: bytes, listed_as: str) -> Outline | None:
         """None for what is no pod, or not plainly written. `extras` is a guess, to be checked once for each text."""
@@ -122,13 +134,17 @@ class Outliner:
             return None
         if (pod.kind or listed_as) != "Pod":
             return None
-        metadata, spec, status = pod.metadata, pod.spec, pod.status
+        if len(again := encode(pod)) != len(data) and may_repeat_a_key(data, again):  # as long: nothing was lost
+            return None
+        metadata, spec, status = pod.metadata, pod.spec, pod.status or self._no_status
+        if annotations := metadata.annotations:
+            metadata.annotations = {key: annotations[key] for key in _ANNOTATIONS_KEPT if key in annotations} or None
         extras: Manifest = {}
         own = [metadata.name, metadata.uid, spec.nodeName, status.nominatedNodeName]
-        if not REPLICA_LABELS.isdisjoint(labels := metadata.labels):
+        if not REPLICA_LABELS.isdisjoint(labels := metadata.labels or {}):
             extras["labels"] = {key: labels[key] for key in sorted(REPLICA_LABELS.intersection(labels))}
             own += extras["labels"].values()
-            labels.update(dict.fromkeys(extras["labels"]))
+            labels = labels | dict.fromkeys(extras["labels"])
         shared = (
             _of_metadata(metadata),
             _of_spec(spec),
@@ -150,6 +166,7 @@ class Outliner:
         if "{" in (text := "".join(own)) or "\0" in text or not all(map(USUAL_TIME.match, times)):
             return None  # perhaps a fault, which the careful way will name
         return Outline(
+            encode((labels, metadata.ownerReferences)),
             encode(shared) + affinity,
             metadata.name,
             metadata.uid,
@@ -160,6 +177,7 @@ class Outliner:
             extras or None,
             metadata.resourceVersion,
             max(times) if times else "",
+            pod,
         )
 
 

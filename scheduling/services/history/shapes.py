@@ -1,12 +1,15 @@
 """Pod shapes, stored once for each cluster and found by digest."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
-from msgspec.json import decode
+from msgspec import Raw
+from msgspec.json import Decoder, decode
 
 from scheduling.diagnosis import workload_of
 from scheduling.engine.demand import demand_of
 from scheduling.engine.release import release_for
+from scheduling.kube.manifest import Manifest
 from scheduling.kube.pod import Pod, PodParser
 from scheduling.kube.shape import Shape
 from scheduling.models import Cluster, PodShape
@@ -17,6 +20,8 @@ from scheduling.services import bulk
 _ACCOUNTING = release_for("1.36").accounting
 _COLUMNS = ("cluster_id", "digest", "workload_kind", "workload_name", "priority", "requests", "manifest")
 _LARGEST = 2**63 - 1
+_TEXTS_REMEMBERED = 10_000
+_decode_fields = Decoder(dict[str, Raw]).decode
 
 
 def store_shapes(cluster: Cluster, pods: Iterable[Pod]) -> dict[str, int]:
@@ -30,8 +35,26 @@ def store_shapes(cluster: Cluster, pods: Iterable[Pod]) -> dict[str, int]:
 
 
 def load_shapes(ids: Iterable[int], parser: PodParser) -> dict[int, Shape]:
-    rows = _by_id(ids, "digest", "manifest")
-    return {id_: parser.shape(digest, decode(manifest)) for id_, digest, manifest in rows}
+    """Unlike shapes still have most fields in common, and many their whole spec. Those are decoded once."""
+    value_of = lru_cache(_TEXTS_REMEMBERED)(decode)
+    shapes: dict[int, Shape] = {}
+    alike: dict[tuple[str, bytes, bytes], Shape] = {}
+
+    def section(text: Raw) -> Manifest:
+        return {key: value_of(bytes(value)) for key, value in _decode_fields(text).items()}
+
+    for id_, digest, manifest in _by_id(ids, "digest", "manifest"):
+        texts = _decode_fields(manifest)
+        metadata = section(texts["metadata"])
+        body = metadata.get("namespace", ""), bytes(texts["spec"]), bytes(texts["status"])
+        if like := alike.get(body):
+            shapes[id_] = parser.shape(digest, like.manifest | {"metadata": metadata}, like)
+            continue
+        shared = {"metadata": metadata, "spec": section(texts["spec"]), "status": section(texts["status"])}
+        if len(alike) == _TEXTS_REMEMBERED:
+            alike.clear()
+        shapes[id_] = alike[body] = parser.shape(digest, shared)
+    return shapes
 
 
 def load_requests(ids: Iterable[int]) -> dict[int, dict[str, int]]:
