@@ -1,7 +1,7 @@
 """Running prepared filters, and deriving kube-scheduler's narrower view: each node's first failure."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -50,6 +50,23 @@ def run_filters(checks: Mapping[str, Check], view: View, with_nominees: WithNomi
     if with_nominees is None:
         return Verdicts({}, without)
     return Verdicts({name: _run(name, c, with_nominees) for name, c in checks.items() if c.reads_pods}, without)
+
+
+def rejecter(checks: Mapping[str, Check], views: Sequence[View]) -> Callable[[], Mask]:
+    """Which nodes fail any check in any of the views, without the reasons. See `Check.rejecter`."""
+    tests = [(name, check.rejecter(view)) for view in views for name, check in checks.items()]
+
+    def rejected() -> Mask:
+        nodes = np.zeros(views[0].size, np.bool_)
+        for name, test in tests:
+            try:
+                if (failed := test()) is not None:
+                    nodes |= failed
+            except Exception as error:
+                raise PluginError(name, "filter", error) from error
+        return nodes
+
+    return rejected
 
 
 def first_failures(in_order: Sequence[tuple[str, Sequence[Finding]]], among: Mask) -> FirstFailures:

@@ -1,5 +1,6 @@
 """Long lists of names that are looked up only when read. A large preemption has thousands."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -24,7 +25,10 @@ class Picked(Sequence[str]):
         return map(self.names.__getitem__, self.places.tolist())
 
     def index(self, name: Any, start: int = 0, stop: int = -1) -> int:
-        found = np.flatnonzero(self.places == self.names.index(name))
+        place = bisect_left(self.names, name)  # nodes are in order, and other names need the slow search
+        if place == len(self.names) or self.names[place] != name:
+            place = self.names.index(name)
+        found = np.flatnonzero(self.places == place)
         if not len(found):
             raise ValueError(name)
         return int(found[0])

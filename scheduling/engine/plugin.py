@@ -12,7 +12,7 @@ from scheduling.engine.extender import Extender
 from scheduling.engine.nominations import Nominees
 from scheduling.engine.release import Release
 from scheduling.engine.snapshot import Snapshot
-from scheduling.engine.verdict import Fault, Finding
+from scheduling.engine.verdict import Fault, Finding, any_failed
 from scheduling.engine.view import View
 from scheduling.kube.manifest import Manifest, Resource
 from scheduling.kube.pod import Pod
@@ -36,6 +36,10 @@ class Check:
 
     def filter(self, view: View) -> Sequence[Finding]:
         raise NotImplementedError
+
+    def rejecter(self, view: View) -> Callable[[], Mask | None]:
+        """Asked again and again which nodes fail, or None if none, while only the view's supposed changes move."""
+        return lambda: any_failed(self.filter(view))
 
     def reserve(self, row: int) -> Sequence[Resource]:
         """The objects, in their new form, that placing the pod on that node would change."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from scheduling.engine.arrays import Array, Ints, Mask, Rows
 from scheduling.engine.budgets import Budget, budgets_by_namespace, budgets_covering, status_of
-from scheduling.engine.filtering import first_failures, run_filters
+from scheduling.engine.filtering import first_failures, rejecter, run_filters
 from scheduling.engine.plugin import Cycle
 from scheduling.engine.roster import Roster
 from scheduling.engine.snapshot import Snapshot
@@ -59,11 +59,9 @@ class _Evicting(View):
 
     def toggle(self, slot: int, nodes: Mask, present: bool) -> None:
         self.gone[slot] ^= nodes
+        signs = nodes.astype(np.int64) if present else -nodes.astype(np.int64)
         for amounts, change in filter(None, self._tracked.values()):
-            if present:
-                change += amounts[slot] * nodes
-            else:
-                change -= amounts[slot] * nodes
+            change += amounts[slot] * signs
 
 
 def find_victims(cycle: Cycle, rows: Rows) -> tuple[Candidates, Counter[str]]:
@@ -78,11 +76,12 @@ def find_victims(cycle: Cycle, rows: Rows) -> tuple[Candidates, Counter[str]]:
 
     lower, violating = view.gone & fits, _violating(snapshot, roster, rows, view.shape_numbers)
     checks = {name: check for name, check in cycle.checks.items() if check.reads_pods}
+    rejected = rejecter(checks, [view, with_nominees] if with_nominees else [view])
     for returning in (lower & violating, lower & ~violating):
         for slot in np.flatnonzero(returning.any(axis=1)).tolist():
             view.toggle(slot, returning[slot], present=True)
-            if (failed := run_filters(checks, view, with_nominees).failed()) is not None:
-                view.toggle(slot, returning[slot] & failed, present=False)
+            if np.count_nonzero(staying_out := returning[slot] & rejected()):
+                view.toggle(slot, staying_out, present=False)
 
     found = np.flatnonzero(fits & view.gone.any(axis=0))
     reasons[NO_VICTIMS] += int(np.count_nonzero(fits)) - len(found)  # only an extender refused these

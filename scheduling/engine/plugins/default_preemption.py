@@ -109,23 +109,23 @@ class DefaultPreemption(InTreePlugin):
         rows, victims, violating = candidates.rows, candidates.victims, candidates.violating
 
         def first_slots(at: Array) -> Array:
-            top: Array = victims[:, at].argmax(axis=0)
+            top: Array = victims.take(at, 1).argmax(axis=0)
             if self.release.victims_ranked_again:
                 return top
             return np.where(violating[:, at].any(axis=0), violating[:, at].argmax(axis=0), top)
 
         def priority_sums(at: Array) -> Array:
-            sums: Array = ((roster.priorities[:, rows[at]] + 2**31) * victims[:, at]).sum(axis=0)
+            sums: Array = ((roster.priorities.take(rows.take(at), 1) + 2**31) * victims.take(at, 1)).sum(axis=0)
             return sums
 
         def negated_starts(at: Array) -> Array:
-            starts: Array = roster.start_times[victims[:, at].argmax(axis=0), rows[at]]
+            starts: Array = roster.start_times[victims.take(at, 1).argmax(axis=0), rows[at]]
             return -starts
 
         yield "the fewest disruption budget violations", candidates.violations.take
         yield "the lowest priority of the top victim", lambda at: roster.priorities[first_slots(at), rows[at]]
         yield "the lowest sum of victim priorities", priority_sums
-        yield "the fewest victims", lambda at: victims[:, at].sum(axis=0)
+        yield "the fewest victims", lambda at: victims.take(at, 1).sum(axis=0)
         yield "the latest start of the top victim", negated_starts
 
 

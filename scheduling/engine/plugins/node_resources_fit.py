@@ -1,11 +1,11 @@
 """NodeResourcesFit: whether the requests fit, and how full they leave the node."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from scheduling.engine.arithmetic import broken_line, percent, round_half_away
-from scheduling.engine.arrays import Ints, Rows
+from scheduling.engine.arrays import Ints, Mask, Rows
 from scheduling.engine.demand import demand_of, is_extended
 from scheduling.engine.devices.claims import class_backing
 from scheduling.engine.plugin import Check, Cycle, Handle, InTreePlugin, Scores, SharedCheck
@@ -42,6 +42,23 @@ class _FitCheck(SharedCheck):
                     codes, faults = codes + oversized, [*faults, Fault(reason, True, data)]
             findings.append(Finding(failed, codes, tuple(faults), {"free": free, "allocatable": allocatable}))
         return findings
+
+    def rejecter(self, view: View) -> Callable[[], Mask | None]:
+        if self._device_backed:
+            return super().rejecter(view)
+        snapshot = view.snapshot
+        spare = [
+            (tally, view.take(snapshot.nodes.allocatable(resource) - snapshot.tally(tally)), amount)
+            for resource, amount, tally in self._wanted
+        ]
+
+        def rejected() -> Mask:
+            failed = np.zeros(view.size, np.bool_)
+            for tally, free, amount in spare:
+                failed |= (free if (change := view.change(tally)) is None else free - change) < amount
+            return failed
+
+        return rejected
 
 
 class NodeResourcesFit(InTreePlugin):
