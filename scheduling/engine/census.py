@@ -65,7 +65,10 @@ class Census:
     def move_to(self, row_of: Mapping[str, int], sources: Rows) -> None:
         """Follow a change of the node table. Row i was row `sources[i]`, or is new and empty where that is -1."""
         self._row_of, self._everyone = row_of, None
-        self._tallies = {tally: np.append(column, 0)[sources] for tally, column in self._tallies.items()}
+        added = np.flatnonzero(sources < 0)
+        for tally, column in self._tallies.items():
+            moved = self._tallies[tally] = column.take(sources) if len(column) else np.zeros(len(sources), np.int64)
+            moved[added] = 0
 
     def tally(self, tally: Tally) -> Ints:
         """The live column: it changes with the snapshot, so whoever keeps it copies it."""

@@ -71,8 +71,10 @@ def _add_up(shape: Shape, accounting: Accounting) -> Demand:
 
     overhead = quantities(shape.spec, "overhead")
     pod_level = _pod_level_requests(shape, accounting, infeasible)
-    real = aggregate(shape.containers, requests_of) | pod_level
-    non_zero = placed = with_fallback(_FALLBACK)
+    of_containers = aggregate(shape.containers, requests_of)
+    real = of_containers | pod_level
+    names_both = all(_FALLBACK.keys() <= requests_of(container).keys() for container in shape.containers)
+    non_zero = placed = of_containers if names_both else with_fallback(_FALLBACK)
     if pod_level:
         missing = {name: value for name, value in _FALLBACK.items() if name not in real and name not in overhead}
         placed = with_fallback(missing) | pod_level
@@ -80,7 +82,9 @@ def _add_up(shape: Shape, accounting: Accounting) -> Demand:
         placed = real | _non_zero_without_sidecars(shape.containers)
     roles = ("container", "sidecar") if accounting.sidecar_ports else ("container",)
     ports = (port for container in shape.containers if container.role in roles for port in container.host_ports)
-    return Demand(total(real), total(non_zero), total(placed), tuple(dict.fromkeys(ports)))
+    requests = total(real)
+    incoming, once_placed = (requests if scored == real else total(scored) for scored in (non_zero, placed))
+    return Demand(requests, incoming, once_placed, tuple(dict.fromkeys(ports)))
 
 
 def _pod_level_requests(shape: Shape, accounting: Accounting, infeasible: bool) -> dict[str, int]:
@@ -110,6 +114,8 @@ def _non_zero_without_sidecars(containers: tuple[Container, ...]) -> dict[str, i
 
 
 def _sum(first: Quantities, second: Quantities) -> dict[str, int]:
+    if not first or not second:
+        return {**first, **second}
     return {**first, **{name: first.get(name, 0) + value for name, value in second.items()}}
 
 

@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from itertools import chain, count
 from typing import TypeVar
 
+import numpy as np
+
 from scheduling.engine.arrays import Ints, Rows
 from scheduling.engine.census import Census
 from scheduling.engine.memo import Memo
@@ -203,9 +205,16 @@ class Snapshot:
                 self._roster.outdate(table.names[row])
                 for pod in self.pods_on(table.names[row]):
                     self.census.add(pod)
-        self._record("Node", lambda: self._set_nodes(old, old.rows_in(table)))
+        self._record("Node", lambda: self._set_nodes(old, _inverse(sources, old.size)))
 
     def _record(self, kind: str, undo: Callable[[], object]) -> None:
         self.version = self._kind_versions[kind] = next(self._versions)
         if self._undo is not None:
             self._undo.append(undo)
+
+
+def _inverse(sources: Rows, size: int) -> Rows:
+    """For each row of the table that they came from, its row now, or -1."""
+    rows, kept = np.full(size, -1), np.flatnonzero(sources >= 0)
+    rows[sources[kept]] = kept
+    return rows
