@@ -3,6 +3,7 @@
 Manifests are JSON text with sorted keys, not JSON fields: both databases then give back exactly what was stored.
 """
 
+from collections.abc import Sequence
 from typing import Self, TypeVar
 
 from django.db import models
@@ -58,6 +59,10 @@ class Versions(models.QuerySet[V]):
     def at(self, revision: int) -> Self:
         # Negated, so that SQLite does not take the index on `from_revision`, which would match nearly every row.
         return self.filter(to_revision__gt=revision).exclude(from_revision__gt=revision)
+
+    def at_any(self, revisions: Sequence[int]) -> Self:
+        absent = (models.Q(to_revision__lte=number) | models.Q(from_revision__gt=number) for number in revisions)
+        return self.filter(to_revision__gt=min(revisions)).exclude(*absent)
 
 
 class Version(ClusterRecord):

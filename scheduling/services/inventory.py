@@ -1,6 +1,6 @@
 """The stored nodes, pods and other objects of a revision, for requests that must not build a snapshot."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, cast
 
 from django.db import connection
@@ -98,16 +98,35 @@ def node_summaries(
     cluster: Cluster, revision: int | None = None, names: Collection[str] | None = None
 ) -> list[NodeSummary]:
     """In name order."""
+    return node_summaries_at(cluster, [_number(cluster, revision)], names)[0]
+
+
+def node_summaries_at(
+    cluster: Cluster, revisions: Sequence[int], names: Collection[str] | None = None
+) -> list[list[NodeSummary]]:
+    """A list for each revision. What they have in common is read once."""
+
+    def versions(rows: Versions[Any], *columns: str) -> list[Any]:
+        own = _among(rows.at_any(revisions).filter(cluster=cluster), names)
+        return bulk.fetch(own, *columns, "from_revision", "to_revision")
+
     with collector_paused():
-        columns = ("name", "pool", "zone", "unschedulable", "allocatable", "taints")
-        rows = sorted(bulk.fetch(_among(nodes(cluster, revision), names), *columns))
-        requested = usage(cluster, revision, names)
-        amounts = {text: decode(text) for text in {row[4] for row in rows}}
+        rows = sorted(
+            versions(NodeVersion.objects.all(), "name", "pool", "zone", "unschedulable", "allocatable", "taints")
+        )
+        used = versions(NodeUsage.objects.all(), "name", "requested")
+        amounts = {text: decode(text) for text in {row[4] for row in rows} | {row[1] for row in used}}
         taints = {text: decode(text, type=tuple[Taint, ...]) for text in {row[5] for row in rows}}
-        return [
-            NodeSummary(name, pool, zone, bool(cordoned), amounts[offered], requested.get(name, {}), taints[tainted])
-            for name, pool, zone, cordoned, offered, tainted in rows
-        ]
+
+        def at(revision: int) -> list[NodeSummary]:
+            requested = {name: amounts[text] for name, text, start, end in used if start <= revision < end}
+            return [
+                NodeSummary(name, pool, zone, bool(cordoned), amounts[offered], requested.get(name, {}), taints[bears])
+                for name, pool, zone, cordoned, offered, bears, start, end in rows
+                if start <= revision < end
+            ]
+
+        return list(map(at, revisions))
 
 
 def resources(cluster: Cluster, revision: int | None, kind: str) -> list[Resource]:

@@ -72,6 +72,17 @@ def test_stored_pods_with_one_spec_keep_their_own_labels_owner_and_namespace(clu
     assert a.containers is b.containers
 
 
+def test_the_nodes_of_several_revisions_are_read_together(cluster):
+    record(cluster, node("a"), node("b"), pod("web", on="a"))
+    record(cluster, node("c"), pod("db", on="a"))
+    record(cluster, node("d"), pod("cache", on="a"), remove=[node("b"), node("c")])
+
+    newest, oldest = inventory.node_summaries_at(cluster, [3, 1])
+
+    assert [(found.name, found.requested.get("pods")) for found in oldest] == [("a", 1), ("b", None)]
+    assert [(found.name, found.requested.get("pods")) for found in newest] == [("a", 3), ("d", None)]
+
+
 def test_a_reused_name_is_another_pod(cluster):
     record(cluster, pod("web-0", uid="first"))
     record(cluster, pod("web-0", uid="second"))
