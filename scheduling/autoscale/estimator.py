@@ -26,6 +26,9 @@ class Packing:
     nodes: list[str] = field(default_factory=list)  # the new nodes that received pods
     pods: list[Pod] = field(default_factory=list)
     effects: list[KubeObject] = field(default_factory=list)  # the pods on their nodes, and the claims that they took
+    # A pod that spreads over hosts, and that the newest node would skew, may go to any node of the cluster.
+    spilled: bool = False  # one did
+    stranded: list[str] = field(default_factory=list)  # the keys of those that found none
 
 
 def equivalence_groups(pods: Iterable[Pod]) -> list[list[Pod]]:
@@ -58,7 +61,8 @@ def estimate(
         return sum(requests.get(name, 0) / offered[name] for name in ("cpu", "memory") if offered.get(name))
 
     with snapshot.trial():
-        packer = _Packer(scheduler, snapshot, template, islice(names, limit), one_by_one)
+        most = min(limit, sum(map(len, groups)) + 1)  # only the newest node can be empty
+        packer = _Packer(scheduler, snapshot, template, islice(names, most), one_by_one)
         for pods in sorted(groups, key=size, reverse=True):
             try:
                 packer.pack(pods)
@@ -78,6 +82,7 @@ class _Packer:
         self._opened = self._cursor = 0
         self._at_limit = False
         self._used: set[str] = set()
+        self._last: tuple[tuple[str, int], Judgement] | None = None
         self._packing = Packing()
 
     def result(self) -> Packing:
@@ -109,8 +114,11 @@ class _Packer:
             matrix = judgement.matrix
             if matrix.feasible[row]:
                 return self._place(pod, judgement, row)
-            if _spreads_over_hosts(pod) and next(matrix.failures(row)).plugin == SPREAD and matrix.feasible.any():
-                return self._place(pod, judgement, int(matrix.feasible.argmax()))
+            if _spreads_over_hosts(pod) and next(matrix.failures(row)).plugin == SPREAD:
+                if matrix.feasible.any():
+                    self._packing.spilled = True
+                    return self._place(pod, judgement, int(matrix.feasible.argmax()))
+                self._packing.stranded.append(pod.key)
         if self._opened and self._ready[self._opened - 1] not in self._used:
             return False  # it failed on an empty node, so another would not help
         if not self._open():
@@ -120,7 +128,9 @@ class _Packer:
 
     def _open(self) -> bool:
         if self._opened == len(self._ready):
-            names = list(islice(self._names, 1 if self._one_by_one else max(8, self._opened)))
+            # Each batch rebuilds the node table, which costs about as much as making a fiftieth of its nodes.
+            batch = 1 if self._one_by_one else max(8, self._opened, self._snapshot.nodes.size // 50)
+            names = list(islice(self._names, batch))
             if not names:
                 self._at_limit = True
                 return False
@@ -131,7 +141,11 @@ class _Packer:
         return True
 
     def _judge(self, pod: Pod) -> Judgement:
-        return filter_without_extenders(self._scheduler, pod, self._snapshot)
+        """A pod is asked about up to three times, and mostly nothing changes in between."""
+        question = (pod.key, self._snapshot.version)
+        if self._last is None or self._last[0] != question:
+            self._last = question, filter_without_extenders(self._scheduler, pod, self._snapshot)
+        return self._last[1]
 
     def _place(self, pod: Pod, judgement: Judgement, row: int) -> bool:
         effects = effects_of_placing(pod, judgement, row)

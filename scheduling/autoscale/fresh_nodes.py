@@ -4,16 +4,14 @@ Judging every pod on every template in every step is most of a large plan's work
 of a fresh node never changes, so that is asked once, of a line-up of all templates.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import NamedTuple
-
-import numpy as np
 
 from scheduling.autoscale.estimator import SPREAD
 from scheduling.autoscale.groups import NodeGroup
 from scheduling.autoscale.naming import node_names
+from scheduling.autoscale.recall import Fit, Known, Recall, Ties, ties_of
 from scheduling.diagnosis import node_entry
-from scheduling.engine.arrays import Mask
 from scheduling.engine.errors import SchedulingError
 from scheduling.engine.framework import Judgement
 from scheduling.engine.scheduler import Scheduler
@@ -25,16 +23,10 @@ from scheduling.whatif.node_templates import NodeTemplate, free_names, own_label
 from scheduling.whatif.reach import filter_without_extenders, is_local, passing_local_filters
 
 
-class Fit(NamedTuple):
-    """Of a shape that fits a fresh node."""
-
-    local: bool  # no filter looks at another node
-    counts_empty_nodes: bool = False
-
-
 class _Screening(NamedTuple):
-    passes: Mask  # the node-local filters, for each node of the line-up
+    passes: Container[NodeTemplate]  # those on which it passes the node-local filters
     local: bool
+    ties: Ties | None
 
 
 class FreshNodes:
@@ -46,20 +38,34 @@ class FreshNodes:
         self._line_up.update([made for template, name in names.items() for made in template.copy(name)])
         self._rows = {template: self._line_up.nodes.row_of[name] for template, name in names.items()}
         self._screenings: dict[Shape, _Screening] = {}
-        self._local_in_cluster: dict[Shape, bool] = {}
+        self._ties: dict[Ties | None, Ties | None] = {}  # one of each, so that look-ups compare by identity
 
-    def forget_neighbours(self) -> None:
-        """To be called once pods were placed that may bring rules of their own."""
-        self._local_in_cluster.clear()
+    def ties(self, pod: Pod) -> Ties | None:
+        return self._screening(pod).ties
 
-    def fitting(self, template: NodeTemplate, group: NodeGroup, pods: Sequence[Pod]) -> dict[Shape, Fit]:
-        passing = [pod for pod in pods if self._screening(pod).passes[self._rows[template]]]
-        fits = {pod.shape: Fit(local=True) for pod in passing if self._is_local(pod)}
-        for pod, judgement, row in self._judged(template, group, [pod for pod in passing if pod.shape not in fits]):
+    def passing(self, template: NodeTemplate, pods: Iterable[Pod]) -> list[Pod]:
+        """Those that pass the node-local filters."""
+        screened = self._screenings.get
+        return [pod for pod in pods if template in (screened(pod.shape) or self._screening(pod)).passes]
+
+    def fitting(
+        self, template: NodeTemplate, group: NodeGroup, pods: Sequence[Pod], recall: Recall
+    ) -> dict[Shape, Fit]:
+        passing = {pod.shape: pod for pod in self.passing(template, pods)}
+        known = {shape: recall.of(pod) for shape, pod in passing.items()}
+        unasked: dict[Known, Pod] = {}
+        for shape, pod in passing.items():
+            if self._is_local(pod, known[shape]):
+                known[shape].fits[template] = Fit(local=True)
+            elif template not in known[shape].fits:
+                unasked[known[shape]] = pod
+        for pod, judgement, row in self._judged(template, group, list(unasked.values())):
+            fit = None
             if isinstance(judgement, Judgement) and judgement.matrix.feasible[row]:
                 spreads = SPREAD in judgement.cycle.checks
-                fits[pod.shape] = Fit(is_local(judgement), spreads and _may_count_empty_nodes(pod, template))
-        return fits
+                fit = Fit(is_local(judgement), spreads and _may_count_empty_nodes(pod, template))
+            known[pod.shape].fits[template] = fit
+        return {shape: fit for shape in passing if (fit := known[shape].fits[template])}
 
     def objections(self, template: NodeTemplate, group: NodeGroup, pods: Sequence[Pod]) -> dict[Shape, str]:
         """What the filters hold against each shape; empty where it fits."""
@@ -78,20 +84,23 @@ class FreshNodes:
 
     def _screening(self, pod: Pod) -> _Screening:
         if pod.shape not in self._screenings:
-            screening = _Screening(np.ones(self._line_up.nodes.size, np.bool_), local=False)
+            screening = _Screening(self._rows, local=False, ties=None)
             if isinstance(judgement := judged(self._scheduler, pod, self._line_up), Judgement):
-                screening = _Screening(passing_local_filters(judgement), is_local(judgement))
+                passes = passing_local_filters(judgement)
+                templates = {template for template, row in self._rows.items() if passes[row]}
+                ties = ties_of(judgement, self._scheduler.framework_for(pod))
+                screening = _Screening(templates, is_local(judgement), self._ties.setdefault(ties, ties))
             self._screenings[pod.shape] = screening
         return self._screenings[pod.shape]
 
-    def _is_local(self, pod: Pod) -> bool:
+    def _is_local(self, pod: Pod, known: Known) -> bool:
         """Neither its own rules nor those of any pod in the cluster, or on a template, tie it to other nodes."""
         if not self._screening(pod).local:
             return False
-        if pod.shape not in self._local_in_cluster:
+        if known.local is None:
             judgement = judged(self._scheduler, pod, self._snapshot)
-            self._local_in_cluster[pod.shape] = isinstance(judgement, Judgement) and is_local(judgement)
-        return self._local_in_cluster[pod.shape]
+            known.local = isinstance(judgement, Judgement) and is_local(judgement)
+        return known.local
 
     def _judged(
         self, template: NodeTemplate, group: NodeGroup, pods: Sequence[Pod]

@@ -12,15 +12,16 @@ from scheduling.autoscale.fresh_nodes import FreshNodes, judged, without_nodes
 from scheduling.autoscale.groups import NodeGroup
 from scheduling.autoscale.limits import Room
 from scheduling.autoscale.naming import node_names
+from scheduling.autoscale.recall import Recall
 from scheduling.diagnosis.words import counted
 from scheduling.engine.chance import draw
 from scheduling.engine.demand import demand_of
 from scheduling.engine.framework import Judgement
-from scheduling.engine.plugins.inter_pod_affinity import repels
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.pod import Pod
 from scheduling.whatif.node_templates import NodeTemplate
+from scheduling.whatif.reach import passing_local_filters
 
 
 @dataclass(slots=True, eq=False)
@@ -40,7 +41,8 @@ class Rounds:
         self._scheduler, self._snapshot, self._groups, self._chain = scheduler, snapshot, groups, chain
         self.fresh_nodes = FreshNodes(scheduler, snapshot, groups)
         self._bench = without_nodes(snapshot)  # where pods that look at no other node are packed
-        self._local_packings: dict[NodeTemplate, tuple[object, Packing]] = {}
+        self._packings: dict[NodeTemplate, tuple[object, Packing]] = {}
+        self._recall = Recall(snapshot, self.fresh_nodes.ties)
         self._draws = count()
         self.notes: dict[str, None] = {}
         self.dropped_by: dict[str, str] = {}  # by group, where the expanders left no option
@@ -48,7 +50,7 @@ class Rounds:
     def run(self, pods: Sequence[Pod], room: Room) -> Generator[str, None, list[Step]]:
         """Yields what it is doing, before each estimate."""
         steps = []
-        self.fresh_nodes.forget_neighbours()
+        self._recall = Recall(self._snapshot, self.fresh_nodes.ties)
         while pods and (step := (yield from self._step(pods, room))):
             steps.append(step)
             step.pods += self._place_on_present_nodes([pod for pod in pods if pod.key in self._snapshot.pending])
@@ -79,37 +81,49 @@ class Rounds:
         group, (template, packing) = winner.group, offers[winner]
         if len(packing.nodes) > (most := room.by_all(group, template.node)):
             packing = self._pack(template, group, alike, most)
-        self._snapshot.update([*(made for name in packing.nodes for made in template.copy(name)), *packing.effects])
+        self._add(template, packing, pods)
         room.add(group, template.node, len(packing.nodes))
-        if any(repels(term) for pod in packing.pods for term in pod.shape.affinity_terms):
-            self.fresh_nodes.forget_neighbours()
         return Step(group, template, len(packing.nodes), [pod.key for pod in packing.pods], turns, skipped)
 
+    def _add(self, template: NodeTemplate, packing: Packing, waiting: Sequence[Pod]) -> None:
+        self._snapshot.update([*(made for name in packing.nodes for made in template.copy(name)), *packing.effects])
+        passing = self.fresh_nodes.passing(template, waiting)
+        self._recall.nodes_added(template, passing)
+        self._recall.pods_placed(packing.pods)
+        keys = {pod.key for pod in passing}
+        self._packings = {each: kept for each, kept in self._packings.items() if keys.isdisjoint(kept[1].stranded)}
+
     def _pack(self, template: NodeTemplate, group: NodeGroup, alike: Sequence[Sequence[Pod]], limit: int) -> Packing:
-        fits = self.fresh_nodes.fitting(template, group, [pods[0] for pods in alike])
+        fits = self.fresh_nodes.fitting(template, group, [pods[0] for pods in alike], self._recall)
+        if not fits:
+            return Packing()
         candidates = [pods for pods in alike if pods[0].shape in fits]
-        names = node_names(self._snapshot, group)
-        if not all(fit.local for fit in fits.values()):
-            one_by_one = any(fit.counts_empty_nodes for fit in fits.values())
-            return estimate(self._scheduler, self._snapshot, template, names, candidates, limit, one_by_one)
-        question = (next(node_names(self._snapshot, group)), limit, [pod.key for pods in candidates for pod in pods])
-        if template not in self._local_packings or self._local_packings[template][0] != question:
-            packing = estimate(self._scheduler, self._bench, template, names, candidates, limit, one_by_one=False)
-            self._local_packings[template] = question, packing
-        return self._local_packings[template][1]
+        local = all(fit.local for fit in fits.values())
+        asked = [(pod.key, None if local else self._recall.of(pod)) for pods in candidates for pod in pods]
+        question = (next(node_names(self._snapshot, group)), limit, asked)
+        if (kept := self._packings.get(template)) and kept[0] == question:
+            return kept[1]
+        names, one_by_one = node_names(self._snapshot, group), any(fit.counts_empty_nodes for fit in fits.values())
+        snapshot = self._bench if local else self._snapshot
+        packing = estimate(self._scheduler, snapshot, template, names, candidates, limit, one_by_one)
+        if not packing.spilled:
+            self._packings[template] = question, packing
+        return packing
 
     def _place_on_present_nodes(self, pods: Sequence[Pod]) -> list[str]:
         """The last step may have let more pods in, through spread or affinity. They need no node of their own."""
         placed, refused = [], set()
         for pod in pods:
-            if pod.shape in refused:
-                continue
-            judgement = judged(self._scheduler, pod, self._snapshot)
-            if isinstance(judgement, Judgement) and judgement.matrix.feasible.any():
-                self._snapshot.update(effects_of_placing(pod, judgement, int(judgement.matrix.feasible.argmax())))
-                placed.append(pod.key)
-            else:
-                refused.add(pod.shape)
+            if pod.shape not in refused and not self._recall.is_refused(pod):
+                judgement = judged(self._scheduler, pod, self._snapshot)
+                if isinstance(judgement, Judgement) and judgement.matrix.feasible.any():
+                    self._snapshot.update(effects_of_placing(pod, judgement, int(judgement.matrix.feasible.argmax())))
+                    self._recall.pods_placed([pod])
+                    placed.append(pod.key)
+                    continue
+                roomless = isinstance(judgement, Judgement) and not passing_local_filters(judgement).any()
+                self._recall.note_refusal(pod, roomless)
+            refused.add(pod.shape)
         return placed
 
     def _option(self, group: NodeGroup, template: NodeTemplate, packing: Packing) -> Option:
