@@ -15,7 +15,7 @@ from scheduling.engine.release import release_for
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.intake import Source, load
 from scheduling.profiles import SchedulerSpec, build_scheduler
-from scheduling.replay.state import cut_state
+from scheduling.replay.state import cut_state, file
 from scheduling.services import attempts, explaining, planning
 from scheduling.services.replaying import state
 from scheduling.services.replaying.attempt import submit_replay
@@ -25,7 +25,7 @@ from tests.engine import manifests as typed
 from tests.profiles.running import configuration, with_args
 from tests.replay.stories import store_packing
 from tests.storage.builders import export, node, pod, record
-from tests.support.runs import drain
+from tests.support.runs import drain, run_slice
 
 CASES = [*sorted((DATA / "conformance" / "1.34").glob("*-1")), *sorted((DATA / "conformance").glob("1.3[06]/mixed-*1"))]
 KUBERNETES_OWN = re.compile(
@@ -37,10 +37,19 @@ def snapshot_from(data):
     return Snapshot(load([Source.of_bytes("cluster", data)]).objects)
 
 
+def finished(cutting):
+    try:
+        while True:
+            next(cutting)
+    except StopIteration as end:
+        return end.value
+
+
 def cut(snapshot, key, anonymize=True, document=None, algorithm=None, version="1.34.3"):
     spec, release = SchedulerSpec.of(document, algorithm), release_for(version)
     attempt = build_scheduler(spec, release).schedule(snapshot.pending[key], snapshot)
-    return attempt, cut_state(attempt, snapshot, spec, release, 0, filename="state.json.gz", anonymize=anonymize)
+    cutting = cut_state(attempt, snapshot, spec, release, 0, filename="state.json.gz", anonymize=anonymize)
+    return attempt, finished(cutting)
 
 
 def run_command(made, folder):
@@ -182,7 +191,7 @@ def test_a_file_that_cannot_reproduce_its_attempt_says_so():
     snapshot, spec = snapshot_from(export(node("a"), node("b"), pod("web"))), SchedulerSpec.of(algorithm="round-robin")
     second_in_line = build_scheduler(spec, release_for("1.34")).schedule(snapshot.pending["shop/web"], snapshot, 1)
 
-    made = cut_state(second_in_line, snapshot, spec, release_for("1.34"), 0, filename="state.json.gz")
+    made = finished(cut_state(second_in_line, snapshot, spec, release_for("1.34"), 0, filename="state.json.gz"))
 
     assert (made.reproduces, made.notes[0]) == (False, "The file's answer differs from the recorded one in: node.")
 
@@ -215,6 +224,28 @@ def test_the_attempts_of_a_what_if_replay_and_are_reproduced_with_the_claims_mad
     assert [row.outcome for row in rows][:3] == ["scheduled", "scheduled", "unschedulable"]
     assert {drain(submit_replay(row)).result["identical"] for row in rows} == {True}
     assert [drain(state.submit_state(row, anonymize)).result["notes"] for row in rows] == [[]] * len(rows)
+
+
+@pytest.mark.parametrize("cache", [None, {}], ids=["changing workers", "one worker"])
+def test_other_runs_go_on_while_a_file_is_made_and_do_not_alter_it(cluster, monkeypatch, cache):
+    record(cluster, node("a"), node("b"), pod("old", on="a"), pod("web"))
+    drain(explaining.submit_explanation(cluster))
+    row = attempts.stored().get()
+    whole = drain(state.submit_state(row, anonymize=True))
+    monkeypatch.setattr(file, "_OBJECTS_A_STEP", 1)
+    sliced = state.submit_state(row, anonymize=True)
+
+    run_slice(cache, brief=True)
+    record(cluster, node("c"), pod("later"))
+    other, order = explaining.submit_explanation(cluster, pod="shop/later"), []
+    while run := run_slice(cache, brief=True):
+        order.append(run.id)
+
+    sliced.refresh_from_db()
+    assert order[-1] == sliced.id
+    assert other.id in order
+    assert (sliced.result["reproduces"], sliced.result["objects"]) == (True, 4)
+    assert gzip.decompress(state.file_of(sliced)) == gzip.decompress(state.file_of(whole))
 
 
 def test_only_the_newest_files_are_kept(cluster, client, monkeypatch):

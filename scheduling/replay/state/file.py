@@ -4,8 +4,9 @@ import gzip
 import itertools
 import re
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from dataclasses import replace
+from io import BytesIO
 from typing import NamedTuple
 
 from msgspec import structs
@@ -20,10 +21,12 @@ from scheduling.kube.intake import Source, load
 from scheduling.kube.manifest import Manifest
 from scheduling.profiles import SchedulerSpec, build_scheduler
 from scheduling.replay.difference import compare_attempts
-from scheduling.replay.state.renaming import anonymized
+from scheduling.replay.state.renaming import Anonymizer
 from scheduling.replay.state.selection import manifests_for
 from scheduling.whatif.scenario import WhatIf
 from scheduling.whatif.unapplied import take_unapplied
+
+_OBJECTS_A_STEP = 2000
 
 
 class State(NamedTuple):
@@ -35,6 +38,9 @@ class State(NamedTuple):
     notes: list[str]
 
 
+Cutting = Generator[tuple[float, str], None, State]  # yields its progress and stage, wherever it may be put aside
+
+
 def cut_state(
     recorded: Attempt,
     snapshot: Snapshot,
@@ -44,27 +50,48 @@ def cut_state(
     *,
     filename: str,
     anonymize: bool = False,
-    report: Callable[[float, str], None] = lambda *_: None,
-) -> State:
-    """The snapshot is the one that the attempt saw."""
-    manifests, notes = manifests_for(recorded.pod, snapshot), []
+) -> Cutting:
+    """The snapshot is the one that the attempt saw. It is read at once, and may change while the rest is done."""
+    return _cutting(recorded, manifests_for(recorded.pod, snapshot), spec, release, seed, filename, anonymize)
+
+
+def _cutting(
+    recorded: Attempt,
+    manifests: list[Manifest],
+    spec: SchedulerSpec,
+    release: Release,
+    seed: int,
+    filename: str,
+    anonymize: bool,
+) -> Cutting:
+    notes = []
     document = spec.document and {key: value for key, value in spec.document.items() if key != "extenders"}
     if spec.document and spec.document.get("extenders"):
         notes.append("The command leaves out the extenders, since their replies cannot be put in the file.")
+    batches = [manifests[start : start + _OBJECTS_A_STEP] for start in range(0, len(manifests), _OBJECTS_A_STEP)]
     restore: Callable[[str], str] = str
+    renamed: Callable[[list[Manifest]], list[Manifest]] = list
     if anonymize:
-        report(0.3, "Replacing names")
-        manifests, document, aliases = anonymized(manifests, document)
-        restore = aliases.restore
-    metadata = manifests[-1]["metadata"]
+        anonymizer = Anonymizer(manifests)
+        for number, batch in enumerate(batches):
+            yield 0.2 + 0.2 * number / len(batches), "Gathering names"
+            anonymizer.gather(batch)
+        document, restore, renamed = anonymizer.settle(document), anonymizer.aliases.restore, anonymizer.renamed
+    metadata = renamed(manifests[-1:])[0]["metadata"]
     pod = f"{metadata.get('namespace', 'default')}/{metadata['name']}"
     spec, seed = replace(spec, document=document), _seed_for(pod, recorded, seed)
     command = _command(filename, pod, spec, release, seed)
-    report(0.6, "Writing the file")
-    whole = {"apiVersion": "v1", "kind": "List", "metadata": {"annotations": {"command": command}}, "items": manifests}
-    data = gzip.compress(encode(whole), 6, mtime=0)
 
-    report(0.7, "Trying the file")
+    head, written = {"apiVersion": "v1", "kind": "List", "metadata": {"annotations": {"command": command}}}, BytesIO()
+    with gzip.GzipFile(mode="wb", compresslevel=6, fileobj=written, mtime=0) as file:
+        file.write(encode(head)[:-1] + b',"items":[')
+        for number, batch in enumerate(batches):
+            yield 0.4 + 0.3 * number / len(batches), "Writing the file"
+            file.write(b"," * bool(number) + encode(renamed(batch))[1:-1])
+        file.write(b"]}")
+    data = written.getvalue()
+
+    yield 0.7, "Trying the file"
     try:
         export = load([Source.of_bytes(filename, data)])
         export.require_nodes()

@@ -4,7 +4,7 @@ It follows the schemas by which objects were trimmed, and replaces all text that
 own. So a field that is added later can break a reproduction, but cannot leak.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from types import MappingProxyType
 from typing import Any
@@ -44,19 +44,28 @@ _PROCESS_SETTINGS = frozenset({"clientConnection", "leaderElection", "metadata"}
 Rule = Callable[[Any], Any]  # gives a value with its names replaced
 
 
-def anonymized(
-    manifests: Sequence[Manifest], configuration: Manifest | None
-) -> tuple[list[Manifest], Manifest | None, Aliases]:
-    aliases, device_texts = Aliases(), set(_device_texts(manifests))
-    aliases.joined.update(_joined_names(manifests))
+class Anonymizer:
+    """Every manifest is to be shown to `gather`. After `settle`, `renamed` gives them with their aliases."""
 
-    def rename() -> tuple[list[Manifest], Manifest | None]:
-        renamer = _Renamer(aliases, device_texts)
-        return list(map(renamer.manifest, manifests)), renamer.settings(configuration)
+    def __init__(self, manifests: Sequence[Manifest]) -> None:
+        self.aliases, self._device_texts = Aliases(), set(_device_texts(manifests))
+        self.aliases.joined.update(_joined_names(manifests))
+        self._renamer = _Renamer(self.aliases, self._device_texts)
 
-    rename()
-    aliases.settle()
-    return *rename(), aliases
+    def gather(self, manifests: Iterable[Manifest]) -> None:
+        for manifest in manifests:
+            self._renamer.manifest(manifest)
+
+    def settle(self, configuration: Manifest | None) -> Manifest | None:
+        """Returns the configuration with its aliases."""
+        self._renamer.settings(configuration)
+        self.aliases.settle()
+        self._renamer = _Renamer(self.aliases, self._device_texts)
+        settings: Manifest | None = self._renamer.settings(configuration)
+        return settings
+
+    def renamed(self, manifests: Iterable[Manifest]) -> list[Manifest]:
+        return list(map(self._renamer.manifest, manifests))
 
 
 class _Renamer:

@@ -9,20 +9,45 @@ from scheduling.services import attempts, history, runs
 from scheduling.services.history.warm import Cache
 from scheduling.services.replaying.attempt import stored_attempt
 from scheduling.services.replaying.options import Report
+from scheduling.services.replaying.stepping import step_for_a_slice
 
 FILES_KEPT = 20  # for each cluster
+_REBUILDING = "Rebuilding the cluster"
 
 
 def submit_state(row: StoredAttempt, anonymize: bool = False, *, user: str = "") -> Run:
     return runs.submit("state", row.cluster, {"attempt": row.id, "anonymize": anonymize}, user=user)
 
 
+class Cut:
+    """A state file in the making, a step at a time."""
+
+    state: State  # once no step is left
+
+    def __init__(self, row: StoredAttempt, filename: str, anonymize: bool, cache: Cache) -> None:
+        recorded, setup = attempts.load(row, history.parser_of(cache)).attempt, row.setup
+        scheduler = attempts.spec_of(setup), release_for(setup.release), setup.seed
+        with collector_paused(), attempts.state_seen(row, cache) as (snapshot, _):
+            self._cutting = cut_state(recorded, snapshot, *scheduler, filename=filename, anonymize=anonymize)
+        self.steps, self.progress, self.stage = 0, 0.0, ""
+
+    def step(self) -> bool:
+        try:
+            self.progress, self.stage = next(self._cutting)
+        except StopIteration as end:
+            self.state = end.value
+            return False
+        self.steps += 1
+        return True
+
+
 def state_of(row: StoredAttempt, filename: str, anonymize: bool, cache: Cache, report: Report) -> State:
-    recorded, setup = attempts.load(row, history.parser_of(cache)).attempt, row.setup
-    scheduler = attempts.spec_of(setup), release_for(setup.release), setup.seed
-    report(0.1, "Rebuilding the cluster")
-    with collector_paused(), attempts.state_seen(row, cache) as (snapshot, _):
-        return cut_state(recorded, snapshot, *scheduler, filename=filename, anonymize=anonymize, report=report)
+    report(0.1, _REBUILDING)
+    with collector_paused():
+        cut = Cut(row, filename, anonymize, cache)
+        while cut.step():
+            report(cut.progress, cut.stage)
+    return cut.state
 
 
 def state_json(row: StoredAttempt, state: State, filename: str, anonymize: bool) -> Manifest:
@@ -34,7 +59,13 @@ def run_state(work: runs.Work) -> runs.Outcome:
     if "result" not in work.checkpoint:
         row, anonymize = stored_attempt(work.parameters["attempt"]), work.parameters["anonymize"]
         filename = f"attempt-{row.id}{'-anonymized' if anonymize else ''}.json.gz"
-        state = state_of(row, filename, anonymize, work.cache, work.report)
+        if "steps" not in work.checkpoint:
+            work.report(0.1, _REBUILDING)
+        with collector_paused():
+            cut = step_for_a_slice(work, lambda: Cut(row, filename, anonymize, work.cache))
+        if cut is None:
+            return runs.Again()
+        state = cut.state
         with work.transaction():
             StateFile.objects.create(run=work.run, data=state.data)
             newest = StateFile.objects.filter(run__cluster=work.cluster).order_by("-run")

@@ -1,7 +1,4 @@
-"""Replaying a window of history under another scheduler.
-
-The replay lives in a worker's memory. It is deterministic, so a worker that lacks it plays it again from the start.
-"""
+"""Replaying a window of history under another scheduler."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -22,10 +19,10 @@ from scheduling.services.history.warm import Cache
 from scheduling.services.judging import setup_in
 from scheduling.services.replaying.options import Moment, Variation, scheduler_json, span_of
 from scheduling.services.replaying.preemptions import preemptions_between
+from scheduling.services.replaying.stepping import step_for_a_slice
 from scheduling.services.watching.status import gaps_between
 
 _REVISIONS_AT_ONCE = 200
-_MOST_KEPT = 2
 
 
 def plan_window(cluster: Cluster, since: Moment, until: Moment, variation: Variation) -> Manifest:
@@ -45,19 +42,8 @@ def submit_window(cluster: Cluster, since: Moment, until: Moment, variation: Var
 
 
 def run_window(work: runs.Work) -> runs.Outcome:
-    kept: dict[int, Window] = work.cache.setdefault("windows", {})
-    with work.catching_up():
-        window = kept.pop(work.run.id, None) or Window(work.cluster, work.parameters, work.cache)
-        while window.steps < work.checkpoint.get("steps", 0) and window.step():
-            work.report()
-    while window.step():
-        work.report(window.progress, "Replaying arrivals and departures")
-        if work.out_of_time:
-            work.checkpoint["steps"], kept[work.run.id] = window.steps, window
-            while len(kept) > _MOST_KEPT:
-                del kept[next(iter(kept))]
-            return runs.Again()
-    return window.result()
+    window = step_for_a_slice(work, lambda: Window(work.cluster, work.parameters, work.cache))
+    return window.result() if window else runs.Again()
 
 
 class Window:
@@ -75,7 +61,7 @@ class Window:
         snapshot = history.take_snapshot(cache, cluster, plan["first"])
         self._replay = WindowReplay(attempts.scheduler_of(self._setup), snapshot, self._since, victims, self._parser)
         self._playing = self._play()
-        self.steps, self.progress = 0, 0.0
+        self.steps, self.progress, self.stage = 0, 0.0, "Replaying arrivals and departures"
 
     def step(self) -> bool:
         """Makes an attempt or reads a revision. Says whether there was any left."""
