@@ -27,7 +27,7 @@ class _Place(NamedTuple):
 def compare_moments(cluster: Cluster, before: Revision, after: Revision) -> Manifest:
     """Either may be the earlier one. The lists are cut short, and the counts are whole."""
     numbers = before.number, after.number
-    nodes = [inventory.node_summaries(cluster, number) for number in numbers]
+    nodes = inventory.node_summaries_at(cluster, numbers)
     changed = list(_node_changes(cluster, *numbers))
     return {
         "before": _figures(before, nodes[0]),
