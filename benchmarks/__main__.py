@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks import attempts, large_cluster
 from tests.lab.controlplane import DEFAULT_VERSION, install
 
-PARTS = ("attempts", "large", "workers", "watching")
+PARTS = ("attempts", "large", "imports", "workers", "watching")
 
 
 def main():
@@ -18,6 +18,7 @@ def main():
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--nodes", nargs="+", type=int, default=[5000, 500], help="the other sizes follow from it")
     parser.add_argument("--no-peer", action="store_true", help="do not time kube-scheduler")
+    parser.add_argument("--postgres", action="store_true", help="run `large` and `imports` on PostgreSQL and Redis")
     args = parser.parse_args()
     if "attempts" in args.parts and not args.no_peer:
         install(DEFAULT_VERSION)
@@ -27,7 +28,9 @@ def main():
             if "attempts" in args.parts:
                 attempts.report(Path(folder), nodes, not args.no_peer)
             if "large" in args.parts:
-                large_cluster.report(Path(folder), nodes)
+                large_cluster.report(Path(folder), nodes, args.postgres)
+            if "imports" in args.parts:
+                large_cluster.report_imports(Path(folder), nodes, args.postgres)
             if "workers" in args.parts:
                 large_cluster.report_workers(Path(folder), nodes)
             if "watching" in args.parts:

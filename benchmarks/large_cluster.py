@@ -1,7 +1,6 @@
 """A cluster at Kubernetes' limits: importing it, diagnosing its backlog, replaying in it and browsing it."""
 
 import os
-import tempfile
 from pathlib import Path
 from statistics import median
 
@@ -16,22 +15,19 @@ from benchmarks.measures import (
     timed,
     worker_megabytes,
 )
+from benchmarks.own_values import OWN_SHAPES, SIX_WAYS
 from benchmarks.pages import page_times
-from tests.support.backends import Postgres, Redis
-from tests.support.server import Process, Server
+from tests.support.server import Process
 
 SMALL_FILE = Path(__file__).parents[1] / "tests/data/incidents/idle-but-fully-requested/cluster.yaml"
 API = "/api/v1/clusters/large"
 
 
-def report(folder, nodes):
+def report(folder, nodes, postgres):
     path, pods, pending, attempts = folder / "large.json", 30 * nodes, 2 * nodes // 5, 20 * nodes
     write_export(path, nodes, pods - pending, pending)
-    os.sync()  # or the import would wait for the disk to take in this file too
-    with fresh_server() as server:
-        wall, imported = timed(lambda: import_file(server, "large", path))
-        seconds, peak = imported["seconds"], worker_megabytes(server, "VmHWM")
-        explaining = sum(seconds[part] for part in ("loading", "judging", "diagnosing", "storing"))
+    with fresh_server(postgres) as server:
+        importing, seconds = timed_import(server, path)
         attempt = server.json("/api/v1/attempts/?limit=1")["results"][0]
         memory = memory_over_runs(server)
         restart(server)
@@ -41,14 +37,11 @@ def report(folder, nodes):
         assert replayed["identical"]
         multiply_attempts(server, attempts)
         pages = page_times(server, attempt)
-    print(f"{nodes:,} nodes and {pods:,} pods, {pending:,} of them pending\n")
+    print(f"{nodes:,} nodes and {pods:,} pods, {pending:,} of them pending, on {database_name(postgres)}\n")
     print_table(
         ["Work", "Result"],
         [
-            [
-                f"Import of {path.stat().st_size / 1e6:.0f} MB, upload included",
-                f"{wall - explaining:.1f} s, {peak:.0f} MB",
-            ],
+            [f"Import of {path.stat().st_size / 1e6:.0f} MB, upload included", importing],
             [
                 "Causes and fixes for the pending pods, judging included",
                 f"{seconds['judging'] + seconds['diagnosing']:.1f} s",
@@ -70,25 +63,47 @@ def report(folder, nodes):
     )
 
 
+def report_imports(folder, nodes, postgres):
+    """Exports of the same cluster in which no two pods are alike."""
+    path, pods, pending, rows = folder / "unlike.json", 30 * nodes, 2 * nodes // 5, []
+    for title, ways in (
+        ("Stateful, indexed, daemon, configured, CI and autoscaled pods", SIX_WAYS),
+        ("Only CI and autoscaled pods, each with a shape of its own", OWN_SHAPES),
+    ):
+        write_export(path, nodes, pods - pending, pending, ways)
+        with fresh_server(postgres) as server:
+            importing, seconds = timed_import(server, path)
+        parts = (f"{seconds[part]:.1f} s" for part in ("reading", "recording", "loading"))
+        rows.append([title, f"{path.stat().st_size / 1e6:.0f} MB", importing, *parts])
+    print(f"{nodes:,} nodes and {pods:,} pods, no two alike, on {database_name(postgres)}\n")
+    print_table(["Export", "Size", "Import, upload included", "Reading", "Storing", "Then a cold snapshot"], rows)
+
+
+def timed_import(server, path):
+    """Its time without explaining the pending pods, beside the worker's peak memory; and the seconds of each part."""
+    os.sync()  # or the import would wait for the disk to take in this file too
+    wall, imported = timed(lambda: import_file(server, "large", path))
+    seconds = imported["seconds"]
+    explaining = sum(seconds[part] for part in ("loading", "judging", "diagnosing", "storing"))
+    return f"{wall - explaining:.1f} s, {worker_megabytes(server, 'VmHWM'):.0f} MB", seconds
+
+
+def database_name(postgres):
+    return "PostgreSQL" if postgres else "SQLite"
+
+
 def report_workers(folder, nodes):
     """The same explanation run with one worker and with two, on PostgreSQL and Redis."""
     path = folder / "workers.json"
     write_export(path, nodes, 4 * nodes, 2 * nodes // 5)
-    with tempfile.TemporaryDirectory() as data, Postgres() as postgres, Redis() as redis:
-        env = {
-            "SCHEDVIZ_DATA_DIR": data,
-            "SCHEDVIZ_DATABASE_URL": postgres.new_database(),
-            "SCHEDVIZ_BROKER_URL": redis.new_database(),
-        }
-        server, workers = Server("serve", env=env), []
+    with fresh_server(postgres=True) as server:
+        import_file(server, "large", path)
+        one, _ = timed(lambda: finish(server, server.post(f"{API}/explanations/", json={})))
+        second = Process("worker", env=server.env)
         try:
-            import_file(server, "large", path)
-            one, _ = timed(lambda: finish(server, server.post(f"{API}/explanations/", json={})))
-            workers.append(Process("worker", env=env))
             two = [timed(lambda: finish(server, server.post(f"{API}/explanations/", json={})))[0] for _ in range(2)][-1]
         finally:
-            for process in (server, *workers):
-                process.kill()
+            second.kill()
     print(f"Explaining {2 * nodes // 5:,} pods on {nodes:,} nodes: {one:.1f} s with one worker, {two:.1f} s with two\n")
 
 
@@ -103,9 +118,12 @@ def multiply_attempts(server, wanted):
     """Copies the stored attempts' rows, which is quicker than explaining the backlog fifty times."""
     with database_of(server) as database:
         table = "scheduling_storedattempt"
-        columns = ", ".join(f'"{row[1]}"' for row in database.execute(f"PRAGMA table_info({table})") if row[1] != "id")
+        described = database.execute(f"SELECT * FROM {table} LIMIT 0").description
+        columns = ", ".join(f'"{column[0]}"' for column in described if column[0] != "id")
         while (missing := wanted - database.execute(f"SELECT COUNT(*) FROM {table}").fetchone()[0]) > 0:
             database.execute(f"INSERT INTO {table} ({columns}) SELECT {columns} FROM {table} LIMIT {missing}")
+        if "SCHEDVIZ_DATABASE_URL" in server.env:
+            database.execute("VACUUM ANALYZE")  # as autovacuum would have, had they come over hours
 
 
 def memory_over_runs(server):

@@ -9,8 +9,11 @@ from benchmarks.workloads import constraints, is_pending, workload
 CREATED = "2026-01-01T00:00:00Z"
 
 
-def write_export(path, nodes, placed, pending):
-    """No two pending pods are alike, and none fits: each is short of CPU or memory, or has a selector with a slip."""
+def write_export(path, nodes, placed, pending, ways=()):
+    """No two pending pods are alike, and none fits: each is short of CPU or memory, or has a selector with a slip.
+
+    Placed pods are replicas, unless `ways` from `own_values` are given: each workload's then differ in one of them.
+    """
     rng = random.Random(1)
     with path.open("w") as file:
         file.write('{"apiVersion":"v1","items":[')
@@ -22,14 +25,19 @@ def write_export(path, nodes, placed, pending):
             }
             if is_pending(obj):
                 make_unschedulable(obj, number)
-            file.write(
-                "," * bool(number) + json.dumps(bulky(obj, rng) if obj["kind"] == "Pod" else obj, separators=(",", ":"))
-            )
+            written = bulky(obj, rng) if obj["kind"] == "Pod" else obj
+            if ways and obj["kind"] == "Pod" and not is_pending(obj):
+                ways[app_of(obj) % len(ways)](written, number)
+            file.write("," * bool(number) + json.dumps(written, separators=(",", ":")))
         file.write('],"kind":"List"}')
 
 
+def app_of(pod):
+    return int(pod["metadata"]["labels"]["app"].split("-")[1])
+
+
 def make_unschedulable(pod, number):
-    spec, app = pod["spec"], int(pod["metadata"]["labels"]["app"].split("-")[1])
+    spec, app = pod["spec"], app_of(pod)
     requests = spec["containers"][0]["resources"]["requests"]
     spec["tolerations"] = constraints("mixed", 0)["tolerations"]
     if app % 3 == 0:

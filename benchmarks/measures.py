@@ -5,20 +5,26 @@ import sqlite3
 import subprocess
 import tempfile
 import time
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
+import psycopg
+
+from tests.support.backends import Postgres, Redis
 from tests.support.server import FINISHED, SCHEDVIZ, Server
 
 
 @contextmanager
-def fresh_server():
-    with tempfile.TemporaryDirectory() as folder:
-        server = Server("serve", env={"SCHEDVIZ_DATA_DIR": folder})
-        try:
-            yield server
-        finally:
-            server.kill()
+def fresh_server(postgres=False):
+    """On SQLite and the embedded broker, or on PostgreSQL and Redis."""
+    with ExitStack() as stack:
+        env = {"SCHEDVIZ_DATA_DIR": stack.enter_context(tempfile.TemporaryDirectory())}
+        if postgres:
+            env["SCHEDVIZ_DATABASE_URL"] = stack.enter_context(Postgres()).new_database()
+            env["SCHEDVIZ_BROKER_URL"] = stack.enter_context(Redis()).new_database()
+        server = Server("serve", env=env)
+        stack.callback(server.kill)
+        yield server
 
 
 def finish(server, response, pause=0.25):
@@ -32,16 +38,21 @@ def finish(server, response, pause=0.25):
 
 def import_file(server, cluster, path):
     server.post("/api/v1/clusters/", json={"name": cluster, "kube_version": "1.34.3"})
-    with path.open("rb") as body:
+    with path.open("rb") as file:
+        body = iter(lambda: file.read(1 << 20), b"")  # given the file, urllib3 would spend a second on 16 KB writes
         headers = {"Content-Length": str(path.stat().st_size), "Content-Type": "application/json"}
         return finish(server, server.post(f"/api/v1/clusters/{cluster}/imports/", body=body, headers=headers))
 
 
 @contextmanager
 def database_of(server):
-    (path,) = Path(server.env["SCHEDVIZ_DATA_DIR"]).glob("*.sqlite3")
-    with closing(sqlite3.connect(path, timeout=60)) as database, database:
-        yield database
+    if url := server.env.get("SCHEDVIZ_DATABASE_URL"):
+        with psycopg.connect(url, autocommit=True) as database:
+            yield database
+    else:
+        (path,) = Path(server.env["SCHEDVIZ_DATA_DIR"]).glob("*.sqlite3")
+        with closing(sqlite3.connect(path, timeout=60)) as database, database:
+            yield database
 
 
 def worker_megabytes(server, field):
