@@ -28,7 +28,6 @@ from scheduling.services.profiles import connect_allowed
 
 # Each change from outside wakes the pods that failed, so a busy cluster could keep a run going for ever.
 _MOST_UPDATES = 20
-_MOST_KEPT = 2
 _MOST_PER_SLICE = 5000
 _NO_MATRIX = Matrix((), (), np.zeros(0, np.bool_), None, np.zeros(0, np.intp), ())
 
@@ -42,9 +41,9 @@ def submit_simulation(cluster: Cluster, *, user: str = "", **options: Any) -> Ru
 def run_simulation(work: runs.Work) -> runs.Outcome:
     state, account = work.checkpoint, Account(work.checkpoint)
     if "pending" not in state:
-        kept: dict[int, _Session] = work.cache.setdefault("simulations", {})
+        shelf = runs.Shelf(work)
         with work.catching_up(), account.timing("loading"):
-            session = kept.pop(work.run.id, None) or _Session(work)
+            session: _Session = shelf.take() or _Session(work)
             session.catch_up(work)
             session.take_in_changes(work)
         ended = session.advance(work)
@@ -52,15 +51,13 @@ def run_simulation(work: runs.Work) -> runs.Outcome:
             with account.timing("storing"):
                 ids = session.log.flush()
             session.last_id = ids[-1] if ids else session.last_id
-            state.update(made=session.made, place=session.log.place)
+            state.update(made=session.made, place=session.log.vantage.place)
             # The cluster may have changed while the last attempts ran.
             if ended and not session.is_behind(work):
                 state["pending"] = session.conclude()
         if "pending" not in state:
             if not ended:
-                kept[work.run.id] = session
-            while len(kept) > _MOST_KEPT:
-                del kept[next(iter(kept))]
+                shelf.put(session)
             return runs.Again()
     return {"revision": work.parameters["revision"], "pending": state["pending"], **account.result()}
 
@@ -99,7 +96,7 @@ class _Session:
         self._diagnoser, self._recalling = Diagnoser(scheduler, self._snapshot), _Recalling(scheduler)
         self._simulation = Simulation(cast(Scheduler, self._recalling), self._snapshot)
         self.log = attempts.AttemptLog(work.cluster, setup, purpose="simulation", revision=self._revision, run=work.run)
-        self._attempts = self.log.follow(self._simulation, self._snapshot)
+        self._attempts = self.log.vantage.follow(self._simulation, self._snapshot)
         self._updates = self.made = self.last_id = 0
 
     def catch_up(self, work: runs.Work) -> None:
@@ -116,8 +113,8 @@ class _Session:
             unlogged += self._update(work, revision)
         if self._recall_until(state["made"]):
             unlogged = []
-        self.log.return_to(state["place"])
-        self.log.sync(self._snapshot, unlogged)
+        self.log.vantage.return_to(state["place"])
+        self.log.vantage.sync(self._snapshot, unlogged)
 
     def is_behind(self, work: runs.Work) -> bool:
         if not work.parameters["follows"] or self._updates >= _MOST_UPDATES:
@@ -170,7 +167,7 @@ class _Session:
         if put or changes.remove:
             self._simulation.update(put, changes.remove)
         self._revision, self._updates = revision, self._updates + 1
-        self.log.sync(self._snapshot, touched := [*put, *changes.remove])
+        self.log.vantage.sync(self._snapshot, touched := [*put, *changes.remove])
         return touched
 
     def _matters(self, obj: KubeObject, before: KubeObject | None) -> bool:

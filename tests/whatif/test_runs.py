@@ -7,7 +7,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from scheduling.models import Cluster, Run, StoredAttempt
-from scheduling.services import attempts, history
+from scheduling.services import attempts, history, runs
 from tests.engine.manifests import node, pod
 from tests.storage.builders import assert_replays, imported
 from tests.support.runs import drain, run_slice
@@ -108,6 +108,27 @@ def test_a_plan_lets_other_runs_in_while_it_estimates(ask):
     run.refresh_from_db()
     assert {"Scheduling", "Estimating nodes for 1 pod", "Checking a plan of 1 node"} <= set(stages)
     assert run.result == undisturbed.result
+
+
+def test_more_plans_than_a_worker_can_hold_all_end(ask):
+    question = {"node_groups": json.dumps({"groups": [{"name": "large", "template": node("t", cpu="8")}]})}
+    undisturbed = ask("scale-ups", **question)
+    plans, cache, held = [ask("scale-ups", finish=False, **question) for _ in range(6)], {}, []
+    while run_slice(cache, brief=True):
+        held.append(len(cache["shelf"]))
+    assert (max(held), held[-1]) == (4, 0)
+    assert [Run.objects.get(id=plan.id).result for plan in plans] == [undisturbed.result] * 6
+
+
+def test_a_worker_lets_go_of_a_run_that_was_cancelled_between_slices(ask):
+    cancelled, cache = ask("capacity", finish=False, workload="web"), {}
+    run_slice(cache, brief=True)
+    assert list(cache["shelf"]) == [cancelled.id]
+    runs.cancel(cancelled)
+    simulation = ask("simulations", finish=False)
+    while run_slice(cache, brief=True):
+        assert set(cache["shelf"]) <= {simulation.id}
+    assert cache["shelf"] == {}
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """Writing attempts. They are encoded as they come, and inserted together by `flush`."""
 
-import secrets
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -11,17 +10,15 @@ from django.utils import timezone
 
 from scheduling.diagnosis import Cause, Diagnoser, Workload, slips, workload_of
 from scheduling.engine.attempt import Attempt
-from scheduling.engine.simulation import Simulation, effects_of
-from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.manifest import Manifest
-from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod
-from scheduling.models import Cluster, OverlayChange, Run, Setup, StoredAttempt, StoredDiagnosis
+from scheduling.models import Cluster, Run, Setup, StoredAttempt, StoredDiagnosis
 from scheduling.services import bulk, clusters
 from scheduling.services.attempts.details import Details, Observed
 from scheduling.services.attempts.matrices import MatrixBatch
 from scheduling.services.attempts.name_sets import Namer
 from scheduling.services.attempts.packing import Packer
+from scheduling.services.attempts.vantage import Change, Vantage, pods_put, store_changes
 from scheduling.services.history.revisions import times_of
 from scheduling.services.history.rows import own_values
 from scheduling.services.history.shapes import store_shapes
@@ -35,7 +32,6 @@ _OWN_COLUMNS = (
     *("cause", "category", "cause_key", "cause_title"),
     *("agreement", "observed_node", "observed_message", "rank", "note", "details"),
 )
-_CHANGE_COLUMNS = ("cluster_id", "overlay", "step", "kind", "key", "node_name", "shape_id", "body")
 _UNOBSERVED = Observed("")
 
 
@@ -48,15 +44,8 @@ class _Entry(NamedTuple):
     values: tuple[Any, ...]  # of _OWN_COLUMNS
 
 
-class _Change(NamedTuple):
-    overlay: int
-    step: int
-    obj: KubeObject
-    removed: bool
-
-
 class AttemptLog:
-    """Tell it of every change to the snapshot, and it can say later what each attempt saw. Only `flush` queries."""
+    """Each attempt is logged as seen from where `vantage` then stands. Only `flush` queries."""
 
     def __init__(
         self,
@@ -81,52 +70,14 @@ class AttemptLog:
         self._shared = (cluster.id, run and (run.parent_id or run.id), setup.id, origin, purpose, triage, False)
         self._packer = Packer()
         self._entries: list[_Entry] = []
-        self._changes: list[_Change] = []
+        self._changes: list[Change] = []
         self._namer = namer or Namer()
         self._matrices = MatrixBatch(self._namer)
-        self.move_to(revision)
+        self.vantage = Vantage(revision)
 
     def __len__(self) -> int:
         """The attempts that wait for `flush`."""
         return len(self._entries)
-
-    def move_to(self, revision: int) -> None:
-        """Later attempts saw this revision, as it is in the history."""
-        self.return_to([revision, None, 0])
-
-    @property
-    def place(self) -> list[Any]:
-        """Where it stands, for a checkpoint."""
-        return [self._revision, self._overlay, self._step]
-
-    def return_to(self, place: Sequence[Any]) -> None:
-        self._revision: int = place[0]
-        self._overlay: int | None = place[1]
-        self._step: int = place[2]
-        self._unseen: list[_Change] = []  # written only once an attempt needs them
-
-    def change(self, put: Iterable[KubeObject] = (), remove: Iterable[KubeObject] = ()) -> None:
-        """Later attempts also saw these changes."""
-        latest = {(obj.kind, obj.key): (obj, True) for obj in remove} | {(o.kind, o.key): (o, False) for o in put}
-        if latest:
-            self._overlay = overlay = self._overlay or secrets.randbits(52) + 1  # which survives any JSON reader
-            self._step += 1
-            self._unseen += [_Change(overlay, self._step, obj, removed) for obj, removed in latest.values()]
-
-    def follow(self, simulation: Simulation, snapshot: Snapshot) -> Iterator[Attempt]:
-        """A simulation's attempts, with each one's effects logged. Log changes from outside with `change`."""
-        touched: Sequence[KubeObject] = ()
-        for attempt in simulation:
-            self.sync(snapshot, touched)
-            effects = effects_of(attempt, snapshot)
-            touched = (*effects.put, *effects.remove)
-            yield attempt
-        self.sync(snapshot, touched)
-
-    def sync(self, snapshot: Snapshot, touched: Iterable[KubeObject]) -> None:
-        """Logs whatever has become of these objects in the snapshot."""
-        found = [(obj, snapshot.find(obj.kind, obj.name, obj.namespace)) for obj in touched]
-        self.change([now for _, now in found if now], [obj for obj, now in found if not now])
 
     def add(
         self,
@@ -152,7 +103,7 @@ class AttemptLog:
             dict(seen.details or {}),
         )
         values = (
-            *(self._overlay, self._step, attempt.cursor, attempt.next_cursor),
+            *(self.vantage.overlay, self.vantage.step, attempt.cursor, attempt.next_cursor),
             *(pod.namespace, pod.name, pod.uid, pod.shape.priority, pod.created),
             *((workload.kind, workload.name) if workload else ("", "")),
             *(placed_on, own_values(pod), attempt.profile, attempt.outcome, attempt.node or ""),
@@ -164,9 +115,8 @@ class AttemptLog:
         )
         packed = self._matrices.add(matrix, preemption, replies)
         findings = self._packer.finish(diagnosis) if diagnosis else None
-        self._entries.append(_Entry(pod, self._revision, at, packed, findings, values))
-        self._changes += self._unseen
-        self._unseen = []
+        self._entries.append(_Entry(pod, self.vantage.revision, at, packed, findings, values))
+        self._changes += self.vantage.take_unseen()
         return len(self._entries) - 1
 
     def add_diagnosed(self, attempt: Attempt, diagnoser: Diagnoser, *, fixes: bool = True, **more: Any) -> int:
@@ -176,18 +126,17 @@ class AttemptLog:
     def flush(self, revisions: Sequence[int] | None = None) -> list[int]:
         """Stores what was added, and returns the attempts' ids.
 
-        With `revisions`, each number that `move_to` was given is a place in that list.
+        With `revisions`, each number that `vantage.move_to` was given is a place in that list.
         """
         entries, changes = self._entries, self._changes
         if not entries:
             return []
         numbers = [entry.revision if revisions is None else revisions[entry.revision] for entry in entries]
-        put = [change.obj for change in changes if isinstance(change.obj, Pod) and not change.removed]
         with transaction.atomic():
             cluster = clusters.lock(self._cluster)
             times = times_of(cluster, numbers)
-            shapes = store_shapes(cluster, (*put, *(entry.pod for entry in entries)))
-            bulk.insert(OverlayChange, _CHANGE_COLUMNS, [(cluster.id, *_change_row(c, shapes)) for c in changes])
+            shapes = store_shapes(cluster, (*pods_put(changes), *(entry.pod for entry in entries)))
+            store_changes(cluster, changes, shapes)
             matrices = self._matrices.store(cluster)
             diagnoses = store_diagnoses(cluster, [entry.diagnosis for entry in entries if entry.diagnosis])
             moments = [entry.at or times[number] for entry, number in zip(entries, numbers, strict=True)]
@@ -223,13 +172,3 @@ def store_diagnoses(cluster: Cluster, blobs: Iterable[bytes]) -> dict[bytes, int
 def storable(text: str) -> str:
     """An extender or a plugin may say anything, and PostgreSQL's text cannot hold NUL."""
     return text.replace("\0", "\ufffd")
-
-
-def _change_row(change: _Change, shapes: dict[str, int]) -> tuple[Any, ...]:
-    overlay, step, obj, removed = change
-    start = (overlay, step, obj.kind, obj.key)
-    if removed:
-        return *start, "", None, ""
-    if isinstance(obj, Pod):
-        return *start, obj.node_name, shapes[obj.shape.digest], own_values(obj)
-    return *start, "", None, bulk.json_text(obj.manifest)

@@ -95,7 +95,7 @@ class _Player:
             self.cluster, setup, purpose="simulation", revision=self.cluster.revision, triage=True
         )
         diagnoser = Diagnoser(scheduler, self.snapshot)
-        for attempt in log.follow(Simulation(scheduler, self.snapshot, pods), self.snapshot):
+        for attempt in log.vantage.follow(Simulation(scheduler, self.snapshot, pods), self.snapshot):
             log.add_diagnosed(attempt, diagnoser)
         log.flush()
 

@@ -40,11 +40,11 @@ def run_scale_up(work: runs.Work) -> runs.Outcome:
 def _what_if(sitting: Sitting) -> Working:
     scheduler, snapshot = sitting.scheduler, sitting.snapshot
     before = Reading(snapshot, scheduler.release)
-    what_if = WhatIf(scheduler, snapshot, sitting.manifests, sitting.changes, sitting.log.change)
+    what_if = WhatIf(scheduler, snapshot, sitting.manifests, sitting.changes, sitting.log.vantage.change)
     outcomes = Outcomes(what_if)
     for attempt in what_if:
         effects, cause = effects_of(attempt, snapshot), sitting.keep(attempt)
-        sitting.log.change(effects.put, effects.remove)
+        sitting.log.vantage.change(effects.put, effects.remove)
         outcomes.see(attempt, "" if attempt.node else cause)
         sitting.work.report(outcomes.attempts / (outcomes.attempts + what_if.waiting + 1), "Simulating")
         yield
@@ -56,12 +56,12 @@ def _capacity(sitting: Sitting) -> Working:
     """Keeps the attempt of the first copy on each node, and of the one that is refused."""
     snapshot, asked = sitting.snapshot, sitting.parameters
     subject = subject_among(list(snapshot.objects()), sitting.manifests, asked["pod"], asked["workload"])
-    what_if = WhatIf(sitting.scheduler, snapshot, subject.others, sitting.changes, sitting.log.change)
+    what_if = WhatIf(sitting.scheduler, snapshot, subject.others, sitting.changes, sitting.log.vantage.change)
     count, cause = Count(what_if, subject.of, asked["limit"]), ""
     positions: dict[str | None, int] = {}
     for attempt in count.settle():
         effects = effects_of(attempt, snapshot)
-        sitting.log.change(effects.put, effects.remove)
+        sitting.log.vantage.change(effects.put, effects.remove)
         sitting.pass_over(attempt)
         sitting.work.report(0, "Placing new and displaced pods")
         yield

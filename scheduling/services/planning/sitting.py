@@ -10,7 +10,6 @@ from typing import Any
 from scheduling.diagnosis import Diagnoser
 from scheduling.engine.attempt import Attempt
 from scheduling.kube.objects import parse_object
-from scheduling.models import Run
 from scheduling.profiles import Recorder
 from scheduling.services import attempts, history, runs
 from scheduling.services.judging import setup_in
@@ -18,7 +17,6 @@ from scheduling.services.profiles import connect_allowed
 from scheduling.whatif.changes import Change
 
 Working = Generator[None, None, dict[str, Any]]  # yields wherever it may be put aside, and returns the result
-_MOST_KEPT = 2
 _MOST_WITH_FIXES = 20
 
 
@@ -82,16 +80,13 @@ class Sitting:
 
 
 def in_slices(work: runs.Work, start: Callable[[Sitting], Working]) -> runs.Outcome:
-    kept: dict[int, Sitting] = work.cache.setdefault("planning", {})
-    sitting = kept.pop(work.run.id, None) or Sitting(work, start)
-    unfinished = set(Run.objects.filter(id__in=list(kept), finished_at=None).values_list("id", flat=True))
-    for run_id in kept.keys() - unfinished:
-        del kept[run_id]
+    shelf = runs.Shelf(work)
+    sitting: Sitting = shelf.take() or Sitting(work, start)
     result = sitting.advance(work)
-    # Each holds a snapshot. With no room for another, this one is worked to its end.
-    while result is None and len(kept) >= _MOST_KEPT:
+    # A plan stores nothing to catch up from, so plans that pushed each other off the shelf would never end.
+    while result is None and shelf.is_full:
         result = sitting.advance(work)
     if result is not None:
         return result | {"notes": [*work.parameters["warnings"], *result["notes"]]}
-    kept[work.run.id] = sitting
+    shelf.put(sitting)
     return runs.Again()

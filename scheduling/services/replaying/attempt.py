@@ -74,7 +74,7 @@ def replay(
         used = recorder.take(pod)
         result = compare_attempts(recorded, replayed)
         if log is not None and (varied or not result["identical"]):
-            log.return_to([row.revision, row.overlay, row.step] if revision is None else [revision, None, 0])
+            log.vantage.return_to([row.revision, row.overlay, row.step] if revision is None else [revision, None, 0])
             log.add_diagnosed(replayed, Diagnoser(scheduler, snapshot), replies=used, at=at)
     result["recorded"] |= _basis(row.setup, row.setup.engine_version, row.revision, row.at) | {"attempt": row.id}
     result["replayed"] |= _basis(setup, ENGINE_VERSION, revision or row.revision, at) | {"attempt": None}

@@ -70,7 +70,7 @@ class Recorder:
                 continue
             batches.append(_batch(order.steps[stored : observation.place]))
             stored = observation.place
-            log.move_to(len(batches) + 1)
+            log.vantage.move_to(len(batches) + 1)
             index = self._add(log, diagnoser, observation)
             victims += [(index, victim) for victim in observation.decision.victims.values()]
         batches.append(_batch(order.steps[stored:]))
@@ -89,7 +89,7 @@ class Recorder:
             return len(keys)
         self._setup, self._observer.scheduler = self._choose_scheduler()
         log, diagnoser = self._new_log("explanation")
-        log.move_to(1)
+        log.vantage.move_to(1)
         for attempt in self._observer.scheduler.explain(pods, snapshot):
             replies = self._replies.take(attempt.pod)
             log.add(attempt, diagnoser.cause(attempt), replies=replies, at=_moment(now))
