@@ -22,6 +22,15 @@ JSON, YAML = sample("everything.json"), sample("everything.yaml")
 ITEMS = json.loads(JSON)["items"]
 DOCUMENTS = [yaml.dump(item, Dumper=yaml.CSafeDumper) for item in ITEMS]
 CHATTER = b"me@laptop:~$ kubectl get all -o json\nWarning: v1 Endpoints is deprecated\nW0102 10:00:00.1 1 a.go:1] {x}\n"
+COLOURED = (
+    b"\x1b]0;me@laptop: ~\x07\x1b[01;32mme@laptop\x1b[00m:\x1b[01;34m~\x1b[00m$ kubectl get all\n"
+    b"\x1b[33;1mWarning:\x1b[0m v1 Endpoints is deprecated\n"
+)
+FRAMED = (
+    b"kubectl : %s\nAt line:1 char:1\n+ kubectl get all -o yaml 2>&1 > all.yaml\n+ ~~~~~~~~~~~~~~~~~~~~~~~~~~~~\n"
+    b"    + CategoryInfo          : NotSpecified: (:String) [], RemoteException\n"
+    b"    + FullyQualifiedErrorId : NativeCommandError\n \n"
+)
 
 
 def from_powershell(data):
@@ -67,6 +76,11 @@ SAVED = {
     "a terminal's json": CHATTER + JSON + b"me@laptop:~$ ",
     "a terminal's yaml": b"PS C:\\Users\\me> kubectl get all\n" + CHATTER + YAML + b"~/work $ \n",
     "a bare prompt": b"bash-5.1$ kubectl get all\n" + YAML + b"bash-5.1$ ",
+    "coloured prompts around yaml": COLOURED + YAML + COLOURED,
+    "coloured prompts around json": COLOURED + JSON + COLOURED,
+    "standard error from PowerShell": from_powershell(FRAMED % b"Warning: v1 Endpoints is deprecated" + YAML),
+    "jq --seq": "".join(f"\x1e{json.dumps(item)}\n" for item in ITEMS),
+    "yq's empty documents": "null\n---\n" + "---\nnull\n---\n".join(DOCUMENTS),
     "copied from a page": YAML.replace(b": ", b":\xc2\xa0").replace(b"\n    ", b"\n" + b"\xc2\xa0" * 4),
     "fenced": b"```yaml\n" + YAML + b"```\n",
     "helm": "---\n# Source: a.yaml\n\n---\n" + "---\n# Source: b.yaml\n".join(DOCUMENTS) + "---\n---\n# end",
@@ -235,6 +249,10 @@ def test_yaml_booleans_and_unquoted_times_are_typed_by_their_field():
         (b"metadata: {name: web}\nspec: {}\n", "web: kind: is required"),
         (b"kind: Node\nmetadata: {name: a}\nstatus: {}\nstatus: {}\n", "after Node a: a spec or status stands alone"),
         (b'\x1b[1;39m{\n  \x1b[34;1m"kind"', "colour codes"),
+        (YAML + b"---\n\x1b[36mkind\x1b[0m:\x1b[32m Pod\x1b[0m\n", "colour codes"),
+        (b"- \x1b[36mapiVersion\x1b[0m: v1\n  \x1b[36mkind\x1b[0m: Pod\n", "line 1: this has a terminal's colour"),
+        (COLOURED + b"\x1b[1mNAME   READY\x1b[0m\nweb    0/1\n", "line 3: this is a table"),
+        (FRAMED % b"Error from server (Forbidden): no", "kubectl's error: Error from server (Forbidden)"),
         (sample("cluster-info-dump.txt").partition(b"==== END")[0], "cut short"),
         (JSON[:50_000], "cut short"),
         (YAML[:30_000], "cut short"),

@@ -8,15 +8,26 @@ from scheduling.kube.errors import InputError, Warn
 from scheduling.kube.intake import limits
 from scheduling.kube.intake.cursor import Cursor
 from scheduling.kube.intake.json_stream import read_json
-from scheduling.kube.intake.mistakes import KUBECTL_ERROR, cut_short, lookalike, nothing_in, template_error
+from scheduling.kube.intake.mistakes import (
+    KUBECTL_ERROR,
+    colour_error,
+    cut_short,
+    lookalike,
+    nothing_in,
+    template_error,
+    without_escapes,
+)
 from scheduling.kube.intake.unpack import File
 from scheduling.kube.intake.yaml_stream import CHATTER, read_yaml
 
+# It frames standard error. A ConfigMap may quote such lines, so they do not end a document as CHATTER does.
+_POWERSHELL = rb"At line:\d+ char:|\+ (?:kubectl |~)|    \+ (?:CategoryInfo|FullyQualifiedErrorId) +: "
 _LINE_START = re.compile(
     rb"(?:\xef\xbb\xbf)?(?:"
-    rb"(?P<blank>(?:[ \t]*(?:#.*)?\n)++|[ \t]++\Z|[ \t]*#.*|(?:---|\.\.\.)(?:[ \t]+|(?=\s|\Z)))"
+    rb"(?P<blank>(?:[ \t]*(?:#.*)?\n)++|[ \t]++\Z|[ \t]*#.*|(?:---|\.\.\.)(?:[ \t]+|(?=\s|\Z))"
+    rb"|null$|\x1e)"  # an empty document from yq; the separator of `jq --seq`
     rb"|(?P<log>==== START logs )"
-    rb"|(?P<chatter>" + CHATTER + rb"|%YAML|[ \t]*//)"
+    rb"|(?P<chatter>" + CHATTER + b"|" + _POWERSHELL + rb"|%YAML|[ \t]*//)"
     rb"|(?P<json>\s*+(?:\[\s*+)*+(?:\{\s*+(?:[\"}/]|\Z)|(?<=\[)\s*\]|(?<=\[\[)))"
     rb"|(?P<fragment>\s*+(?:[\]},]|\"[^\"\n]*+\" *:.*[,{\[]$))"
     rb"|(?P<yaml>[ \t]*+(?:- +)*+(?:&\S+\s+)?"
@@ -92,8 +103,10 @@ def _fragment(cursor: Cursor) -> InputError:
 
 def _remark(cursor: Cursor, text: str, is_chatter: bool) -> str | None:
     """What to say of a line that is passed over."""
-    if KUBECTL_ERROR.match(text):
-        return f"{cursor.place()}: kubectl reported an error, so the export may be incomplete: {text[:200].strip()}"
+    if failure := KUBECTL_ERROR.match(without_escapes(text)):
+        return f"{cursor.place()}: kubectl reported an error, so the export may be incomplete: {failure[1].strip()}"
+    if error := colour_error(cursor.place(), text):
+        raise error
     if is_chatter:
         return None
     if text.lstrip().startswith(("{{", "{%")) and (error := template_error(cursor.place(), text)):

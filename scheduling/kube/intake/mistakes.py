@@ -6,6 +6,8 @@ from scheduling.kube.errors import InputError
 from scheduling.kube.kinds import export_command
 
 _TEMPLATE = re.compile(r"\{\{.*?\}\}|\{\{-|\{%.*?%\}")
+_ESCAPE = re.compile(r"\x1b(?:\[[\d;?]*[A-Za-z]|\][^\x07\x1b\n]*\x07)")  # a colour, or a window's title
+_COLOURED_KEY = re.compile(r'[\s-]*+(?:\x1b\[[\d;]*m\s*+)++"?(?:apiVersion|kind|items|metadata)(?:"|\x1b|:)')
 _LOOKALIKES = (
     (r"[\x00-\x08]", "is not text, nor an archive that can be read (gzip, bzip2, xz, zstd, zip or tar)"),
     (
@@ -14,11 +16,13 @@ _LOOKALIKES = (
     ),
     (r"(?m)^\W*(NAMESPACE|NAME|LAST SEEN)[ \t,;]+[A-Z]{3}", "is a table from `kubectl get`, which needs `-o json`"),
     (r"(?i)\A\s*<(!doctype|html|\?xml)", "is a web page, perhaps a login or error page"),
-    (r"\x1b\[[\d;]*m", "has a terminal's colour codes in it; save it without them, as with `jq -M`"),
     (r"\A\{\\rtf", "is rich text; save it as plain text"),
     (r"\A\s*([\w.-]+/[\w.-]+\s+)+\Z", "holds only names, as from `-o name`"),
 )
-KUBECTL_ERROR = re.compile(r"(?m)^(Error from server|error: |The connection to the server|Unable to connect).{0,200}")
+KUBECTL_ERROR = re.compile(
+    r"(?m)^(?:kubectl(?:\.exe)? : )?"  # PowerShell's prefix for standard error
+    r"((?:Error from server|error: |The connection to the server|Unable to connect).{0,200})"
+)
 
 
 def how_to_export(devices: bool = False) -> str:
@@ -27,6 +31,7 @@ def how_to_export(devices: bool = False) -> str:
 
 def lookalike(name: str, start: str) -> InputError | None:
     """From the first of a file's text."""
+    start = without_escapes(start)
     for pattern, verdict in _LOOKALIKES:
         if found := re.search(pattern, start):
             line = start.count("\n", 0, found.end() - len(found[0].lstrip())) + 1
@@ -36,13 +41,24 @@ def lookalike(name: str, start: str) -> InputError | None:
 
 def nothing_in(name: str, start: str) -> InputError:
     """For a file in which no document was found."""
-    if error := KUBECTL_ERROR.search(start):
-        return InputError(f"{name} holds only kubectl's error: {error[0].strip()}\n{how_to_export()}")
+    if error := KUBECTL_ERROR.search(without_escapes(start)):
+        return InputError(f"{name} holds only kubectl's error: {error[1].strip()}\n{how_to_export()}")
     if not start.strip():
         return InputError(f"{name} is empty. {how_to_export()}")
     return lookalike(name, start) or InputError(
         f"{name} holds no Kubernetes objects in JSON or YAML. {how_to_export()}"
     )
+
+
+def without_escapes(text: str) -> str:
+    return _ESCAPE.sub("", text)
+
+
+def colour_error(place: str, line: str) -> InputError | None:
+    """A coloured prompt is passed over, but a coloured document would be lost that way."""
+    if _COLOURED_KEY.match(line):
+        return InputError(f"{place}: this has a terminal's colour codes in it; save it without them, as with `jq -M`")
+    return None
 
 
 def cut_short(place: str) -> InputError:

@@ -14,7 +14,7 @@ from scheduling.kube.manifest import Manifest
 
 # What a terminal leaves between documents: prompts, kubectl's remarks, klog lines, Markdown fences.
 CHATTER = (
-    rb"[$%>] |\$$|PS [A-Z/]|[A-Z]:\\|\[?[\w.-]+@[\w.-]+[: ]|\xe2\x9d\xaf|\xe2\x9e\x9c|```|kubectl |"
+    rb"[$%>] |\$$|PS [A-Z/]|[A-Z]:\\|\[?[\w.-]+@[\w.-]+[: ]|\xe2\x9d\xaf|\xe2\x9e\x9c|```|kubectl |\x1b[\[\]]|"
     rb"[\w.-]+[$#](?: |$)|[~/(][^\n]{0,80}[$%#>](?: |$)|"
     rb"[Ww]arning: |WARNING: |error: |Error from server|No resources found|[IWE]\d{4} \d\d:|Cluster info dumped|NOTES:"
 )

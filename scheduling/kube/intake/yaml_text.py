@@ -11,7 +11,7 @@ from typing import Any
 from scheduling.kube.errors import InputError, Warn
 from scheduling.kube.intake import limits
 from scheduling.kube.intake.json_stream import encoded
-from scheduling.kube.intake.mistakes import template_error
+from scheduling.kube.intake.mistakes import colour_error, template_error
 from scheduling.kube.intake.repeats import may_repeat_a_key, repeated_in_yaml
 
 _MAY_BE_ANCHOR = re.compile(rb"&(?<![^\s\[{,]&)[\w-]")
@@ -119,6 +119,8 @@ def _explained(error: Exception, text: str, place: Callable[[int], str]) -> Inpu
         near = abs(number - at) <= 2 or "unhashable" in str(error)
         if near and (template := template_error(place(number), line.partition(" #")[0])):
             return template
+        if coloured := colour_error(place(number), line):
+            return coloured
     problem = str(getattr(error, "problem", None) or error)
     problem = _LINE.sub("", re.sub(r"^\w+ error: | \(line .*", "", problem)).partition("\n")[0][:160]
     if "\t" in lines[at][: len(lines[at]) - len(lines[at].lstrip())]:
