@@ -120,7 +120,7 @@ class Pods(Dice):
             resources.setdefault("requests", {})["ephemeral-storage"] = self.pick("1Gi", "12Gi")
         if self.uses("resources", 0.15):
             resources.setdefault("limits", {})[GPU] = self.pick("1", "2")
-        if amounts and self.uses("resources", 0.08):
+        if amounts.keys() & {"cpu", "memory"} and self.uses("resources", 0.08):  # huge pages need one of them
             resources.setdefault("limits", {})["hugepages-2Mi"] = self.pick("128Mi", "512Mi")
         return {"name": name, "image": self.pick(*IMAGES, "registry.example/tools", "busybox"), "resources": resources}
 
