@@ -76,6 +76,10 @@ SAVED = {
     "a terminal's json": CHATTER + JSON + b"me@laptop:~$ ",
     "a terminal's yaml": b"PS C:\\Users\\me> kubectl get all\n" + CHATTER + YAML + b"~/work $ \n",
     "a bare prompt": b"bash-5.1$ kubectl get all\n" + YAML + b"bash-5.1$ ",
+    "a Mac's prompt": b"MacBook-Pro:~ me$ kubectl get all\n" + YAML + b"MacBook-Pro:~ me$ ",
+    "a prompt before each output": "".join(f"k8s git:(main) ✗ k get x -o yaml\n{each}" for each in DOCUMENTS),
+    "a login's complaints": b"bash: warning: setlocale: LC_ALL: no such locale\nsudo: unable to resolve a: b\n" + JSON,
+    "through ssh -t": YAML + b"Connection to bastion closed.\n",
     "coloured prompts around yaml": COLOURED + YAML + COLOURED,
     "coloured prompts around json": COLOURED + JSON + COLOURED,
     "standard error from PowerShell": from_powershell(FRAMED % b"Warning: v1 Endpoints is deprecated" + YAML),
@@ -105,6 +109,23 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(form, clean):
     export = read(SAVED[form])
     assert manifests(export) == clean
     assert export.warnings == []
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        '{"note": "$ kubectl get", "kind": "Node", "metadata": {"name": "a"}}',
+        '[{"note": "$ kubectl get", "kind": "Node", "metadata": {"name": "a"}}]',
+        "note: $ kubectl get\nkind: Node\nmetadata: {name: a}",
+        "kind: Node\nnote: |\n  me $ kubectl get\n'other note': $ kubectl get\nmetadata: {name: a} #",
+        "kind: Node\nnote:\xa0$ kubectl get\nmetadata:\n\xa0\xa0name: a # 25%",
+        "\ufeffnote: $ kubectl get\nkind: Node\nmetadata: {name: a}",
+        '[]\n\ufeff{"note": "$ kubectl get", "kind": "Node", "metadata": {"name": "a"}}',
+        '\x1e{"note": "$ kubectl get", "kind": "Node", "metadata": {"name": "a"}}',
+    ],
+)
+def test_a_document_that_quotes_a_prompt_is_not_taken_for_one(written):
+    assert [found.name for found in read(written).objects] == ["a"]
 
 
 @pytest.mark.parametrize("chunk", [5, 997])

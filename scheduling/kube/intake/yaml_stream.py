@@ -12,11 +12,18 @@ from scheduling.kube.intake.mistakes import cut_short
 from scheduling.kube.intake.yaml_text import parse_yaml
 from scheduling.kube.manifest import Manifest
 
+# Any prompt: a line that cannot belong to a document, and whose sign comes before a command or the end of the file.
+_PROMPT = (
+    rb"(?![\s#{}\],'\"&-]|\[[\s\[{\"]|\xc2\xa0|[\w./<-]+ *:[\s\xc2])[^\n]{0,120}?"
+    + "(?:[$%#>]|❯|➜|✗|λ)".encode()
+    + rb" *+(?:(?:kubectl|k|oc|helm) |\s*+\Z)"
+)
 # What a terminal leaves between documents: prompts, kubectl's remarks, klog lines, Markdown fences.
 CHATTER = (
     rb"[$%>] |\$$|PS [A-Z/]|[A-Z]:\\|\[?[\w.-]+@[\w.-]+[: ]|\xe2\x9d\xaf|\xe2\x9e\x9c|```|kubectl |\x1b[\[\]]|"
     rb"[\w.-]+[$#](?: |$)|[~/(][^\n]{0,80}[$%#>](?: |$)|"
-    rb"[Ww]arning: |WARNING: |error: |Error from server|No resources found|[IWE]\d{4} \d\d:|Cluster info dumped|NOTES:"
+    rb"[Ww]arning: |WARNING: |error: |Error from server|No resources found|[IWE]\d{4} \d\d:|Cluster info dumped|NOTES:|"
+    rb"-?(?:bash|zsh|sh|sudo|mesg|stty|tput): |Connection to \S+ closed|Script (?:started|done) on |" + _PROMPT
 )
 _BOUNDARY = re.compile(
     rb"\n(?:\xef\xbb\xbf)?(?:(?P<end>(?:---|\.\.\.)(?=\s|\Z)|==== START logs|\{\s*\"|" + CHATTER + rb")"
