@@ -67,7 +67,7 @@ QUERIES = {
     "/clusters/{name}/how-many/": 14,
     "/clusters/{name}/scale-up/": 11,
     "/clusters/{name}/timeline/": 28,
-    "/clusters/{name}/moments/": 26,
+    "/clusters/{name}/moments/": 24,
     "/clusters/{name}/replay/": 14,
     "/api/v1/schema/": 3,
     "/api/v1/docs/": 3,
@@ -95,7 +95,7 @@ QUERIES = {
     "/api/v1/clusters/{name}/gaps/": 5,
     "/api/v1/clusters/{name}/evictions/": 5,
     "/api/v1/clusters/{name}/timeline/": 23,
-    "/api/v1/clusters/{name}/moments/?before=1": 18,
+    "/api/v1/clusters/{name}/moments/?before=1": 16,
 }
 
 
