@@ -64,6 +64,7 @@ class Release:
     declared_features: bool = False
     extended_devices: bool = False  # device taints, partitions, shares, and extended resources backed by devices
     allocation_timeout_is_error: bool = False
+    finishes_later_choice: bool = False  # of `firstAvailable`, where it asks for all devices
     image_volumes_raise_ceiling: bool = False
     scores_storage_capacity: bool = False
     reports_preemption_success: bool = False
@@ -117,6 +118,7 @@ _CHANGES: tuple[tuple[Version, Mapping[str, Any]], ...] = (
             "pod_level_resize": True,
             "extended_devices": True,
             "allocation_timeout_is_error": True,
+            "finishes_later_choice": True,
         },
     ),
     (

@@ -6,11 +6,13 @@ from tests.engine.manifests import (
     REQUIRED,
     ZONE,
     bound_claim,
+    choosing,
     claim,
     claiming,
     container,
     device_claim,
     device_class,
+    device_of_model,
     device_slice,
     local_volume,
     mounting,
@@ -195,6 +197,16 @@ def test_all_devices_against_a_constraint_is_an_error_only_on_a_node_that_is_rea
     real = agree([*objects, device_class(), together], pending)
 
     assert (real["small"]["outcome"], real["large"]["node"]) == ("error", "whole")
+
+
+def test_a_later_choice_of_all_devices_takes_one_and_goes_on_as_the_first_choice(agree):
+    objects = [device_class(), choosing("c", {"count": 3, "model": "new"}, {"allocationMode": "All"})]
+    for name, models in {"old": "old old old", "one-new": "old new", "two-new": "old new new"}.items():
+        objects += [node(name), device_slice(name, *map(device_of_model, models.split()))]
+
+    real = agree(objects, [pod("p", resourceClaims=claiming("c"))])
+
+    assert real["p"]["feasible"] == ["two-new"]
 
 
 def test_images_are_matched_by_their_exact_names(agree):

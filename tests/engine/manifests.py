@@ -92,6 +92,22 @@ def device_claim(name, expression=None, constraints=(), **exactly):
     return obj("resource.k8s.io/v1", "ResourceClaim", name, "default", spec=spec)
 
 
+def device_of_model(model):
+    return {"attributes": {"model": {"string": model}}}
+
+
+def choosing(name, *choices):
+    """A claim with one `firstAvailable` request. A choice may name the `model` that it selects."""
+
+    def written(number, model=None, **amount):
+        expression = f'device.attributes["gpu.example.com"].model == "{model}"'
+        selectors = [{"cel": {"expression": expression}}] if model else []
+        return {"name": f"choice-{number}", "deviceClassName": "gpu", "selectors": selectors, **amount}
+
+    request = {"name": "r", "firstAvailable": [written(number, **choice) for number, choice in enumerate(choices)]}
+    return obj("resource.k8s.io/v1", "ResourceClaim", name, "default", spec={"devices": {"requests": [request]}})
+
+
 def claiming(*claims):
     return [{"name": name, "resourceClaimName": name} for name in claims]
 

@@ -7,11 +7,13 @@ from scheduling.kube.errors import InputError
 from scheduling.kube.objects import parse_object
 from tests.engine.manifests import (
     attempt_of,
+    choosing,
     claim,
     claiming,
     container,
     device_claim,
     device_class,
+    device_of_model,
     device_slice,
     local_volume,
     mounting,
@@ -118,6 +120,16 @@ def test_a_tainted_device_needs_a_toleration_in_1_36(tolerations, outcome):
     cluster = [node("n"), device_class(), tainted, device_claim("c", tolerations=tolerations)]
 
     assert attempt_of(pod("p", resourceClaims=claiming("c")), *cluster, version="1.36").outcome == outcome
+
+
+@pytest.mark.parametrize(("version", "taken"), [("1.35", 1), ("1.36", 3)])
+def test_a_later_choice_of_all_devices_gets_them_all_from_1_36(version, taken):
+    wish = choosing("c", {"count": 1, "model": "new"}, {"allocationMode": "All"})
+    cluster = [node("n"), device_class(), device_slice("n", *[device_of_model("old")] * 3), wish]
+
+    (allocated,) = attempt_of(pod("p", resourceClaims=claiming("c")), *cluster, version=version).changed
+
+    assert len(allocated.status["allocation"]["devices"]["results"]) == taken
 
 
 def test_storage_is_scored_in_1_37():

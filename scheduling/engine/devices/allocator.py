@@ -4,7 +4,6 @@ It is depth first and keeps its first solution, as upstream's does: claims, requ
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import takewhile
 from typing import NamedTuple
 
 from scheduling.engine.devices.claims import Request, choices_of
@@ -25,6 +24,9 @@ class Grant(NamedTuple):
     claim: Resource
     request: Request
     device: Device
+
+
+Grants = tuple[Grant, ...]
 
 
 class Shortage(NamedTuple):
@@ -49,7 +51,7 @@ class Allocator:
         self._steps = self._step_limit = 0
         self.not_modelled: set[str] = set()
 
-    def allocate(self, claims: Sequence[Resource], reachable: Reachable) -> tuple[Grant, ...] | None:
+    def allocate(self, claims: Sequence[Resource], reachable: Reachable) -> Grants | None:
         """Raises SearchTooLong past the bound."""
         self._step_limit = min(self._steps + MOST_STEPS_PER_NODE, max(MOST_STEPS_PER_POD, self._steps + 200))
         wanted = [(claim, choices) for claim in claims for choices in choices_of(claim)]
@@ -64,56 +66,80 @@ class Allocator:
         return Shortage()
 
     def _solutions(
-        self, wanted: Sequence[tuple[Resource, list[Request]]], reachable: Reachable, grants: tuple[Grant, ...]
-    ) -> Iterator[tuple[Grant, ...]]:
+        self, wanted: Sequence[tuple[Resource, list[Request]]], reachable: Reachable, grants: Grants
+    ) -> Iterator[Grants]:
         if not wanted:
             yield grants
             return
         claim, choices = wanted[0]
         for request in choices:
-            devices, count = self._offer(claim, request, reachable, grants)
-            if count + sum(grant.claim is claim for grant in grants) > MOST_DEVICES_PER_CLAIM:
-                continue
-            if request.manifest.get("allocationMode") == "All":
-                self._refuse_conflicts(claim, request, reachable, devices, grants)
-            for extended in self._picks(claim, request, devices, count, grants):
+            if _wants_all(request) and request is not choices[0] and not self._release.finishes_later_choice:
+                # An upstream slip: after one device it goes on with the first choice, as if that had the one.
+                begun = self._ways(claim, request, reachable, grants, until=1)
+                ways: Iterator[Grants] = (
+                    way for each in begun for way in self._ways(claim, choices[0], reachable, each, done=1)
+                )
+            else:
+                ways = self._ways(claim, request, reachable, grants)
+            for extended in ways:
                 yield from self._solutions(wanted[1:], reachable, extended)
 
-    def _refuse_conflicts(
-        self, claim: Resource, request: Request, reachable: Reachable, free: Sequence[Device], grants: tuple[Grant, ...]
-    ) -> None:
-        """Upstream takes all devices in order: a taken one fails the node, but a broken constraint is an error."""
-        matching = (device for device in reachable.devices if self._matches(claim, request, device))
-        for device in takewhile(free.__contains__, matching):
+    def _ways(
+        self,
+        claim: Resource,
+        request: Request,
+        reachable: Reachable,
+        grants: Grants,
+        done: int = 0,
+        until: int | None = None,
+    ) -> Iterator[Grants]:
+        """The grants, extended in each way that meets the request. `done` of its devices count as found."""
+        free, count = self._offer(claim, request, reachable, grants)
+        if count - done + sum(grant.claim is claim for grant in grants) > MOST_DEVICES_PER_CLAIM:
+            return
+        if not _wants_all(request):
+            yield from self._picks(claim, request, free, count - done, grants)
+            return
+        matching = [device for device in reachable.devices if self._matches(claim, request, device)]
+        # Upstream takes them in order: a taken one fails the node, but a broken constraint is an error.
+        for device in matching[done:until]:
+            self._count_step()
+            if device not in free:
+                return
             grant = Grant(claim, request, device)
             if not _meets_constraints(grant, grants):
                 problem = f"cannot add device {'/'.join(device.id)} because a claim constraint would not be satisfied"
                 raise SchedulingError(f"claim {claim.key}, request {request.name}: {problem}")
             grants = (*grants, grant)
+        if matching:
+            yield grants
+
+    def _count_step(self) -> None:
+        self._steps += 1
+        if self._steps > self._step_limit:
+            raise SearchTooLong
 
     def _picks(
-        self, claim: Resource, request: Request, devices: Sequence[Device], count: int, grants: tuple[Grant, ...]
-    ) -> Iterator[tuple[Grant, ...]]:
+        self, claim: Resource, request: Request, devices: Sequence[Device], count: int, grants: Grants
+    ) -> Iterator[Grants]:
         if not count:
             yield grants
             return
         for position in range(len(devices) - count + 1):
-            self._steps += 1
-            if self._steps > self._step_limit:
-                raise SearchTooLong
+            self._count_step()
             grant = Grant(claim, request, devices[position])
             if _meets_constraints(grant, grants):
                 yield from self._picks(claim, request, devices[position + 1 :], count - 1, (*grants, grant))
 
     def _offer(
-        self, claim: Resource, request: Request, reachable: Reachable, grants: tuple[Grant, ...]
+        self, claim: Resource, request: Request, reachable: Reachable, grants: Grants
     ) -> tuple[list[Device], int]:
         """The devices that the request could take, and how many it needs."""
         granted = {grant.device.id for grant in grants}
         devices = [device for device in self._usable(reachable) if device.id not in granted]
         free = [d for d in devices if request.manifest.get("adminAccess") or d.id not in self._holders]
         offered = [d for d in free if self._matches(claim, request, d) and self._tolerates(request, d)]
-        if request.manifest.get("allocationMode") != "All":
+        if not _wants_all(request):
             self._refuse_invalid_pools(offered, reachable)
             return offered, request.manifest.get("count", 1)
         for driver, pool in sorted(reachable.incomplete_pools | reachable.invalid_pools.keys())[:1]:
@@ -167,6 +193,10 @@ class Allocator:
             return True
         tolerations = tuple(map(Toleration.parse, request.manifest.get("tolerations", ())))
         return not any(taint.blocks for taint in untolerated(map(Taint.parse, taints), tolerations))
+
+
+def _wants_all(request: Request) -> bool:
+    return request.manifest.get("allocationMode") == "All"
 
 
 def _meets_constraints(grant: Grant, earlier: Sequence[Grant]) -> bool:
