@@ -11,9 +11,9 @@ from scheduling.whatif.capacity import DEFAULT_LIMIT, Count, subject_among
 from scheduling.whatif.scenario import WhatIf
 from scheduling.whatif.unapplied import take_unapplied
 from schedviz.cli.change_arguments import add_change_arguments
+from schedviz.cli.progress import progress
 from schedviz.cli.shared import ALL_FIT, SOME_DO_NOT_FIT, add_shared_arguments, open_cluster
 from schedviz.cli.text import Terminal
-from schedviz.cli.text_progress import progress
 from schedviz.cli.what_if_text import write_capacity
 
 

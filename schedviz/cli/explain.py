@@ -9,10 +9,10 @@ from scheduling.engine.attempt import Attempt
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.errors import InputError
 from scheduling.kube.pod import Pod
+from schedviz.cli.progress import progress
 from schedviz.cli.shared import ALL_FIT, SOME_DO_NOT_FIT, Session, add_shared_arguments, apply_manifests, open_cluster
 from schedviz.cli.text import Terminal
 from schedviz.cli.text_json import write_json
-from schedviz.cli.text_progress import progress
 from schedviz.cli.text_report import Report
 
 

@@ -16,6 +16,7 @@ from scheduling.profiles import ALGORITHMS, SchedulerSpec, build_scheduler, note
 from scheduling.remote.extender import connect_anywhere
 from scheduling.whatif.unapplied import take_unapplied
 from schedviz.cli.paths import document_at, sources_at
+from schedviz.cli.progress import terminal_bar
 
 ALL_FIT, SOME_DO_NOT_FIT = 0, 1
 
@@ -76,11 +77,9 @@ def read_paths(paths: Sequence[str], kube_version: str | None = None) -> Export:
     sources = [source for path in paths for source in sources_at(path)]
     if not sys.stderr.isatty():
         return load(sources, label_keys=label_keys)
-    from tqdm import tqdm
-
     sizes = [source.size for source in sources if source.size is not None]
     total = sum(sizes) if len(sizes) == len(sources) else None
-    with tqdm(desc="Reading", total=total, unit="B", unit_scale=True, delay=1, leave=False) as bar:
+    with terminal_bar(desc="Reading", total=total, unit="B", unit_scale=True) as bar:
 
         def advance(bytes_read: int, _objects: int) -> None:
             bar.update(bytes_read - bar.n)

@@ -14,10 +14,10 @@ from scheduling.whatif.comparison import Outcomes, Reading
 from scheduling.whatif.scenario import WhatIf
 from scheduling.whatif.unapplied import take_unapplied
 from schedviz.cli.change_arguments import add_change_arguments
+from schedviz.cli.progress import progress
 from schedviz.cli.shared import ALL_FIT, SOME_DO_NOT_FIT, add_shared_arguments, open_cluster, warn
 from schedviz.cli.stages import stages
 from schedviz.cli.text import Terminal
-from schedviz.cli.text_progress import progress
 from schedviz.cli.what_if_text import write_what_if
 
 

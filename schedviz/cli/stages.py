@@ -5,8 +5,10 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from schedviz.cli.progress import terminal_bar
+
 Report = Callable[[float | None, str], None]
-QUIET_SECONDS, _TICK_SECONDS = 1.0, 0.2
+_TICK_SECONDS = 0.2
 
 
 @contextmanager
@@ -21,10 +23,8 @@ def stages(first: str) -> Iterator[Report]:
     if not sys.stderr.isatty():
         yield report
         return
-    from tqdm import tqdm
-
     done = threading.Event()
-    with tqdm(bar_format="{desc} [{elapsed}]", delay=QUIET_SECONDS, leave=False, miniters=0) as line:
+    with terminal_bar(bar_format="{desc} [{elapsed}]", miniters=0) as line:
 
         def draw() -> None:
             while not done.wait(_TICK_SECONDS):

@@ -4,13 +4,16 @@ import select
 import sys
 import termios
 
-from schedviz.cli import stages
+import pytest
+
+from schedviz.cli import progress, stages
 
 
-def test_a_terminal_shows_the_latest_stage_while_the_work_is_silent(monkeypatch):
+@pytest.mark.parametrize("size", [(24, 80), (0, 0)])
+def test_a_terminal_shows_the_latest_stage_while_the_work_is_silent(monkeypatch, size):
     screen, device = pty.openpty()
-    termios.tcsetwinsize(device, (24, 80))
-    monkeypatch.setattr(stages, "QUIET_SECONDS", 0.01)
+    termios.tcsetwinsize(device, size)
+    monkeypatch.setattr(progress, "QUIET_SECONDS", 0.01)
     with os.fdopen(screen, "rb", buffering=0) as shown, os.fdopen(device, "w") as terminal:
         monkeypatch.setattr(sys, "stderr", terminal)
         seen = b""
@@ -22,7 +25,7 @@ def test_a_terminal_shows_the_latest_stage_while_the_work_is_silent(monkeypatch)
 
 
 def test_a_pipe_gets_no_progress(monkeypatch, capsys):
-    monkeypatch.setattr(stages, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
     with stages.stages("Starting") as report:
         report(0.25, "Restoring")
     assert capsys.readouterr().err == ""
