@@ -1,3 +1,5 @@
+import sys
+import threading
 from datetime import timedelta
 from types import SimpleNamespace
 
@@ -147,6 +149,33 @@ def test_a_restarted_worker_takes_its_run_back_without_waiting(cluster):
     queue.claim("serve")
     Worker("serve").sweep()
     assert drain(run).status == "succeeded"
+
+
+def test_a_second_signal_may_come_at_any_line_of_stopping():
+    """Ctrl-C reaches the worker twice: from the terminal, and from `serve`."""
+    worker = Worker("signalled")
+
+    def signal_again(*_):
+        worker.stop()
+        return signal_again
+
+    def stop():
+        sys.settrace(signal_again)
+        worker.stop()
+
+    stopping = threading.Thread(target=stop, daemon=True)
+    stopping.start()
+    stopping.join(30)
+    assert not stopping.is_alive()
+
+
+def test_a_worker_that_is_stopped_as_it_claims_a_run_gives_it_back(cluster, monkeypatch):
+    run, worker, claim = runs.submit("count", cluster, {"steps": 1}), Worker("signalled"), queue.claim
+    monkeypatch.setattr(queue, "claim", lambda name: worker.stop() or claim(name))
+    monkeypatch.setattr("scheduling.services.runs.worker.close_old_connections", lambda: None)
+    worker.take_turn()
+    run.refresh_from_db()
+    assert (run.status, run.claim, run.interruptions, steps_done()) == ("running", None, 0, [])
 
 
 def test_a_run_that_keeps_killing_its_worker_is_given_up(cluster):

@@ -1,6 +1,5 @@
 """What a handler is given, and what it may return."""
 
-import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -45,7 +44,7 @@ class Work:
         self.parameters: dict[str, Any] = run.parameters
         self.checkpoint: dict[str, Any] = run.checkpoint
         self.cache = cache
-        self.interrupted = threading.Event()
+        self.interrupted = False
         self._stored_stage = run.stage
         self._deadline = time.monotonic() + SLICE_SECONDS
 
@@ -58,7 +57,7 @@ class Work:
     @property
     def out_of_time(self) -> bool:
         """Whether the handler should save its place and return Again."""
-        return time.monotonic() > self._deadline or self.interrupted.is_set()
+        return time.monotonic() > self._deadline or self.interrupted
 
     @contextmanager
     def catching_up(self) -> Iterator[None]:
@@ -77,7 +76,7 @@ class Work:
             self.run.progress = min(max(progress, 0.0), 1.0)
         if stage is not None:
             self.run.stage = stage[:200]
-        if self.interrupted.is_set():
+        if self.interrupted:
             raise Interrupted
 
     @contextmanager

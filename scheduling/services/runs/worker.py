@@ -32,7 +32,7 @@ class Worker:
         self.cache: dict[str, Any] = {}
         self._busy = threading.Lock()
         self._current: Work | None = None
-        self._stopping = threading.Event()
+        self._stopping = False
 
     def start(self) -> None:
         duties = ((self.beat, HEARTBEAT_SECONDS), (self.sweep, SWEEP_SECONDS), (self.tidy, TIDY_SECONDS))
@@ -41,17 +41,20 @@ class Worker:
         log.info("Worker ready")
 
     def stop(self) -> None:
-        """Asks the slice in progress to give its run back."""
-        self._stopping.set()
+        """Asks the slice in progress to give its run back.
+
+        A signal calls it, and a second signal can interrupt the first, so it must take no lock, not even an Event's.
+        """
+        self._stopping = True
         if work := self._current:
-            work.interrupted.set()
+            work.interrupted = True
 
     def take_turn(self) -> None:
         """Runs one slice, if a run wants one."""
         with self._busy:
             try:
                 close_old_connections()
-                if not self._stopping.is_set() and (run := queue.claim(self.name)):
+                if not self._stopping and (run := queue.claim(self.name)):
                     self._run_slice(Work(run, self.cache))
                     if queue.claimable().exists():
                         queue.wake()
@@ -63,7 +66,7 @@ class Worker:
             try:
                 work.update()
             except Interrupted:
-                work.interrupted.set()
+                work.interrupted = True
 
     def sweep(self) -> None:
         claimed = Run.objects.filter(status__in=UNFINISHED, claim__isnull=False)
@@ -83,6 +86,8 @@ class Worker:
 
     def _run_slice(self, work: Work) -> None:
         self._current = work
+        if self._stopping:  # since the run was claimed
+            work.interrupted = True
         try:
             slices.perform(work)
         except (Exception, Interrupted) as error:
@@ -98,19 +103,19 @@ class Worker:
                 close_old_connections()
                 return slices.record_failure(work, error)
             except Exception as trouble:
-                if not storage_fault(trouble) or self._stopping.is_set():
+                if not storage_fault(trouble) or self._stopping:
                     raise
                 _log_trouble(trouble)
                 time.sleep(SWEEP_SECONDS)
 
     def _repeat(self, duty: Callable[[], None], seconds: float) -> None:
-        while not self._stopping.is_set():
+        while not self._stopping:
             try:
                 duty()
             except Exception as error:
                 _log_trouble(error)
                 connection.close()
-            self._stopping.wait(seconds)
+            time.sleep(seconds)
 
 
 def _log_trouble(error: Exception) -> None:
