@@ -4,7 +4,7 @@ import gc
 import json
 from contextlib import contextmanager
 
-from benchmarks.measures import database_of, finish, fresh_server, import_file, print_table, timed
+from benchmarks.measures import finish, fresh_server, import_file, print_table, timed
 from benchmarks.peer import time_scheduler
 from benchmarks.workloads import WORKLOADS, workload
 from scheduling.diagnosis import attempt_summary
@@ -64,7 +64,7 @@ def measure(path, objects):
     with fresh_server() as server:
         explained = import_file(server, "bench", path)
         simulated = finish(server, server.post("/api/v1/clusters/bench/simulations/", json={}))
-        with database_of(server) as database:
+        with server.database() as database:
             size = max(mean for (mean,) in database.execute(MEAN_BYTES_BY_RUN))
     return per_attempt(explained), per_attempt(simulated), simulate(path), size
 

@@ -7,7 +7,6 @@ from statistics import median
 from benchmarks.large_export import write_export
 from benchmarks.measures import (
     command_seconds,
-    database_of,
     finish,
     fresh_server,
     import_file,
@@ -16,11 +15,10 @@ from benchmarks.measures import (
     worker_megabytes,
 )
 from benchmarks.own_values import OWN_SHAPES, SIX_WAYS
-from benchmarks.pages import page_times
+from benchmarks.pages import API, page_times
 from tests.support.server import Process
 
 SMALL_FILE = Path(__file__).parents[1] / "tests/data/incidents/idle-but-fully-requested/cluster.yaml"
-API = "/api/v1/clusters/large"
 
 
 def report(folder, nodes, postgres):
@@ -116,7 +114,7 @@ def restart(server):
 
 def multiply_attempts(server, wanted):
     """Copies the stored attempts' rows, which is quicker than explaining the backlog fifty times."""
-    with database_of(server) as database:
+    with server.database() as database:
         table = "scheduling_storedattempt"
         described = database.execute(f"SELECT * FROM {table} LIMIT 0").description
         columns = ", ".join(f'"{column[0]}"' for column in described if column[0] != "id")

@@ -7,17 +7,15 @@ import argparse
 import itertools
 import statistics
 import sys
-import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 
 import urllib3
 
+from benchmarks.measures import fresh_server
 from tests.runtime.exports import export
-from tests.support.backends import Postgres, Redis
-from tests.support.server import FINISHED, Server
+from tests.support.server import FINISHED
 
 
 def main():
@@ -28,12 +26,7 @@ def main():
     parser.add_argument("--postgres", action="store_true", help="on PostgreSQL and Redis")
     args = parser.parse_args()
     exports = [export(args.pods // 30, 200, args.pods, prefix) for prefix in "ab"]
-    with ExitStack() as stack:
-        env = {"SCHEDVIZ_DATA_DIR": stack.enter_context(tempfile.TemporaryDirectory())}
-        if args.postgres:
-            env["SCHEDVIZ_DATABASE_URL"] = stack.enter_context(Postgres()).new_database()
-            env["SCHEDVIZ_BROKER_URL"] = stack.enter_context(Redis()).new_database()
-        server = stack.enter_context(Server("serve", env=env))
+    with fresh_server(args.postgres) as server:
         server.import_export("load", export(nodes=200, pending=100, placed=2000))
         paths = paths_of(server)
         deadline = time.monotonic() + args.seconds
@@ -42,6 +35,7 @@ def main():
             clients = [pool.submit(browse, server, paths[n:] + paths[:n], deadline) for n in range(args.clients)]
             samples = [sample for client in clients for sample in client.result()]
             imports = importing.result()
+        print(server.log)
     return report(samples, imports, args.seconds)
 
 

@@ -1,14 +1,11 @@
 """Measuring real schedviz processes from outside. Memory is read from /proc, so this needs Linux."""
 
 import re
-import sqlite3
 import subprocess
 import tempfile
 import time
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-
-import psycopg
 
 from tests.support.backends import Postgres, Redis
 from tests.support.server import FINISHED, SCHEDVIZ, Server
@@ -42,17 +39,6 @@ def import_file(server, cluster, path):
         body = iter(lambda: file.read(1 << 20), b"")  # given the file, urllib3 would spend a second on 16 KB writes
         headers = {"Content-Length": str(path.stat().st_size), "Content-Type": "application/json"}
         return finish(server, server.post(f"/api/v1/clusters/{cluster}/imports/", body=body, headers=headers))
-
-
-@contextmanager
-def database_of(server):
-    if url := server.env.get("SCHEDVIZ_DATABASE_URL"):
-        with psycopg.connect(url, autocommit=True) as database:
-            yield database
-    else:
-        (path,) = Path(server.env["SCHEDVIZ_DATA_DIR"]).glob("*.sqlite3")
-        with closing(sqlite3.connect(path, timeout=60)) as database, database:
-            yield database
 
 
 def worker_megabytes(server, field):

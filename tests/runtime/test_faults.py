@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 
 import psutil
 import psycopg
@@ -24,21 +24,15 @@ NODES, PENDING, PLACED = 100, 150, 10_000
 EXPORT = export(NODES, PENDING, PLACED)
 
 
-def connect(server):
-    if url := server.env.get("SCHEDVIZ_DATABASE_URL"):
-        return closing(psycopg.connect(url, autocommit=True))
-    return closing(sqlite3.connect(f"{server.env['SCHEDVIZ_DATA_DIR']}/schedviz.sqlite3", timeout=60))
-
-
 def pod_names(server, cluster):
     """Every pod row that a reader of the database can see, whatever its revision."""
     rows = "scheduling_podversion pod JOIN scheduling_cluster owner ON owner.id = pod.cluster_id"
-    with connect(server) as database:
+    with server.database() as database:
         return [name for (name,) in database.execute(f"SELECT pod.name FROM {rows} WHERE owner.name = '{cluster}'")]
 
 
 def is_writing(server):
-    with connect(server) as database:
+    with server.database() as database:
         if isinstance(database, psycopg.Connection):
             locks = "pg_locks WHERE relation = 'scheduling_podversion'::regclass AND mode = 'RowExclusiveLock'"
             return database.execute(f"SELECT 1 FROM {locks}").fetchone() is not None
@@ -50,7 +44,7 @@ def is_writing(server):
 
 
 def is_waiting_for_a_lock(server):
-    with connect(server) as database:
+    with server.database() as database:
         return database.execute("SELECT 1 FROM pg_locks WHERE NOT granted").fetchone() is not None
 
 
@@ -84,7 +78,7 @@ def freeze_in_import(server, worker, cluster, stored=False):
             assert run_of(server, run)["status"] in ("queued", "running")
             assert len(pod_names(server, cluster)) in (0, PENDING + PLACED)
             return run
-        with connect(server) as database:
+        with server.database() as database:
             ended = database.execute(f"SELECT finished_at FROM scheduling_run WHERE id = {run['id']}").fetchone()[0]
         worker.resume()
         assert not ended, "the import ended before it could be interrupted"

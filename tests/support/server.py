@@ -3,13 +3,15 @@
 import os
 import re
 import signal
+import sqlite3
 import subprocess
 import sys
 import tempfile
-from contextlib import suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urljoin
 
+import psycopg
 import urllib3
 
 from tests.support.programs import wait_for
@@ -90,6 +92,17 @@ class Server(Process):
         except BaseException:
             self.kill()
             raise
+
+    @contextmanager
+    def database(self):
+        """A connection of one's own to the server's database."""
+        if url := self.env.get("SCHEDVIZ_DATABASE_URL"):
+            with psycopg.connect(url, autocommit=True) as database:
+                yield database
+        else:
+            path = f"{self.env['SCHEDVIZ_DATA_DIR']}/schedviz.sqlite3"
+            with closing(sqlite3.connect(path, timeout=60)) as database, database:
+                yield database
 
     def request(self, method, path, headers=None, **options):
         """A urllib3 response: `status`, `headers`, `data`, `json()`. Options: `body`, `json`, `fields`."""
