@@ -17,43 +17,29 @@ ALREADY_PLACED = ("memory-in-millibytes", "replicas-pile-on-one-node")
 NO_PROVISIONING = {"profiles": [{"plugins": {"preBind": {"disabled": [{"name": "VolumeBinding"}]}}}]}
 
 
-@pytest.fixture(scope="module")
-def scheduling_plane(shared_control_plane):
-    shared_control_plane.start_scheduler(NO_PROVISIONING)
-    yield shared_control_plane
-    shared_control_plane.stop("kube-scheduler")
-
-
 @pytest.fixture
-def plane(scheduling_plane):
-    yield scheduling_plane
-    empty(scheduling_plane)
+def plane(shared_control_plane):
+    yield shared_control_plane
+    empty(shared_control_plane)
 
 
 def empty(plane):
-    # A preemption's writes come late, and by name, so they could land on the next cluster's pods.
-    preempting = any(
-        "nominatedNodeName" in found["status"] or "deletionTimestamp" in found["metadata"]
-        for found in plane.list("v1", "Pod")
-    )
-    if preempting:
-        plane.stop("kube-scheduler")
+    plane.stop("kube-scheduler")  # first, or a preemption's late writes could land on the next cluster's pods
     for claim in plane.list("resource.k8s.io/v1", "ResourceClaim"):  # no controller runs here to release them
         plane.request("PATCH", path_of(claim), {"metadata": {"finalizers": None}})
     plane.empty()
     for volume in plane.list("v1", "PersistentVolume"):  # made by a pasted command
         plane.delete(volume)
-    if preempting:
-        plane.start_scheduler(NO_PROVISIONING)
 
 
 def create_cluster(plane, objects):
-    """Returns the pending pod, which is created last."""
+    """Returns the pending pod. The scheduler starts last: a running one can decide before its cache has the rest."""
     namespaces = {found["metadata"]["name"] for found in plane.list("v1", "Namespace")}
     ordered = sorted(objects, key=lambda o: (o["kind"] == "Pod", "nodeName" not in o.get("spec", {})))
     for manifest in ordered:
         if manifest["kind"] != "Namespace" or manifest["metadata"]["name"] not in namespaces:
             wait_for(lambda manifest=manifest: created(plane, manifest), f"admission of {manifest['metadata']}")
+    plane.start_scheduler(NO_PROVISIONING)
     return ordered[-1]
 
 
