@@ -196,6 +196,10 @@ class ClusterViewSet(viewsets.ModelViewSet[Cluster]):
 
 
 class RevisionSerializer(serializers.ModelSerializer[Revision]):
+    """A viewer of only some namespaces gets null for `pods` and `pending`, and no `changes`."""
+
+    pods = serializers.IntegerField(read_only=True, allow_null=True, help_text="Without those that have finished.")
+    pending = serializers.IntegerField(read_only=True, allow_null=True)
     changes = serializers.DictField(
         child=serializers.DictField(child=serializers.IntegerField()),
         read_only=True,

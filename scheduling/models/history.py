@@ -19,8 +19,10 @@ POD_INDEX_TAIL = (*_SPAN, "namespace", "name", "phase", "shape", "id")
 V = TypeVar("V", bound="Version")
 
 
-class Revision(ClusterRecord):
+class Revision(ClusterRecord, Guarded):
     """One batch of changes. A state can be rebuilt for exactly as long as its row exists."""
+
+    withheld_fields = ("pods", "pending", "changes")
 
     number = models.PositiveIntegerField()
     at = models.DateTimeField(help_text="When the data was true. It never falls as the number rises.")

@@ -3,8 +3,12 @@
 from django.db import models
 from django.utils import timezone
 
+from scheduling.models.visibility import Guarded
 
-class Run(models.Model):
+
+class Run(Guarded):
+    withheld_fields = ("stage",)
+
     class Status(models.TextChoices):
         QUEUED = "queued"
         RUNNING = "running"

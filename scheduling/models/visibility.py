@@ -50,10 +50,10 @@ def shown(value: T) -> T:
 
 
 class Guarded(models.Model):
-    """A model with text that may name any namespace's pods. Limited viewers never write, so no such row is saved."""
+    """A model with fields that tell of any namespace's pods. Limited viewers never write, so no such row is saved."""
 
     redacted_fields: tuple[str, ...] = ()
-    withheld_fields: tuple[str, ...] = ()  # free text, which cannot be redacted: a limited viewer finds them empty
+    withheld_fields: tuple[str, ...] = ()  # free text and totals: a limited viewer finds them empty, and a number None
 
     class Meta:
         abstract = True
@@ -64,5 +64,9 @@ class Guarded(models.Model):
         if is_limited():
             loaded = vars(row)
             loaded |= {name: shown(loaded[name]) for name in cls.redacted_fields if name in loaded}
-            loaded |= {name: type(loaded[name])() for name in cls.withheld_fields if name in loaded}
+            loaded |= {name: _emptied(loaded[name]) for name in cls.withheld_fields if name in loaded}
         return row
+
+
+def _emptied(value: object) -> object:
+    return None if isinstance(value, int) else type(value)()

@@ -17,6 +17,7 @@ from django_htmx.http import HttpResponseClientRedirect
 from scheduling.kube.errors import InputError
 from scheduling.kube.kinds import export_command
 from scheduling.models import Cluster, Revision, Run
+from scheduling.models.visibility import is_limited
 from scheduling.services import clusters, imports
 from scheduling.views.frame import page
 from scheduling.views.scope import scope_of
@@ -61,7 +62,8 @@ class UploadForm(forms.Form):
 def cluster_list(request: HttpRequest) -> HttpResponse:
     newest = Revision.objects.filter(cluster=OuterRef("id"), number=OuterRef("revision"))
     found = Cluster.objects.annotate(**{count: Subquery(newest.values(count)) for count in _COUNTS})
-    table = table_of(request, found, _COLUMNS, "name")
+    columns = [column for column in _COLUMNS if not (is_limited() and column.key in Revision.withheld_fields)]
+    table = table_of(request, found, columns, "name")
     rows = [(cluster, clusters.release_of(cluster)) for cluster in table.rows]
     return page(request, "clusters/list.html", None, "clusters", table=table, rows=rows)
 

@@ -7,6 +7,7 @@ from django.db.models import Max
 from django.utils import timezone
 
 from scheduling.models import Cluster, StoredAttempt
+from scheduling.models.visibility import visible
 from scheduling.models.watch import Gap, Watch
 
 _WATCH_STALE_AFTER = timedelta(seconds=60)
@@ -24,7 +25,7 @@ class Freshness(NamedTuple):
 
 def freshness_of(cluster: Cluster, moment: datetime | None = None) -> Freshness:
     now = timezone.now()
-    newest = StoredAttempt.objects.filter(cluster=cluster).aggregate(id=Max("id"))["id"]
+    newest = visible(StoredAttempt.objects.filter(cluster=cluster)).aggregate(id=Max("id"))["id"]
     stamp = f"{cluster.revision}-{newest or 0}"
     age = now - (cluster.confirmed_at or now)
     if cluster.demo:

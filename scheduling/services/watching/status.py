@@ -7,6 +7,7 @@ from django.db.models import Avg, Case, Count, OuterRef, Q, QuerySet, Subquery, 
 from django.db.models.functions import Coalesce
 
 from scheduling.models import Cluster, Eviction, Gap, StoredAttempt, Watch
+from scheduling.models.visibility import visible
 from scheduling.observation.ordering import UNSAMPLED_NODES
 
 _NEWEST_ATTEMPTS = 10_000
@@ -48,7 +49,7 @@ def watch_status(cluster: Cluster) -> WatchStatus | None:
 
 def agreement_of(cluster: Cluster, until: datetime | None = None) -> AgreementRate:
     """Over the newest observed attempts. The rate is the share that agrees or is tied."""
-    observed = StoredAttempt.objects.filter(cluster=cluster, origin=StoredAttempt.Origin.OBSERVED)
+    observed = visible(StoredAttempt.objects.filter(cluster=cluster, origin=StoredAttempt.Origin.OBSERVED))
     newest = (observed.filter(at__lte=until) if until else observed).order_by("-id")[:_NEWEST_ATTEMPTS]
     counts = newest.aggregate(
         attempts=Count("id"),
