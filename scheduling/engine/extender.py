@@ -40,20 +40,20 @@ class Extender(Protocol):
     def is_interested(self, pod: Pod) -> bool: ...
 
     def filter(self, pod: Pod, nodes: Sequence[Node]) -> Mapping[str, Fault]:
-        """A fault for every node that did not survive."""
+        """Returns a fault for each node that it refuses."""
 
     def prioritize(self, pod: Pod, nodes: Sequence[Node]) -> Mapping[str, int]: ...
 
     def preempt(self, pod: Pod, candidates: Mapping[str, Victims], snapshot: Snapshot) -> Mapping[str, Victims]:
-        """The candidates that replace these. Each is a node of the snapshot, with some of its own pods."""
+        """Returns the candidates that replace these: nodes of the snapshot, each with some of its own pods."""
 
 
 def with_verb(extenders: Sequence[Extender], verb: str) -> list[Extender]:
     return sorted((extender for extender in extenders if verb in extender.verbs), key=lambda e: e.ignorable)
 
 
-def excuse(extender: Extender, verb: str, error: SchedulingError) -> str:
-    """Why the attempt goes on without this call. Raises the error if it may not."""
+def skipped_call_note(extender: Extender, verb: str, error: SchedulingError) -> str:
+    """Returns why the attempt goes on without this call. Raises the error if the call is required."""
     if isinstance(error, NotAskedError):
         return f"Extender {extender.name} was not asked to {verb}: {error}."
     if verb == "prioritize":
@@ -75,7 +75,7 @@ def filter_columns(
             if asked.any():
                 faults = extender.filter(pod, [table.nodes[row] for row in np.flatnonzero(asked)])
         except SchedulingError as error:
-            not_evaluated.append(excuse(extender, "filter", error))
+            not_evaluated.append(skipped_call_note(extender, "filter", error))
             asked = np.zeros_like(asked)
         columns.append(FilterColumn(extender.name, listed(map(faults.get, table.names)), asked=asked))
         survivors = survivors & ~table.named(faults)
@@ -91,7 +91,7 @@ def score_columns(
         try:
             scores = extender.prioritize(pod, nodes)
         except SchedulingError as error:
-            not_evaluated.append(excuse(extender, "prioritize", error))
+            not_evaluated.append(skipped_call_note(extender, "prioritize", error))
             continue
         raw = np.array([scores.get(node.name, 0) for node in nodes], np.int64)
         columns.append(ScoreColumn(extender.name, extender.weight, raw, raw * _SCORE_SCALE))

@@ -11,17 +11,17 @@ _PLAIN_SEGMENT = re.compile(r"(?!\.+\Z)[\w.~:@=+-]+", re.A)
 
 
 def is_under(url: str, prefix: str) -> bool:
-    steps, allowed = _steps(url), _steps(prefix)
-    return steps is not None and allowed is not None and steps[: len(allowed)] == allowed
+    parts, allowed = _parts(url), _parts(prefix)
+    return parts is not None and allowed is not None and parts[: len(allowed)] == allowed
 
 
-def _steps(url: str) -> tuple[object, ...] | None:
-    """Scheme, host, port and the segments of the path."""
+def _parts(url: str) -> tuple[object, ...] | None:
+    """Returns the scheme, host, port and path segments, or None for a URL that is never allowed."""
     try:
         parts = parse_url(url)
     except LocationParseError:
         return None
-    if parts.scheme not in _PORTS or not parts.host or parts.auth is not None or parts.query or parts.fragment:
+    if parts.scheme not in _PORTS or not parts.host or parts.query or parts.fragment:
         return None
     segments = [segment for segment in (parts.path or "").split("/") if segment]
     if not all(map(_PLAIN_SEGMENT.fullmatch, segments)):

@@ -13,7 +13,9 @@ from scheduling.kube.errors import InputError, printable
 from scheduling.kube.intake import Export, load
 from scheduling.kube.node import Node
 from scheduling.profiles import ALGORITHMS, SchedulerSpec, build_scheduler, notes_on
-from scheduling.remote.extender import connect_anywhere
+from scheduling.profiles.extenders.calls import Ask, never_asking
+from scheduling.profiles.extenders.config import ExtenderConfig
+from scheduling.remote.extender import connect_anywhere, is_allowed
 from scheduling.whatif.unapplied import take_unapplied
 from schedviz.cli.paths import document_at, sources_at
 from schedviz.cli.progress import terminal_bar
@@ -31,6 +33,25 @@ class Session:
     warnings: tuple[str, ...]  # already written to standard error
 
 
+class AllowedExtenders:
+    """Connects to the extenders under these URLs or those of SCHEDVIZ_EXTENDER_URLS, and warns of each other one."""
+
+    def __init__(self, urls: Sequence[str] = ()) -> None:
+        self._urls = urls
+        self.warnings: list[str] = []
+
+    def __call__(self, extender: ExtenderConfig) -> Ask:
+        from schedviz import environment  # slow to import, and most configurations have no extender
+
+        if is_allowed(extender, [*self._urls, *environment.items("EXTENDER_URLS")]):
+            return connect_anywhere(extender)
+        self.warnings.append(
+            f"extender {extender.name} is not called, so it may refuse what fits here. "
+            "If it changes nothing when asked, allow it with --allow-extender URL or SCHEDVIZ_EXTENDER_URLS."
+        )
+        return never_asking("its URL is not allowed by --allow-extender or SCHEDVIZ_EXTENDER_URLS")
+
+
 def add_shared_arguments(parser: argparse.ArgumentParser, algorithms: bool = True) -> None:
     add = parser.add_argument
     add("paths", nargs="*", metavar="PATH", help="an export: a file, a folder or -; without any, the live cluster")
@@ -38,6 +59,7 @@ def add_shared_arguments(parser: argparse.ArgumentParser, algorithms: bool = Tru
     add("--context", metavar="NAME", help="as for kubectl")
     add("--config", metavar="FILE", help="a KubeSchedulerConfiguration or a Policy, also inside a ConfigMap")
     add("--ignore-unknown-plugins", action="store_true", help="run without them, and mark them as not evaluated")
+    add("--allow-extender", action="append", default=[], metavar="URL", help="call the extenders under this prefix")
     add("--kube-version", metavar="VERSION", help="such as 1.34.3 or 1.34; by default the cluster's own")
     add("--seed", type=int, default=0, metavar="N", help="breaks ties (default: 0)")
     add("--output", "-o", choices=("text", "json"), default="text")
@@ -56,8 +78,9 @@ def open_cluster(args: argparse.Namespace, paths: Sequence[str] | None = None) -
     export.require_nodes()
     snapshot = Snapshot(export.objects)
     choice = choose_release(args.kube_version, server_version, snapshot.nodes.nodes)
-    scheduler = build_scheduler(spec, choice.release, args.seed, connect=connect_anywhere)
-    warnings = (*export.warnings, *export.gaps(), *choice.warnings, *notes_on(spec, choice.release))
+    allowed = AllowedExtenders(args.allow_extender)
+    scheduler = build_scheduler(spec, choice.release, args.seed, connect=allowed)
+    warnings = (*export.warnings, *export.gaps(), *choice.warnings, *notes_on(spec, choice.release), *allowed.warnings)
     warn(warnings)
     return Session(export, snapshot, choice, spec, scheduler, warnings)
 

@@ -253,6 +253,14 @@ def test_urls_are_compared_part_by_part(url, allowed):
     assert is_under(url, "http://gpu.test/scheduler/") is allowed
 
 
+def test_the_server_sends_no_password_from_a_url():
+    with serving(filter=KEEP_ALL) as server:
+        extender = entry(server, urlPrefix=server.url.replace("//", "//me:hunter2@"))
+        attempt = judge(extended(extender, connect=AllowList([server.url])), pod("p"), *NODES)
+
+    assert (len(attempt.not_evaluated), server.requests) == (1, [])
+
+
 def test_an_extender_that_is_not_allowed_does_not_stop_preemption():
     with serving() as server:
         attempt = judge(extended(entry(server, "preempt"), connect=AllowList([])), pod("p", "1", priority=9), *FULL)

@@ -10,6 +10,7 @@ import numpy as np
 from scheduling.diagnosis.case import Case
 from scheduling.diagnosis.fixes import admission, new_nodes
 from scheduling.diagnosis.fixes.catalogue import next_steps
+from scheduling.diagnosis.fixes.offline import not_evaluated
 from scheduling.diagnosis.fixes.remedy import Remedy
 from scheduling.diagnosis.fixes.trial import LARGE_CLUSTER, Plan
 from scheduling.diagnosis.near_misses import near_misses
@@ -25,13 +26,17 @@ _WORSE_BY = 12  # a plan that costs this much more than the best is not worth re
 
 
 class Verified(NamedTuple):
+    """A plan under which the engine found a place for the pod."""
+
     plan: Plan
     nodes: list[str]
     node_count: int
+    not_evaluated: list[str]
     victims: Sequence[str] = ()
 
 
 def find_fixes(case: Case) -> list[Verified]:
+    """Returns the cheapest plans that work, best first. The case must have an `offline_scheduler`."""
     return _Search(case).run()
 
 
@@ -73,7 +78,7 @@ class _Search:
 
     @property
     def _has_enough(self) -> bool:
-        """A new node takes time and money, so the search goes on for something that can be done at once."""
+        """Whether a fix without a new node was found. A new node takes time and money."""
         return any(new_nodes.KIND not in verified.plan.kinds for verified in self._found)
 
     def _is_covered(self, plan: Plan) -> bool:
@@ -98,21 +103,22 @@ class _Search:
                 self._push((*so_far, *step), case.matrix.names[row], still_to_pay)
 
     def _try(self, plan: Plan, node: str | None = "", extend: bool = False) -> Verified | None:
-        """If it fails and `extend` is set, queues what else `node` needs; with None, what any node needs."""
+        """Tests a plan. If it fails and `extend` is set, queues longer plans for `node`, or with None for any."""
         scheduler = self._case.scheduler
         with plan.applied() as (pod, snapshot):
             try:
                 if not scheduler.handles(pod) or scheduler.framework_for(pod).gate(pod, snapshot):
                     return None
+                gaps = not_evaluated(scheduler, pod, plan.preempts)
                 if plan.preempts:
                     preemption = scheduler.schedule(pod, snapshot).preemption
-                    return Verified(plan, [preemption.node], 1, preemption.victims) if preemption else None
-                case = plan.judged(pod, snapshot)
+                    return Verified(plan, [preemption.node], 1, gaps, preemption.victims) if preemption else None
+                case = plan.evaluate(pod, snapshot)
             except SchedulingError:
                 return None
             if len(rows := np.flatnonzero(case.matrix.feasible)):
                 listed = rows[:_NODES_LISTED] if self._large else rows
-                return Verified(plan, [case.matrix.names[row] for row in listed.tolist()], len(rows))
+                return Verified(plan, [case.matrix.names[row] for row in listed.tolist()], len(rows), gaps)
             if extend and node is None:
                 self._branch(case, plan.remedies)
             elif extend and node in snapshot.nodes.row_of:
@@ -120,31 +126,32 @@ class _Search:
         return None
 
     def _minimal(self, verified: Verified) -> Verified:
-        """One remedy can make another needless, as when an evicted pod also held the CPU."""
+        """Drops each remedy that the others make needless, as when an evicted pod also held the CPU."""
         for remedy in sorted(verified.plan.remedies, key=lambda remedy: -remedy.cost):
             rest = Plan(self._case, [other for other in verified.plan.remedies if other is not remedy])
-            if rest.remedies and not (_lays_groundwork(remedy) or rest.texts in self._failed or rest.is_slow):
+            if rest.remedies and not (_is_prerequisite(remedy) or rest.texts in self._failed or rest.is_slow):
                 verified = self._try(rest) or verified
         return verified
 
 
-def _lays_groundwork(remedy: Remedy) -> bool:
-    """Later remedies may edit what it made or reset. Without it they would seem to work, and hide what it costs."""
+def _is_prerequisite(remedy: Remedy) -> bool:
+    """Whether later remedies may edit what this one creates or resets, so that it cannot be dropped."""
     return bool(remedy.creates) or any(isinstance(edit.target, Resource) for edit in remedy.edits)
 
 
 def _promising_rows(case: Case, closest: int) -> list[int]:
-    """The closest nodes, and the closest of each other kind that might be cheap to get to."""
+    """Returns the rows of the closest nodes, and of the closest node in each candidate group."""
     survey = case.survey
     rows = survey.closest(closest)
-    for nodes in _prospects(case):
+    for nodes in _candidate_groups(case):
         if not nodes[rows].any() and nodes.any():
             rows += survey.closest(1, nodes)
     pinned = survey.left.get(Stage.PIN)
     return [row for row in rows if pinned[row]] if pinned is not None and pinned.any() else rows
 
 
-def _prospects(case: Case) -> Iterator[Mask]:
+def _candidate_groups(case: Case) -> Iterator[Mask]:
+    """Yields sets of nodes that may be cheap to fix although they are not the closest."""
     survey, table, rules = case.survey, case.table, case.pod.shape.node_rules
     yield from (survey.failing_only(stage) for stage in survey.failed if stage not in (Stage.VOLUME, Stage.OFFER))
     if survey.decisive:

@@ -25,8 +25,8 @@ T = TypeVar("T")
 _TABLES_KEPT = 64
 
 
-class Supposed(Snapshot):
-    """For filters only, and only while the real snapshot stays as it is. `alone` leaves out all other nodes."""
+class SupposedSnapshot(Snapshot):
+    """A read-only view for the filters, valid until the real snapshot changes. `alone` hides all other nodes."""
 
     def __init__(self, real: Snapshot, nodes: Sequence[Manifest], alone: bool) -> None:
         def build() -> tuple[NodeTable, Rows]:

@@ -8,7 +8,7 @@ import msgspec
 
 from scheduling.diagnosis.case import Case
 from scheduling.diagnosis.fixes.remedy import Remedy
-from scheduling.diagnosis.fixes.supposed import Supposed
+from scheduling.diagnosis.fixes.supposed import SupposedSnapshot
 from scheduling.engine.memo import Memo
 from scheduling.engine.plugins.inter_pod_affinity import repels
 from scheduling.engine.registry import NODE_LOCAL_FILTERS
@@ -42,7 +42,7 @@ class Plan:
 
     @cached_property
     def changes(self) -> list[tuple[KubeObject | None, Manifest]]:
-        """Each new manifest, after the object that it replaces, if any."""
+        """Pairs of an original object, or None for a new one, and its manifest under the plan."""
         changes: dict[tuple[str, str, str], tuple[KubeObject | None, Manifest]] = {}
         for remedy in self.remedies:
             for new in remedy.creates:
@@ -68,17 +68,17 @@ class Plan:
         alone = bool(nodes) and snapshot.nodes.size > LARGE_CLUSTER and _is_node_local(self.case)
         with snapshot.trial():
             snapshot.update([obj for obj in others if obj is not pod], self.deletes)
-            yield pod, Supposed(snapshot, nodes, alone) if nodes else snapshot
+            yield pod, SupposedSnapshot(snapshot, nodes, alone) if nodes else snapshot
 
-    def judged(self, pod: Pod, snapshot: Snapshot) -> Case:
-        """The case as it stands while the plan is applied. Raises SchedulingError."""
+    def evaluate(self, pod: Pod, snapshot: Snapshot) -> Case:
+        """Runs the filters while the plan is applied, and returns the new case. Raises SchedulingError."""
         case = self.case
         is_unchanged = snapshot is case.snapshot and not self.deletes
         matrix = case.scheduler.filter(pod, snapshot).matrix
         return Case(pod, matrix, snapshot, case.scheduler, case.known if is_unchanged else Memo())
 
     def _original(self, target: KubeObject) -> KubeObject:
-        """A later remedy is given the object as earlier ones left it."""
+        """Returns the object as it was before the plan. `target` may hold the edits of earlier remedies."""
         if isinstance(target, Pod):
             return self.case.pod
         return self.case.snapshot.find(target.kind, target.name, target.namespace) or target
@@ -90,7 +90,7 @@ def _copy(manifest: Manifest) -> Manifest:
 
 
 def _is_node_local(case: Case) -> bool:
-    """Whether a changed node can be judged without the rest of the cluster."""
+    """Whether a changed node can be evaluated without the rest of the cluster."""
     if not case.scheduler.handles(case.pod):  # the profile that it ends up with may have other filters
         return False
     if not all(column.skipped or column.plugin in NODE_LOCAL_FILTERS for column in case.matrix.filters):

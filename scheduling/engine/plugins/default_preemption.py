@@ -11,7 +11,7 @@ from scheduling.engine.arrays import Array, Mask
 from scheduling.engine.attempt import Preemption
 from scheduling.engine.chance import draw
 from scheduling.engine.errors import SchedulingError
-from scheduling.engine.extender import Victims, excuse, with_verb
+from scheduling.engine.extender import Victims, skipped_call_note, with_verb
 from scheduling.engine.names import Picked
 from scheduling.engine.plugin import Cycle, Handle, InTreePlugin, PostFilterResult
 from scheduling.engine.roster import Roster
@@ -162,7 +162,7 @@ def _after_extenders(cycle: Cycle, roster: Roster, candidates: Candidates) -> Ca
         try:
             offered = extender.preempt(cycle.pod, offered, cycle.snapshot) if offered else offered
         except SchedulingError as error:
-            cycle.not_evaluated.append(excuse(extender, "preempt", error))
+            cycle.not_evaluated.append(skipped_call_note(extender, "preempt", error))
     names = sorted(offered)
     rows = np.array([table.row_of[name] for name in names], np.intp)
     victims = np.zeros((len(roster.priorities), len(rows)), np.bool_)
