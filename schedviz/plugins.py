@@ -16,11 +16,10 @@ from scheduling.kube.errors import InputError
 from scheduling.profiles import SchedulerSpec, build_scheduler
 from scheduling.profiles.out_of_tree.api import Plugin, Verdict
 from scheduling.profiles.out_of_tree.objects import Cluster, Node, Pod, PodTemplate
-from scheduling.remote.extender import connect_anywhere
 from scheduling.whatif.scenario import WhatIf
 from scheduling.whatif.unapplied import take_unapplied
 from schedviz.cli.paths import document_at
-from schedviz.cli.shared import read_paths
+from schedviz.cli.shared import AllowedExtenders, read_paths
 
 __all__ = ["Cluster", "InputError", "Node", "Plugin", "Pod", "PodTemplate", "Verdict", "explain", "read_cluster"]
 
@@ -57,6 +56,6 @@ def read_cluster(
     export.require_nodes()
     snapshot = Snapshot(export.objects)
     release = choose_release(kube_version, None, snapshot.nodes.nodes).release
-    scheduler = build_scheduler(spec, release, seed, connect=connect_anywhere, registry=registry)
+    scheduler = build_scheduler(spec, release, seed, connect=AllowedExtenders(), registry=registry)
     WhatIf(scheduler, snapshot, take_unapplied(export, snapshot))
     return scheduler, snapshot

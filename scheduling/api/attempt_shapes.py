@@ -87,6 +87,7 @@ class FixSerializer(Shape):
     summary = CharField()
     nodes = _texts(help_text="Some of the nodes on which the pod then fits.")
     node_count = IntegerField()
+    not_evaluated = _texts(required=False, help_text="The extenders and plugins that may still refuse the pod.")
     changes = FixChangeSerializer(many=True)
     disruption = CharField()
     recreates_pod = BooleanField()

@@ -11,6 +11,7 @@ from scheduling.diagnosis.causes.verdict import cause_of
 from scheduling.diagnosis.comparison import compare, placement_cause
 from scheduling.diagnosis.documents import host_entry
 from scheduling.diagnosis.facts import facts_of
+from scheduling.diagnosis.fixes.offline import not_evaluated, offline_scheduler
 from scheduling.diagnosis.fixes.remedy import Edit, Remedy
 from scheduling.diagnosis.fixes.report import Fix, fix_json
 from scheduling.diagnosis.fixes.search import find_fixes
@@ -65,7 +66,7 @@ class Diagnoser:
     def warnings(self, attempt: Attempt) -> list[str]:
         shape, table = attempt.pod.shape, self.snapshot.nodes
         return [
-            *(sentences(str(slip), self._if_corrected(attempt, slip)) for slip in tiny_requests(shape)),
+            *(sentences(str(slip), *self._if_corrected(attempt, slip)) for slip in tiny_requests(shape)),
             *map(str, () if attempt.node else huge_requests(shape, table)),
             *idle_rules(shape),
             *unknown_topologies(shape, table),
@@ -89,22 +90,23 @@ class Diagnoser:
             return cause._replace(text=sentences(f"It runs on {node}, which would reject it now: {against}", instead))
         return cause
 
-    def _if_corrected(self, attempt: Attempt, slip: UnitSlip) -> str:
+    def _if_corrected(self, attempt: Attempt, slip: UnitSlip) -> list[str]:
         case = self._case(attempt)
         with Plan(case, [Remedy("slip", 0, "", [Edit(attempt.pod, slip.correct)])]).applied() as (pod, snapshot):
-            retried = self.scheduler.schedule(pod, snapshot)
+            retried = case.scheduler.schedule(pod, snapshot)
         if not attempt.node or retried.outcome == "error":
-            return ""
-        corrected = Case(pod, retried.matrix, snapshot, self.scheduler, case.known)
+            return []
+        corrected = Case(pod, retried.matrix, snapshot, case.scheduler, case.known)
+        gaps = not_evaluated(case.scheduler, pod) if retried.node else []
         if against := objections(corrected, snapshot.nodes.row_of[attempt.node]):
             instead = f"it would go to {retried.node}" if retried.node else "it would fit nowhere"
-            return f"With {slip.meant}, {attempt.node} would be rejected ({against}), and {instead}"
-        return f"With {slip.meant} it would still fit on {attempt.node}"
+            return [f"With {slip.meant}, {attempt.node} would be rejected ({against}), and {instead}", *gaps]
+        return [f"With {slip.meant} it would still fit on {attempt.node}", *gaps]
 
     def _case(self, attempt: Attempt) -> Case:
         self._forget_if_changed()
         if self._latest is None or self._latest.matrix is not attempt.matrix:
-            snapshot, scheduler = self.snapshot, self.scheduler
+            snapshot, scheduler = self.snapshot, offline_scheduler(self.scheduler, attempt, self.snapshot)
             known = snapshot.memo(
                 ("diagnosis", scheduler.release.accounting),
                 ("Node", "Pod"),

@@ -23,6 +23,7 @@ def _blocks(attempt: Manifest, context: Mapping[str, str]) -> Iterator[str]:
     yield _bullets([f"**Warning:** {inline(warning)}" for warning in attempt.get("warnings", ())])
     for number, fix in enumerate(attempt.get("fixes", ()), 1):
         yield f"**Fix {number}:** {inline(fix['summary'])} {inline(fix.get('disruption', ''))}"
+        yield _bullets([inline(gap) for gap in fix.get("not_evaluated", ())])
         yield _code("\n".join(fix.get("commands", ())), "sh")
     facts = attempt.get("facts") or {}
     yield _bullets([inline(fact["text"]) for fact in told_facts(facts)])

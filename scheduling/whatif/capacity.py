@@ -65,6 +65,7 @@ class Count:
                 subject = edited(Edit(subject, subject), change).new
         self._what_if, self._subject, self._limit = what_if, subject, limit
         self._per_node: Counter[str] = Counter()
+        self._not_evaluated: dict[str, None] = {}
         self.refused: Attempt | None = None
 
     def settle(self) -> Iterator[Attempt]:
@@ -81,6 +82,7 @@ class Count:
                 raise InputError(f"its template names the node {copy.node_name}, so no scheduler places its pods")
             overlay.create([copy])
             attempt = self._what_if.scheduler.schedule(overlay.snapshot.pods[copy.key], overlay.snapshot, cursor)
+            self._not_evaluated |= dict.fromkeys(attempt.not_evaluated)
             self.refused = None if attempt.node else attempt
             yield attempt
             if not attempt.node:
@@ -109,10 +111,7 @@ class Count:
             "fit": total,
             "nodes": [{"name": n.name, "pool": n.pool, "zone": n.zone, "fit": self._per_node[n.name]} for n in nodes],
             "next": refused,
-            "notes": [
-                *self._what_if.notes,
-                *(f"Not evaluated: {gap}" for gap in (self.refused.not_evaluated if self.refused else ())),
-            ],
+            "notes": [*self._what_if.notes, *(f"Not evaluated: {gap}" for gap in list(self._not_evaluated)[:20])],
         }
 
 

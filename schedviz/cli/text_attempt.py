@@ -69,9 +69,11 @@ def _heading(terminal: Terminal, text: str) -> None:
 def _write_fix(terminal: Terminal, number: int, fix: Manifest) -> None:
     terminal.line(fix["summary"], indent=4, lead=f"{number}. ")
     where = listing(fix["nodes"], total=fix["node_count"], joint="or")
-    terminal.line(
-        f"Then it {'preempts' if fix['preempts'] else 'fits'} on {where}. {fix['disruption']}", "dim", indent=7
-    )
+    verb = "preempt" if fix["preempts"] else "fit"
+    result = f"may {verb}" if fix["not_evaluated"] else f"{verb}s"
+    terminal.line(f"Then it {result} on {where}. {fix['disruption']}", "dim", indent=7)
+    for gap in fix["not_evaluated"]:
+        terminal.line(gap, "warn", indent=7)
     for command in fix["commands"]:
         terminal.line(command, "code", indent=9)
 

@@ -27,6 +27,7 @@ class _Alike:
     fits: bool
     gaps: tuple[str, ...]
     pods: list[Pod] = field(default_factory=list)
+    attempt: Attempt | None = None  # only where making it again would call an extender
 
     @property
     def impact(self) -> tuple[bool, bool, int, int]:
@@ -70,7 +71,7 @@ class Report:
         return not blocked
 
     def _attempt(self, group: _Alike) -> Attempt:
-        return self._session.scheduler.schedule(group.pods[0], self._session.snapshot)
+        return group.attempt or self._session.scheduler.schedule(group.pods[0], self._session.snapshot)
 
     def _grouped(self, attempts: Iterable[Attempt]) -> list[_Alike]:
         groups: dict[object, _Alike] = {}
@@ -78,7 +79,8 @@ class Report:
             pod, fits, cause = attempt.pod, attempt.outcome == "scheduled", self._diagnoser.cause(attempt)
             verdict = _verdict(attempt)
             key = (pod.shape, attempt.decided_by == "algorithm" and verdict) if fits else (pod.shape.digest, cause)
-            groups.setdefault(key, _Alike(cause, verdict, fits, attempt.not_evaluated)).pods.append(pod)
+            kept = attempt if self._session.scheduler.configuration.extenders else None
+            groups.setdefault(key, _Alike(cause, verdict, fits, attempt.not_evaluated, attempt=kept)).pods.append(pod)
         return sorted(groups.values(), key=lambda group: group.impact)
 
     def _write_context(self) -> None:

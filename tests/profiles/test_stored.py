@@ -140,6 +140,24 @@ def test_the_server_calls_only_allowed_extenders_and_replays_without_them(api, s
     assert (row.node, replayed.node, bool(server.requests)) == (chosen, chosen, allowed)
 
 
+def test_the_servers_search_for_fixes_calls_no_extender(api, client, settings):
+    objects = [node("busy"), node("cordoned") | {"spec": {"unschedulable": True}}, pod("p")]
+    api("POST", "clusters", {"name": "gpus", "kube_version": "1.34"})
+    api("POST", "clusters/gpus/imports", {"kind": "List", "items": objects})
+    drain()
+    with serving(filter={"NodeNames": []}) as server:
+        settings.EXTENDER_URLS = [server.url]
+        extender = {"urlPrefix": server.url, "filterVerb": "filter", "nodeCacheCapable": True}
+        api("POST", "profiles", {"name": "tuned", "text": json.dumps(configuration(extenders=[extender]))})
+        api("PUT", "clusters/gpus/profile", {"profile": "tuned"})
+        drain()
+    page = client.get(f"/attempts/{StoredAttempt.objects.latest('id').id}/").text
+
+    assert [sent["NodeNames"] for _, sent in server.requests] == [["busy"]]
+    assert "It then may fit on cordoned." in page
+    assert "may still refuse the pod" in page
+
+
 def test_the_editor_keeps_what_was_typed_when_another_saved_first(api, client):
     store_and_assign(api, PLAIN)
     api("PUT", "profiles/tuned", {"text": PACKING})

@@ -56,6 +56,7 @@ class Fix(NamedTuple):
             "summary": capitalised("; ".join((*first, f"and {last}")) if first else last) + ".",
             "nodes": verified.nodes,
             "node_count": verified.node_count,
+            "not_evaluated": verified.not_evaluated,
             "changes": [*patches, *(_change("delete", target) for target in plan.deletes), *creates],
             "disruption": "",
             "recreates_pod": False,
