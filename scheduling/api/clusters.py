@@ -39,8 +39,7 @@ def revision_asked(cluster: Cluster, moment: dict[str, Any]) -> int | None:
         return None
     if found := history.revision_at(cluster, moment["at"]):
         return found.number
-    since = f"starts at {cluster.history_from.isoformat()}" if cluster.history_from else "is empty"
-    raise NotFound(f"Nothing is known of {cluster.name} at that time: its history {since}.")
+    raise NotFound(f"Nothing is known of {cluster.name} at that time. {history.why_unknown(cluster, moment['at'])}")
 
 
 def cluster_named(name: str) -> Cluster:

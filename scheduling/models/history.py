@@ -26,6 +26,9 @@ class Revision(ClusterRecord, Guarded):
 
     number = models.PositiveIntegerField()
     at = models.DateTimeField(help_text="When the data was true. It never falls as the number rises.")
+    valid_until = models.DateTimeField(
+        null=True, help_text="The next revision's time, once retention has removed that."
+    )
     recorded_at = models.DateTimeField(default=timezone.now)
     source = models.CharField(max_length=16, help_text="import, watch or demo")
     server_version = models.CharField(max_length=64, blank=True, default="")
@@ -37,7 +40,12 @@ class Revision(ClusterRecord, Guarded):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["cluster", "number"], name="revision_number")]
-        indexes = [models.Index(fields=["cluster", "at", "number"], name="revision_at")]
+        indexes = [
+            models.Index(fields=["cluster", "at", "number"], name="revision_at"),
+            models.Index(
+                fields=["cluster", "number"], name="revision_break", condition=models.Q(valid_until__isnull=False)
+            ),
+        ]
 
     def __str__(self) -> str:
         return f"revision {self.number}"

@@ -11,7 +11,7 @@ from scheduling.diagnosis import CATEGORIES
 from scheduling.kube.manifest import Manifest
 from scheduling.models import StoredAttempt
 from scheduling.models.run import UNFINISHED
-from scheduling.services import attempts, backlog, inventory
+from scheduling.services import attempts, backlog, history, inventory
 from scheduling.services.dashboard import happenings, triage
 from scheduling.services.dashboard.trend import Trend, trend_of
 from scheduling.services.watching.status import agreement_of, gaps_between
@@ -73,6 +73,8 @@ def _triage(request: HttpRequest, scope: Scope) -> HttpResponseBase:
 
     window = request.GET["window"] if request.GET.get("window") in _WINDOWS else "6h"
     since = scope.time - timedelta(hours=_WINDOWS[window])
+    if resumed := history.resumed_at(cluster, scope.revision):
+        since = max(since, resumed.at)
     trend = trend_of(cluster, since, scope.time)
     changes = happenings.happenings(cluster, since, scope.revision, {workload[:3] for workload in waiting})
     changes = _most_telling(changes)

@@ -15,7 +15,7 @@ from tests.views.furnished import furnish
 
 # For a logged-in admin, whose session, user and roles take three of them.
 QUERIES = {
-    "/": 31,
+    "/": 32,
     "/healthz": 0,
     "/readyz": 1,
     "/metrics": 9,
@@ -49,9 +49,9 @@ QUERIES = {
     "/attempts/{placed}/": 14,
     "/attempts/{attempt}/replay/": 9,
     "/attempts/{attempt}/state/": 8,
-    "/clusters/{name}/": 31,
-    "/clusters/{name}/?at=2": 33,
-    "/clusters/{name}/?format=md": 21,
+    "/clusters/{name}/": 32,
+    "/clusters/{name}/?at=2": 34,
+    "/clusters/{name}/?format=md": 22,
     "/clusters/{name}/pulse/": 7,
     "/clusters/{name}/search/?q=e": 11,
     "/clusters/{name}/attempts/": 9,
@@ -66,9 +66,9 @@ QUERIES = {
     "/clusters/{name}/what-if/": 14,
     "/clusters/{name}/how-many/": 14,
     "/clusters/{name}/scale-up/": 11,
-    "/clusters/{name}/timeline/": 28,
-    "/clusters/{name}/moments/": 24,
-    "/clusters/{name}/replay/": 14,
+    "/clusters/{name}/timeline/": 29,
+    "/clusters/{name}/moments/": 25,
+    "/clusters/{name}/replay/": 15,
     "/api/v1/schema/": 3,
     "/api/v1/docs/": 3,
     "/api/v1/attempts/": 5,
@@ -94,7 +94,7 @@ QUERIES = {
     "/api/v1/clusters/{name}/agreement/": 5,
     "/api/v1/clusters/{name}/gaps/": 5,
     "/api/v1/clusters/{name}/evictions/": 5,
-    "/api/v1/clusters/{name}/timeline/": 23,
+    "/api/v1/clusters/{name}/timeline/": 24,
     "/api/v1/clusters/{name}/moments/?before=1": 16,
 }
 

@@ -2,7 +2,7 @@
 
 from scheduling.services.history.reading import Changes, changes_between, objects_at, snapshot_at
 from scheduling.services.history.recording import Batch, Recorded, record, record_all
-from scheduling.services.history.revisions import RevisionGone, revision, revision_at
+from scheduling.services.history.revisions import RevisionGone, resumed_at, revision, revision_at, why_unknown
 from scheduling.services.history.warm import parser_of, take_snapshot, warm_snapshot
 
 __all__ = [
@@ -15,9 +15,11 @@ __all__ = [
     "parser_of",
     "record",
     "record_all",
+    "resumed_at",
     "revision",
     "revision_at",
     "snapshot_at",
     "take_snapshot",
     "warm_snapshot",
+    "why_unknown",
 ]

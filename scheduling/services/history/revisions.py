@@ -23,9 +23,25 @@ def revision(cluster: Cluster, number: int | None = None) -> Revision:
 def revision_at(cluster: Cluster, when: datetime) -> Revision | None:
     """The revision in force at a time, if that is known."""
     found = Revision.objects.filter(cluster=cluster, at__lte=when).order_by("-at", "-number").first()
-    if found and cluster.history_from and found.at < when < cluster.history_from:
-        return None  # it is kept for a pinned attempt, and those after it are gone
+    if found and found.valid_until and found.at < when and found.valid_until <= when:
+        return None
     return found
+
+
+def why_unknown(cluster: Cluster, when: datetime) -> str:
+    """A sentence for a time at which `revision_at` finds nothing."""
+    if cluster.history_from is None:
+        return "Its history is empty."
+    if when < cluster.history_from:
+        return f"Its history starts at {cluster.history_from.isoformat()}."
+    return "Retention has removed that part of its history."
+
+
+def resumed_at(cluster: Cluster, number: int) -> Revision | None:
+    """The first revision after the last break that retention left before that one. None if there is no break."""
+    stored = Revision.objects.filter(cluster=cluster).order_by("number")
+    breaks = stored.filter(valid_until__isnull=False, number__lt=number).reverse()
+    return stored.filter(number__gt=breaks.values("number")[:1]).first()
 
 
 def times_of(cluster: Cluster, numbers: Collection[int]) -> dict[int, datetime]:

@@ -71,8 +71,9 @@ def revision_in_force(cluster: Cluster, moment: Moment) -> Revision:
     # Pages and messages show whole seconds, which mean all that happened in that second.
     if found := history.revision_at(cluster, moment.replace(microsecond=moment.microsecond or 999_999)):
         return found
-    since = f" Its history starts at {cluster.history_from.isoformat()}." if cluster.history_from else ""
-    raise InputError(f"Nothing is known of {cluster.name} at {moment.isoformat()}.{since}")
+    raise InputError(
+        f"Nothing is known of {cluster.name} at {moment.isoformat()}. {history.why_unknown(cluster, moment)}"
+    )
 
 
 class Span(NamedTuple):
@@ -85,8 +86,10 @@ class Span(NamedTuple):
 def span_of(cluster: Cluster, since: Moment, until: Moment) -> Span:
     """Cut down to what is on record, which is also the default."""
     newest = history.revision(cluster)
-    start, end = cluster.history_from or newest.at, max(newest.at, cluster.confirmed_at or newest.at)
     last = revision_in_force(cluster, until)
+    resumed = history.resumed_at(cluster, last.number)
+    start = resumed.at if resumed else cluster.history_from or newest.at
+    end = max(newest.at, cluster.confirmed_at or newest.at)
     closes = max(last.at, min(end, last.at if isinstance(until, int) else until or end))
     if isinstance(since, int):
         first = history.revision(cluster, since)
