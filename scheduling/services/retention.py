@@ -2,18 +2,26 @@
 
 Attempts go first, then the revisions that no kept attempt saw, then the rows that no kept revision holds. So at
 every moment, whatever is left can be replayed.
+
+Runs of every kind are treated alike. A run reads what was recorded since it was submitted, and what its parameters
+name: a `revision`, the revisions from `first` to `last`, or an `attempt`.
 """
 
-from collections.abc import Callable
+import logging
+from collections import Counter
 from datetime import datetime, timedelta
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from django.conf import settings
-from django.db.models import Count, Exists, Model, OuterRef, QuerySet, Sum
-from django.db.models.functions import Length
+from django.db.models import BigIntegerField, Count, Exists, Min, Model, OuterRef, Q, QuerySet, Sum, TextField
+from django.db.models.fields.json import KT
+from django.db.models.functions import Cast, Coalesce, Length
 from django.utils import timezone
+from msgspec import Struct, convert, to_builtins
 
 from scheduling import models
+from scheduling.diagnosis.words import counted
 from scheduling.models import Cluster, Revision, Run, StoredAttempt
 from scheduling.models.history import Version
 from scheduling.models.run import UNFINISHED
@@ -22,9 +30,8 @@ from scheduling.services import backlog, clusters, runs
 KIND = "retention"
 ALWAYS_KEPT = timedelta(minutes=10)
 _BATCH = 2000
-_OWN_RUN_KINDS = ("import", "explain", "simulate", "diagnose", "replay", "state")
 # For each table: about what a row takes with its indexes, and the columns whose length varies much.
-_FOOTPRINTS: tuple[tuple[type[Model], int, tuple[str, ...]], ...] = (
+_FOOTPRINTS: tuple[tuple[type[Model], int, tuple[str | Cast, ...]], ...] = (
     (StoredAttempt, 800, ("message", "cause", "observed_message", "pod_values", "details")),
     (models.StoredMatrix, 60, ("data",)),
     (models.StoredDiagnosis, 40, ("data",)),
@@ -37,7 +44,11 @@ _FOOTPRINTS: tuple[tuple[type[Model], int, tuple[str, ...]], ...] = (
     (models.NodeUsage, 160, ()),
     (models.ObjectVersion, 300, ("manifest",)),
     (models.PodEvent, 300, ("message",)),
+    (Run, 300, (Cast("parameters", TextField()), Cast("result", TextField()))),
 )
+_REPORTED = MappingProxyType({Revision: "revision", StoredAttempt: "attempt", models.PodEvent: "event", Run: "run"})
+
+log = logging.getLogger(__name__)
 
 
 class Policy(NamedTuple):
@@ -47,7 +58,18 @@ class Policy(NamedTuple):
     megabytes: int
 
 
+class _Sweep(Struct):
+    """The removal of what was recorded before one time."""
+
+    horizon: datetime
+    oldest: int  # the revision in force at the horizon, or 0
+    for_size: bool
+    keeps_imports: bool
+    step: int = 0  # its place in the list that `_expired` gives
+
+
 def policy_of(cluster: Cluster) -> Policy:
+    """The limits in force. One that is only the default covers nothing that was imported."""
     default = Policy(settings.RETENTION_DAYS, settings.RETENTION_MEGABYTES) if cluster.watched else Policy(0, 0)
     return Policy(
         default.days if cluster.retention_days is None else cluster.retention_days,
@@ -55,13 +77,16 @@ def policy_of(cluster: Cluster) -> Policy:
     )
 
 
-def stored_bytes(cluster: Cluster) -> int:
+def stored_bytes(cluster: Cluster, without_imports: bool = False) -> int:
     """An estimate. It reads every row, so it is no job for a web request."""
-    total = 0
+    total, imported = 0, _imported(cluster) if without_imports else {}
     for model, overhead, columns in _FOOTPRINTS:
-        lengths = {f"{column}_bytes": Sum(Length(column), default=0) for column in columns}
-        sums = _rows(model, cluster).aggregate(rows=Count("id"), **lengths)
-        total += sums.pop("rows") * overhead + sum(sums.values())
+        lengths = {f"length_{place}": Sum(Length(column), default=0) for place, column in enumerate(columns)}
+        rows = _rows(model, cluster)
+        # By subtraction, since databases find the few imported rows faster than all the others.
+        for sign, some in [(1, rows), (-1, rows.filter(imported[model]))] if imported else [(1, rows)]:
+            sums = some.aggregate(rows=Count("id"), **lengths)
+            total += sign * (sums.pop("rows") * overhead + sum(sums.values()))
     return total
 
 
@@ -78,117 +103,184 @@ def start_due() -> None:
 def run_retention(work: runs.Work) -> runs.Outcome:
     state = work.checkpoint
     cluster = Cluster.objects.filter(id=work.parameters["cluster"]).first()
-    while cluster and not _is_in_use(cluster):
-        horizon = datetime.fromisoformat(state["horizon"]) if "horizon" in state else None
-        if horizon and state["step"] < len(_STEPS):
-            state["step"] += not _STEPS[state["step"]](work, cluster, horizon)
-        elif horizon := _next_horizon(cluster, horizon):
-            state.update(horizon=horizon.isoformat(), step=0)
+    if cluster is None:
+        return {}
+    sweep = convert(state["sweep"], _Sweep) if "sweep" in state else _next_sweep(cluster, None)
+    while sweep:
+        state["sweep"] = to_builtins(sweep)
+        if sweep.step == len(expired := _expired(cluster, sweep)):
+            sweep = _next_sweep(cluster, sweep)
+        elif ids := list(expired[sweep.step].values_list("id", flat=True)[:_BATCH]):
+            _remove(work, cluster, sweep, ids)
         else:
-            break
-        if work.out_of_time:
+            sweep.step += 1
+        if sweep and work.out_of_time:
+            state["sweep"] = to_builtins(sweep)
             return runs.Again()
-    return {"removed_before": state.get("horizon")}
+    if removed := state.get("removed", {}):
+        amounts = ", ".join(counted(count, noun) for noun, count in sorted(removed.items()))
+        log.info("Retention removed from %s: %s, recorded before %s", cluster, amounts, state["before"])
+    return {"removed": removed, "removed_before": state.get("before")}
 
 
-def _is_in_use(cluster: Cluster) -> bool:
-    """A run may be reading an old revision, in which case retention waits for its next turn."""
-    return cluster.runs.filter(status__in=UNFINISHED).exclude(kind="diagnose").exists()
-
-
-def _next_horizon(cluster: Cluster, reached: datetime | None) -> datetime | None:
-    """The time before which records go next: first for age, then further for as long as the size is too large."""
+def _next_sweep(cluster: Cluster, last: _Sweep | None) -> _Sweep | None:
+    """First one for the age limit, then ever later ones for as long as the size is too large."""
     policy, now = policy_of(cluster), timezone.now()
-    if policy.days and reached is None:
-        return now - timedelta(days=policy.days)
-    limit = policy.megabytes << 20
-    if not limit or (size := stored_bytes(cluster)) <= limit:
+    # A search for fixes reads only the latest attempts, and on a busy cluster it may never end.
+    waiting_since = cluster.runs.filter(status__in=UNFINISHED).exclude(kind="diagnose").aggregate(at=Min("created_at"))
+    latest = min(now - ALWAYS_KEPT, waiting_since["at"] or now)
+    for_size = bool(last or not policy.days)
+    keeps_imports = (cluster.retention_megabytes if for_size else cluster.retention_days) is None
+    if not for_size:
+        horizon = min(latest, now - timedelta(days=policy.days))
+    elif found := _horizon_for_size(cluster, keeps_imports, last.horizon if last and last.for_size else None, latest):
+        horizon = found
+    else:
+        return None
+    oldest = _rows(Revision, cluster).filter(recorded_at__lt=horizon).order_by("number").last()
+    return _Sweep(horizon, oldest.number if oldest else 0, for_size, keeps_imports)
+
+
+def _horizon_for_size(
+    cluster: Cluster, keeps_imports: bool, earliest: datetime | None, latest: datetime
+) -> datetime | None:
+    """None if the size fits, or nothing between those two times is left to remove."""
+    limit = policy_of(cluster).megabytes << 20
+    if not limit or (size := stored_bytes(cluster, keeps_imports)) <= limit:
         return None
     share = max(0.05, (1 - limit / size) / 2)  # half of the excess at a time, since records differ in size
     times: list[datetime] = []
-    for model in (StoredAttempt, Revision):
-        rows = _rows(model, cluster).filter(recorded_at__lt=now - ALWAYS_KEPT)
-        rows = rows.filter(recorded_at__gte=reached) if reached else rows
+    for model, time in ((StoredAttempt, "recorded_at"), (Revision, "recorded_at"), (Run, "finished_at")):
+        rows = _removable(model, cluster, keeps_imports).filter(**{f"{time}__lt": latest})
+        rows = rows.filter(**{f"{time}__gte": earliest}) if earliest else rows
         place = int(rows.count() * share)
-        times += rows.order_by("id").values_list("recorded_at", flat=True)[place : place + 1]
+        times += rows.order_by("id").values_list(time, flat=True)[place : place + 1]
     return min(times) + timedelta(microseconds=1) if times else None
 
 
-def _remove_attempts(work: runs.Work, cluster: Cluster, horizon: datetime) -> bool:
-    current = backlog.latest_attempts(cluster).values("id")  # without them, pods would look never attempted
-    old = _rows(StoredAttempt, cluster).filter(recorded_at__lt=horizon, pinned=False).exclude(id__in=current)
-    found = list(old.order_by("id").values_list("id", "matrix", "diagnosis", "overlay", "revision")[:_BATCH])
-    if not found:
-        return False
-    ids, matrices, diagnoses, _, _ = zip(*found, strict=True)
-    with work.transaction():
-        clusters.lock(cluster)
-        StoredAttempt.objects.filter(id__in=ids, pinned=False).only("id").delete()
-        _unused(models.StoredMatrix.objects.filter(id__in=matrices), (StoredAttempt, "matrix")).delete()
-        _unused(models.StoredDiagnosis.objects.filter(id__in=diagnoses), (StoredAttempt, "diagnosis")).delete()
-        for overlay, revision in {row[3:] for row in found if row[3]}:
-            if not _rows(StoredAttempt, cluster).filter(revision=revision, overlay=overlay).exists():
-                _rows(models.OverlayChange, cluster).filter(overlay=overlay).delete()
-    return True
+def _expired(cluster: Cluster, sweep: _Sweep) -> list[QuerySet[Any]]:
+    """The rows to remove, table by table, in the order in which they must go."""
 
+    def removable(model: type[Model]) -> QuerySet[Any]:
+        return _removable(model, cluster, sweep.keeps_imports)
 
-def _remove_revisions(work: runs.Work, cluster: Cluster, horizon: datetime) -> bool:
-    oldest = _in_force(cluster, horizon)
-    if oldest is None:
-        return False
-    Cluster.objects.filter(id=cluster.id, history_from__lt=oldest.at).update(history_from=oldest.at)
-    seen = _rows(StoredAttempt, cluster).filter(revision=OuterRef("number"))
-    return _remove(work, cluster, _rows(Revision, cluster).filter(~Exists(seen), number__lt=oldest.number))
+    def others(model: type[Model]) -> QuerySet[Any]:
+        return _rows(model, cluster)
 
-
-def _remove_versions(work: runs.Work, cluster: Cluster, horizon: datetime) -> bool:
-    oldest = _in_force(cluster, horizon)
-    holding = _rows(Revision, cluster).filter(number__gte=OuterRef("from_revision"), number__lt=OuterRef("to_revision"))
-    return oldest is not None and any(
-        _remove(work, cluster, _rows(model, cluster).filter(~Exists(holding), to_revision__lte=oldest.number))
-        for model in Version.__subclasses__()
-    )
-
-
-def _remove_leftovers(work: runs.Work, cluster: Cluster, horizon: datetime) -> bool:
-    oldest, counts = _in_force(cluster, horizon), _rows(models.Backlog, cluster)
-    first_count = counts.filter(revision__lte=oldest.number if oldest else 0).order_by("revision").last()
-    old_runs = cluster.runs.filter(kind__in=_OWN_RUN_KINDS, parent=None, finished_at__lt=horizon)
+    attempts = removable(StoredAttempt).filter(recorded_at__lt=sweep.horizon, pinned=False)
+    attempts = attempts.exclude(id__in=backlog.latest_attempts(cluster).values("id"))  # or pods would look unattempted
+    seen = others(StoredAttempt).filter(revision=OuterRef("number"))
+    revisions = removable(Revision).filter(~Exists(seen), number__lt=sweep.oldest)
+    gaps_until = sweep.oldest
+    for first, last, attempt in _runs(cluster).filter(status__in=UNFINISHED).values_list("first", "last", "attempt"):
+        if attempt:
+            attempts = attempts.exclude(id=attempt)
+        if first:
+            revisions = revisions.exclude(number__range=(first, last or first))
+        if last:  # a window compares with the decisions that were made in it, and tells of its gaps
+            attempts, gaps_until = attempts.exclude(run=None, revision__range=(first, last)), min(gaps_until, first)
+    holding = others(Revision).filter(number__gte=OuterRef("from_revision"), number__lt=OuterRef("to_revision"))
     shape_users = ((model, "shape") for model in (models.PodVersion, StoredAttempt, models.OverlayChange))
-    leftovers = (
-        _unused(_rows(models.PodShape, cluster), *shape_users),
-        _unused(_rows(models.NodeSet, cluster), (models.StoredMatrix, "node_set")),
-        _unused(old_runs, (StoredAttempt, "run")),
-        _rows(models.PodEvent, cluster).filter(recorded_at__lt=horizon),
-        _rows(models.Gap, cluster).filter(ended__lt=oldest.at if oldest else cluster.history_from or horizon),
-        counts.filter(revision__lt=first_count.revision if first_count else 0),
-    )
-    return any(_remove(work, cluster, rows) for rows in leftovers)
+    count_in_force = others(models.Backlog).filter(revision__lte=sweep.oldest).order_by("-revision")
+    return [
+        attempts.order_by("id"),
+        revisions.order_by("number"),
+        *(others(model).filter(~Exists(holding), to_revision__lte=sweep.oldest) for model in Version.__subclasses__()),
+        _unused(others(models.PodShape), *shape_users),
+        _unused(others(models.NodeSet), (models.StoredMatrix, "node_set")),
+        _unused(removable(Run).filter(parent=None, finished_at__lt=sweep.horizon), (StoredAttempt, "run")),
+        removable(models.PodEvent).filter(recorded_at__lt=sweep.horizon),
+        others(models.Gap).filter(ended__lt=others(Revision).filter(number=gaps_until).values("at")),
+        removable(models.Backlog).filter(revision__lt=count_in_force.values("revision")[:1]),
+    ]
 
 
-# Each does a bounded amount, and says whether it found anything to do.
-_STEPS: tuple[Callable[[runs.Work, Cluster, datetime], bool], ...] = (
-    _remove_attempts,
-    _remove_revisions,
-    _remove_versions,
-    _remove_leftovers,
-)
+def _remove(work: runs.Work, cluster: Cluster, sweep: _Sweep, ids: list[int]) -> None:
+    """Removes those that are still expired. They were searched for without the lock, so that writers did not wait."""
+    with work.transaction():
+        cluster = clusters.lock(cluster)
+        rows = _expired(cluster, sweep)[sweep.step].filter(id__in=ids)
+        if rows.model is StoredAttempt:
+            count = _remove_attempts(cluster, rows)
+        elif rows.model is Revision:
+            count = _remove_revisions(cluster, rows, sweep)
+        else:
+            count = rows.count()
+            rows.only("id").delete()
+        if count and (noun := _REPORTED.get(rows.model)):
+            state = work.checkpoint
+            state["removed"] = Counter(state.get("removed")) + Counter({noun: count})
+            state["before"] = max(state.get("before", ""), sweep.horizon.isoformat(timespec="seconds"))
 
 
-def _remove(work: runs.Work, cluster: Cluster, rows: QuerySet[Any]) -> bool:
-    """Searches without the lock, so that writers do not wait, and tests what it found again with it."""
-    ids = list(rows.values_list("id", flat=True)[:_BATCH])
-    if ids:
-        with work.transaction():
-            clusters.lock(cluster)
-            rows.filter(id__in=ids).only("id").delete()
-    return bool(ids)
+def _remove_attempts(cluster: Cluster, rows: QuerySet[Any]) -> int:
+    """Also removes the matrices, diagnoses and overlays that only they used. Returns how many there were."""
+    found = list(rows.values_list("id", "matrix", "diagnosis", "overlay", "revision"))
+    ids, matrices, diagnoses = ([row[place] for row in found] for place in range(3))
+    StoredAttempt.objects.filter(id__in=ids).only("id").delete()
+    _unused(models.StoredMatrix.objects.filter(id__in=matrices), (StoredAttempt, "matrix")).delete()
+    _unused(models.StoredDiagnosis.objects.filter(id__in=diagnoses), (StoredAttempt, "diagnosis")).delete()
+    for overlay, revision in {row[3:] for row in found if row[3]}:
+        if not _rows(StoredAttempt, cluster).filter(revision=revision, overlay=overlay).exists():
+            _rows(models.OverlayChange, cluster).filter(overlay=overlay).delete()
+    return len(found)
 
 
-def _in_force(cluster: Cluster, horizon: datetime) -> Revision | None:
-    """The oldest revision to keep."""
-    found: Revision | None = _rows(Revision, cluster).filter(recorded_at__lt=horizon).order_by("number").last()
+def _remove_revisions(cluster: Cluster, rows: QuerySet[Revision], sweep: _Sweep) -> int:
+    """Also notes where the history now starts, and where it breaks off. Returns how many there were."""
+    times, stored = dict(rows.values_list("number", "at")), _rows(Revision, cluster)
+    stored.filter(number__in=times).delete()
+    for number, at in times.items():
+        if number - 1 not in times:
+            stored.filter(number=number - 1).update(valid_until=at)
+    reachable = Q(number=sweep.oldest) | (_imported(cluster)[Revision] if sweep.keeps_imports else Q())
+    if first := stored.filter(reachable, at__gte=cluster.history_from).order_by("at").first():
+        Cluster.objects.filter(id=cluster.id).update(history_from=first.at)
+    return len(times)
+
+
+def _imported(cluster: Cluster) -> dict[type[Model], Q]:
+    """For each table, the rows that came with an import, or were worked out from one."""
+
+    def among(model: type[Model], condition: Q, column: str) -> QuerySet[Any]:
+        return _rows(model, cluster).filter(condition).values(column)
+
+    revision = ~Q(source="watch")
+    numbers, imports = among(Revision, revision, "number"), cluster.runs.filter(kind="import")
+    attempt, version = Q(revision__in=numbers) | Q(run__in=imports), Q(from_revision__in=numbers)
+    matrix = Q(id__in=among(StoredAttempt, attempt, "matrix"))
+    about_one = Q(kind="import") | Q(first__in=numbers) | Q(attempt__in=among(StoredAttempt, attempt, "id"))
+    # A watcher that sees an imported event again gives it a new `recorded_at`.
+    its_pod = _rows(models.PodVersion, cluster).filter(version, namespace=OuterRef("namespace"), name=OuterRef("name"))
+    its_import = imports.filter(created_at__lte=OuterRef("recorded_at"), finished_at__gte=OuterRef("recorded_at"))
+    return {
+        **dict.fromkeys(Version.__subclasses__(), version),
+        Revision: revision,
+        StoredAttempt: attempt,
+        Run: Q(id__in=_runs(cluster).filter(about_one).values("id")),
+        models.Backlog: Q(revision__in=numbers),
+        models.PodEvent: Q(Exists(its_pod)) | Q(Exists(its_import)),
+        models.StoredMatrix: matrix,
+        models.StoredDiagnosis: Q(id__in=among(StoredAttempt, attempt, "diagnosis")),
+        models.NodeSet: Q(id__in=among(models.StoredMatrix, matrix, "node_set")),
+        models.OverlayChange: Q(overlay__in=among(StoredAttempt, attempt, "overlay")),
+        models.PodShape: Q(id__in=among(models.PodVersion, version, "shape")),
+    }
+
+
+def _runs(cluster: Cluster) -> QuerySet[Any]:
+    """The cluster's runs, with the `first` and `last` revision and the `attempt` that their parameters name."""
+
+    def named(parameter: str) -> Cast:
+        return Cast(KT(f"parameters__{parameter}"), BigIntegerField())
+
+    first = Coalesce(named("first"), named("revision"))
+    found: QuerySet[Any] = _rows(Run, cluster).annotate(first=first, last=named("last"), attempt=named("attempt"))
     return found
+
+
+def _removable(model: type[Model], cluster: Cluster, keeps_imports: bool) -> QuerySet[Any]:
+    return _rows(model, cluster).exclude(_imported(cluster)[model] if keeps_imports else Q())
 
 
 def _unused(rows: QuerySet[Any], *users: tuple[type[Model], str]) -> QuerySet[Any]:
