@@ -24,6 +24,6 @@ def configuration(form: str, level: str) -> dict[str, Any]:
             "schedviz": {"level": level.upper()},
             "django": {"handlers": [], "level": libraries},
             "django.request": {"level": "ERROR"},  # a client's mistake is in the response
-            "waitress.queue": {"level": "ERROR"},  # warns whenever a request waits for a thread
+            "uvicorn.error": {"level": "ERROR"},  # warns of every malformed request
         },
     }
