@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 def probes(get_response: Handler) -> Handler:
-    """A kubelet probes by the pod's address, which no list of host names can hold."""
+    """Answers the health probes before the host name is checked, since a kubelet uses the pod's address."""
 
     def middleware(request: HttpRequest) -> HttpResponse:
         probe = PROBES.get(request.path_info) if settings.LOGIN_REQUIRED else None
@@ -33,17 +33,17 @@ def probes(get_response: Handler) -> Handler:
 
 
 def same_site_only(get_response: Handler) -> Handler:
-    """Without a login, this is all that keeps another site's pages from reading or writing through the browser."""
+    """Refuses foreign host names, writes from other sites' pages and, without a login, other machines."""
 
     def middleware(request: HttpRequest) -> HttpResponse:
         try:
             host = request.get_host()
         except DisallowedHost:
-            return _refuse(request, 400, "This server does not answer to that host name. Set SCHEDVIZ_PUBLIC_URL.")
+            return refuse(request, 400, "This server does not answer to that host name. Set SCHEDVIZ_PUBLIC_URL.")
         if not settings.LOGIN_REQUIRED and not is_loopback(request.META.get("REMOTE_ADDR", "")):
-            return _refuse(request, 403, "Without a login, only this machine is served. Set SCHEDVIZ_AUTH.")
+            return refuse(request, 403, "Without a login, only this machine is served. Set SCHEDVIZ_AUTH.")
         if request.method not in SAFE_METHODS and _is_cross_site(request, host):
-            return _refuse(request, 403, "Cross-site writes are refused.")
+            return refuse(request, 403, "Cross-site writes are refused.")
         return get_response(request)
 
     return middleware
@@ -59,19 +59,17 @@ def content_security_policy(get_response: Handler) -> Handler:
 
 
 class StorageFailures(MiddlewareMixin):
-    """A full disk or an absent database is a clear 503, not an anonymous 500."""
+    """Turns a full disk or an unreachable database into a 503 that says so."""
 
     def process_exception(self, request: HttpRequest, exception: Exception) -> HttpResponse | None:
         if (fault := storage_fault(exception)) is None:
             return None
         log.error("%s (%s)", fault.value, exception)
-        response = _refuse(request, 503, fault.value)
-        response["Retry-After"] = "5"
-        return response
+        return refuse(request, 503, fault.value)
 
 
 def _is_cross_site(request: HttpRequest, host: str) -> bool:
-    """Browsers send one of these headers with every write. Scripts send neither."""
+    """Whether another site's page sent this. Browsers send one of the two headers with a write; scripts, neither."""
     origin = request.headers.get("Origin")
     if origin in settings.CSRF_TRUSTED_ORIGINS:
         return False
@@ -83,7 +81,9 @@ def _is_cross_site(request: HttpRequest, host: str) -> bool:
         return True
 
 
-def _refuse(request: HttpRequest, status: int, reason: str) -> HttpResponse:
+def refuse(request: HttpRequest, status: int, reason: str) -> HttpResponse:
+    """The reason as JSON for the API, and otherwise as plain text."""
+    headers = {"Retry-After": "5"} if status == 503 else {}
     if request.path_info.startswith("/api/"):
-        return JsonResponse({"detail": reason}, status=status)
-    return HttpResponse(f"{reason}\n", content_type="text/plain", status=status)
+        return JsonResponse({"detail": reason}, status=status, headers=headers)
+    return HttpResponse(f"{reason}\n", content_type="text/plain; charset=utf-8", status=status, headers=headers)

@@ -119,6 +119,7 @@ MIDDLEWARE = [
     "django_htmx.middleware.HtmxMiddleware",
     "schedviz.access.middleware.gate",
     "axes.middleware.AxesMiddleware",
+    "schedviz.bodies.stop_before_view",
 ]
 ROOT_URLCONF = "schedviz.urls"
 WSGI_APPLICATION = "schedviz.wsgi.application"
@@ -183,6 +184,7 @@ SPECTACULAR_SETTINGS = {
 BROKER_URL = environment.broker_url()
 MAX_QUEUED_RUNS = environment.number("MAX_QUEUED_RUNS", 50, least=1)
 MAX_UPLOAD_BYTES = environment.number("MAX_UPLOAD_BYTES", 4 << 30, least=1)
+DATA_UPLOAD_MAX_MEMORY_SIZE = 2560 << 10  # for pasted manifests and profiles
 RETENTION_DAYS = environment.number("RETENTION_DAYS", 14, least=0)
 RETENTION_MEGABYTES = environment.number("RETENTION_MEGABYTES", 2048, least=0)
 WORKER_TIMEOUT_SECONDS = environment.number("WORKER_TIMEOUT_SECONDS", 20, least=2)

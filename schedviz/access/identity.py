@@ -30,5 +30,5 @@ def _vouched_for(request: HttpRequest) -> User | None:
 
 
 def _header(request: HttpRequest, name: str) -> str:
-    """WSGI hands over headers as Latin-1, and proxies write them in UTF-8."""
+    """The header's value as UTF-8, which proxies write. Django reads it as Latin-1."""
     return request.headers.get(name, "").encode("latin-1", "replace").decode(errors="replace").strip()

@@ -1,4 +1,4 @@
-"""The one gate: every request is checked against the table of routes before its view runs."""
+"""Checks the sender of every request against the role that its route needs, before the view runs."""
 
 from collections.abc import Iterator
 
@@ -7,15 +7,15 @@ from django.contrib.auth.models import AnonymousUser
 from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse, JsonResponse, StreamingHttpResponse
 from django.shortcuts import render
-from django.urls import Resolver404, resolve, reverse
+from django.urls import reverse
 from django.utils.cache import patch_cache_control
 from django_htmx.http import HttpResponseClientRefresh
 
 from scheduling.models.visibility import limited_to
 from scheduling.services.access.roles import NOBODY, UNRESTRICTED, Access, Level, access_of
-from scheduling.services.access.routes import READING, level_for
+from scheduling.services.access.routes import READING, level_for, route_at
 from schedviz.access.identity import identify
-from schedviz.middleware import Handler, StorageFailures
+from schedviz.middleware import Handler, StorageFailures, refuse
 
 
 def gate(get_response: Handler) -> Handler:
@@ -31,7 +31,8 @@ def gate(get_response: Handler) -> Handler:
                 return response
             raise
         vars(request).update(user=user or AnonymousUser(), access=access)
-        needed = _level_needed(request)
+        route = route_at(request.path_info)
+        needed = level_for(route, request.method or "") if route else Level.LOGGED_IN
         with limited_to(access.namespaces):
             if access.level >= needed:
                 response = get_response(request)
@@ -45,15 +46,8 @@ def gate(get_response: Handler) -> Handler:
     return middleware
 
 
-def _level_needed(request: HttpRequest) -> Level:
-    try:
-        return level_for(resolve(request.path_info).view_name, request.method or "")
-    except Resolver404:
-        return Level.LOGGED_IN
-
-
 def _limited(chunks: Iterator[bytes], access: Access) -> Iterator[bytes]:
-    """A download is made after its view has returned."""
+    """Limits a download to the viewer's namespaces. Its chunks are made after the view has returned."""
     while True:
         with limited_to(access.namespaces):
             chunk = next(chunks, None)
@@ -83,4 +77,6 @@ def _forbid(request: HttpRequest, access: Access, needed: Level) -> HttpResponse
     detail = f"This needs {role or f'the {needed.name.lower()} role'}. You have: {access.title}. Ask an admin."
     if _is_for_scripts(request):
         return JsonResponse({"detail": detail}, status=403)
+    if "HX-Request" in request.headers:
+        return refuse(request, 403, detail)
     return render(request, "access/forbidden.html", {"detail": detail}, status=403)

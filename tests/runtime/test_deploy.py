@@ -46,6 +46,11 @@ def test_only_the_watcher_gets_a_token():
     assert tokens == {"web": False, "worker": False, "watch": True}
 
 
+def test_every_scratch_volume_is_bounded():
+    limits = [volume["emptyDir"].get("sizeLimit") for spec in pod_specs() for volume in spec["volumes"]]
+    assert limits == ["11Gi", "5Gi", "1Gi"]
+
+
 def test_the_compose_file_is_valid_and_runs_our_commands():
     command = [require("docker-compose"), "-f", CHART.parents[1] / "compose.yaml", "--profile=watch", "config"]
     variables = {**os.environ, "POSTGRES_PASSWORD": "a", "SCHEDVIZ_SECRET_KEY": "b"}

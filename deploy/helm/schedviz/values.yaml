@@ -18,12 +18,14 @@ env:
 
 web:
   replicas: 2
+  scratch: 11Gi # the limit of /tmp, where uploads arrive: twice SCHEDVIZ_MAX_UPLOAD_BYTES, plus 3Gi
   resources:
     requests: {cpu: 100m, memory: 256Mi}
     limits: {memory: 1Gi}
 
 worker:
   replicas: 1
+  scratch: 5Gi # SCHEDVIZ_MAX_UPLOAD_BYTES, plus 1Gi
   resources:
     requests: {cpu: 500m, memory: 1Gi}
     limits: {memory: 3Gi}
@@ -32,6 +34,7 @@ worker:
 watch:
   enabled: true
   cluster: default
+  scratch: 1Gi
   resources:
     requests: {cpu: 250m, memory: 512Mi}
     limits: {memory: 3Gi}

@@ -3,9 +3,12 @@
 from types import MappingProxyType
 from typing import NamedTuple
 
+from django.urls import Resolver404, resolve
+
 from scheduling.services.access.roles import Level
 
 READING = ("GET", "HEAD", "OPTIONS")
+UPLOADS = ("upload", "api:cluster-imports")  # the only routes whose body may be as large as an export
 
 
 class Needs(NamedTuple):
@@ -46,6 +49,13 @@ _ROUTES = (
     ),
 )
 NEEDS = MappingProxyType({name: needs for needs, names in _ROUTES for name in names.split()})
+
+
+def route_at(path: str) -> str | None:
+    try:
+        return resolve(path).view_name
+    except Resolver404:
+        return None
 
 
 def level_for(route: str, method: str) -> Level:

@@ -75,6 +75,7 @@ spec:
           {{- end }}
       volumes:
         - name: tmp
-          emptyDir: {}
+          emptyDir:
+            sizeLimit: {{ $values.scratch | quote }}
 {{- end }}
 {{- end }}
