@@ -109,6 +109,7 @@ class SchedulerUsedSerializer(Shape):
 class AttemptSerializer(AttemptSummarySerializer):
     preemption = PreemptionSerializer(allow_null=True)
     reported_message = CharField(allow_null=True, help_text="The real scheduler's, from the pod's condition.")
+    caveats = _texts(help_text="Whether the input looks partial, and what it carries over from an earlier export.")
     fixes = FixSerializer(many=True, help_text="Best first. Each was run through the engine.")
     facts = DictField(help_text="The numbers behind the cause.")
     warnings = _texts()

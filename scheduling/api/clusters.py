@@ -21,7 +21,10 @@ from scheduling.models import Cluster, Revision
 from scheduling.models.cluster import NAME_PATTERN
 from scheduling.models.history import OPEN
 from scheduling.profiles import ALGORITHMS
-from scheduling.services import clusters, explaining, history, imports, retention, runs, simulating
+from scheduling.services import clusters, explaining, history, retention, runs, simulating
+from scheduling.services.imports.choices import MODES
+from scheduling.services.imports.storing import submit_import
+from scheduling.services.imports.undoing import submit_undo
 
 
 class MomentQuery(serializers.Serializer[Any]):
@@ -91,6 +94,7 @@ class ClusterSerializer(serializers.ModelSerializer[Cluster]):
             *("retention_days", "retention_megabytes", "retention"),
         )
         extra_kwargs = {
+            "name": {"validators": Cluster._meta.get_field("name").validators},  # `create` refuses one that is taken
             "retention_days": {"min_value": 0, "max_value": 36_500},
             "retention_megabytes": {"min_value": 0, "max_value": 10**9},
         }
@@ -114,6 +118,7 @@ class ClusterSerializer(serializers.ModelSerializer[Cluster]):
     def create(self, validated_data: dict[str, Any]) -> Cluster:
         try:
             with transaction.atomic():
+                Cluster.every.exclude(id__in=Cluster.objects.all()).filter(name=validated_data["name"]).delete()
                 return super().create(validated_data)
         except IntegrityError:
             raise serializers.ValidationError({"name": ["cluster with this name already exists."]}) from None
@@ -126,6 +131,13 @@ class ClusterSerializer(serializers.ModelSerializer[Cluster]):
 class ImportQuery(serializers.Serializer[Any]):
     at = serializers.DateTimeField(required=False, help_text="When it was taken. By default, its newest timestamp.")
     filename = serializers.CharField(default="upload", max_length=255, help_text="What errors call the body.")
+    mode = serializers.ChoiceField(
+        MODES, required=False, help_text="What an export means that was refused as doubtful."
+    )
+
+
+class UndoSerializer(serializers.Serializer[Any]):
+    run = serializers.IntegerField(required=False, help_text="Refuse unless this run is the latest import.")
 
 
 class SimulationSerializer(MomentQuery):
@@ -172,8 +184,15 @@ class ClusterViewSet(viewsets.ModelViewSet[Cluster]):
         files = _files(request, asked["filename"])
         if not files:
             raise ParseError("The request holds no export. Send one as its body: curl --data-binary @cluster.json")
-        run = imports.submit_import(cluster, files, user=request.user.get_username(), at=asked.get("at"))
-        return accepted(run, request)
+        user = request.user.get_username()
+        return accepted(submit_import(cluster, files, user=user, at=asked.get("at"), mode=asked.get("mode")), request)
+
+    @extend_schema(request=UndoSerializer, responses={202: RunSerializer})
+    @action(detail=True, methods=["post"], url_path="imports/undo", url_name="undo-import")
+    def undo_import(self, request: Request, name: str) -> Response:
+        """Takes back the latest import, with the attempts and runs that rest on it."""
+        asked = checked(UndoSerializer, request.data)
+        return accepted(submit_undo(self.get_object(), user=request.user.get_username(), **asked), request)
 
     @extend_schema(request=ExplanationSerializer, responses={202: RunSerializer})
     @action(detail=True, methods=["post"])

@@ -7,7 +7,7 @@ _LONGEST_NAME = 120
 
 CATEGORIES = MappingProxyType(
     {
-        "scheduled": "Scheduled",
+        "scheduled": "Would fit",
         "gated": "Held by a scheduling gate",
         "ignored": "Never attempted",
         "error": "Could not be judged",

@@ -22,7 +22,7 @@ def placement_cause(matrix: Matrix, node: str, decided_by: str | None = None) ->
             text = f"The algorithm picked {node}, which rejects it: {_reasons(matrix, row)}. It fits on {fitting}."
     else:
         text = _standing(matrix, node)
-    return Cause(text, "scheduled", "scheduled", "Scheduled")
+    return Cause(text, "scheduled", "scheduled", "Fits")
 
 
 def compare(matrix: Matrix, node: str, other: str | None = None) -> Manifest:

@@ -16,6 +16,7 @@ from scheduling.diagnosis.fixes.remedy import Edit, Remedy
 from scheduling.diagnosis.fixes.report import Fix, fix_json
 from scheduling.diagnosis.fixes.search import find_fixes
 from scheduling.diagnosis.fixes.trial import Plan
+from scheduling.diagnosis.real_scheduler import CONTRADICTED, RealScheduler
 from scheduling.diagnosis.slips import UnitSlip, huge_requests, idle_rules, tiny_requests, unknown_topologies
 from scheduling.diagnosis.words import sentences
 from scheduling.diagnosis.workloads import workload_of
@@ -32,8 +33,9 @@ _KNOWN_BESIDES_NODES = 4096
 class Diagnoser:
     """The snapshot must be as the attempt saw it. Pods that share a matrix share the work, and parts of the result."""
 
-    def __init__(self, scheduler: Scheduler, snapshot: Snapshot) -> None:
-        self.scheduler, self.snapshot = scheduler, snapshot
+    def __init__(self, scheduler: Scheduler, snapshot: Snapshot, real: RealScheduler | None = None) -> None:
+        """Give `real` where the attempts are about the cluster as it is, and so should agree with its scheduler."""
+        self.scheduler, self.snapshot, self.real = scheduler, snapshot, real
         self._version = snapshot.version
         self._latest: Case | None = None
         # A result goes with its matrix, so none may refer to it.
@@ -41,8 +43,10 @@ class Diagnoser:
 
     def cause(self, attempt: Attempt) -> Cause:
         if attempt.node:
-            return placement_cause(attempt.matrix, attempt.node, attempt.decided_by)
-        return self._shared("cause", attempt, lambda case: cause_of(case, attempt))
+            cause = placement_cause(attempt.matrix, attempt.node, attempt.decided_by)
+        else:
+            cause = self._shared("cause", attempt, lambda case: cause_of(case, attempt))
+        return self.real.leading(attempt, cause) if self.real else cause
 
     def diagnose(self, attempt: Attempt, placed_on: str = "") -> Manifest:
         """`placed_on` is the node that the pod really runs on, if any: the cause then tells why that one."""
@@ -52,6 +56,7 @@ class Diagnoser:
             facts = facts | {"comparison": compare(attempt.matrix, node)}
         if placed_on:
             cause = self._placed_cause(attempt, placed_on)
+        is_fixable = cause.category not in ("scheduled", "waiting", "error") and cause.key != CONTRADICTED
         return {
             "cause": cause.text,
             "category": cause.category,
@@ -59,7 +64,7 @@ class Diagnoser:
             "title": cause.title,
             "workload": workload._asdict() if workload else None,
             "warnings": self.warnings(attempt),
-            "fixes": self._fixes(attempt) if cause.category not in ("scheduled", "waiting", "error") else [],
+            "fixes": self._fixes(attempt) if is_fixable else [],
             "facts": facts,
         }
 

@@ -17,8 +17,11 @@ def markdown(attempt: Manifest, context: Mapping[str, str] | None = None) -> str
 
 
 def _blocks(attempt: Manifest, context: Mapping[str, str]) -> Iterator[str]:
-    outcome = f"scheduled on {attempt['node']}" if attempt.get("node") else attempt["outcome"]
+    outcome = f"would fit on {attempt['node']}" if attempt.get("node") else attempt["outcome"]
+    if bound_to := attempt.get("placed_on") or (attempt.get("observed") or {}).get("node"):
+        outcome = f"scheduled on {bound_to}"
     yield f"### {inline(attempt['pod'])}: {inline(outcome)}"
+    yield from (f"**{inline(caveat)}**" for caveat in attempt.get("caveats", ()))
     yield f"**Cause:** {inline(attempt.get('cause') or '')}"
     yield _bullets([f"**Warning:** {inline(warning)}" for warning in attempt.get("warnings", ())])
     for number, fix in enumerate(attempt.get("fixes", ()), 1):

@@ -55,6 +55,11 @@ def export_command(devices: bool = False) -> str:
     return f"kubectl get {','.join(plurals)} -A -o json > cluster.json"
 
 
+def is_full_export(kinds: Container[str]) -> bool:
+    """Whether an input with these kinds asked for all of them. No cluster is without these, and few ask for them."""
+    return all(kind in kinds for kind in ("Node", "Namespace", "PriorityClass"))
+
+
 def missing_kinds(shape: Shape, present: Container[str]) -> list[str]:
     """The kinds that a pod refers to and that the input has none of."""
     needed = []

@@ -59,6 +59,11 @@ class Node:
         return self.name
 
     @property
+    def exported(self) -> bool:
+        """Whether it came from an API server, and was not typed by hand."""
+        return bool(self.uid) and "creationTimestamp" in self.manifest["metadata"]
+
+    @property
     def capacity(self) -> dict[str, int]:
         return _amounts(section(self.manifest, "status", "capacity")) or self.allocatable
 

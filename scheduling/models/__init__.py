@@ -15,6 +15,7 @@ from scheduling.models.history import PodEvent as PodEvent
 from scheduling.models.history import PodShape as PodShape
 from scheduling.models.history import PodVersion as PodVersion
 from scheduling.models.history import Revision as Revision
+from scheduling.models.imports import Import as Import
 from scheduling.models.profile import ProfileAssignment as ProfileAssignment
 from scheduling.models.profile import ProfileVersion as ProfileVersion
 from scheduling.models.profile import StoredProfile as StoredProfile

@@ -195,3 +195,12 @@ class StoredAttempt(ClusterRecord, Guarded):
     @property
     def pod(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+    @property
+    def verdict(self) -> str:
+        """The outcome as pages word it. Only a pod that was really bound is "scheduled"."""
+        if self.observed_node or self.placed_on:
+            return "scheduled" if self.observed_node else "placed"
+        if self.outcome != self.Outcome.SCHEDULED:
+            return self.outcome
+        return "would fit" if self.category == "scheduled" else "disputed"

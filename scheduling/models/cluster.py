@@ -1,3 +1,4 @@
+from django.apps import apps
 from django.core.validators import RegexValidator
 from django.db import models
 from django.utils import timezone
@@ -6,6 +7,15 @@ from scheduling.models.visibility import Guarded
 
 NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._-]*"
 NAME_RULE = "A cluster's name holds letters, digits, '.', '_' and '-', and starts with a letter or digit."
+
+
+class _Existing(models.Manager["Cluster"]):
+    """Leaves out a cluster that was made for an upload of which nothing was stored. Its row holds the failed run."""
+
+    def get_queryset(self) -> models.QuerySet["Cluster"]:
+        runs = apps.get_model("scheduling", "Run").objects.filter(cluster=models.OuterRef("id"), finished_at=None)
+        abandoned = models.Q(provisional=True, revision=0, watched=False) & ~models.Exists(runs)
+        return super().get_queryset().exclude(abandoned)
 
 
 class Cluster(Guarded):
@@ -19,6 +29,8 @@ class Cluster(Guarded):
     kubelet_version = models.CharField(max_length=64, blank=True, default="", help_text="The newest among its nodes.")
     demo = models.BooleanField(default=False)
     watched = models.BooleanField(default=False)
+    provisional = models.BooleanField(default=False, help_text="Made by an upload, not asked for by itself.")
+    undone_imports = models.PositiveIntegerField(default=0, help_text="An undo frees revision numbers for reuse.")
     created_at = models.DateTimeField(default=timezone.now)
 
     revision = models.PositiveIntegerField(default=0, help_text="The newest revision, or 0 while it has no data.")
@@ -30,6 +42,9 @@ class Cluster(Guarded):
     history_from = models.DateTimeField(
         null=True, help_text="The oldest moment that can be replayed. Pinned attempts may be older."
     )
+
+    every = models.Manager["Cluster"]()
+    objects = _Existing()
 
     def __str__(self) -> str:
         return self.name

@@ -41,6 +41,8 @@ def _search(document: Any, place: str, depth: int) -> Iterator[tuple[str, Manife
                 if isinstance(text, str) and any(word in text for word in (CONFIGURATION, POLICY, "predicates")):
                     inside = f"ConfigMap {_name(document)}, key {key}"
                     yield from _search(_parsed(text, inside), inside, depth - 1)
+        case {"schedulerConfig": dict(inner)}:  # kube-scheduler-simulator's snapshot
+            yield place, {"kind": CONFIGURATION, "apiVersion": "kubescheduler.config.k8s.io/v1", **inner}
         case {"items": list(items)} | list(items):
             for item in items:
                 yield from _search(item, place, depth - 1)

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from scheduling.kube.errors import InputError
-from scheduling.kube.intake import Export
+from scheduling.kube.intake import Coverage, Export
 from scheduling.remote.apiserver import ApiError, ApiServer
 from scheduling.remote.listing import COLLECTIONS, FORBIDDEN, NOT_SERVED, Collection, Lister, Listing
 
@@ -57,6 +57,6 @@ def read_live_cluster(
         kinds=kinds,
         warnings=warnings,
         newest=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
-        coverage=dict.fromkeys(kinds),
+        coverage=Coverage(dict.fromkeys(kinds), full=not forbidden),
     )
     return LiveCluster(export, version)

@@ -15,18 +15,20 @@ from scheduling.models.run import UNFINISHED
 from scheduling.services import runs
 
 
-def ensure(name: str, **defaults: Any) -> Cluster:
-    """The cluster of that name, made with `defaults` if it is new."""
+def ensure(name: str, *, provisional: bool = False, **defaults: Any) -> Cluster:
+    """The cluster of that name, made with `defaults` if it is new. A provisional one lasts only if it gets data."""
     try:
         Cluster._meta.get_field("name").clean(name, None)
     except ValidationError as error:
         raise InputError(f"{name[:60]!r} cannot name a cluster. {error.messages[0]}") from None
-    return Cluster.objects.get_or_create(name=name, defaults=defaults)[0]
+    if not provisional:
+        Cluster.every.filter(name=name, provisional=True, revision=0).update(provisional=False, **defaults)
+    return Cluster.every.get_or_create(name=name, defaults={"provisional": provisional, **defaults})[0]
 
 
 def lock(cluster: Cluster) -> Cluster:
     """A fresh copy, whose records no one else may add to or remove until this transaction ends."""
-    locked = Cluster.objects.select_for_update(no_key=True).filter(id=cluster.id).first()
+    locked = Cluster.every.select_for_update(no_key=True).filter(id=cluster.id).first()
     if locked is None:
         raise InputError(f"The cluster {cluster.name} was deleted.")
     return locked
@@ -36,7 +38,7 @@ def delete(cluster: Cluster) -> None:
     for run in cluster.runs.filter(parent=None, status__in=UNFINISHED):
         runs.cancel(run)  # which also discards its uploads
     with transaction.atomic():
-        locked = Cluster.objects.select_for_update().filter(id=cluster.id)
+        locked = Cluster.every.select_for_update().filter(id=cluster.id)
         if locked.first():
             StoredAttempt.objects.filter(cluster=cluster).only("id").delete()
             locked.delete()

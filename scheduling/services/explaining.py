@@ -8,6 +8,7 @@ from typing import Any
 from django.conf import settings
 
 from scheduling.diagnosis import Diagnoser
+from scheduling.diagnosis.real_scheduler import RealScheduler
 from scheduling.engine.attempt import Attempt
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.errors import InputError
@@ -19,6 +20,7 @@ from scheduling.profiles import Recorder, replaying
 from scheduling.services import attempts, backlog, bulk, clusters, history, inventory, runs
 from scheduling.services.attempts.log import diagnosed, storable, store_diagnoses
 from scheduling.services.attempts.packing import Packer
+from scheduling.services.imports.caveats import caveats_at
 from scheduling.services.judging import Account, Options, freeze, setup_in
 from scheduling.services.profiles import connect_allowed
 
@@ -112,12 +114,18 @@ def run_diagnosis(work: runs.Work) -> runs.Outcome:
 
 class _Explainer:
     def __init__(
-        self, setup: Setup, snapshot: Snapshot, log: attempts.AttemptLog, account: Account, at: datetime | None = None
+        self,
+        setup: Setup,
+        snapshot: Snapshot,
+        log: attempts.AttemptLog,
+        account: Account,
+        at: datetime | None = None,
+        real: RealScheduler | None = None,
     ) -> None:
         self._snapshot, self._log, self._account, self._at = snapshot, log, account, at
         self._recorder = Recorder(connect_allowed)
         self._scheduler = attempts.scheduler_of(setup, self._recorder)
-        self._diagnoser = Diagnoser(self._scheduler, snapshot)
+        self._diagnoser = Diagnoser(self._scheduler, snapshot, real)
 
     def explain(self, pods: Sequence[Pod], placed_on: str = "") -> Iterator[int]:
         """Logs an attempt for each pod, and says now and then how many it has done."""
@@ -172,7 +180,8 @@ def _prepare(work: runs.Work, plan: dict[str, Any]) -> tuple[Snapshot, attempts.
     log = attempts.AttemptLog(
         work.cluster, setup, purpose="explanation", revision=revision, run=work.run, triage=plan["triage"]
     )
-    return snapshot, log, _Explainer(setup, snapshot, log, account)
+    real = RealScheduler({omission.lacks for omission in caveats_at(work.cluster, revision).omissions})
+    return snapshot, log, _Explainer(setup, snapshot, log, account, real=real if plan["triage"] else None)
 
 
 def _conclude(work: runs.Work, plan: dict[str, Any], parts: list[Any]) -> dict[str, Any]:

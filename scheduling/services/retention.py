@@ -26,6 +26,7 @@ from scheduling.models import Cluster, Revision, Run, StoredAttempt
 from scheduling.models.history import Version
 from scheduling.models.run import UNFINISHED
 from scheduling.services import backlog, clusters, runs
+from scheduling.services.attempts.removal import remove_attempts, unused, unused_shapes_and_names
 
 KIND = "retention"
 ALWAYS_KEPT = timedelta(minutes=10)
@@ -180,15 +181,13 @@ def _expired(cluster: Cluster, sweep: _Sweep) -> list[QuerySet[Any]]:
         if last:  # a window compares with the decisions that were made in it, and tells of its gaps
             attempts, gaps_until = attempts.exclude(run=None, revision__range=(first, last)), min(gaps_until, first)
     holding = others(Revision).filter(number__gte=OuterRef("from_revision"), number__lt=OuterRef("to_revision"))
-    shape_users = ((model, "shape") for model in (models.PodVersion, StoredAttempt, models.OverlayChange))
     count_in_force = others(models.Backlog).filter(revision__lte=sweep.oldest).order_by("-revision")
     return [
         attempts.order_by("id"),
         revisions.order_by("number"),
         *(others(model).filter(~Exists(holding), to_revision__lte=sweep.oldest) for model in Version.__subclasses__()),
-        _unused(others(models.PodShape), *shape_users),
-        _unused(others(models.NodeSet), (models.StoredMatrix, "node_set")),
-        _unused(removable(Run).filter(parent=None, finished_at__lt=sweep.horizon), (StoredAttempt, "run")),
+        *unused_shapes_and_names(cluster),
+        unused(removable(Run).filter(parent=None, finished_at__lt=sweep.horizon), (StoredAttempt, "run")),
         removable(models.PodEvent).filter(recorded_at__lt=sweep.horizon),
         others(models.Gap).filter(ended__lt=others(Revision).filter(number=gaps_until).values("at")),
         removable(models.Backlog).filter(revision__lt=count_in_force.values("revision")[:1]),
@@ -201,7 +200,7 @@ def _remove(work: runs.Work, cluster: Cluster, sweep: _Sweep, ids: list[int]) ->
         cluster = clusters.lock(cluster)
         rows = _expired(cluster, sweep)[sweep.step].filter(id__in=ids)
         if rows.model is StoredAttempt:
-            count = _remove_attempts(cluster, rows)
+            count = remove_attempts(cluster, rows)
         elif rows.model is Revision:
             count = _remove_revisions(cluster, rows, sweep)
         else:
@@ -211,19 +210,6 @@ def _remove(work: runs.Work, cluster: Cluster, sweep: _Sweep, ids: list[int]) ->
             state = work.checkpoint
             state["removed"] = Counter(state.get("removed")) + Counter({noun: count})
             state["before"] = max(state.get("before", ""), sweep.horizon.isoformat(timespec="seconds"))
-
-
-def _remove_attempts(cluster: Cluster, rows: QuerySet[Any]) -> int:
-    """Also removes the matrices, diagnoses and overlays that only they used. Returns how many there were."""
-    found = list(rows.values_list("id", "matrix", "diagnosis", "overlay", "revision"))
-    ids, matrices, diagnoses = ([row[place] for row in found] for place in range(3))
-    StoredAttempt.objects.filter(id__in=ids).only("id").delete()
-    _unused(models.StoredMatrix.objects.filter(id__in=matrices), (StoredAttempt, "matrix")).delete()
-    _unused(models.StoredDiagnosis.objects.filter(id__in=diagnoses), (StoredAttempt, "diagnosis")).delete()
-    for overlay, revision in {row[3:] for row in found if row[3]}:
-        if not _rows(StoredAttempt, cluster).filter(revision=revision, overlay=overlay).exists():
-            _rows(models.OverlayChange, cluster).filter(overlay=overlay).delete()
-    return len(found)
 
 
 def _remove_revisions(cluster: Cluster, rows: QuerySet[Revision], sweep: _Sweep) -> int:
@@ -281,10 +267,6 @@ def _runs(cluster: Cluster) -> QuerySet[Any]:
 
 def _removable(model: type[Model], cluster: Cluster, keeps_imports: bool) -> QuerySet[Any]:
     return _rows(model, cluster).exclude(_imported(cluster)[model] if keeps_imports else Q())
-
-
-def _unused(rows: QuerySet[Any], *users: tuple[type[Model], str]) -> QuerySet[Any]:
-    return rows.filter(*(~Exists(model._default_manager.filter(**{field: OuterRef("id")})) for model, field in users))
 
 
 def _rows(model: type[Model], cluster: Cluster) -> QuerySet[Any]:

@@ -10,6 +10,7 @@ from scheduling.kube.errors import InputError
 from scheduling.kube.manifest import Manifest
 from scheduling.models import StoredAttempt
 from scheduling.services import attempts
+from scheduling.services.imports.caveats import caveats_at
 from scheduling.views import attempt_tables
 from scheduling.views.downloads import text_response, wants_markdown
 from scheduling.views.frame import page
@@ -47,6 +48,8 @@ def attempt_detail(request: HttpRequest, attempt_id: int) -> HttpResponseBase:
         scope,
         "attempts",
         record=record,
+        own_caveats=True,
+        caveats=caveats_at(record.cluster, record.revision).about(attempt),
         attempt=attempt,
         diagnosis=diagnosis,
         facts=diagnosis["facts"],
@@ -111,5 +114,8 @@ def _as_markdown(request: HttpRequest, record: StoredAttempt, attempt: Attempt, 
         "Release": f"{record.setup.release} ({record.setup.release_why})",
         "Profile": f"{record.profile} ({record.setup.title})",
     }
-    text = markdown(attempts.document(record, attempt) | {"observed": {"message": real_message}}, basis)
+    text = markdown(
+        attempts.document(record, attempt) | {"observed": {"message": real_message, "node": record.observed_node}},
+        basis,
+    )
     return f"{text}\n<{request.build_absolute_uri(request.path)}>\n"

@@ -12,6 +12,7 @@ from scheduling.views.narrowing import named, narrowed
 from scheduling.views.scope import Scope, scope_of
 from scheduling.views.tables import PAGE_SIZE, Column, Table, table_of
 
+OUTCOMES = (("scheduled", "Fits"), *StoredAttempt.Outcome.choices[1:])
 _COLUMNS = (
     Column("Time (UTC)", "time", ("id",)),
     Column("Pod", "pod", ("namespace", "name")),
@@ -21,7 +22,7 @@ _COLUMNS = (
     Column("Origin"),
 )
 _EXPORTED = ("id", "at", "namespace", "name", "origin", "outcome", "node", "observed_node", "agreement", "cause")
-_SHOWN = (*_EXPORTED, "cause_title", "nominated_node", "node_count", "feasible_count")
+_SHOWN = (*_EXPORTED, "cause_title", "category", "placed_on", "run", "nominated_node", "node_count", "feasible_count")
 
 
 @require_safe
@@ -44,7 +45,7 @@ def attempt_list(request: HttpRequest, cluster: str) -> HttpResponseBase:
         "attempts",
         live=True,
         table=table,
-        outcomes=[*StoredAttempt.Outcome.choices, ("preempting", "Preempting")],
+        outcomes=[*OUTCOMES, ("preempting", "Preempting")],
         origins=StoredAttempt.Origin.choices,
         agreements=StoredAttempt.Agreement.choices,
     )

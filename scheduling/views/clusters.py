@@ -18,8 +18,12 @@ from scheduling.kube.errors import InputError
 from scheduling.kube.kinds import export_command
 from scheduling.models import Cluster, Revision, Run
 from scheduling.models.visibility import is_limited
-from scheduling.services import clusters, imports
-from scheduling.views.frame import page
+from scheduling.services import clusters
+from scheduling.services.imports.choices import MEANINGS
+from scheduling.services.imports.storing import submit_import
+from scheduling.services.imports.undoing import submit_undo
+from scheduling.views.frame import page, refusal
+from scheduling.views.runs import run_in_scope
 from scheduling.views.scope import scope_of
 from scheduling.views.tables import Column, table_of
 
@@ -50,6 +54,14 @@ class UploadForm(forms.Form):
         widget=forms.TextInput({"list": "cluster-names", "autocomplete": "off"}),
         help_text="A new name makes a cluster. A later export of a known one adds to its history.",
     )
+    mode = forms.ChoiceField(
+        label="If it looks filtered, foreign or older",
+        required=False,
+        choices=[
+            ("", "Store nothing, and ask"),
+            *((mode, f"{mode.title()}: {text}") for mode, text in MEANINGS.items()),
+        ],
+    )
 
     def clean_cluster(self) -> str:
         name: str = self.cleaned_data["cluster"]
@@ -79,7 +91,7 @@ def delete_cluster(request: HttpRequest, cluster: str) -> HttpResponse:
 def upload(request: HttpRequest) -> HttpResponse:
     scripted = "HX-Request" in request.headers
     if request.method != "POST":
-        form = UploadForm(initial={"cluster": request.GET.get("cluster", "default")})
+        form = UploadForm(initial={"cluster": request.GET.get("cluster", "default"), "mode": request.GET.get("mode")})
     elif run := _submit(request, form := UploadForm(request.POST, request.FILES)):
         url = reverse("run-import", args=[run.id])
         return HttpResponseClientRedirect(url) if scripted else redirect(url)
@@ -91,12 +103,21 @@ def upload(request: HttpRequest) -> HttpResponse:
     )
 
 
+@require_POST
+def undo_import(request: HttpRequest, run_id: int) -> HttpResponse:
+    run, scope = run_in_scope(request, run_id, "import")
+    try:
+        return redirect("run", submit_undo(scope.cluster, run=run.id, user=request.user.get_username()).id)
+    except InputError as error:
+        return refusal(request, scope, error)
+
+
 def _submit(request: HttpRequest, form: UploadForm) -> Run | None:
     if not form.is_valid():
         return None
     try:
-        cluster = clusters.ensure(form.cleaned_data["cluster"])
-        return imports.submit_import(cluster, form.cleaned_data["exports"], user=request.user.get_username())
+        cluster, mode = clusters.ensure(form.cleaned_data["cluster"], provisional=True), form.cleaned_data["mode"]
+        return submit_import(cluster, form.cleaned_data["exports"], user=request.user.get_username(), mode=mode or None)
     except InputError as error:
         form.add_error(None, str(error))
         return None

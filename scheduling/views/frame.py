@@ -14,13 +14,18 @@ from scheduling.views.tables import with_query
 def page(
     request: HttpRequest, template: str, scope: Scope | None, section: str, *, status: int = 200, **values: object
 ) -> HttpResponse:
-    """`section` is the route of the navigation entry to mark. `live=True` lets the page refresh itself."""
-    own, scope = scope, scope or last_scope(request)
+    """`section` is the route of the navigation entry to mark. `live=True` lets the page refresh itself.
+
+    `own_caveats=True` is for a page about another revision than the scope's, which shows that one's caveats.
+    """
+    names = list(Cluster.objects.order_by("name").values_list("name", flat=True))
+    own = scope if scope and scope.cluster.name in names else None  # a refused upload has a run, but no cluster
+    scope = own or last_scope(request)
     frame = {
         "scope": scope,
         "section": section,
         "about_cluster": own is not None,
-        "cluster_names": Cluster.objects.order_by("name").values_list("name", flat=True),
+        "cluster_names": names,
         "moment_action": request.path if own or not scope else scope.url("triage"),
         "moment_keeps": [(name, value) for name, value in request.GET.items() if name not in ("at", "page")],
         "latest_url": with_query(request, at=None),
@@ -38,4 +43,5 @@ def refusal(request: HttpRequest, scope: Scope | None, error: InputError) -> Htt
 @require_safe
 def pulse(request: HttpRequest, cluster: str) -> HttpResponse:
     """What an open page polls for: the freshness indicator and the banners."""
-    return render(request, "frame/pulse.html", {"scope": scope_of(request, cluster)})
+    values = {"own_caveats": "own_caveats" in request.GET}
+    return render(request, "frame/pulse.html", {"scope": scope_of(request, cluster), **values})

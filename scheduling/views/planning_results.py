@@ -86,6 +86,7 @@ def _result(
         scope,
         "scale-up" if kind == "scale-up" else "what-if",
         run=run,
+        own_caveats=True,
         result=run.result,
         form_route=form_route,
         moment=Revision.objects.filter(cluster=run.cluster, number=asked["revision"]).first(),

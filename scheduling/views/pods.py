@@ -52,7 +52,7 @@ def pod_list(request: HttpRequest, cluster: str) -> HttpResponseBase:
         id__in=[p.id for p in table.rows] or [0]
     )
     attempt_ids = dict(bulk.fetch(shown, "id", "attempt_id"))
-    causes = attempts.stored().only("cause_title", "outcome").in_bulk([0, *filter(None, attempt_ids.values())])
+    causes = attempts.stored().only("cause_title", "category").in_bulk([0, *filter(None, attempt_ids.values())])
     return page(
         request,
         "pods/list.html",

@@ -4,16 +4,20 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
+from django.db.models import Exists, OuterRef, Q, Subquery, Value
 from django.http import Http404, HttpRequest
 from django.urls import NoReverseMatch, reverse
 from django.utils import timezone
 
 from scheduling.kube.errors import InputError
-from scheduling.models import Cluster, Revision
+from scheduling.models import Cluster, Import, Revision, Run
+from scheduling.models.visibility import is_limited
 from scheduling.services.dashboard.freshness import Freshness, freshness_of
+from scheduling.services.imports.caveats import Caveats, caveats_at
 from scheduling.services.replaying.options import parse_moment, revision_in_force
 
 CLUSTER_COOKIE = "schedviz_cluster"
+_IMPORTS_OFFERED = 10
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,18 @@ class Scope:
     @cached_property
     def freshness(self) -> Freshness:
         return freshness_of(self.cluster, self.time if self.past else None)
+
+    @cached_property
+    def caveats(self) -> Caveats:
+        return caveats_at(self.cluster, self.revision)
+
+    @cached_property
+    def imports(self) -> list[Revision]:
+        """The latest imported revisions, each with its `files`. Several can share a time, so they go by number."""
+        files = Import.objects.filter(cluster=self.cluster, revision=OuterRef("number")).order_by("id").values("files")
+        rows = Revision.objects.filter(cluster=self.cluster, number__gt=self.cluster.revision - _IMPORTS_OFFERED)
+        named = rows.annotate(files=Value("") if is_limited() else Subquery(files[:1]))
+        return list(named.filter(source="import").order_by("-number")) if not self.cluster.watched else []
 
     def url(self, route: str, *args: object, **query: object) -> str:
         """A route that takes a cluster's name gets it as its first argument."""
@@ -68,10 +84,14 @@ def scope_of(request: HttpRequest, cluster: str | Cluster) -> Scope:
 
 
 def last_scope(request: HttpRequest, with_moment: bool = False) -> Scope | None:
-    """For pages that belong to no cluster: the one last looked at, else the first that is not the demo."""
-    clusters = Cluster.objects.order_by("demo", "name")
+    """For pages that belong to no cluster: the one last looked at, else the first that is not the demo.
+
+    A cluster that has no data, and is getting none, comes last."""
     remembered = request.COOKIES.get(CLUSTER_COOKIE, "").replace("\0", "")
-    cluster = clusters.filter(name=remembered).first() or clusters.first()
+    loading = Run.objects.filter(cluster=OuterRef("id"), finished_at=None)
+    empty = Q(~Exists(loading), revision=0, watched=False)
+    ranked = Cluster.objects.alias(empty=empty, other=~Q(name=remembered))
+    cluster = ranked.order_by("empty", "other", "demo", "name").first()
     if cluster is None:
         return None
     return scope_of(request, cluster) if with_moment else _latest(cluster)

@@ -1,16 +1,21 @@
 """Starting a stored simulation, and the results of runs that leave attempts."""
 
+from typing import Any
+
 from django import forms
 from django.db.models import Count
 from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import redirect
 from django.views.decorators.http import require_http_methods, require_safe
 
+from scheduling.diagnosis.words import listing
 from scheduling.kube.errors import InputError
-from scheduling.models import Run, StoredAttempt, StoredProfile
+from scheduling.models import Cluster, Import, Run, StoredProfile
 from scheduling.profiles import ALGORITHMS
 from scheduling.services import attempts, clusters, simulating
-from scheduling.views.attempt_list import attempt_table, attempts_as_csv
+from scheduling.services.imports.caveats import caveats_at
+from scheduling.services.imports.undoing import latest_import
+from scheduling.views.attempt_list import OUTCOMES, attempt_table, attempts_as_csv
 from scheduling.views.frame import page
 from scheduling.views.narrowing import named, narrowed
 from scheduling.views.runs import listed_runs, run_in_scope
@@ -62,7 +67,8 @@ def run_attempts(request: HttpRequest, run_id: int) -> HttpResponseBase:
     table = attempt_table(request, named(narrowed(made, request, "outcome"), request.GET.get("q", "")), "time")
     if table.wants_csv:
         return attempts_as_csv(f"run-{run.id}", table)
-    counts = made.order_by("outcome").values_list("outcome").annotate(Count("id"))
+    by_outcome = made.order_by("outcome").values_list("outcome").annotate(Count("id"))
+    counts = [("would fit" if outcome == "scheduled" else outcome, count) for outcome, count in by_outcome]
     return page(
         request,
         "runs/attempts.html",
@@ -71,5 +77,27 @@ def run_attempts(request: HttpRequest, run_id: int) -> HttpResponseBase:
         run=run,
         table=table,
         counts=counts,
-        outcomes=StoredAttempt.Outcome.choices,
+        outcomes=OUTCOMES,
+        own_caveats=True,
+        caveats=caveats_at(scope.cluster, run.result["revision"]).notices,
+        **(_import_summary(run, scope.cluster) if run.kind == "import" else {}),
     )
+
+
+def _import_summary(run: Run, cluster: Cluster) -> dict[str, Any]:
+    result, latest = run.result, latest_import(cluster)
+
+    def named_some(side: str, kind: str, count: int) -> str:
+        return listing(keys, len(keys), max(count, len(keys))) if (keys := result.get(side, {}).get(kind)) else ""
+
+    changes = [
+        (
+            kind,
+            counts,
+            named_some("added", kind, counts.get("added", 0)),
+            named_some("closed", kind, counts.get("removed", 0)),
+        )
+        for kind, counts in sorted(result["changes"].items(), key=lambda entry: entry[0] not in ("Node", "Pod"))
+    ]
+    undone = "closed" in result and not Import.objects.filter(run=run).exists()
+    return {"changes": changes, "undone": undone, "can_undo": latest is not None and latest.run_id == run.id}

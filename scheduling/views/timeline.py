@@ -81,7 +81,10 @@ def moments(request: HttpRequest, cluster: str) -> HttpResponse:
     values: dict[str, Any] = {
         "found": found,
         "most_listed": MOST_LISTED,
-        "typed": {"before": stamp(before.at).removesuffix("Z"), "after": stamp(after.at).removesuffix("Z")},
+        "typed": {
+            side: revision.number if scope.imports else stamp(revision.at).removesuffix("Z")
+            for side, revision in (("before", before), ("after", after))
+        },
         "figures": [
             (name.capitalize(), found["before"][name], found["after"][name])
             for name in ("nodes", "cordoned", "pods", "pending")

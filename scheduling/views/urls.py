@@ -47,6 +47,7 @@ urlpatterns: list[URLPattern | URLResolver] = [
     path("runs/<int:run_id>/progress/", runs.run_progress, name="run-progress"),
     path("runs/<int:run_id>/cancel/", runs.run_cancel, name="run-cancel"),
     path("imports/<int:run_id>/", simulations.run_attempts, name="run-import"),
+    path("imports/<int:run_id>/undo/", clusters.undo_import, name="undo-import"),
     path("explanations/<int:run_id>/", simulations.run_attempts, name="run-explain"),
     path("simulations/<int:run_id>/", simulations.run_attempts, name="run-simulate"),
     path("clusters/<cluster>/", home.cluster_home, name="triage"),

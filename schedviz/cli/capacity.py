@@ -12,7 +12,7 @@ from scheduling.whatif.scenario import WhatIf
 from scheduling.whatif.unapplied import take_unapplied
 from schedviz.cli.change_arguments import add_change_arguments
 from schedviz.cli.progress import progress
-from schedviz.cli.shared import ALL_FIT, SOME_DO_NOT_FIT, add_shared_arguments, open_cluster
+from schedviz.cli.shared import add_shared_arguments, open_cluster
 from schedviz.cli.text import Terminal
 from schedviz.cli.what_if_text import write_capacity
 
@@ -39,4 +39,4 @@ def run(args: argparse.Namespace) -> int:
         sys.stdout.buffer.write(msgspec.json.encode(result) + b"\n")
     else:
         write_capacity(Terminal(sys.stdout), session, result, args.changes)
-    return ALL_FIT if result["fit"] else SOME_DO_NOT_FIT
+    return session.exit_code(bool(result["fit"]))

@@ -5,6 +5,7 @@ import dataclasses
 import sys
 from collections.abc import Iterable
 
+from scheduling.diagnosis import Diagnoser
 from scheduling.engine.attempt import Attempt
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.errors import InputError
@@ -24,7 +25,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     session = open_cluster(args)
     apply_manifests(session)
-    scheduler, snapshot, reported = session.scheduler, session.snapshot, _reported(session)
+    scheduler, snapshot = session.scheduler, session.snapshot
+    # A baseline algorithm is not meant to agree with the real scheduler.
+    diagnoser = Diagnoser(scheduler, snapshot, None if args.algorithm else session.real)
     attempts: Iterable[Attempt]
     placed_on = ""
     if args.pod is None:
@@ -35,14 +38,15 @@ def run(args: argparse.Namespace) -> int:
         placed_on = pod.node_name
         attempts = [_as_newly_arrived(pod, session) if placed_on else scheduler.schedule(pod, snapshot)]
     if args.output == "json":
-        all_fit = write_json(sys.stdout, session, attempts, reported, placed_on)
+        all_fit = write_json(sys.stdout, session, diagnoser, attempts, placed_on)
     elif args.pod is not None:
         (attempt,) = attempts
-        Report(Terminal(sys.stdout), session, reported).write_one(attempt, placed_on)
+        Report(Terminal(sys.stdout), session, diagnoser).write_one(attempt, placed_on)
         all_fit = attempt.outcome == "scheduled"
     else:
-        all_fit = Report(Terminal(sys.stdout), session, reported).write_all(attempts)
-    return ALL_FIT if all_fit else SOME_DO_NOT_FIT
+        all_fit = Report(Terminal(sys.stdout), session, diagnoser).write_all(attempts)
+    is_disputed = pod.key in session.disputed if args.pod else bool(session.disputed)
+    return ALL_FIT if all_fit and not is_disputed else SOME_DO_NOT_FIT
 
 
 def _as_newly_arrived(pod: Pod, session: Session) -> Attempt:
@@ -51,19 +55,6 @@ def _as_newly_arrived(pod: Pod, session: Session) -> Attempt:
     attempt = session.scheduler.schedule(pod.unplaced(), session.snapshot)
     tied = attempt.decided_by == "tie" and session.snapshot.nodes.row_of.get(pod.node_name) in attempt.matrix.best
     return dataclasses.replace(attempt, node=pod.node_name) if tied else attempt
-
-
-def _reported(session: Session) -> dict[str, str]:
-    """What the real scheduler said of each pending pod. Its condition comes first, since events are cut short."""
-    pending = session.snapshot.pending
-    messages = {
-        event.key: event.message
-        for event in session.export.events
-        if event.reason == "FailedScheduling" and event.key in pending and pending[event.key].uid in ("", event.pod_uid)
-    }
-    return messages | {
-        key: text for key, pod in pending.items() if (text := pod.condition("PodScheduled").get("message"))
-    }
 
 
 def _find(wanted: str, session: Session) -> Pod:

@@ -17,7 +17,7 @@ from scheduling.kube.errors import InputError
 from scheduling.remote.grpc_expander import GrpcExpander
 from scheduling.whatif.unapplied import take_unapplied
 from schedviz.cli.scale_up_text import write_plan
-from schedviz.cli.shared import ALL_FIT, SOME_DO_NOT_FIT, add_shared_arguments, configuration_at, open_cluster, warn
+from schedviz.cli.shared import add_shared_arguments, configuration_at, open_cluster, warn
 from schedviz.cli.stages import stages
 from schedviz.cli.text import Terminal
 
@@ -61,7 +61,7 @@ def run(args: argparse.Namespace) -> int:
         sys.stdout.buffer.write(msgspec.json.encode(plan_json(plan)) + b"\n")
     else:
         write_plan(Terminal(sys.stdout), session, plan_json(plan))
-    return SOME_DO_NOT_FIT if plan.not_helped else ALL_FIT
+    return session.exit_code(not plan.not_helped)
 
 
 def _limit(text: str) -> int:

@@ -3,6 +3,8 @@
 import argparse
 import logging
 import socket
+import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -28,6 +30,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="import a file or folder; repeat it for an export in several files",
     )
+    parser.add_argument(
+        "--import-mode",
+        choices=("merge", "complete", "replace"),
+        help="what the export means if it looks filtered, foreign or older; without this, such an export is refused",
+    )
     parser.add_argument("--watch", action="store_true", help="record a live cluster")
     parser.add_argument("--cluster", metavar="NAME", default="default", help="where --import and --watch store")
     parser.add_argument("--kubeconfig", metavar="FILE", help="for --watch, as for kubectl")
@@ -48,23 +55,42 @@ def run(args: argparse.Namespace) -> int:
         # The lock makes this name ours alone, so the worker can take back at once what the last one was running.
         name = f"{socket.gethostname()}:{settings.DATA_DIR}"[-255:]
         supervisor.keep_running(["worker"], {"SCHEDVIZ_WORKER_NAME": name})
-        _submit_first_runs(args, sources)
-        if args.watch:
-            supervisor.keep_running(_watch_command(args))
+        watch = _watch_command(args) if args.watch else None
+        importing = _submit_first_runs(args, sources)
+        if watch:
+            threading.Thread(target=_watch_after, args=(importing, supervisor, watch), daemon=True).start()
         webserver.serve(listener)
     return 0
 
 
-def _submit_first_runs(args: argparse.Namespace, sources: list[Source]) -> None:
+def _submit_first_runs(args: argparse.Namespace, sources: list[Source]) -> int | None:
+    """Returns the id of the import's run, if there is one."""
+    from scheduling.services import clusters, demo
+    from scheduling.services.imports.storing import submit_import
+
+    run = None
     if args.paths:
-        from scheduling.services import imports
-
         log.info("Importing %s into the cluster %s", ", ".join(args.paths), args.cluster)
-        imports.import_into(args.cluster, sources)
+        run = submit_import(
+            clusters.ensure(args.cluster, provisional=True), sources, mode=args.import_mode, limited=False
+        )
     if args.demo:
-        from scheduling.services import demo
-
         demo.submit_demo()
+    return run.id if run else None
+
+
+def _watch_after(import_id: int | None, supervisor: Supervisor, command: list[str]) -> None:
+    """The export is the older state, so it is stored before the watcher records the present."""
+    from django.db import connection
+
+    from scheduling.models import Run
+
+    try:
+        while Run.objects.filter(id=import_id or 0, finished_at=None).exists():
+            time.sleep(0.2)
+    finally:
+        connection.close()
+        supervisor.keep_running(command)
 
 
 def _watch_command(args: argparse.Namespace) -> list[str]:

@@ -6,6 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from scheduling.diagnosis.partial_input import Omission, omissions_in, partial_notice
+from scheduling.diagnosis.real_scheduler import RealScheduler
+from scheduling.diagnosis.words import listing
 from scheduling.engine.release import ReleaseChoice, choose_release, parse_version
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
@@ -23,7 +26,7 @@ from schedviz.cli.progress import terminal_bar
 ALL_FIT, SOME_DO_NOT_FIT = 0, 1
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Session:
     export: Export
     snapshot: Snapshot
@@ -31,6 +34,18 @@ class Session:
     spec: SchedulerSpec
     scheduler: Scheduler
     warnings: tuple[str, ...]  # already written to standard error
+    omissions: list[Omission]
+    real: RealScheduler
+    disputed: list[str]  # on partial input: the pods that fit, though the real scheduler refused them
+
+    @property
+    def caveats(self) -> list[str]:
+        """What every answer leads with."""
+        disputed = f"The real scheduler found no node for {listing(self.disputed)}, which would fit by this input."
+        return [partial_notice(self.omissions), *([disputed] if self.disputed else [])] if self.omissions else []
+
+    def exit_code(self, all_fit: bool) -> int:
+        return ALL_FIT if all_fit and not self.disputed else SOME_DO_NOT_FIT
 
 
 class AllowedExtenders:
@@ -82,7 +97,18 @@ def open_cluster(args: argparse.Namespace, paths: Sequence[str] | None = None) -
     scheduler = build_scheduler(spec, choice.release, args.seed, connect=allowed)
     warnings = (*export.warnings, *export.gaps(), *choice.warnings, *notes_on(spec, choice.release), *allowed.warnings)
     warn(warnings)
-    return Session(export, snapshot, choice, spec, scheduler, warnings)
+    default = Scheduler(choice.release)  # it calls no extender
+    omissions = omissions_in(snapshot, export.coverage, default)
+    real = RealScheduler({omission.lacks for omission in omissions}, export.events)
+    refused = [pod for pod in snapshot.pending.values() if real.refusal(pod)] if omissions else []
+    unasking = build_scheduler(spec, choice.release, args.seed) if refused else default
+    disputed = [
+        found.pod.key for found in unasking.explain(refused, snapshot) if found.node and real.contradicts(found)
+    ]
+    session = Session(export, snapshot, choice, spec, scheduler, warnings, omissions, real, disputed)
+    if args.output == "json":  # text leads with them
+        warn(session.caveats)
+    return session
 
 
 def apply_manifests(session: Session) -> None:

@@ -15,7 +15,7 @@ from scheduling.whatif.scenario import WhatIf
 from scheduling.whatif.unapplied import take_unapplied
 from schedviz.cli.change_arguments import add_change_arguments
 from schedviz.cli.progress import progress
-from schedviz.cli.shared import ALL_FIT, SOME_DO_NOT_FIT, add_shared_arguments, open_cluster, warn
+from schedviz.cli.shared import add_shared_arguments, open_cluster, warn
 from schedviz.cli.stages import stages
 from schedviz.cli.text import Terminal
 from schedviz.cli.what_if_text import write_what_if
@@ -53,4 +53,4 @@ def run(args: argparse.Namespace) -> int:
         warn([*what_if.notes, *(f"not evaluated: {gap}" for gap in list(outcomes.not_evaluated)[:20])])
         document = {"attempts": summaries, "what_if": result} if result else {"attempts": summaries}
         sys.stdout.buffer.write(msgspec.json.encode(document) + b"\n")
-    return ALL_FIT if outcomes.all_fit(backlog=not args.ignore_backlog) else SOME_DO_NOT_FIT
+    return session.exit_code(outcomes.all_fit(backlog=not args.ignore_backlog))

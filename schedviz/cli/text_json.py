@@ -1,7 +1,7 @@
 """`explain --output json`, an attempt at a time, since the whole can run to gigabytes."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import partial
 from typing import TextIO
 
@@ -16,10 +16,10 @@ _ENTRIES_KEPT = 300_000  # about 100 MB of JSON, for pods that share a matrix
 
 
 def write_json(
-    stream: TextIO, session: Session, attempts: Iterable[Attempt], reported: Mapping[str, str], placed_on: str = ""
+    stream: TextIO, session: Session, diagnoser: Diagnoser, attempts: Iterable[Attempt], placed_on: str = ""
 ) -> bool:
     """Returns whether every pod fits."""
-    diagnoser, encode = Diagnoser(session.scheduler, session.snapshot), msgspec.json.Encoder().encode
+    encode = msgspec.json.Encoder().encode
     encoded_nodes = Memo(min(512, _ENTRIES_KEPT // (session.snapshot.nodes.size + 1) + 1))
 
     def nodes_of(attempt: Attempt) -> msgspec.Raw:
@@ -34,13 +34,15 @@ def write_json(
         "kube_version": session.choice.release.version,
         "kube_version_source": session.choice.source,
         "data_time": session.export.newest or None,
+        "finished_pods": session.export.finished_pods,
+        "caveats": session.caveats,
         "warnings": session.warnings,
     }
     stream.write(text_of(context)[:-1] + ',"attempts":[')
     all_fit, separator = True, "\n"
     for attempt in attempts:
         document = attempt_json(attempt, diagnoser.diagnose(attempt, placed_on))
-        if (message := reported.get(attempt.pod.key)) or placed_on:
+        if (message := session.real.message(attempt.pod)) or placed_on:
             document["observed"] = {"node": placed_on or None, "message": None if placed_on else message}
         document["nodes"] = encoded_nodes.get(attempt.matrix, partial(nodes_of, attempt))
         stream.write(separator + text_of(document))

@@ -1,11 +1,12 @@
 """`explain` on a terminal. Pods that are alike are told once, and a long backlog is told by cause."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from scheduling.diagnosis import Cause, Diagnoser, slips, workload_of
+from scheduling.diagnosis.real_scheduler import CONTRADICTED
 from scheduling.diagnosis.words import agreeing, counted, listing
 from scheduling.engine.attempt import Attempt
 from scheduling.kube.pod import Pod
@@ -24,7 +25,8 @@ class _Alike:
 
     cause: Cause
     verdict: str
-    fits: bool
+    fits: bool  # and the real scheduler does not say otherwise
+    has_node: bool
     gaps: tuple[str, ...]
     pods: list[Pod] = field(default_factory=list)
     attempt: Attempt | None = None  # only where making it again would call an extender
@@ -36,9 +38,8 @@ class _Alike:
 
 
 class Report:
-    def __init__(self, terminal: Terminal, session: Session, reported: Mapping[str, str]) -> None:
-        self._terminal, self._session, self._reported = terminal, session, reported
-        self._diagnoser = Diagnoser(session.scheduler, session.snapshot)
+    def __init__(self, terminal: Terminal, session: Session, diagnoser: Diagnoser) -> None:
+        self._terminal, self._session, self._diagnoser = terminal, session, diagnoser
 
     def write_one(self, attempt: Attempt, placed_on: str = "") -> None:
         self._write_context()
@@ -61,14 +62,14 @@ class Report:
         for group in rest[:_IN_BRIEF]:
             warnings = self._diagnoser.warnings(self._attempt(group))
             self._write_opening(group.pods, group.verdict, group.fits, group.cause.text, warnings, group.gaps)
-            if group.fits and (message := self._reported.get(group.pods[0].key)):
+            if group.fits and (message := self._session.real.message(group.pods[0])):
                 self._terminal.line(message, "dim", indent=2, lead="The real scheduler reported: ")
         if rest:
             self._terminal.line()
             hidden = sum(len(group.pods) for group in rest[_IN_BRIEF:])
             lead = f"{counted(hidden, 'more pod')} {agreeing(hidden, 'is', 'are')} not shown. " if hidden else ""
             self._terminal.line(f"{lead}Add --pod NAMESPACE/NAME for one pod in full, or --output json for all.", "dim")
-        return not blocked
+        return all(group.has_node for group in groups)
 
     def _attempt(self, group: _Alike) -> Attempt:
         return group.attempt or self._session.scheduler.schedule(group.pods[0], self._session.snapshot)
@@ -76,16 +77,21 @@ class Report:
     def _grouped(self, attempts: Iterable[Attempt]) -> list[_Alike]:
         groups: dict[object, _Alike] = {}
         for attempt in attempts:
-            pod, fits, cause = attempt.pod, attempt.outcome == "scheduled", self._diagnoser.cause(attempt)
-            verdict = _verdict(attempt)
+            pod, cause = attempt.pod, self._diagnoser.cause(attempt)
+            fits, verdict = cause.category == "scheduled", _verdict(attempt, cause.key)
             key = (pod.shape, attempt.decided_by == "algorithm" and verdict) if fits else (pod.shape.digest, cause)
             kept = attempt if self._session.scheduler.configuration.extenders else None
-            groups.setdefault(key, _Alike(cause, verdict, fits, attempt.not_evaluated, attempt=kept)).pods.append(pod)
+            alike = _Alike(cause, verdict, fits, bool(attempt.node), attempt.not_evaluated, attempt=kept)
+            groups.setdefault(key, alike).pods.append(pod)
         return sorted(groups.values(), key=lambda group: group.impact)
 
     def _write_context(self) -> None:
         snapshot, choice = self._session.snapshot, self._session.choice
+        for caveat in self._session.caveats:
+            self._terminal.line(caveat, "bad")
         size = f"{counted(snapshot.nodes.size, 'node')}, {counted(len(snapshot.pods), 'pod')}"
+        if finished := self._session.export.finished_pods:
+            size += f" ({counted(finished, 'finished pod')} left out)"
         profiles = listing(list(self._session.scheduler.frameworks))
         assumed = f"Judged as Kubernetes {choice.release.version} ({choice.why}), with {profiles}"
         self._terminal.line(f"{size}. {_age(self._session.export.newest)}. {assumed}.", "dim")
@@ -93,7 +99,10 @@ class Report:
     def _write_summary(self, groups: list[_Alike]) -> None:
         total = sum(len(group.pods) for group in groups)
         if not total:
-            self._terminal.line("No pod is pending. Add --pod NAMESPACE/NAME to see why a placed pod is on its node.")
+            scope = " in this input, but others may be" if self._session.omissions else ""
+            self._terminal.line(
+                f"No pod is pending{scope}. Add --pod NAMESPACE/NAME to see why a placed pod is on its node."
+            )
         if len(groups) < 2:
             return
         causes: Counter[str] = Counter()
@@ -112,13 +121,14 @@ class Report:
 
     def _write_in_full(self, attempt: Attempt, pods: list[Pod], placed_on: str = "") -> None:
         diagnosis = self._diagnoser.diagnose(attempt, placed_on)
-        verdict, fits = (f"runs on {placed_on}", True) if placed_on else (_verdict(attempt), bool(attempt.node))
+        verdict = f"runs on {placed_on}" if placed_on else _verdict(attempt, diagnosis["key"])
+        fits = diagnosis["category"] == "scheduled"
         self._write_opening(pods, verdict, fits, diagnosis["cause"], diagnosis["warnings"], attempt.not_evaluated)
         if len(self._session.scheduler.frameworks) > 1:
             self._terminal.line(attempt.profile, indent=2, lead="Profile: ")
         write_details(self._terminal, attempt, diagnosis, self._session.snapshot)
         if not placed_on:
-            write_messages(self._terminal, attempt, self._reported.get(attempt.pod.key))
+            write_messages(self._terminal, attempt, self._session.real.message(attempt.pod))
 
     def _write_opening(
         self, pods: list[Pod], verdict: str, fits: bool, cause: str, warnings: Iterable[str], gaps: Iterable[str]
@@ -135,12 +145,14 @@ class Report:
             terminal.line(gap, "warn", indent=2, lead="Not evaluated: ")
 
 
-def _verdict(attempt: Attempt) -> str:
+def _verdict(attempt: Attempt, cause_key: str) -> str:
+    if cause_key == CONTRADICTED:
+        return "unschedulable, says the real scheduler"
     if attempt.node:
         is_forced = (
             attempt.decided_by == "algorithm" and not attempt.matrix.feasible[attempt.matrix.names.index(attempt.node)]
         )
-        return f"scheduled on {attempt.node}, {_FORCED}" if is_forced else f"scheduled on {attempt.node}"
+        return f"would go to {attempt.node}, {_FORCED}" if is_forced else f"would fit on {attempt.node}"
     return f"unschedulable, preempts on {attempt.preemption.node}" if attempt.preemption else attempt.outcome
 
 

@@ -15,6 +15,8 @@ ROWS_SHOWN = 20
 
 def write_context(terminal: Terminal, session: Session, changes: Sequence[Change] = ()) -> None:
     choice, profiles = session.choice, listing(list(session.scheduler.frameworks))
+    for caveat in session.caveats:
+        terminal.line(caveat, "bad")
     terminal.line(f"Judged as Kubernetes {choice.release.version} ({choice.why}), with {profiles}.", "dim")
     if changes:
         terminal.line("; ".join(map(str, changes)), "dim", lead="Changes: ")

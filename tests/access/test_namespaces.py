@@ -7,9 +7,10 @@ import pytest
 
 from scheduling.kube.intake import Source
 from scheduling.models import Cluster, StoredAttempt
-from scheduling.services import explaining, imports, simulating
+from scheduling.services import clusters, explaining, simulating
 from scheduling.services.access.roles import Level
 from scheduling.services.access.routes import level_for
+from scheduling.services.imports.storing import submit_import
 from tests.access.urlmap import routes, url_of
 from tests.engine.manifests import HOST, REQUIRED, container, node, pod, term
 from tests.support.runs import drain
@@ -74,7 +75,10 @@ def watch_stream():
 @pytest.fixture
 def urls(db):
     def store(text):
-        assert drain(imports.import_into("shared", [Source.of_bytes("export", text.encode())])).status == "succeeded"
+        assert (
+            drain(submit_import(clusters.ensure("shared"), [Source.of_bytes("export", text.encode())])).status
+            == "succeeded"
+        )
 
     store(json.dumps({"kind": "List", "items": first_export()}))
     cluster = Cluster.objects.get()

@@ -10,9 +10,10 @@ from django.utils import timezone
 
 from scheduling.kube.intake import Source
 from scheduling.models import Cluster, Run, StoredAttempt
-from scheduling.services import clusters, imports
+from scheduling.services import clusters
 from scheduling.services.access.roles import Level
 from scheduling.services.access.routes import level_for
+from scheduling.services.imports.storing import submit_import
 from tests.access.urlmap import routes, url_of
 from tests.engine.manifests import obj
 from tests.storage.builders import export, minute, node, pod
@@ -35,7 +36,7 @@ def theirs(count, wave):
 
 
 def store(data, at):
-    run = imports.submit_import(clusters.ensure("shared"), [Source.of_bytes("export", data)], at=at)
+    run = submit_import(clusters.ensure("shared"), [Source.of_bytes("export", data)], at=at)
     assert drain(run).status == "succeeded", run.error
 
 

@@ -50,11 +50,11 @@ def test_generated_names_do_not_collide():
 
 def test_an_export_of_all_namespaces_covers_its_kinds_everywhere():
     export = read(sample("pods.json"))
-    assert (export.covers("Pod", "since-emptied"), export.covers("Node")) == (True, False)
+    assert (export.coverage.covers("Pod", "since-emptied"), export.coverage.covers("Node")) == (True, False)
 
 
 def test_a_list_of_one_namespace_covers_only_that():
-    assert read(listed(served(pod()))).coverage == {"Pod": {"shop"}}
+    assert read(listed(served(pod()))).coverage.namespaces == {"Pod": {"shop"}}
 
 
 @pytest.mark.parametrize(
@@ -68,27 +68,27 @@ def test_a_list_of_one_namespace_covers_only_that():
     ids=["one object", "a watch", "hand-typed pods", "one page"],
 )
 def test_a_part_of_a_cluster_covers_nothing(content):
-    assert read(content).coverage == {}
+    assert read(content).coverage.namespaces == {}
 
 
 def test_objects_exported_one_a_file_cover_nothing_and_json_lines_cover_as_their_list_did():
     pods = [served(pod("a")), served(pod("b", "data"))]
-    assert read(*pods).coverage == {}
-    assert read("\n".join(map(json.dumps, pods))).coverage == {"Pod": None}
+    assert read(*pods).coverage.namespaces == {}
+    assert read("\n".join(map(json.dumps, pods))).coverage.namespaces == {"Pod": None}
 
 
 def test_a_hand_typed_cluster_covers_what_it_has():
-    assert read(json.dumps(thing("Node")) + json.dumps(pod())).coverage == {"Node": None, "Pod": {"shop"}}
+    assert read(json.dumps(thing("Node")) + json.dumps(pod())).coverage.namespaces == {"Node": None, "Pod": {"shop"}}
 
 
 def test_a_dump_covers_its_namespaces_even_where_a_list_is_empty():
-    assert read(sample("cluster-info-dump-default.txt")).coverage["Pod"] == {"kube-system", "default"}
-    assert load(sources_at(str(EXPORTS / "cluster-info-dump"))).covers("Pod", "kube-public")
+    assert read(sample("cluster-info-dump-default.txt")).coverage.namespaces["Pod"] == {"kube-system", "default"}
+    assert load(sources_at(str(EXPORTS / "cluster-info-dump"))).coverage.covers("Pod", "kube-public")
 
 
 def test_an_empty_typed_list_counts_as_its_kind():
     export = read(listed(kind="PersistentVolumeList"), listed(kind="PodList"))
-    assert (export.kinds, export.coverage) == ({"PersistentVolume", "Pod"}, {"PersistentVolume": None})
+    assert (export.kinds, export.coverage.namespaces) == ({"PersistentVolume", "Pod"}, {"PersistentVolume": None})
 
 
 def test_the_age_is_that_of_the_latest_timestamp_but_a_deletion():

@@ -59,8 +59,8 @@ def test_a_forbidden_kind_is_a_warning_and_a_missing_device_api_is_not(tmp_path)
     with StandIn(answer) as server:
         export, _ = read_live_cluster(write_kubeconfig(tmp_path / "config", first=server.url))
     assert export.warnings == ["this account may not list csinodes, so the answer may be wrong."]
-    assert export.covers("Pod", "any")
-    assert not export.covers("CSINode")
+    assert export.coverage.covers("Pod", "any")
+    assert not export.coverage.covers("CSINode")
 
 
 @pytest.mark.parametrize(

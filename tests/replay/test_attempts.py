@@ -3,7 +3,8 @@ import json
 import pytest
 
 from scheduling.models import Setup, StoredAttempt
-from scheduling.services import attempts, backlog, explaining, imports, profile_edits, simulating
+from scheduling.services import attempts, backlog, clusters, explaining, profile_edits, simulating
+from scheduling.services.imports.storing import submit_import
 from scheduling.services.replaying.attempt import submit_replay
 from scheduling.services.replaying.options import Variation
 from tests.profiles.loopback import serving
@@ -45,7 +46,7 @@ def test_the_api_replays_an_attempt_after_its_pod_and_nodes_are_gone(web, client
 def test_each_attempt_of_a_simulation_and_of_a_real_watch_stream_replays(cluster):
     record(cluster, node("a"), pod("low", "3", on="a"), pod("high", "3", priority=9), pod("p", "1"), pod("q", "1"))
     drain(simulating.submit_simulation(cluster))
-    drain(imports.import_into("saved", sources("everything.json", "watch-pods.json")))
+    drain(submit_import(clusters.ensure("saved"), sources("everything.json", "watch-pods.json")))
     rows = list(attempts.stored())
 
     assert {"simulation", "observation"} <= {row.purpose for row in rows}

@@ -1,8 +1,9 @@
 import pytest
 
 from scheduling.models import Gap
-from scheduling.services import imports
+from scheduling.services import clusters
 from scheduling.services.explaining import explain_now
+from scheduling.services.imports.storing import submit_import
 from tests.replay.stories import replica
 from tests.storage.builders import minute, node, pod, record
 from tests.support.runs import drain
@@ -48,7 +49,7 @@ def test_a_span_leaves_out_what_lies_outside_it(night, client):
 
 
 def test_a_real_preemption_is_marked_with_who_evicted_whom(db, client):
-    drain(imports.import_into("saved", sources("everything.json", "watch-pods.json")))
+    drain(submit_import(clusters.ensure("saved"), sources("everything.json", "watch-pods.json")))
 
     marks = client.get("/api/v1/clusters/saved/timeline/").json()["marks"]
 

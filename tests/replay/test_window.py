@@ -3,7 +3,8 @@
 import pytest
 
 from scheduling.kube.errors import InputError
-from scheduling.services import clusters, imports, runs
+from scheduling.services import clusters, runs
+from scheduling.services.imports.storing import submit_import
 from scheduling.services.replaying import window
 from scheduling.services.replaying.options import Variation
 from tests.replay.stories import preempted, replica, store_packing, store_without_preemption
@@ -153,7 +154,7 @@ def test_it_can_be_cancelled_between_slices(fragmented):
 
 
 def test_the_api_replays_a_real_watch_stream_with_its_preemption(db, client):
-    drain(imports.import_into("saved", sources("everything.json", "watch-pods.json")))
+    drain(submit_import(clusters.ensure("saved"), sources("everything.json", "watch-pods.json")))
 
     answer = client.post("/api/v1/clusters/saved/replays/", {}, content_type="application/json")
     drain()

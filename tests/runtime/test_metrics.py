@@ -6,7 +6,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from scheduling.kube.intake import Source
 from scheduling.models import Run, StoredAttempt, Watch
-from scheduling.services import clusters, imports
+from scheduling.services import clusters
+from scheduling.services.imports.storing import submit_import
 from tests.runtime.exports import export
 from tests.support.runs import drain
 
@@ -16,7 +17,7 @@ pytestmark = pytest.mark.django_db
 def submit(pending):
     """The pods were created at midnight, and the export taken ten minutes later."""
     files = [Source.of_bytes("export", export(nodes=2, pending=pending))]
-    return imports.submit_import(clusters.ensure("prod"), files, at=datetime(2025, 1, 1, 0, 10, tzinfo=UTC))
+    return submit_import(clusters.ensure("prod"), files, at=datetime(2025, 1, 1, 0, 10, tzinfo=UTC))
 
 
 def scrape(client, name):

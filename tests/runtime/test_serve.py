@@ -11,6 +11,7 @@ import pytest
 
 from tests.runtime.exports import export
 from tests.runtime.processes import children, has_exited
+from tests.storage.exports import everything, pods_in_phase
 from tests.support import wait_for
 from tests.support.server import Server, run_schedviz
 
@@ -98,3 +99,17 @@ def test_with_redis_it_imports_at_the_start_and_its_worker_dies_with_it(tmp_path
 def test_a_missing_kubeconfig_is_refused_before_serving(tmp_path):
     done = run_schedviz("serve", "--port", 0, "--data-dir", tmp_path, "--watch", "--kubeconfig", tmp_path / "absent")
     assert (done.returncode, "absent" in done.stderr, "Serving" in done.stderr) == (2, True, False)
+
+
+def test_a_doubtful_import_flag_is_refused_in_the_log_until_a_mode_is_given(start_server, tmp_path):
+    whole, pending = tmp_path / "whole.json", tmp_path / "pending.json"
+    whole.write_text(json.dumps(everything()))
+    pending.write_text(json.dumps(pods_in_phase("Pending")))
+    ends = []
+    for flags in ([whole], [pending], [pending, "--import-mode", "merge"]):
+        with Server("serve", "--data-dir", str(tmp_path / "data"), "--import", *map(str, flags)) as server:
+            run = server.wait_for_run(server.results("/api/v1/runs/")[0])
+            ends.append(run["status"])
+            if run["error"]:
+                wait_for(lambda: "--import-mode for serve): merge, to add and update" in server.log)
+    assert ends == ["succeeded", "failed", "succeeded"]

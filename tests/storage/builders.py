@@ -5,7 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 from scheduling.kube.intake import Source, load
 from scheduling.profiles import replaying
-from scheduling.services import attempts, clusters, history, imports
+from scheduling.services import attempts, clusters, history
+from scheduling.services.imports.storing import submit_import
 from tests.support.runs import drain
 
 NOON = datetime(2025, 6, 1, 12, tzinfo=UTC)
@@ -53,7 +54,7 @@ def record(cluster, *put, remove=(), at=None):
 
 def imported(*manifests, name="prod", data=None):
     """The finished run of importing these objects, or `data`."""
-    return drain(imports.submit_import(clusters.ensure(name), [Source.of_bytes("in.json", data or export(*manifests))]))
+    return drain(submit_import(clusters.ensure(name), [Source.of_bytes("in.json", data or export(*manifests))]))
 
 
 def contents(found):

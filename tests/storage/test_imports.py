@@ -6,7 +6,8 @@ from scheduling.kube.intake import Source
 from scheduling.kube.node import HOSTNAME
 from scheduling.kube.placement import REQUIRED
 from scheduling.models import Cluster, PodEvent, PodVersion, Revision, StoredAttempt
-from scheduling.services import attempts, backlog, history, imports, pod_events
+from scheduling.services import attempts, backlog, history, pod_events
+from scheduling.services.imports.storing import submit_import
 from tests.storage.builders import export, imported, keys_at, minute, node, pod
 from tests.support.runs import drain, run_slice
 
@@ -38,7 +39,7 @@ def test_a_later_export_closes_only_what_it_covers(db):
     run = imported(pod("kept"))  # as from `kubectl get pods -n shop`
 
     assert keys_at(run.cluster, 2) == ["a", "b", "ops/other", "shop/kept"]
-    assert "no nodes" in run.result["warnings"][0]
+    assert run.result["caveats"][0].endswith("perhaps changed or gone since: Node a and b; Pod ops/other.")
 
 
 def test_a_later_export_of_all_namespaces_closes_in_all_of_them(db):
@@ -86,7 +87,7 @@ def test_an_import_that_breaks_while_storing_leaves_nothing(db, monkeypatch):
     assert (Cluster.objects.get().revision, Revision.objects.count(), PodVersion.objects.count()) == (0, 0, 0)
 
 
-def test_an_export_is_dated_by_its_newest_timestamp_and_an_older_one_is_flagged(db):
+def test_an_export_is_dated_by_its_newest_timestamp_and_an_older_one_is_refused(db):
     def created(when):
         manifest = pod(f"at-{when:%M}")
         manifest["metadata"]["creationTimestamp"] = f"{when:%Y-%m-%dT%H:%M:%SZ}"
@@ -96,11 +97,11 @@ def test_an_export_is_dated_by_its_newest_timestamp_and_an_older_one_is_flagged(
     second = imported(node("a"), created(minute(10)))
 
     assert history.revision(first.cluster, 1).at == minute(30)
-    assert "older than the data already stored" in second.cluster.warnings[0]
+    assert (second.status, second.cluster.revision) == ("failed", 1)
 
 
 def test_the_time_of_an_export_can_be_given(cluster):
-    drain(imports.submit_import(cluster, [Source.of_bytes("in", export(node("a")))], at=minute(7)))
+    drain(submit_import(cluster, [Source.of_bytes("in", export(node("a")))], at=minute(7)))
 
     assert history.revision(cluster, 1).at == minute(7)
 
@@ -118,7 +119,7 @@ def test_typed_pods_are_admitted_against_what_is_stored(db):
 
 def test_imports_into_one_cluster_are_stored_in_the_order_they_came(cluster):
     for name in ("first", "second"):
-        imports.submit_import(cluster, [Source.of_bytes("in", export(node("a"), pod(name)))])
+        submit_import(cluster, [Source.of_bytes("in", export(node("a"), pod(name)))])
     drain()
 
     assert [keys_at(cluster, number) for number in (1, 2)] == [["a", "shop/first"], ["a", "shop/second"]]
@@ -126,7 +127,7 @@ def test_imports_into_one_cluster_are_stored_in_the_order_they_came(cluster):
 
 def test_slices_on_different_workers_explain_each_pod_once(cluster):
     pods = [pod(f"p{n}", f"{n + 1}00m") for n in range(4)]
-    imports.submit_import(cluster, [Source.of_bytes("in", export(node("a"), *pods))])
+    submit_import(cluster, [Source.of_bytes("in", export(node("a"), *pods))])
 
     slices = sum(1 for _ in iter(lambda: run_slice(brief=True), None))
 

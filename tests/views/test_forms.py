@@ -18,7 +18,7 @@ def test_several_files_become_one_import_whose_page_follows_it(client):
     assert "Waiting for a worker" in read(client, started.url)
     drain()
     assert client.get(f"/runs/{Run.objects.get(kind='import').id}/progress/")["HX-Refresh"] == "true"
-    assert "Nodes 1 Pods 1 Unschedulable 1" in read(client, started.url)
+    assert "Nodes 1 Pods 1 0 finished pods left out Unschedulable 1" in read(client, started.url)
 
 
 def test_a_bad_export_fails_with_the_reason(client):
@@ -56,7 +56,7 @@ def test_a_simulation_promises_no_space_twice(client):
     drain()
     lines = downloaded(client, f"/simulations/{Run.objects.get(kind='simulate').id}/?format=csv")
     assert [line["outcome"] for line in lines] == ["scheduled", "unschedulable"]
-    assert "Scheduled 1" in read(client, started.url)
+    assert "Would fit 1" in read(client, started.url)
 
 
 def test_a_simulation_with_a_bad_release_is_refused_on_the_form(client):

@@ -7,7 +7,8 @@ import pytest
 
 from scheduling.kube.intake import Source, load
 from scheduling.models import StoredAttempt
-from scheduling.services import clusters, history, imports, watching
+from scheduling.services import clusters, history, watching
+from scheduling.services.imports.storing import submit_import
 from tests.support.runs import drain
 from tests.watching import inspection
 
@@ -22,7 +23,7 @@ def sources(*names):
 def cluster(db, request):
     files = ["everything.json", "watch-pods.json"]
     for names in [files] if request.param == "together" else [files[:1], files[1:]]:
-        run = drain(imports.import_into("saved", sources(*names)))
+        run = drain(submit_import(clusters.ensure("saved"), sources(*names)))
         assert run.status == "succeeded", run.error
     return clusters.ensure("saved")
 
@@ -63,8 +64,9 @@ def test_with_the_nodes_as_they_were_only_the_failures_after_the_cordon_disagree
     for node in (item for item in export["items"] if item["metadata"]["name"] == "worker-b" and item["kind"] == "Node"):
         node["spec"] = {}
     drain(
-        imports.import_into(
-            "saved", [Source.of_bytes("before", json.dumps(export).encode()), *sources("watch-pods.json")]
+        submit_import(
+            clusters.ensure("saved"),
+            [Source.of_bytes("before", json.dumps(export).encode()), *sources("watch-pods.json")],
         )
     )
     rows = observed(clusters.ensure("saved"))

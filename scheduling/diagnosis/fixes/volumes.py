@@ -5,12 +5,14 @@ from collections.abc import Iterator, Sequence
 from scheduling.diagnosis.case import Case
 from scheduling.diagnosis.fixes.remedy import Edit, Remedy, compact, kubectl, merging, piped_in, re_created
 from scheduling.diagnosis.near_misses import similar
+from scheduling.diagnosis.real_scheduler import refusal_of
 from scheduling.diagnosis.words import show_amount
 from scheduling.engine.attempt import Failure
 from scheduling.engine.snapshot import Snapshot
 from scheduling.engine.volumes import claims as pvc
 from scheduling.engine.volumes.provisioning import provisioner_of
 from scheduling.kube.intake.schemas import DEFAULT_CLASS
+from scheduling.kube.kinds import is_full_export
 from scheduling.kube.manifest import Manifest, Resource, section
 from scheduling.kube.node import HOSTNAME, Node
 from scheduling.kube.quantity import format_amount
@@ -24,7 +26,10 @@ def volume_remedies(case: Case, row: int, failure: Failure) -> Iterator[Remedy]:
         return
     claim = snapshot.get(pvc.CLAIM, data["claim"], case.pod.namespace)
     if claim is None:
-        yield from _for_missing_claim(case, data["claim"])
+        if _was_exported(pvc.CLAIM, case) or failure.fault.reason in refusal_of(case.pod):
+            yield from _for_missing_claim(case, data["claim"])
+    elif not _was_exported(pvc.VOLUME, case) or (pvc.class_name(claim) and not _was_exported(pvc.CLASS, case)):
+        return
     elif claim.terminating or claim.status.get("phase") == "Lost" or pvc.is_bound(claim):
         yield _starting_afresh(claim)
     elif pvc.volume_name(claim):
@@ -37,6 +42,15 @@ def volume_remedies(case: Case, row: int, failure: Failure) -> Iterator[Remedy]:
         yield Remedy("reselect-node", 3, text, [edit], commands=[command])
     else:
         yield from _for_unbound_claim(case, node, claim, failure)
+
+
+def _was_exported(kind: str, case: Case) -> bool:
+    """Whether an object of that kind is really absent if the snapshot lacks it. A hand-typed cluster is whole."""
+    snapshot = case.snapshot
+    if not case.pod.uid and not any(node.uid for node in snapshot.nodes.nodes):
+        return True
+    found = snapshot.all(kind, case.pod.namespace if kind == pvc.CLAIM else None)
+    return bool(found) or is_full_export({"Node", *snapshot.kinds})
 
 
 def _for_missing_claim(case: Case, name: str) -> Iterator[Remedy]:

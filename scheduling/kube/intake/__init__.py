@@ -5,6 +5,7 @@ schemas, carefully or quickly) â†’ admission (for what no API server has seen) â
 """
 
 from scheduling.kube.intake.admission import Lookup, admit
+from scheduling.kube.intake.coverage import Coverage
 from scheduling.kube.intake.events import SchedulerEvent, trim_event
 from scheduling.kube.intake.export import Change, Export
 from scheduling.kube.intake.loading import load, read_document, read_documents
@@ -14,6 +15,7 @@ from scheduling.kube.intake.unpack import Source
 
 __all__ = [
     "Change",
+    "Coverage",
     "Export",
     "Lookup",
     "ObjectParser",

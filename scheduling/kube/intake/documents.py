@@ -9,13 +9,12 @@ from scheduling.kube.intake import limits
 from scheduling.kube.intake.cursor import Cursor
 from scheduling.kube.intake.json_stream import read_json
 from scheduling.kube.intake.mistakes import (
-    KUBECTL_ERROR,
     colour_error,
     cut_short,
+    kubectl_error,
     lookalike,
     nothing_in,
     template_error,
-    without_escapes,
 )
 from scheduling.kube.intake.unpack import File
 from scheduling.kube.intake.yaml_stream import CHATTER, read_yaml
@@ -103,8 +102,8 @@ def _fragment(cursor: Cursor) -> InputError:
 
 def _remark(cursor: Cursor, text: str, is_chatter: bool) -> str | None:
     """What to say of a line that is passed over."""
-    if failure := KUBECTL_ERROR.match(without_escapes(text)):
-        return f"{cursor.place()}: kubectl reported an error, so the export may be incomplete: {failure[1].strip()}"
+    if failure := kubectl_error(text):
+        return f"{cursor.place()}: kubectl reported an error, so the export may be incomplete: {failure}"
     if error := colour_error(cursor.place(), text):
         raise error
     if is_chatter:

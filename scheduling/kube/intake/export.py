@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from scheduling.kube.errors import InputError
+from scheduling.kube.intake.coverage import Coverage
 from scheduling.kube.intake.events import SchedulerEvent
 from scheduling.kube.intake.mistakes import how_to_export
 from scheduling.kube.kinds import KINDS, missing_kinds
@@ -30,17 +31,17 @@ class Export:
     events: list[SchedulerEvent] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)
     superseded: list[KubeObject] = field(default_factory=list)  # earlier forms of the objects that were edited
-    coverage: Mapping[str, frozenset[str] | None] = field(default_factory=dict)  # None is every namespace
+    coverage: Coverage = field(default_factory=Coverage)
+    resource_version: int = 0  # the highest in it
     origins: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # kind, key: file
 
     @property
     def has_nodes(self) -> bool:
         return any(found.kind == "Node" for found in self.objects)
 
-    def covers(self, kind: str, namespace: str = "") -> bool:
-        """Whether it lists all such objects, so that one which it lacks is gone."""
-        namespaces = self.coverage.get(kind, frozenset())
-        return namespaces is None or namespace in namespaces
+    @property
+    def finished_pods(self) -> int:
+        return sum(isinstance(found, Pod) and found.shape.finished for found in self.objects)
 
     def source_of(self, found: KubeObject) -> str:
         return self.origins.get(found.kind, {}).get(found.key, "")

@@ -69,7 +69,7 @@ class ListOf:
         if not isinstance(value, list):
             if value == {}:  # Helm's usual empty value
                 return []
-            raise FieldError(f"must be a list, not {described(value)}; start each entry with '- '", *path)
+            raise FieldError(f"must be a list, not {form_of(value)}; start each entry with '- '", *path)
         conform = self.item.conform
         return [conform(item, (*path, index), unknown) for index, item in enumerate(value) if item is not None]
 
@@ -164,10 +164,16 @@ def dotted(path: Path) -> str:
     return "".join(f"[{step}]" if isinstance(step, int) else f".{step[:80]}" for step in path).removeprefix(".")
 
 
+def form_of(value: Any) -> str:
+    """Names the type of a value that stands where a list or a mapping should. It may be a misplaced secret."""
+    return "a mapping" if isinstance(value, dict) else "a list" if isinstance(value, list) else "a single value"
+
+
 def described(value: Any) -> str:
-    if isinstance(value, dict | list):
-        return "a mapping" if isinstance(value, dict) else "a list"
-    return repr(value[:60]) if isinstance(value, str) else str(value).lower()[:60]
+    """Quotes the value of a field that is kept."""
+    if isinstance(value, str):
+        return repr(value[:60])
+    return str(value).lower()[:60] if isinstance(value, int | float) else form_of(value)
 
 
 def _in_order(mapping: Manifest) -> Manifest:
@@ -182,4 +188,4 @@ def _mapping(value: Any, path: Path) -> dict[Any, Any]:
         return {}
     if isinstance(value, str) and value.startswith(("@{", "System.")):
         raise FieldError("was flattened to text by PowerShell; give ConvertTo-Json the option -Depth 100", *path)
-    raise FieldError(f"must be a mapping of 'key: value', not {described(value)}", *path)
+    raise FieldError(f"must be a mapping of 'key: value', not {form_of(value)}", *path)

@@ -9,7 +9,7 @@ import msgspec
 from scheduling.kube.errors import InputError
 from scheduling.kube.intake import limits
 from scheduling.kube.intake.cursor import Cursor
-from scheduling.kube.intake.listing import JsonText, Listing
+from scheduling.kube.intake.listing import SNAPSHOT_CONFIGURATION, SNAPSHOT_LISTS, JsonText, Listing
 from scheduling.kube.intake.mistakes import cut_short, template_error
 from scheduling.kube.manifest import Manifest
 
@@ -136,7 +136,7 @@ def _run_of_objects(cursor: Cursor) -> list[JsonText]:
     return []
 
 
-def _items(cursor: Cursor, head: Manifest, depth: int) -> Iterator[JsonText | Listing]:
+def _items(cursor: Cursor, head: Manifest, depth: int) -> Iterator[JsonText | Listing | Manifest]:
     too_large, listed = _too_large(cursor), False
     for count, _ in enumerate(_members(cursor, b"}")):
         key = _small_value(cursor)
@@ -144,12 +144,17 @@ def _items(cursor: Cursor, head: Manifest, depth: int) -> Iterator[JsonText | Li
         if cursor.next_byte() == b"[" and key == "items":
             listed = True
             yield from _elements(cursor, depth)
+        elif cursor.next_byte() == b"[" and key in SNAPSHOT_LISTS:
+            listed = True
+            yield Listing(_elements(cursor, depth), {"kind": SNAPSHOT_LISTS[key]}, all_namespaces=True)
         elif count > limits.MAX_NESTING:  # a list has four fields
             raise too_large
         else:
             value = _small_value(cursor)
             if key in ("kind", "apiVersion", "metadata"):
                 head[key] = value
+            elif key == SNAPSHOT_CONFIGURATION and value:
+                yield {"kind": "KubeSchedulerConfiguration"}
     if not listed:
         raise too_large
 
@@ -193,8 +198,8 @@ def _malformed(cursor: Cursor, fault: str, offset: int) -> InputError:
     )
 
 
-def _too_large(cursor: Cursor) -> limits.LimitError:
-    return limits.LimitError(
+def _too_large(cursor: Cursor) -> InputError:
+    return limits.DocumentTooLarge(
         f"{cursor.place()}: one object is larger than {limits.spelt(limits.MAX_OBJECT_BYTES)}, "
         "which is more than Kubernetes stores"
     )

@@ -1,7 +1,7 @@
 """Documents that name no kind, or a kind that is only the API server's reply."""
 
 from scheduling.kube.errors import InputError
-from scheduling.kube.intake.mistakes import how_to_export
+from scheduling.kube.intake.mistakes import failure_in, how_to_export
 from scheduling.kube.intake.trimming import found_at
 from scheduling.kube.manifest import Manifest
 
@@ -19,7 +19,8 @@ def kind_by_shape(manifest: Manifest) -> str:
 
 def refuse_non_object(manifest: Manifest, kind: object) -> None:
     if kind == "Status" and manifest.get("status") == "Failure":
-        raise InputError(f"this is the API server's refusal: {str(manifest.get('message'))[:300]}\n{how_to_export()}")
+        failure = failure_in(f"{manifest.get('reason')} {manifest.get('message')}") or "it gives no objects"
+        raise InputError(f"this is the API server's refusal: {failure}\n{how_to_export()}")
     if kind == "Table" and "rows" in manifest:
         raise InputError(f"this is a table of printed columns, which omits too much. {how_to_export()}")
     name = found_at(manifest, "metadata", "name")

@@ -25,6 +25,10 @@ class LimitError(InputError):
     """Unlike other faults, this is not forgiven in a stray file of a bundle."""
 
 
+class DocumentTooLarge(InputError):
+    """Unlike a LimitError, this concerns one file, which a bundle may do without."""
+
+
 def spelt(size: int) -> str:
     return f"{size // GIB} GiB" if size >= GIB else f"{size // MIB} MiB"
 

@@ -72,7 +72,7 @@ def read_documents(data: bytes, name: str, warn: Warn | None = None) -> list[Any
                 value = document
                 if isinstance(document, JsonText):
                     value = decode(document, name, keep_spelling=False)
-                    repeats += repeated_in_json(document.data, value, name)
+                    repeats += repeated_in_json(document.data, value, name, trimmed=False)
                 for remark in repeats:
                     if isinstance(value, dict) and value.get("kind") == "KubeSchedulerConfiguration":
                         raise InputError(remark)

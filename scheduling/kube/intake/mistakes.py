@@ -3,7 +3,7 @@
 import re
 
 from scheduling.kube.errors import InputError
-from scheduling.kube.kinds import export_command
+from scheduling.kube.kinds import KINDS, export_command
 
 _TEMPLATE = re.compile(r"\{\{.*?\}\}|\{\{-|\{%.*?%\}")
 _ESCAPE = re.compile(r"\x1b(?:\[[\d;?]*[A-Za-z]|\][^\x07\x1b\n]*\x07)")  # a colour, or a window's title
@@ -19,10 +19,24 @@ _LOOKALIKES = (
     (r"\A\{\\rtf", "is rich text; save it as plain text"),
     (r"\A\s*([\w.-]+/[\w.-]+\s+)+\Z", "holds only names, as from `-o name`"),
 )
-KUBECTL_ERROR = re.compile(
+_KUBECTL_ERROR = re.compile(
     r"(?m)^(?:kubectl(?:\.exe)? : )?"  # PowerShell's prefix for standard error
-    r"((?:Error from server|error: |The connection to the server|Unable to connect).{0,200})"
+    r"(Error from server(?: \([A-Za-z]{1,30}\))?|error(?=: )|The connection to the server|Unable to connect)(.*)"
 )
+_FAILURES = re.compile(r"Unauthorized|[Ff]orbidden|refused|[Tt]imeout|certificate|have a resource type")
+
+
+def kubectl_error(text: str) -> str | None:
+    """The kind of error that kubectl printed, if any. The rest of its line may quote a secret."""
+    found = _KUBECTL_ERROR.search(without_escapes(text))
+    return None if found is None else ": ".join(filter(None, (found[1], failure_in(found[2], but=found[1]))))
+
+
+def failure_in(message: str, but: str = "") -> str:
+    """The words of an error message that say what went wrong, and with which kinds."""
+    failures = [word for word in _FAILURES.findall(message) if word.lower() not in but.lower()]
+    kinds = [kind.plural for kind in KINDS.values() if re.search(rf"\b{kind.plural}\b", message)]
+    return ", ".join(dict.fromkeys([*failures, *kinds]))
 
 
 def how_to_export(devices: bool = False) -> str:
@@ -41,8 +55,8 @@ def lookalike(name: str, start: str) -> InputError | None:
 
 def nothing_in(name: str, start: str) -> InputError:
     """For a file in which no document was found."""
-    if error := KUBECTL_ERROR.search(without_escapes(start)):
-        return InputError(f"{name} holds only kubectl's error: {error[1].strip()}\n{how_to_export()}")
+    if error := kubectl_error(start):
+        return InputError(f"{name} holds only kubectl's error: {error}\n{how_to_export()}")
     if not start.strip():
         return InputError(f"{name} is empty. {how_to_export()}")
     return lookalike(name, start) or InputError(
@@ -66,9 +80,7 @@ def cut_short(place: str) -> InputError:
 
 
 def template_error(place: str, line: str) -> InputError | None:
-    if found := _TEMPLATE.search(line[:400]):
-        return InputError(f"{place}: {unrendered(found[0])}")
-    return None
+    return InputError(f"{place}: {unrendered('this')}") if _TEMPLATE.search(line[:400]) else None
 
 
 def unrendered(text: str) -> str:

@@ -1,6 +1,5 @@
 """Turns the documents of one load into objects, events and changes."""
 
-import re
 from collections import Counter
 from typing import Any
 
@@ -8,14 +7,16 @@ from scheduling.kube.errors import InputError
 from scheduling.kube.intake import limits
 from scheduling.kube.intake.admission import Lookup
 from scheduling.kube.intake.age import newest_time
-from scheduling.kube.intake.coverage import Coverage, Seen
+from scheduling.kube.intake.bundles import bears_on_scheduling, is_named_for_nodes_or_pods, sampled
+from scheduling.kube.intake.coverage import CoverageBuilder, Seen
 from scheduling.kube.intake.documents import documents
 from scheduling.kube.intake.events import SchedulerEvent, trim_event
 from scheduling.kube.intake.export import Change, Export
 from scheduling.kube.intake.inventory import Entry, HasLabelKeys, Inventory
 from scheduling.kube.intake.json_stream import as_listing, decode
 from scheduling.kube.intake.kindless import kind_by_shape, refuse_non_object
-from scheduling.kube.intake.listing import JsonText, Listing
+from scheduling.kube.intake.listing import JsonText, Listing, snapshot_parts
+from scheduling.kube.intake.mistakes import nothing_in
 from scheduling.kube.intake.parser import ObjectParser, Parsed
 from scheduling.kube.intake.repeats import repeated_in_json
 from scheduling.kube.intake.trimming import found_at, is_foreign, title
@@ -24,7 +25,6 @@ from scheduling.kube.manifest import Manifest
 from scheduling.kube.objects import KubeObject
 
 _MOST_WARNINGS = 30
-_NAMED_AS_DATA = re.compile(r"\.(json|jsonl|ya?ml)\b", re.I)
 _WATCHED = ("ADDED", "MODIFIED", "DELETED")
 
 
@@ -38,27 +38,31 @@ class Reader:
         self._parser = ObjectParser()
         # Not self._warn: a cycle would outlive the load.
         self._inventory = Inventory(self._parser.pods, self._warnings.setdefault)
-        self._coverage = Coverage()
+        self._coverage = CoverageBuilder()
         self._unlisted: Seen = set()
         self._unlisted_served = Counter[bool]()
         self._events: dict[tuple[str, str, str], SchedulerEvent] = {}
         self._changes: list[Change] = []
         self._generated = Counter[str]()
         self._newest = ""
+        self._resource_version = 0
+        self._kept = 0
         self._strays = 0
 
     def read(self, file: File) -> None:
         self._file, self._last = file, None
-        before = self.recognised
+        before, count, sample = self._kept, self.count, bytearray()
         try:
-            for document in documents(file, self._warn, self._warn):
+            for document in documents(sampled(file, sample) if file.bundled else file, self._warn, self._warn):
                 self._take(document, "", self._unlisted, 0)
+            is_empty_list = b"".join(sample.split()) in (b"[]", b"null")
+            if file.bundled and self.count == count and not is_empty_list and is_named_for_nodes_or_pods(file.name):
+                raise nothing_in(file.name, sample.decode(errors="replace"))
         except InputError as error:
-            # A bundle holds all sorts of text, some of which only resembles YAML.
-            stray = file.bundled and self.recognised == before and not _NAMED_AS_DATA.search(file.name)
-            if not stray or isinstance(error, limits.LimitError):
+            unrelated = file.bundled and self._kept == before and not bears_on_scheduling(file.name, bytes(sample))
+            if not unrelated or isinstance(error, limits.LimitError):
                 raise
-            self._warn(f"passed over {error}")
+            self._warn(f"passed over what does not bear on scheduling: {error}")
         self._coverage.end_section()
         # A file's loose objects stand for a list when jq took one apart, or when they describe a whole cluster.
         taken_apart = self._unlisted_served[True] > 1 and not self._unlisted_served[False]
@@ -81,7 +85,8 @@ class Reader:
             events=sorted(self._events.values(), key=lambda event: (event.last_seen, event.first_seen, event)),
             changes=self._changes,
             superseded=self._inventory.superseded,
-            coverage=self._coverage.result(),
+            coverage=self._coverage.result([found.name for found in objects if found.kind == "Namespace"], kinds),
+            resource_version=self._resource_version,
             origins=self._inventory.origins(),
         )
 
@@ -106,6 +111,8 @@ class Reader:
             value = Listing(value, {})
         elif isinstance(value, dict) and "items" in value and isinstance(value["items"] or [], list):
             value = Listing(value["items"] or [], value)
+        elif isinstance(value, dict) and (parts := snapshot_parts(value)):
+            value = Listing(parts, {"kind": "List"})
         if isinstance(value, Listing):
             self._take_list(value, depth)
         elif not isinstance(value, dict) or not value.keys() & {"kind", "metadata", "object", "spec", "status"}:
@@ -168,8 +175,10 @@ class Reader:
             self._count_stray()
         if found_at(listing.head, "metadata", "continue"):
             self._warn_of_file("this is one page of a longer list; export it with `kubectl get`")
+            if kind in ("Node", "Pod"):
+                self._coverage.cut.append(f"it holds one page of a longer list of {kind.lower()}s")
         else:
-            self._coverage.add_list(seen, kind, self._file.name if self._file.bundled else "")
+            self._coverage.add_list(seen, kind, self._file.name if self._file.bundled else "", listing.all_namespaces)
 
     def _take_mapping(self, manifest: Manifest, listed_as: str, seen: Seen) -> None:
         change = manifest.get("type") if isinstance(manifest.get("object"), dict) and "kind" not in manifest else None
@@ -216,6 +225,8 @@ class Reader:
             self._events[identity] = max(event, earlier, key=lambda version: (version.last_seen, version.count))
 
     def _entry(self, parsed: Parsed) -> Entry:
+        self._kept += 1
+        self._resource_version = max(self._resource_version, parsed.version)
         return Entry(parsed.object, self._file.name, parsed.served, parsed.version)
 
     def _keep(self, parsed: Parsed, seen: Seen) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from scheduling.kube.intake import limits
 from scheduling.kube.intake.json_stream import encoded
+from scheduling.kube.intake.schemas import kept_keys
 
 _MOST_REMARKS = 10
 
@@ -17,43 +18,56 @@ def may_repeat_a_key(text: bytes, written_again: bytes | None) -> bool:
     return written_again is None or text.count(b":") != written_again.count(b":")
 
 
-def repeated_in_json(data: bytes, value: Any, place: str) -> list[str]:
-    """A remark on each. `value` is what `data` was decoded to."""
-    remarks: list[str] = []
-
-    def note(pairs: list[tuple[str, Any]]) -> None:
-        remarks.extend(_remark(place, key) for key, count in Counter(key for key, _ in pairs).items() if count > 1)
-
-    if may_repeat_a_key(data, encoded(value)):
-        try:
-            json.loads(data.decode(errors="replace"), object_pairs_hook=note, parse_int=str)
-        except RecursionError:
-            raise limits.too_deep(place) from None
-    return remarks
+def repeated_in_json(data: bytes, value: Any, place: str, trimmed: bool = True) -> list[str]:
+    """A remark on each. `value` is what `data` was decoded to, and `trimmed` says that some fields are not kept."""
+    if not may_repeat_a_key(data, encoded(value)):
+        return []
+    try:
+        pairs = json.loads(data.decode(errors="replace"), object_pairs_hook=tuple, parse_int=str)
+        return [_remark(place, key, parent, trimmed) for key, parent in _json_repeats(pairs, "")]
+    except RecursionError:
+        raise limits.too_deep(place) from None
 
 
-def repeated_in_yaml(text: str, place: Callable[[int], str]) -> list[str]:
+def repeated_in_yaml(text: str, place: Callable[[int], str], trimmed: bool) -> list[str]:
     """A remark on each of the first few. `place` names a line, counted from 0."""
-    return [_remark(place(line), key) for key, line in itertools.islice(_yaml_repeats(text), _MOST_REMARKS)]
+    repeats = itertools.islice(_yaml_repeats(text), _MOST_REMARKS)
+    return [_remark(place(line), key, parent, trimmed) for key, parent, line in repeats]
 
 
-def _yaml_repeats(text: str) -> Iterator[tuple[str, int]]:
+def _json_repeats(value: Any, parent: str) -> Iterator[tuple[str, str]]:
+    """Each repeated key, with the key above it. A mapping is given as a tuple of pairs."""
+    if isinstance(value, tuple):
+        yield from ((key, parent) for key, count in Counter(key for key, _ in value).items() if count > 1)
+        for key, item in value:
+            yield from _json_repeats(item, key)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _json_repeats(item, "")
+
+
+def _yaml_repeats(text: str) -> Iterator[tuple[str, str, int]]:
     import yaml
 
-    # For each open collection: whether its next member is a key, and its keys so far.
-    unclosed: list[tuple[Iterator[bool], set[str]]] = [(itertools.repeat(False), set())]
+    # For each open collection: whether its next member is a key, its keys so far, and the key above it.
+    unclosed: list[tuple[Iterator[bool], set[str], str]] = [(itertools.repeat(False), set(), "")]
+    last_key = ""
     for event in yaml.parse(text, yaml.CSafeLoader):
         if isinstance(event, yaml.CollectionEndEvent):
             unclosed.pop()
         elif isinstance(event, yaml.NodeEvent):
-            is_key, keys = unclosed[-1]
-            if next(is_key) and isinstance(event, yaml.ScalarEvent) and event.value != "<<":
+            is_key, keys, parent = unclosed[-1]
+            if next(is_key) and isinstance(event, yaml.ScalarEvent) and (last_key := event.value) != "<<":
                 if event.value in keys:
-                    yield event.value, event.start_mark.line if event.start_mark else 0
+                    yield event.value, parent, event.start_mark.line if event.start_mark else 0
                 keys.add(event.value)
             if isinstance(event, yaml.CollectionStartEvent):
-                unclosed.append((itertools.cycle([isinstance(event, yaml.MappingStartEvent), False]), set()))
+                is_mapping = isinstance(event, yaml.MappingStartEvent)
+                unclosed.append((itertools.cycle([is_mapping, False]), set(), last_key))
 
 
-def _remark(place: str, key: str) -> str:
-    return f"{place}: the key {key[:80]!r} is there twice, so the first has no effect; join them or remove one"
+def _remark(place: str, key: str, parent: str, trimmed: bool) -> str:
+    """Only a key that is kept is quoted: another may be part of a Secret."""
+    fields, maps = kept_keys()
+    named = f"the key {key[:80]!r}" if not trimmed or key in fields or parent in maps else "a key"
+    return f"{place}: {named} is there twice, so the first has no effect; join them or remove one"

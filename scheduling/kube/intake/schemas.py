@@ -1,5 +1,7 @@
 """What is kept of each kind. A field that is not named here never leaves this package."""
 
+from collections.abc import Iterator
+from functools import cache
 from types import MappingProxyType
 
 from scheduling.kube.intake.common_schema import NODE_SELECTOR, SELECTOR, TAINTS, TOLERATIONS, metadata
@@ -198,3 +200,19 @@ SCHEMAS = MappingProxyType(
         **DEVICE_SCHEMAS,
     }
 )
+
+
+@cache
+def kept_keys() -> tuple[frozenset[str], frozenset[str]]:
+    """The name of every field that some schema keeps, and of those that are maps whose keys are all kept."""
+
+    def fields(part: Field) -> Iterator[tuple[str, Field]]:
+        if isinstance(part, ListOf):
+            yield from fields(part.item)
+        elif isinstance(part, Record):
+            for key, inner in part.fields.items():
+                yield from ((key, inner), *fields(inner))
+
+    kept = [entry for schema in SCHEMAS.values() for entry in fields(schema)]
+    maps = frozenset(key for key, part in kept if isinstance(part, MapOf))
+    return frozenset({"apiVersion", "kind", "items", *(key for key, _ in kept)}), maps

@@ -12,6 +12,12 @@ from scheduling.kube.intake.spelling import kind_meant, slip
 from scheduling.kube.kinds import KINDS
 from scheduling.kube.manifest import Manifest, section
 
+# An exported object can be evaluated without these, so an odd or redacted value in one is passed over.
+_DISPENSABLE = (
+    ("metadata", "creationTimestamp"),
+    *(("status", key) for key in ("phase", "startTime", "completionTime", "conditions", "images", "nodeInfo")),
+)
+
 
 def trim(
     manifest: Manifest, kind: str = "", warn: Warn | None = None, harmless: Callable[[Record, str], None] | None = None
@@ -34,7 +40,11 @@ def trim(
         if "metadata" not in trimmed:
             raise FieldError("is required", "metadata", "name")
     except FieldError as error:
-        raise InputError(f"{title(manifest, kind)}: {error}") from None
+        if error.path[:2] not in _DISPENSABLE or not found_at(manifest, "metadata", "uid"):
+            raise InputError(f"{title(manifest, kind)}: {error}") from None
+        if warn:
+            warn(f"{title(manifest, kind)}: passed over {error}")
+        return trim(_without(manifest, error.path[:3]), kind, warn, harmless)
     return tidied(trimmed, kind)
 
 
@@ -85,6 +95,15 @@ def found_at(value: Any, *path: str) -> Any:
 def is_foreign(api_group: str) -> bool:
     """Longhorn has a Node, Knative a Service and Volcano a Job."""
     return "." in api_group and not api_group.endswith(".k8s.io")
+
+
+def _without(value: Any, path: Path) -> Any:
+    """A copy in which the value at the path is null, which counts as absent."""
+    if not path:
+        return None
+    copy = value.copy()
+    copy[path[0]] = _without(value[path[0]], path[1:])
+    return copy
 
 
 def _kind_kept(manifest: Manifest, listed_as: str) -> str:

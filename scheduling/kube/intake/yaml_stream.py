@@ -113,7 +113,7 @@ def _document_end(ahead: bytes, is_all: bool, keys: set[str]) -> int | None:
 
 def _widened(cursor: Cursor, window: int) -> int:
     if window >= limits.MAX_YAML_DOCUMENT_BYTES:
-        raise limits.LimitError(
+        raise limits.DocumentTooLarge(
             f"{cursor.place()}: this YAML document is larger than {limits.spelt(limits.MAX_YAML_DOCUMENT_BYTES)} and "
             "cannot be read item by item; export it with `-o json`"
         )

@@ -26,6 +26,14 @@ _RETYPED = re.compile(
 _MARK = "\ufdd0"  # a noncharacter; no scalar that ends in it is typed
 _MARKED_AFTER_TAG = re.compile(rf"(!!\w+ +\S+){_MARK}")
 _LINE = re.compile(r"line (\d+),? column \d+:? ?")
+_QUOTE_NOTHING = ("ScannerError", "ParserError", "ReaderError")  # libyaml words these as fixed phrases
+_VALUE_PROBLEMS = (
+    ("undefined alias", "a value starts with *, and no anchor has that name"),
+    ("duplicate anchor", "a value starts with &, and an earlier anchor has that name"),
+    ("for the tag", "a value starts with !, and there is no such tag"),
+    ("unhashable", "a key is itself a mapping or a list"),
+    ("for merging", "what follows << is not a mapping"),
+)
 _ALIAS_ALLOWANCE = 200  # values that a small document is credited with
 
 
@@ -44,7 +52,7 @@ def parse_yaml(data: bytes, place: Callable[[int], str], keep_spelling: bool, re
         marked = _marked(data) if keep_spelling else None
         value = ryaml.loads(text) if marked is None else _unmarked(ryaml.loads(marked))
         if has_anchor or may_repeat_a_key(data, encoded(value)):
-            for remark in repeated_in_yaml(text, place):
+            for remark in repeated_in_yaml(text, place, trimmed=keep_spelling):
                 repeated(remark)
         return value
     except (InputError, MemoryError):
@@ -109,20 +117,22 @@ def _unmarked(value: Any) -> Any:
 
 
 def _explained(error: Exception, text: str, place: Callable[[int], str]) -> InputError:
+    """Gives the line and the kind of error. It quotes nothing, since the line may hold a secret."""
     if "nesting depth" in str(error):  # the parser's own, higher limit
         return limits.too_deep(place(0))
-    lines = text.split("\n")
-    mark, said = getattr(error, "problem_mark", None), _LINE.search(str(error))
-    at = min(mark.line if mark else int(said[1]) - 1 if said else 0, len(lines) - 1)
+    lines, said = text.split("\n"), str(getattr(error, "problem", None) or error)
+    at = min(_line_of(error, text), len(lines) - 1)
     for number, line in enumerate(lines):
         # Annotations and ConfigMaps hold templates of their own, so only one at the fault is blamed.
-        near = abs(number - at) <= 2 or "unhashable" in str(error)
+        near = abs(number - at) <= 2 or "unhashable" in said
         if near and (template := template_error(place(number), line.partition(" #")[0])):
             return template
         if coloured := colour_error(place(number), line):
             return coloured
-    problem = str(getattr(error, "problem", None) or error)
-    problem = _LINE.sub("", re.sub(r"^\w+ error: | \(line .*", "", problem)).partition("\n")[0][:160]
+    if type(error).__name__ not in _QUOTE_NOTHING:
+        problem = next((problem for sign, problem in _VALUE_PROBLEMS if sign in said), "a value cannot be read")
+        return InputError(f"{place(at)}: not valid YAML: {problem}. If it is text, put it in quotes")
+    problem = _LINE.sub("", re.sub(r"^\w+ error: | \((?:line|offset) .*", "", said)).partition("\n")[0]
     if "\t" in lines[at][: len(lines[at]) - len(lines[at].lstrip())]:
         advice = "Indent with spaces, not tabs"
     elif at >= len(text.rstrip().split("\n")) - 1:
@@ -130,3 +140,14 @@ def _explained(error: Exception, text: str, place: Callable[[int], str]) -> Inpu
     else:
         advice = "Check the indentation and quotes there"
     return InputError(f"{place(at)}: not valid YAML: {problem}. {advice}")
+
+
+def _line_of(error: Exception, text: str) -> int:
+    """The line at fault, counted from 0. Where the parser gives none, it is found by what the parser quotes."""
+    if mark := getattr(error, "problem_mark", None):
+        return int(mark.line)
+    if line := _LINE.search(str(error)):
+        return int(line[1]) - 1
+    quoted = re.search(r"'(?:tag:yaml.org,2002:)?(.+)'$", str(error))
+    sign = "*" if "alias" in str(error) else ""
+    return text.count("\n", 0, max(text.find(sign + quoted[1]), 0)) if quoted else 0

@@ -39,6 +39,7 @@ _ROUTES = (
     (
         Needs(Level.OPERATOR, Level.OPERATOR),
         """upload explain simulate what-if how-many scale-up replay replay-window state run-cancel
+        undo-import api:cluster-undo-import
         api:cluster-imports api:cluster-explanations api:cluster-simulations api:what-if api:capacity api:scale-up
         api:attempt-replay api:attempt-state api:replay-window api:attempt-pin api:run-cancel""",
     ),

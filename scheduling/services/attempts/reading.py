@@ -18,6 +18,7 @@ from scheduling.services.attempts import matrix_format
 from scheduling.services.attempts.details import details_of
 from scheduling.services.attempts.name_sets import names_in
 from scheduling.services.attempts.packing import damaged, unpack
+from scheduling.services.imports.caveats import caveats_at
 
 
 class Loaded(NamedTuple):
@@ -128,6 +129,7 @@ def document(row: StoredAttempt, attempt: Attempt | None = None) -> Manifest:
         **diagnosis,
         **summary(row),
         "preemption": preemption_json(attempt.preemption),
+        "caveats": caveats_at(row.cluster, row.revision).about(attempt),
         "reported_message": attempt.pod.condition("PodScheduled").get("message") or None,
         "scheduler": {
             "title": setup.title,

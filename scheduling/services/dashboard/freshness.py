@@ -26,7 +26,7 @@ class Freshness(NamedTuple):
 def freshness_of(cluster: Cluster, moment: datetime | None = None) -> Freshness:
     now = timezone.now()
     newest = visible(StoredAttempt.objects.filter(cluster=cluster)).aggregate(id=Max("id"))["id"]
-    stamp = f"{cluster.revision}-{newest or 0}"
+    stamp = f"{cluster.revision}.{cluster.undone_imports}-{newest or 0}"
     age = now - (cluster.confirmed_at or now)
     if cluster.demo:
         return Freshness("demo", False, None, None, stamp)

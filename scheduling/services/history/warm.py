@@ -25,7 +25,7 @@ def warm_snapshot(cache: Cache, cluster: Cluster, revision: int) -> Snapshot:
     """It is shared, so change it only inside `Snapshot.trial`, and ask for it again in each slice."""
     snapshot = take_snapshot(cache, cluster, revision)
     kept = _kept(cache)
-    kept[cluster.id] = (revision, snapshot)
+    kept[_key(cluster)] = (revision, snapshot)
     while len(kept) > _MOST_CLUSTERS:
         del kept[next(iter(kept))]
     return snapshot
@@ -37,9 +37,9 @@ def take_snapshot(cache: Cache, cluster: Cluster, revision: int) -> Snapshot:
 
 
 def _advanced(cache: Cache, cluster: Cluster, revision: int) -> Snapshot | None:
-    if cluster.id not in _kept(cache):
+    if _key(cluster) not in _kept(cache):
         return None
-    held, snapshot = _kept(cache).pop(cluster.id)
+    held, snapshot = _kept(cache).pop(_key(cluster))
     if held == revision:
         return snapshot
     # A change costs several times what loading a pod does.
@@ -51,6 +51,10 @@ def _advanced(cache: Cache, cluster: Cluster, revision: int) -> Snapshot | None:
     return None
 
 
-def _kept(cache: Cache) -> dict[int, tuple[int, Snapshot]]:
-    kept: dict[int, tuple[int, Snapshot]] = cache.setdefault("snapshots", {})
+def _key(cluster: Cluster) -> tuple[int, int]:
+    return cluster.id, cluster.undone_imports
+
+
+def _kept(cache: Cache) -> dict[tuple[int, int], tuple[int, Snapshot]]:
+    kept: dict[tuple[int, int], tuple[int, Snapshot]] = cache.setdefault("snapshots", {})
     return kept

@@ -12,6 +12,7 @@ from scheduling.engine.attempt import Attempt
 from scheduling.kube.objects import parse_object
 from scheduling.profiles import Recorder
 from scheduling.services import attempts, history, runs
+from scheduling.services.imports.caveats import caveats_at
 from scheduling.services.judging import setup_in
 from scheduling.services.profiles import connect_allowed
 from scheduling.whatif.changes import Change
@@ -87,6 +88,7 @@ def in_slices(work: runs.Work, start: Callable[[Sitting], Working]) -> runs.Outc
     while result is None and shelf.is_full:
         result = sitting.advance(work)
     if result is not None:
-        return result | {"notes": [*work.parameters["warnings"], *result["notes"]]}
+        caveats = caveats_at(work.cluster, work.parameters["revision"]).notices
+        return result | {"caveats": caveats, "notes": [*work.parameters["warnings"], *result["notes"]]}
     shelf.put(sitting)
     return runs.Again()

@@ -3,6 +3,6 @@
 from scheduling.services.runs.queue import TooManyRuns, cancel, submit
 from scheduling.services.runs.shelf import Shelf
 from scheduling.services.runs.uploads import Upload
-from scheduling.services.runs.work import Again, Outcome, Split, Work
+from scheduling.services.runs.work import Again, Outcome, RunRefused, Split, Work
 
-__all__ = ["Again", "Outcome", "Shelf", "Split", "TooManyRuns", "Upload", "Work", "cancel", "submit"]
+__all__ = ["Again", "Outcome", "RunRefused", "Shelf", "Split", "TooManyRuns", "Upload", "Work", "cancel", "submit"]

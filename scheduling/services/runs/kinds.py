@@ -13,7 +13,8 @@ KINDS: MappingProxyType[str, Kind] = MappingProxyType(
     {
         "housekeeping": Kind("scheduling.services.runs.housekeeping.keep_house"),
         "demo": Kind("scheduling.services.demo.playing.run_demo", serial=True),
-        "import": Kind("scheduling.services.imports.run_import", serial=True),
+        "import": Kind("scheduling.services.imports.storing.run_import", serial=True),
+        "undo-import": Kind("scheduling.services.imports.undoing.run_undo", serial=True),
         "explain": Kind("scheduling.services.explaining.run_explanation"),
         "explain-part": Kind("scheduling.services.explaining.run_part"),
         "diagnose": Kind("scheduling.services.explaining.run_diagnosis"),

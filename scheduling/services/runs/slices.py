@@ -11,7 +11,7 @@ from scheduling.kube.errors import InputError, printable
 from scheduling.models.run import UNFINISHED, Run
 from scheduling.services.runs import kinds, queue, uploads
 from scheduling.services.runs.faults import Fault, storage_fault
-from scheduling.services.runs.work import Again, Interrupted, Outcome, Split, Work
+from scheduling.services.runs.work import Again, Interrupted, Outcome, RunRefused, Split, Work
 
 MAX_INTERRUPTIONS = 3
 MAX_WAKES = 16
@@ -59,7 +59,8 @@ def record_failure(work: Work, error: BaseException) -> None:
             log.error("Error in %s", work.run, exc_info=error, extra={"run": work.run.id})
         if fault is Fault.DISK_FULL:
             uploads.discard(work.run.uploads)  # makes room to record the failure
-        queue.end(work.claimed(), Run.Status.FAILED, error=printable(reason))
+        result = {"result": error.result} if isinstance(error, RunRefused) else {}
+        queue.end(work.claimed(), Run.Status.FAILED, error=printable(reason), **result)
         log.warning("Failed %s: %s", work.run, printable(reason).partition("\n")[0], extra={"run": work.run.id})
 
 

@@ -10,6 +10,7 @@ from django.db import connection, transaction
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 
+from scheduling.kube.errors import InputError
 from scheduling.models import Cluster, Run
 from scheduling.services.runs import uploads
 
@@ -30,6 +31,14 @@ class Split:
 
 
 Outcome = Mapping[str, Any] | Again | Split
+
+
+class RunRefused(InputError):
+    """Fails the run, and leaves a result that says what the user can do instead."""
+
+    def __init__(self, message: str, result: Mapping[str, Any]) -> None:
+        super().__init__(message)
+        self.result = result
 
 
 class Interrupted(BaseException):

@@ -9,19 +9,20 @@ from scheduling.observation import Pace
 from scheduling.observation.saved import timeline_of
 from scheduling.observation.steps import identity_of
 from scheduling.services import backlog, history, runs
+from scheduling.services.history.recording import Covers
 from scheduling.services.watching.recorder import Recorder
 
 _PACE = Pace(hold=2, patience=4, margin=1)  # for times in whole seconds
 _BACKLOG_NOTES = 120
 
 
-def import_stream(work: runs.Work, export: Export) -> None:
+def import_stream(work: runs.Work, export: Export, covers: Covers) -> None:
     """Call it inside a transaction. The rest of the export, on top of what is stored, is the stream's setting."""
     cluster = work.cluster
     began, opening, changes = timeline_of(export.changes, datetime.now(UTC).timestamp())
     put, remove = _setting(export, history.objects_at(cluster, cluster.revision))
     at = datetime.fromtimestamp(began, UTC)
-    history.record(cluster, put + opening, remove, source="import", at=at, covers=export.covers)
+    history.record(cluster, put + opening, remove, source="import", at=at, covers=covers)
     if not changes:
         return
 

@@ -13,9 +13,11 @@ register = template.Library()
 
 _STATES = MappingProxyType(
     {
-        **dict.fromkeys(("scheduled", "succeeded", "success", "agrees", "tied", "fits", "placed"), ("ok", "check")),
+        **dict.fromkeys(
+            ("scheduled", "succeeded", "success", "agrees", "tied", "fits", "would fit", "placed"), ("ok", "check")
+        ),
         **dict.fromkeys(("unschedulable", "failed", "disagrees", "rejected"), ("bad", "cross")),
-        **dict.fromkeys(("outranked", "warning", "not evaluated"), ("warn", "alert")),
+        **dict.fromkeys(("outranked", "disputed", "warning", "not evaluated"), ("warn", "alert")),
         **dict.fromkeys(("gated", "cordoned"), ("warn", "pause")),
         **dict.fromkeys(("pending", "nominated"), ("warn", "clock")),
         "error": ("bad", "alert"),

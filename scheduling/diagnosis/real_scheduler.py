@@ -1,0 +1,83 @@
+"""What the real scheduler last said of a pending pod, and whether that contradicts an attempt."""
+
+import re
+from collections.abc import Collection, Iterable
+
+from scheduling.diagnosis.cause import Cause
+from scheduling.diagnosis.words import counted, sentences
+from scheduling.engine.attempt import Attempt
+from scheduling.kube.intake import SchedulerEvent
+from scheduling.kube.pod import Pod
+
+CONTRADICTED = "other:contradicted"  # the key of such a cause
+_REFUSAL = re.compile(r"0/(\d{1,9}) nodes are available: (.*?)(?:\. (?:no new claims|preemption:).*|\.?)\Z", re.S)
+_STABLE_START = len("node(s) had untolerated taint")  # releases end that reason differently
+_EXPLANATIONS = (
+    ("pods", "the input lacks some pods, so nodes look emptier than they are"),
+    ("nodes", "the input lacks some nodes"),
+    ("objects", "the input lacks objects that pods refer to"),
+)
+
+
+def refusal_of(pod: Pod) -> str:
+    """The message with which the real scheduler marked the pod unschedulable, if it did."""
+    condition = pod.condition("PodScheduled")
+    return str(condition.get("message", "")) if condition.get("reason", "Unschedulable") == "Unschedulable" else ""
+
+
+def nodes_counted(refusal: str) -> int | None:
+    found = _REFUSAL.match(refusal)
+    return int(found[1]) if found else None
+
+
+class RealScheduler:
+    def __init__(self, lacking: Collection[str] = (), events: Iterable[SchedulerEvent] = ()) -> None:
+        """`lacking` holds the `Omission.lacks` of a partial input."""
+        self._lacking = lacking
+        self._events = {event.key: event for event in events if event.reason == "FailedScheduling"}
+
+    def message(self, pod: Pod) -> str:
+        """Its latest word on a pending pod. The pod's condition comes first, since events are cut short."""
+        return str(pod.condition("PodScheduled").get("message") or self._event_message(pod))
+
+    def refusal(self, pod: Pod) -> str:
+        return refusal_of(pod) if pod.condition("PodScheduled").get("message") else self._event_message(pod)
+
+    def contradicts(self, attempt: Attempt) -> bool:
+        """Whether it refused a pod that fits here, or refused it for none of the reasons found here."""
+        if not (refusal := self.refusal(attempt.pod)) or attempt.pod.nominated_node:
+            return False
+        if attempt.outcome != "unschedulable" or attempt.message == refusal:
+            return attempt.outcome == "scheduled"
+        columns = (column for column in attempt.matrix.filters if column.plugin in attempt.rejected_by)
+        reasons = {fault.reason for column in columns for finding in column.findings for fault in finding.faults}
+        return bool(reasons) and not any(reason[:_STABLE_START] in refusal for reason in reasons)
+
+    def leading(self, attempt: Attempt, cause: Cause) -> Cause:
+        """The cause, led by the real scheduler's reasons if they contradict it."""
+        if not self.contradicts(attempt):
+            return cause
+        refusal = self.refusal(attempt.pod)
+        reasons = found[2] if (found := _REFUSAL.match(refusal)) else refusal
+        ours = f"By this input it would fit on {attempt.node}" if attempt.node else f"By this input: {cause.text}"
+        difference = "disagrees, and found no node" if attempt.node else "gives other reasons"
+        text = sentences(
+            f"The real scheduler {difference}: {reasons}",
+            f"Most likely {self._explanation(attempt, refusal)}",
+            ours,
+        )
+        if attempt.node or self._lacking:
+            return Cause(text, "other", CONTRADICTED, "The real scheduler disagrees")
+        return cause._replace(text=text)
+
+    def _explanation(self, attempt: Attempt, refusal: str) -> str:
+        for lacks, explanation in _EXPLANATIONS if attempt.node else reversed(_EXPLANATIONS):
+            if lacks in self._lacking:
+                return explanation
+        if (then := nodes_counted(refusal)) not in (None, len(attempt.matrix.names)):
+            return f"nodes have come or gone since it last tried, when it counted {counted(then or 0, 'node')}"
+        return "the cluster has changed since it last tried, or it runs with a configuration that was not given here"
+
+    def _event_message(self, pod: Pod) -> str:
+        event = self._events.get(pod.key)
+        return event.message if event and pod.uid == event.pod_uid else ""

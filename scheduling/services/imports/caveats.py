@@ -1,0 +1,106 @@
+"""What an imported state lacks, and which of its objects come from an earlier export than the latest."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from datetime import datetime
+
+from msgspec import Struct, convert
+
+from scheduling.diagnosis.partial_input import Omission, partial_notice
+from scheduling.diagnosis.words import counted, listing
+from scheduling.engine.attempt import Attempt
+from scheduling.kube.kinds import KINDS
+from scheduling.kube.objects import KubeObject
+from scheduling.models import Cluster, Import
+from scheduling.models.visibility import is_limited, is_visible
+
+_NAMES_KEPT = 3
+_KINDS_NAMED = 4
+_VOLUME_KINDS = ("PersistentVolumeClaim", "PersistentVolume", "StorageClass", "CSINode", "CSIStorageCapacity")
+_DEVICE_KINDS = ("ResourceClaim", "ResourceClaimTemplate", "ResourceSlice", "DeviceClass")
+_LEADING_KINDS = ("Node", "Pod", "PodDisruptionBudget", *_VOLUME_KINDS, *_DEVICE_KINDS)
+
+
+class CarriedOver(Struct, frozen=True):
+    """The objects of one kind and namespace that the latest export did not list."""
+
+    kind: str
+    namespace: str
+    count: int
+    keys: list[str]  # the first few
+    exported_at: datetime
+
+
+class Caveats(Struct, frozen=True):
+    """This is stored, so its names are fixed."""
+
+    omissions: list[Omission] = []
+    carried_over: list[CarriedOver] = []
+    superseded_at: datetime | None = None  # the time of the newer data that this export replaced
+
+    @property
+    def partial(self) -> str:
+        if self.omissions and is_limited():  # the evidence tells of other namespaces
+            return "The input looks partial, so these answers may be wrong."
+        return partial_notice(self.omissions)
+
+    @property
+    def notices(self) -> list[str]:
+        """For an answer that rests on the whole cluster."""
+        return self._notices(self.carried_over)
+
+    def about(self, attempt: Attempt) -> list[str]:
+        """Names only the carried-over objects that the attempt read."""
+        shape, kinds = attempt.pod.shape, {"Node", "Pod"}
+        kinds.update(_VOLUME_KINDS if shape.claims else ())
+        kinds.update(_DEVICE_KINDS if shape.spec.get("resourceClaims") else ())
+        kinds.update(["PodDisruptionBudget"] if attempt.preemption else ())
+        kinds.update(["Namespace"] if any(term.namespace_selector for term in shape.affinity_terms) else ())
+        own = ("PersistentVolumeClaim", "ResourceClaim", "ResourceClaimTemplate")
+        read = (part for part in self.carried_over if part.kind in kinds)
+        return self._notices([part for part in read if part.kind not in own or part.namespace == shape.namespace])
+
+    def _notices(self, carried: Collection[CarriedOver]) -> list[str]:
+        older = self.superseded_at and (
+            f"This export is older than the data of {self.superseded_at:%Y-%m-%d %H:%M:%S} UTC that it replaced."
+        )
+        visible = [part for part in carried if not part.namespace or is_visible(part.namespace)]
+        return [notice for notice in (self.partial, older, _carried_notice(visible)) if notice]
+
+
+def caveats_at(cluster: Cluster, revision: int) -> Caveats:
+    """Empty for a state that a watcher recorded."""
+    stored = Import.objects.filter(cluster=cluster, revision=revision).order_by("-id").values_list("caveats").first()
+    return convert(stored[0], Caveats) if stored else Caveats()
+
+
+def carried_over(objects: Iterable[KubeObject], earlier: Caveats, exported_at: datetime) -> list[CarriedOver]:
+    """Groups the stored objects that an export left as they were. `exported_at` is that of the export before it."""
+    keys = defaultdict(list)
+    for obj in objects:
+        keys[obj.kind, obj.namespace].append(obj.key)
+    times = {(part.kind, part.namespace): part.exported_at for part in earlier.carried_over}
+    return [
+        CarriedOver(*scope, len(found), sorted(found)[:_NAMES_KEPT], times.get(scope, exported_at))
+        for scope, found in sorted(keys.items())
+    ]
+
+
+def _carried_notice(carried: Collection[CarriedOver]) -> str:
+    by_kind = defaultdict(list)
+    for part in sorted(carried, key=lambda part: (*_LEADING_KINDS, part.kind).index(part.kind)):
+        by_kind[part.kind].append(part)
+    named = []
+    for kind, parts in by_kind.items():
+        keys, count = [key for part in parts for key in part.keys], sum(part.count for part in parts)
+        plural = KINDS[kind].plural if kind in KINDS else kind
+        named.append(f"{kind} {listing(keys)}" if count <= _NAMES_KEPT else counted(count, plural, plural))
+    if not named:
+        return ""
+    if len(named) > _KINDS_NAMED + 1:
+        named[_KINDS_NAMED:] = [f"and {len(named) - _KINDS_NAMED} more kinds"]
+    since = min(part.exported_at for part in carried)
+    return (
+        f"Carried over from an earlier export, of {since:%Y-%m-%d %H:%M:%S} UTC, and perhaps changed or gone since: "
+        f"{'; '.join(named)}."
+    )

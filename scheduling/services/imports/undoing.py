@@ -1,0 +1,91 @@
+"""Undoes a cluster's latest import: its revisions go, with all that was worked out from them."""
+
+from datetime import datetime
+
+from django.db.models import F, Q
+from msgspec import Struct, convert, structs
+
+from scheduling import models
+from scheduling.diagnosis.words import counted
+from scheduling.kube.errors import InputError
+from scheduling.models import Cluster, Import, Run, StoredAttempt
+from scheduling.models.history import OPEN, Version
+from scheduling.services import clusters, runs
+from scheduling.services.attempts.removal import remove_attempts, unused_shapes_and_names
+
+KIND = "undo-import"
+
+
+class Before(Struct, frozen=True):
+    """What an import overwrites outside the history. This is stored, so its names are fixed."""
+
+    revision: int
+    confirmed_at: datetime | None
+    history_from: datetime | None
+    kubelet_version: str
+    warnings: list[str]
+    last_event: int
+
+
+def latest_import(cluster: Cluster) -> Import | None:
+    """The import that can be undone, if any. One that a watcher has recorded on top of cannot."""
+    latest = cluster.imports.order_by("id").last()
+    return latest if latest and latest.revision == cluster.revision else None
+
+
+def submit_undo(cluster: Cluster, *, run: int | None = None, user: str = "") -> Run:
+    """`run` is the import that the user means, so that a second click does not undo an earlier one."""
+    latest = _undoable(cluster)
+    if run is not None and run != latest.run_id:
+        raise InputError(f"Import {run} is not the latest import of {cluster.name}, so it cannot be undone.")
+    return runs.submit(KIND, cluster, {"import": latest.id}, user=user)
+
+
+def run_undo(work: runs.Work) -> runs.Outcome:
+    if "revision" not in work.checkpoint:
+        with work.transaction():
+            cluster = clusters.lock(work.cluster)
+            latest = _undoable(cluster)
+            if latest.id != work.parameters["import"]:
+                raise InputError("That import was undone already, or another has followed it.")
+            before = convert(latest.before, Before)
+            _remove_after(cluster, before, latest)
+            fields = {name: value for name, value in structs.asdict(before).items() if name != "last_event"}
+            Cluster.every.filter(id=cluster.id).update(**fields, undone_imports=F("undone_imports") + 1)
+            work.checkpoint.update(revision=before.revision, files=latest.files)
+            latest.delete()
+    return dict(work.checkpoint)
+
+
+def _undoable(cluster: Cluster) -> Import:
+    latest = latest_import(cluster)
+    if latest is None:
+        raise InputError(f"The present state of {cluster.name} comes from no import that can be undone.")
+    watch = models.Watch.objects.filter(cluster=cluster).first()
+    if watch and watch.state != models.Watch.State.STOPPED:
+        raise InputError(f"A watcher is recording {cluster.name}, so its imports cannot be undone.")
+    before = convert(latest.before, Before).revision
+    if before and not models.Revision.objects.filter(cluster=cluster, number=before).exists():
+        raise InputError(f"Retention has removed the state of {cluster.name} from before that import.")
+    if pinned := StoredAttempt.objects.filter(cluster=cluster, revision__gt=before, pinned=True).count():
+        raise InputError(f"That import has {counted(pinned, 'pinned attempt')}. Unpin them to undo it.")
+    return latest
+
+
+def _remove_after(cluster: Cluster, before: Before, latest: Import) -> None:
+    for run in cluster.runs.filter(parent=None, finished_at=None).exclude(kind__in=(KIND, "import")):
+        runs.cancel(run)  # it may be reading what goes
+    attempts = StoredAttempt.objects.filter(
+        Q(revision__gt=before.revision) | Q(run=latest.run_id or 0), cluster=cluster
+    )
+    remove_attempts(cluster, attempts.filter(pinned=False))
+    cluster.runs.filter(parameters__revision__gt=before.revision).delete()
+    for model in Version.__subclasses__():
+        rows = model._default_manager.filter(cluster=cluster)
+        rows.filter(from_revision__gt=before.revision).delete()
+        rows.filter(to_revision__gt=before.revision, to_revision__lt=OPEN).update(to_revision=OPEN)
+    for rows in unused_shapes_and_names(cluster):
+        rows.delete()
+    models.Revision.objects.filter(cluster=cluster, number__gt=before.revision).delete()
+    models.Backlog.objects.filter(cluster=cluster, revision__gt=before.revision).delete()
+    models.PodEvent.objects.filter(cluster=cluster, id__gt=before.last_event).delete()
