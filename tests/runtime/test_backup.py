@@ -61,7 +61,7 @@ def test_data_moves_from_sqlite_to_postgresql_and_back_unchanged(original, postg
     with Server("serve", env=on_postgres) as server:
         assert said[0]
         assert answers(server) == said
-        server.import_export("prod", export(nodes=1, pending=1))  # new rows get new ids
+        server.import_export("other", export(nodes=1, pending=1))  # new rows get new ids
 
 
 def test_a_restore_does_not_touch_a_database_that_holds_data(original):

@@ -84,8 +84,8 @@ def _remove_after(cluster: Cluster, before: Before, latest: Import) -> None:
         rows = model._default_manager.filter(cluster=cluster)
         rows.filter(from_revision__gt=before.revision).delete()
         rows.filter(to_revision__gt=before.revision, to_revision__lt=OPEN).update(to_revision=OPEN)
-    for rows in unused_shapes_and_names(cluster):
-        rows.delete()
+    for leftovers in unused_shapes_and_names(cluster):
+        leftovers.delete()
     models.Revision.objects.filter(cluster=cluster, number__gt=before.revision).delete()
     models.Backlog.objects.filter(cluster=cluster, revision__gt=before.revision).delete()
     models.PodEvent.objects.filter(cluster=cluster, id__gt=before.last_event).delete()
