@@ -12,7 +12,11 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "schedviz.settings")
 def _broker() -> dict[str, Any]:
     if settings.BROKER_URL:
         options = {"socket_connect_timeout": 2, "socket_timeout": 5, "max_retries": 0}
-        return {"broker_url": settings.BROKER_URL, "broker_transport_options": options}
+        return {
+            "broker_url": settings.BROKER_URL,
+            "broker_use_ssl": settings.BROKER_TLS,
+            "broker_transport_options": options,
+        }
     folder = str(settings.DATA_DIR / "broker")
     return {
         "broker_url": "filesystem://localhost",

@@ -3,12 +3,13 @@
 import os
 import re
 import secrets
+import ssl
 import tempfile
 from importlib.util import find_spec
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
-from urllib.parse import SplitResult, urlsplit
+from urllib.parse import SplitResult, parse_qsl, urlencode, urlsplit
 
 import dj_database_url
 
@@ -118,8 +119,30 @@ def database(folder: Path) -> dict[str, Any]:
     }
 
 
-def broker_url() -> str:
-    url = text("BROKER_URL")
+def broker() -> tuple[str, dict[str, Any] | None]:
+    """The broker's URL, and the TLS options of a connection to it if it uses TLS. The server is always verified."""
+    url, authority = text("BROKER_URL"), text("BROKER_CA_FILE")
     if url and not url.startswith(("redis://", "rediss://", "redis+socket://")):
         raise InputError("SCHEDVIZ_BROKER_URL must start with redis:// or rediss://. Unset it for the embedded broker.")
-    return url
+    # Any ssl_ parameter in the URL would make Celery drop all of our options, so they move in with those.
+    address, _, query = url.partition("?")
+    tls = {name: value for name, value in parse_qsl(query) if name.startswith("ssl_")}
+    if not tls and not url.startswith("rediss://"):
+        if authority:
+            raise InputError("SCHEDVIZ_BROKER_CA_FILE needs a SCHEDVIZ_BROKER_URL that starts with rediss://")
+        return url, None
+    if "none" in tls.get("ssl_cert_reqs", "").lower() or tls.get("ssl_check_hostname", "").lower() == "false":
+        raise InputError("SCHEDVIZ_BROKER_URL cannot turn verification off. Set SCHEDVIZ_BROKER_CA_FILE instead.")
+    if authority:
+        try:
+            ssl.create_default_context(cafile=authority)
+        except OSError as error:
+            raise InputError(f"SCHEDVIZ_BROKER_CA_FILE must be a file of PEM certificates: {error.strerror}") from None
+        tls["ssl_ca_certs"] = authority
+    others = urlencode([pair for pair in parse_qsl(query) if pair[0] not in tls])
+    return f"{address}?{others}".removesuffix("?"), {
+        **tls,
+        "ssl_cert_reqs": ssl.CERT_REQUIRED,
+        "ssl_check_hostname": True,
+        "ssl_exclude_verify_flags": [ssl.VERIFY_X509_STRICT],  # Python 3.13 would refuse many private authorities
+    }

@@ -181,7 +181,7 @@ SPECTACULAR_SETTINGS = {
 
 # Runs
 
-BROKER_URL = environment.broker_url()
+BROKER_URL, BROKER_TLS = environment.broker()
 MAX_QUEUED_RUNS = environment.number("MAX_QUEUED_RUNS", 50, least=1)
 MAX_UPLOAD_BYTES = environment.number("MAX_UPLOAD_BYTES", 4 << 30, least=1)
 DATA_UPLOAD_MAX_MEMORY_SIZE = 2560 << 10  # for pasted manifests and profiles
