@@ -10,6 +10,7 @@ x-schedviz: &schedviz
     SCHEDVIZ_BROKER_URL: redis://redis/0
     SCHEDVIZ_SECRET_KEY: ${SCHEDVIZ_SECRET_KEY:?set SCHEDVIZ_SECRET_KEY in deploy/.env}
     SCHEDVIZ_PUBLIC_URL: ${SCHEDVIZ_PUBLIC_URL:-}
+    SCHEDVIZ_TRUSTED_PROXIES: ${SCHEDVIZ_TRUSTED_PROXIES:-}
   restart: unless-stopped
   depends_on:
     migrate:

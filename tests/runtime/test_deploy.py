@@ -11,13 +11,14 @@ from tests.support import require
 from tests.support.chart import CHART, rbac, render
 
 WITH_INGRESS = ("--set", "ingress.enabled=true,ingress.tlsSecret=tls,publicUrl=https://ops.example/schedviz")
+WITH_TRUST = ("--set", "trustedProxies={10.1.0.0/24,10.2.0.1},brokerCaSecret=redis-ca")
 
 
-def pod_specs():
-    return [obj["spec"]["template"]["spec"] for obj in render() if obj["kind"] == "Deployment"]
+def pod_specs(*options):
+    return [obj["spec"]["template"]["spec"] for obj in render(*options) if obj["kind"] == "Deployment"]
 
 
-@pytest.mark.parametrize("options", [(), WITH_INGRESS, ("--set", "watch.enabled=false")])
+@pytest.mark.parametrize("options", [(), WITH_INGRESS, WITH_TRUST, ("--set", "watch.enabled=false")])
 def test_the_chart_lints(options):
     linted = subprocess.run([require("helm"), "lint", "--strict", CHART, *options], capture_output=True, text=True)
     assert linted.returncode == 0, linted.stdout
@@ -51,12 +52,25 @@ def test_every_scratch_volume_is_bounded():
     assert limits == ["11Gi", "5Gi", "1Gi"]
 
 
+def test_every_process_gets_the_secret_key_the_trusted_proxies_and_the_brokers_authority():
+    for spec in pod_specs(*WITH_TRUST):
+        for container in spec["initContainers"] + spec["containers"]:
+            variables = {entry["name"]: entry.get("value") or entry.get("valueFrom") for entry in container["env"]}
+            assert variables["SCHEDVIZ_SECRET_KEY"]["secretKeyRef"]["name"] == "schedviz"
+            assert variables["SCHEDVIZ_TRUSTED_PROXIES"] == "10.1.0.0/24,10.2.0.1"
+            assert variables["SCHEDVIZ_BROKER_CA_FILE"] == "/broker-ca/ca.crt"
+            assert {"name": "broker-ca", "mountPath": "/broker-ca"} in container["volumeMounts"]
+        assert spec["volumes"][-1]["secret"]["secretName"] == "redis-ca"
+
+
 def test_the_compose_file_is_valid_and_runs_our_commands():
     command = [require("docker-compose"), "-f", CHART.parents[1] / "compose.yaml", "--profile=watch", "config"]
-    variables = {**os.environ, "POSTGRES_PASSWORD": "a", "SCHEDVIZ_SECRET_KEY": "b"}
+    variables = {**os.environ, "POSTGRES_PASSWORD": "a", "SCHEDVIZ_SECRET_KEY": "b", "SCHEDVIZ_TRUSTED_PROXIES": "c"}
     services = json.loads(subprocess.check_output([*command, "--format=json"], env=variables))["services"]
     ours = {service["command"][0] for service in services.values() if "build" in service}
     assert ours == {"migrate", "web", "worker", "watch"} <= set(COMMANDS)
+    assert {services[name]["environment"]["SCHEDVIZ_SECRET_KEY"] for name in ours} == {"b"}
+    assert services["web"]["environment"]["SCHEDVIZ_TRUSTED_PROXIES"] == "c"
 
 
 def test_a_real_api_server_accepts_the_chart_and_its_pods_as_restricted(control_plane):
@@ -66,7 +80,7 @@ def test_a_real_api_server_accepts_the_chart_and_its_pods_as_restricted(control_
     objects = render(*WITH_INGRESS, "--namespace", namespace)
     objects += [
         {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "pod", "namespace": namespace}, "spec": spec}
-        for spec in pod_specs()
+        for spec in pod_specs(*WITH_TRUST)
     ]
     accepted = [
         control_plane.request("POST", f"{collection_of(obj)}?dryRun=All&fieldValidation=Strict", obj)["kind"]

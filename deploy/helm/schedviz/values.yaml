@@ -12,6 +12,13 @@ existingSecret: schedviz
 # The address that users type, such as https://ops.example.com/schedviz. The Ingress takes its host and path from it.
 publicUrl: ""
 
+# The addresses or CIDR ranges that your ingress controller or proxy connects from, and no others.
+# They tell schedviz each user's own address, so that one person's wrong passwords lock nobody else out.
+trustedProxies: []
+
+# For a rediss:// broker whose authority is private: a Secret with its certificate in the key ca.crt.
+brokerCaSecret: ""
+
 # More SCHEDVIZ_* variables, for every process.
 env:
   SCHEDVIZ_LOG_FORMAT: json

@@ -38,6 +38,14 @@ env:
   - name: SCHEDVIZ_ALLOWED_HOSTS
     value: {{ printf "%s,%s.%s,%s.%s.svc" $service $service .Release.Namespace $service .Release.Namespace | quote }}
   {{- end }}
+  {{- with .Values.trustedProxies }}
+  - name: SCHEDVIZ_TRUSTED_PROXIES
+    value: {{ join "," . | quote }}
+  {{- end }}
+  {{- if .Values.brokerCaSecret }}
+  - name: SCHEDVIZ_BROKER_CA_FILE
+    value: /broker-ca/ca.crt
+  {{- end }}
   {{- range $name, $value := .Values.env }}
   - name: {{ $name }}
     {{- /* Helm reads a large whole number as a float, and would print it with an exponent. */}}
@@ -51,4 +59,8 @@ securityContext:
 volumeMounts:
   - name: tmp
     mountPath: /tmp
+  {{- if .Values.brokerCaSecret }}
+  - name: broker-ca
+    mountPath: /broker-ca
+  {{- end }}
 {{- end -}}

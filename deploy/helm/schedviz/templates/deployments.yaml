@@ -77,5 +77,11 @@ spec:
         - name: tmp
           emptyDir:
             sizeLimit: {{ $values.scratch | quote }}
+        {{- with $.Values.brokerCaSecret }}
+        - name: broker-ca
+          secret:
+            secretName: {{ . | quote }}
+            items: [{key: ca.crt, path: ca.crt}]
+        {{- end }}
 {{- end }}
 {{- end }}
