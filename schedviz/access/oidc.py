@@ -1,7 +1,9 @@
 """Logging in through an OpenID Connect provider. The library speaks the protocol; this adds discovery and groups."""
 
 import logging
+from datetime import timedelta
 from typing import Any
+from urllib.parse import quote_plus
 
 import jwt
 import requests
@@ -20,6 +22,7 @@ from mozilla_django_oidc.views import OIDCAuthenticationCallbackView, OIDCAuthen
 from scheduling.services.access import people
 
 _DISCOVERY_SECONDS = 3600
+_CLOCK_SKEW_SECONDS = 60
 _FAILURES = (requests.RequestException, jwt.PyJWTError, SuspiciousOperation, KeyError)
 
 log = logging.getLogger(__name__)
@@ -27,7 +30,7 @@ log = logging.getLogger(__name__)
 
 class Backend(OIDCAuthenticationBackend):  # type: ignore[misc]
     def __init__(self) -> None:
-        """Django makes one for every request. Sessions must outlive the provider, so nothing is looked up yet."""
+        """Looks nothing up: Django makes a backend for every request, and sessions must work with the provider down."""
 
     def authenticate(self, request: HttpRequest | None, **arguments: Any) -> Any:
         super().__init__()
@@ -46,8 +49,32 @@ class Backend(OIDCAuthenticationBackend):  # type: ignore[misc]
     def get_user(self, user_id: int) -> User | None:
         return User.objects.filter(id=user_id, is_active=True).first()
 
+    def get_token(self, payload: dict[str, str]) -> Any:
+        """Exchanges the code, sending the secret in each way that the provider offers until one is accepted.
+
+        A provider lists the ways for all its clients, and may hold this client to one of them.
+        """
+        client = {name: payload.pop(name) for name in ("client_id", "client_secret")}
+        ways: dict[str, dict[str, Any]] = {
+            "client_secret_post": {"data": payload | client},
+            "client_secret_basic": {"data": payload, "auth": tuple(map(quote_plus, client.values()))},  # RFC 6749 2.3.1
+        }
+        offered = [way for way in ways if way in _listed(_provider().get("token_endpoint_auth_methods_supported"))]
+        refusals = []
+        for way in offered or ways:
+            response = requests.post(self.OIDC_OP_TOKEN_ENDPOINT, timeout=settings.OIDC_TIMEOUT, **ways[way])
+            if response.ok:
+                return response.json()
+            refusals.append(f"{way} got {response.status_code} {response.text[:200]!r}")
+        raise SuspiciousOperation(f"the provider gave no token: {'; '.join(refusals)}")
+
+    def get_payload_data(self, token: str, key: jwt.PyJWK) -> dict[str, Any]:
+        """Checks the token's signature and times. The library's own check allows the two clocks no difference."""
+        algorithms = [settings.OIDC_RP_SIGN_ALGO]
+        return jwt.decode(token, key, algorithms, options={"verify_aud": False}, leeway=_CLOCK_SKEW_SECONDS)
+
     def get_or_create_user(self, access_token: str, id_token: str, payload: dict[str, Any]) -> User | None:
-        # The library checks the signature, the expiry and the nonce, but not whom the token is from and for.
+        # The signature, the times and the nonce are checked by now, but not whom the token is from and for.
         if payload.get("iss") != _provider()["issuer"] or settings.OIDC_RP_CLIENT_ID not in _listed(payload.get("aud")):
             raise SuspiciousOperation("the ID token is from another issuer, or for another client")
         details = self.get_userinfo(access_token, id_token, payload)
@@ -67,6 +94,12 @@ class Start(OIDCAuthenticationRequestView):  # type: ignore[misc]
 
 
 class Callback(OIDCAuthenticationCallbackView):  # type: ignore[misc]
+    def login_success(self) -> Any:
+        response = super().login_success()
+        # A fixed end, or each later write to the session would prolong it, and with it the groups of this login.
+        self.request.session.set_expiry(timedelta(seconds=settings.SESSION_COOKIE_AGE))
+        return response
+
     def login_failure(self) -> HttpResponse:
         return _failed(self.request)
 

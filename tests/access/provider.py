@@ -6,12 +6,12 @@ import json
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from urllib.parse import parse_qsl, unquote_plus, urlencode, urlsplit
 
 import jwt
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-CLIENT_ID, CLIENT_SECRET = "schedviz", "not-a-real-secret"
+CLIENT_ID, CLIENT_SECRET = "schedviz", "not a+real:secret%21"
 
 
 def new_key():
@@ -24,6 +24,8 @@ class Provider(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.key = self.signing_key = new_key()
         self.claims, self.asked = {}, {}
+        self.discovery = {}  # added to what it says of itself
+        self.takes = "client_secret_post"
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
 
@@ -42,6 +44,7 @@ class Handler(BaseHTTPRequestHandler):
             "jwks_uri": "keys",
         }
         discovery = {"issuer": provider.url} | {name: f"{provider.url}/{end}" for name, end in endpoints.items()}
+        discovery |= provider.discovery
         return self.reply(
             {"/.well-known/openid-configuration": discovery, "/keys": {"keys": [key]}, "/user": {"sub": "1"}}[path]
         )
@@ -51,7 +54,14 @@ class Handler(BaseHTTPRequestHandler):
         challenge = (
             base64.urlsafe_b64encode(hashlib.sha256(form["code_verifier"].encode()).digest()).decode().rstrip("=")
         )
-        if (form["client_secret"], challenge) != (CLIENT_SECRET, provider.asked["code_challenge"]):
+        basic = base64.b64decode(self.headers.get("Authorization", "").removeprefix("Basic ")).decode()
+        sent = {
+            "client_secret_basic": [unquote_plus(part) for part in basic.split(":") if part],
+            "client_secret_post": [form[name] for name in ("client_id", "client_secret") if name in form],
+        }
+        if {way: client for way, client in sent.items() if client} != {provider.takes: [CLIENT_ID, CLIENT_SECRET]}:
+            return self.reply({"error": "invalid_client"}, 401)
+        if challenge != provider.asked["code_challenge"]:
             return self.reply({"error": "invalid_grant"}, 400)
         claims = {
             "iss": provider.url,
