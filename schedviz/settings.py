@@ -54,6 +54,7 @@ CONTENT_SECURITY_POLICY = (
 AUTHENTICATION_BACKENDS = options.backends(AUTH)
 LOGIN_URL, LOGIN_REDIRECT_URL, LOGOUT_REDIRECT_URL = "login", "home", "login"
 SESSION_COOKIE_AGE = 12 * 3600  # also the longest that a provider's change of groups goes unseen
+TOKEN_GROUPS_DAYS = environment.number("TOKEN_GROUPS_DAYS", 7, least=1)
 SHORTEST_PASSWORD = 10
 AUTH_PASSWORD_VALIDATORS = [
     {
@@ -65,16 +66,17 @@ AUTH_PASSWORD_VALIDATORS = [
 
 AXES_ENABLED = AUTH == "password"
 AXES_FAILURE_LIMIT, AXES_COOLOFF_TIME = 5, timedelta(minutes=15)
-# By both, so that a guesser locks out neither a user elsewhere nor everyone behind one proxy.
+# By both, so that a guesser locks out neither that user elsewhere nor others at the same address.
 AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
+AXES_CLIENT_IP_CALLABLE = "schedviz.access.addresses.client_address"
 AXES_RESET_ON_SUCCESS = AXES_DISABLE_ACCESS_LOG = True
 AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = AXES_VERBOSE = False
 AXES_LOCKOUT_TEMPLATE = "access/locked.html"
 SILENCED_SYSTEM_CHECKS = [] if AXES_ENABLED else ["axes.W003"]
 
-OIDC_ISSUER = options.needed("OIDC_ISSUER", "oidc", AUTH)
-OIDC_RP_CLIENT_ID = options.needed("OIDC_CLIENT_ID", "oidc", AUTH)
-OIDC_RP_CLIENT_SECRET = options.needed("OIDC_CLIENT_SECRET", "oidc", AUTH)
+OIDC_ISSUER = options.required_in_mode("OIDC_ISSUER", "oidc", AUTH)
+OIDC_RP_CLIENT_ID = options.required_in_mode("OIDC_CLIENT_ID", "oidc", AUTH)
+OIDC_RP_CLIENT_SECRET = options.required_in_mode("OIDC_CLIENT_SECRET", "oidc", AUTH)
 OIDC_RP_SCOPES = environment.text("OIDC_SCOPES", "openid email profile")
 OIDC_RP_SIGN_ALGO = environment.choice("OIDC_ALGORITHM", ("rs256", "es256"), "rs256").upper()
 OIDC_USERNAME_CLAIM = environment.text("OIDC_USERNAME_CLAIM", "email")

@@ -31,9 +31,11 @@ class Grant(models.Model):
 class ApiToken(models.Model):
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="api_tokens")
     name = models.CharField(max_length=100)
+    ending = models.CharField(max_length=4, blank=True, help_text="The token's last characters, to recognise it by.")
     digest = models.CharField(max_length=64, unique=True, help_text="SHA-256. The token itself is never stored.")
     created_at = models.DateTimeField()
     expires_at = models.DateTimeField(null=True)
+    last_used_at = models.DateTimeField(null=True)
 
     def __str__(self) -> str:
         return self.name

@@ -14,6 +14,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_POST
 
+from scheduling.kube.errors import InputError
 from scheduling.services.access import tokens
 from scheduling.services.access.roles import Level
 from scheduling.views.frame import page
@@ -45,8 +46,11 @@ def login(request: HttpRequest) -> Any:
 def account(request: HttpRequest) -> HttpResponse:
     user, form, token = user_in(request), TokenForm(request.POST if request.method == "POST" else None), None
     if form.is_valid():
-        token, form = tokens.issue(user, **form.cleaned_data), TokenForm()
-    values = {"form": form, "token": token, "tokens": user.api_tokens.order_by("-id"), "mode": settings.AUTH}
+        try:
+            token, form = tokens.issue(user, **form.cleaned_data), TokenForm()
+        except InputError as error:
+            form.add_error("name", str(error))
+    values = {"token": token, "tokens": user.api_tokens.order_by("-id"), "groups_days": settings.TOKEN_GROUPS_DAYS}
     return _own_page(request, "access/account.html", form, values)
 
 
@@ -68,7 +72,7 @@ def password(request: HttpRequest) -> HttpResponse:
         update_session_auth_hash(request, form.save())
         messages.success(request, "Your password was changed.")
         return redirect("account")
-    return _own_page(request, "access/password.html", form, {"form": form})
+    return _own_page(request, "access/password.html", form, {})
 
 
 def user_in(request: HttpRequest) -> User:
@@ -78,8 +82,8 @@ def user_in(request: HttpRequest) -> User:
 
 
 def _own_page(request: HttpRequest, template: str, form: forms.BaseForm, values: dict[str, Any]) -> HttpResponse:
-    """The frame names clusters, so someone without a role gets the page without it."""
-    status = 400 if form.errors else 200
+    """Renders an account page. Someone without a role gets it without the navigation, which names clusters."""
+    status, values = 400 if form.errors else 200, {**values, "form": form, "mode": settings.AUTH}
     if access_in(request).level < Level.LIMITED_VIEWER:
         return render(request, template, values, status=status)
     return page(request, template, None, "", status=status, **values)

@@ -14,7 +14,7 @@ from django.views.decorators.http import require_http_methods, require_POST
 
 from scheduling.kube.errors import InputError
 from scheduling.models import Grant
-from scheduling.services.access import people
+from scheduling.services.access import lockouts, people
 from scheduling.views.account import user_in
 from scheduling.views.frame import page
 from scheduling.views.tables import Column, table_of
@@ -41,6 +41,7 @@ class UserForm(forms.Form):
     password = forms.CharField(strip=False, widget=forms.PasswordInput({"autocomplete": "new-password"}))
     groups = forms.CharField(required=False, help_text="With commas between.")
     enabled = forms.BooleanField(required=False, initial=True)
+    unlock = forms.BooleanField(label="Lift the lockout", required=False)
     revoke_tokens = forms.BooleanField(label="Revoke all their API tokens", required=False)
 
 
@@ -60,6 +61,7 @@ def people_list(request: HttpRequest) -> HttpResponse:
         grants=Grant.objects.order_by("holder", "name"),
         table=table_of(request, users, _USER_COLUMNS, "name"),
         mode=settings.AUTH,
+        locked_out=lockouts.current(),
     )
 
 
@@ -90,6 +92,10 @@ def _form_for(request: HttpRequest, user: User | None) -> UserForm:
         form.initial = {"groups": ", ".join(group.name for group in user.groups.all()), "enabled": user.is_active}
         form.fields["password"].required, form.fields["password"].help_text = False, "Empty to keep it."
     unused = ["name" if user else "revoke_tokens", *(() if settings.AUTH == "password" else ("password", "groups"))]
+    if addresses := user and lockouts.current().get(user.username):
+        form.fields["unlock"].help_text = f"Locked out from {', '.join(addresses)}. A new password lifts it too."
+    else:
+        unused.append("unlock")
     for name in unused:
         del form.fields[name]
     return form
@@ -105,11 +111,14 @@ def _save_user(user: User | None, form: UserForm) -> None:
         people.set_password(user, asked["password"])
     if "groups" in asked:
         people.set_groups(user, (name.strip() for name in asked["groups"].split(",")))
+    if asked.get("unlock"):
+        lockouts.lift(user.username)
     if asked.get("revoke_tokens"):
         user.api_tokens.all().delete()
 
 
 def _saved(request: HttpRequest, form: forms.Form, save: Callable[[], None]) -> bool:
+    """Saves a valid form and returns True, or leaves the reason in the form's errors."""
     actor = user_in(request)
     if not form.is_valid():
         return False

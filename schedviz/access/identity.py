@@ -1,29 +1,24 @@
 """Who is asking: by an API token, by a trusted proxy's headers, or by a session."""
 
-from ipaddress import ip_address
-
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.http import HttpRequest
 
 from scheduling.services.access import people, tokens
+from schedviz.access.addresses import is_from_trusted_proxy
 
 
 def identify(request: HttpRequest) -> User | None:
     scheme, _, token = request.headers.get("Authorization", "").partition(" ")
     if scheme.lower() == "bearer" and token.strip().startswith(tokens.PREFIX):
-        return tokens.owner_of(token.strip())
+        return tokens.authenticate(token.strip())
     if settings.AUTH == "proxy":
-        return _vouched_for(request)
+        return _user_from_proxy(request)
     return request.user if isinstance(request.user, User) and request.user.is_active else None
 
 
-def _vouched_for(request: HttpRequest) -> User | None:
-    try:
-        peer = ip_address(request.META.get("REMOTE_ADDR", ""))
-    except ValueError:
-        return None
-    if not any(peer in network for network in settings.TRUSTED_PROXIES):
+def _user_from_proxy(request: HttpRequest) -> User | None:
+    if not is_from_trusted_proxy(request):
         return None
     groups = _header(request, settings.PROXY_GROUPS_HEADER).split(",")
     return people.admit(_header(request, settings.PROXY_USER_HEADER), (group.strip() for group in groups))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from django.conf import settings
-from django.contrib.auth.models import AnonymousUser
+from django.contrib.auth.models import AnonymousUser, User
 from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse, JsonResponse, StreamingHttpResponse
 from django.shortcuts import render
@@ -12,7 +12,7 @@ from django.utils.cache import patch_cache_control
 from django_htmx.http import HttpResponseClientRefresh
 
 from scheduling.models.visibility import limited_to
-from scheduling.services.access.roles import NOBODY, UNRESTRICTED, Access, Level, access_of
+from scheduling.services.access.roles import NOBODY, UNRESTRICTED, Access, Level, access_of, groups_are_current
 from scheduling.services.access.routes import READING, level_for, route_at
 from schedviz.access.identity import identify
 from schedviz.middleware import Handler, StorageFailures, refuse
@@ -37,7 +37,7 @@ def gate(get_response: Handler) -> Handler:
             if access.level >= needed:
                 response = get_response(request)
             else:
-                response = _forbid(request, access, needed) if user else _ask_for_login(request)
+                response = _forbid(request, user, access, needed) if user else _ask_for_login(request)
         if isinstance(response, StreamingHttpResponse) and access.namespaces is not None:
             response.streaming_content = _limited(iter(response.streaming_content), access)
         patch_cache_control(response, private=True)
@@ -72,9 +72,13 @@ def _ask_for_login(request: HttpRequest) -> HttpResponse:
     return redirect_to_login(request.get_full_path() if request.method in READING else reverse("home"))
 
 
-def _forbid(request: HttpRequest, access: Access, needed: Level) -> HttpResponse:
+def _forbid(request: HttpRequest, user: User, access: Access, needed: Level) -> HttpResponse:
     role = {Level.LIMITED_VIEWER: "a role", Level.VIEWER: "a view of all namespaces"}.get(needed)
-    detail = f"This needs {role or f'the {needed.name.lower()} role'}. You have: {access.title}. Ask an admin."
+    detail = f"This needs {role or f'the {needed.name.lower()} role'}. You have: {access.title}. "
+    if groups_are_current(user) or not user.groups.exists():
+        detail += "Ask an admin."
+    else:
+        detail += f"Your groups count for {settings.TOKEN_GROUPS_DAYS} days after a login. Log in again to renew them."
     if _is_for_scripts(request):
         return JsonResponse({"detail": detail}, status=403)
     if "HX-Request" in request.headers:

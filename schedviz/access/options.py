@@ -8,7 +8,7 @@ from schedviz import environment
 
 
 def backends(mode: str) -> list[str]:
-    """Only the mode's own, so that changing the mode ends the sessions of the old one."""
+    """The login backends of this mode alone, so that changing the mode ends the old one's sessions."""
     if mode == "oidc" and find_spec("mozilla_django_oidc") is None:
         raise InputError("SCHEDVIZ_AUTH=oidc needs schedviz's `oidc` extra")
     if mode == "oidc":
@@ -16,7 +16,8 @@ def backends(mode: str) -> list[str]:
     return ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
 
 
-def needed(name: str, mode: str, current_mode: str) -> str:
+def required_in_mode(name: str, mode: str, current_mode: str) -> str:
+    """Reads a variable that must be set when `mode` is the current one."""
     value = environment.text(name)
     if mode == current_mode and not value:
         raise InputError(f"SCHEDVIZ_AUTH={mode} needs SCHEDVIZ_{name}")
@@ -24,7 +25,7 @@ def needed(name: str, mode: str, current_mode: str) -> str:
 
 
 def trusted_proxies(current_mode: str) -> list[IPv4Network | IPv6Network]:
-    needed("TRUSTED_PROXIES", "proxy", current_mode)
+    required_in_mode("TRUSTED_PROXIES", "proxy", current_mode)
     try:
         return [ip_network(item, strict=False) for item in environment.items("TRUSTED_PROXIES")]
     except ValueError as error:

@@ -22,7 +22,6 @@ def run(args: argparse.Namespace) -> int:
     startup.load_django(args)
     startup.migrate()
 
-    from axes.utils import reset
     from django.conf import settings
     from django.db import transaction
 
@@ -37,8 +36,7 @@ def run(args: argparse.Namespace) -> int:
             user.save()
         if password is not None:
             people.set_password(user, password)
-            reset(username=args.name)
-        token = tokens.issue(user, "create-admin") if args.token else None
+        token = tokens.issue(user, tokens.unused_name(user, "create-admin")) if args.token else None
     print(f"{'The group ' * args.group}{args.name} is an admin.", file=sys.stderr)
     if token:
         print(token)

@@ -14,6 +14,7 @@ def client_as(db, settings):
             return Client()
         if role:
             people.grant("user", name, role, namespaces)
-        return Client(headers={"Authorization": f"Bearer {tokens.issue(people.user_named(name), 'test')}"})
+        user = people.user_named(name)
+        return Client(headers={"Authorization": f"Bearer {tokens.issue(user, tokens.unused_name(user, 'test'))}"})
 
     return make

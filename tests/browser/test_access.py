@@ -22,7 +22,7 @@ def log_in_at(page, url):
     page.get_by_role("button", name="Log in").click()
 
 
-def test_an_admin_logs_in_gives_a_role_and_makes_a_token(page, guarded):
+def test_an_admin_logs_in_gives_a_role_and_makes_a_token(page, guarded, console_errors):
     log_in_at(page, f"{guarded.url}/people/")
 
     page.get_by_label("To a").select_option("group")
@@ -38,6 +38,10 @@ def test_an_admin_logs_in_gives_a_role_and_makes_a_token(page, guarded):
     token = page.get_by_text("sv_").inner_text()
     assert_accessible(page)
 
+    page.reload()
+    expect(page.get_by_text("You already have a token named prometheus")).to_be_visible()
+    expect(page.get_by_role("button", name="Revoke")).to_have_count(1)
+    assert "400" in console_errors.pop()
     assert guarded.get("/metrics", headers={"Authorization": f"Bearer {token}"}).status == 200
 
 

@@ -11,6 +11,8 @@ from django.db import transaction
 
 from scheduling.kube.errors import InputError
 from scheduling.models import Grant
+from scheduling.services.access import lockouts
+from scheduling.services.access.activity import stamp
 from scheduling.services.access.roles import Level, access_of
 
 LONGEST_NAME = 150
@@ -21,7 +23,7 @@ def is_name(text: str) -> bool:
 
 
 def user_named(name: str) -> User:
-    """Made if new, with no password."""
+    """Returns the user of that name, making one without a password if there is none."""
     if not is_name(name):
         raise InputError(f"a user's name has 1 to {LONGEST_NAME} printable characters")
     user = User.objects.filter(username=name).first()
@@ -29,11 +31,12 @@ def user_named(name: str) -> User:
 
 
 def admit(name: str, groups: Iterable[str]) -> User | None:
-    """A user whom a provider or a proxy vouches for, unless they are disabled here."""
+    """Records the user and groups that a provider or a proxy reports. Returns None if the user is disabled here."""
     user = user_named(name) if is_name(name) else None
     if user is None or not user.is_active:
         return None
     set_groups(user, groups)
+    stamp(user, "last_login")
     return user
 
 
@@ -45,13 +48,14 @@ def set_groups(user: User, names: Iterable[str]) -> None:
 
 
 def set_password(user: User, password: str) -> None:
-    """It also ends the user's sessions."""
+    """Checks and sets the password, which ends the user's sessions and lifts any lockout."""
     try:
         validate_password(password, user)
     except ValidationError as error:
         raise InputError(" ".join(error.messages)) from None
     user.set_password(password)
     user.save(update_fields=["password"])
+    lockouts.lift(user.username)
 
 
 def grant(holder: str, name: str, role: str, namespaces: Sequence[str] = ()) -> None:
