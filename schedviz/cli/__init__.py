@@ -7,6 +7,7 @@ import importlib
 import os
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from types import MappingProxyType
 
 from scheduling.kube.collector import collector_paused
@@ -29,34 +30,64 @@ COMMANDS = MappingProxyType(
         "restore": "load a backup into an empty database",
     }
 )
-BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
+FAILED, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     if not words or words[0] not in COMMANDS:
         _overview().parse_args(words[:1])  # prints the help, the version or the mistake, and exits
-    name = words[0]
     # Nothing here multiplies large matrices, and starting a thread for each core is much of NumPy's import.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     atexit.register(gc.freeze)  # or Python would search a whole cluster for garbage on its way out
+    try:
+        return _run(words[0], words[1:])
+    except SystemExit:
+        raise
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        _drop_output()
+        return PIPE_CLOSED
+    except BaseException as error:  # Python's own exit code would be 1, which means that a pod does not fit
+        print(f"schedviz: {printable(_describe(error))}", file=sys.stderr)
+        try:
+            sys.stdout.flush()
+        except OSError:
+            _drop_output()
+        return FAILED
+
+
+def _run(name: str, arguments: Sequence[str]) -> int:
     with collector_paused():
         command = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
     parser = argparse.ArgumentParser(prog=f"schedviz {name}", description=command.__doc__, allow_abbrev=False)
     command.add_arguments(parser)
-    try:
-        status: int = command.run(parser.parse_intermixed_args(words[1:]))
-        sys.stdout.flush()
-    except InputError as error:
-        print(f"schedviz: {printable(str(error))}", file=sys.stderr)
-        return BAD_INPUT
-    except KeyboardInterrupt:
-        return INTERRUPTED
-    except BrokenPipeError:
-        # Python flushes standard output again on exit, which would print a traceback.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return PIPE_CLOSED
+    status: int = command.run(parser.parse_intermixed_args(arguments))
+    sys.stdout.flush()
     return status
+
+
+def _describe(error: BaseException) -> str:
+    """An unexpected error's own text is left out, since it may quote a secret from the input."""
+    if isinstance(error, InputError):
+        return str(error)
+    import traceback
+
+    if os.environ.get("SCHEDVIZ_LOG_LEVEL", "").strip().lower() == "debug":
+        return "".join(traceback.format_exception(error)).rstrip()
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    if isinstance(error, ImportError):
+        return f"the installation is incomplete: {error}"
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    place = f"{Path(frame.filename).name}, line {frame.lineno}"
+    return f"unexpected {type(error).__name__} in {place}. Set SCHEDVIZ_LOG_LEVEL=debug to see the traceback."
+
+
+def _drop_output() -> None:
+    """Python flushes standard output again on exit, which would fail again and print a traceback."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _overview() -> argparse.ArgumentParser:
