@@ -7,44 +7,58 @@ from typing import Any, cast
 
 import msgspec
 import urllib3
+from urllib3.exceptions import HTTPError, InsecureRequestWarning, InvalidHeader, ProtocolError
+from urllib3.util import parse_url
 
 from scheduling.kube.errors import InputError
 from scheduling.kube.manifest import Manifest
-from scheduling.remote.credentials import load_credentials
+from scheduling.remote.credentials import Login
+from scheduling.remote.exec_plugin import Credential
+from scheduling.remote.transport import open_pool, proxy_for, reason_of, tls_context
 
 _CONNECT_SECONDS = 10
-_CONNECTIONS = 40  # a watch holds one for each kind
+_RETRIES = 10  # as many as kubectl makes
+_LONGEST_WAIT_SECONDS = 3600
 
 
 class ApiError(InputError):
-    """`status` is the HTTP status, or 0 if no answer came."""
+    """`status` is the HTTP status, or 0 if no answer came. `retry_after` is the seconds to wait, if waiting helps."""
 
-    def __init__(self, text: str, status: int = 0) -> None:
+    def __init__(self, text: str, status: int = 0, retry_after: float | None = None) -> None:
         super().__init__(text)
-        self.status = status
+        self.status, self.retry_after = status, retry_after
 
 
 class ApiServer:
-    """Safe to share between threads."""
+    """Logs in when it is made. Safe to share between threads."""
 
     def __init__(self, kubeconfig: str | None = None, context: str | None = None) -> None:
-        self._kubeconfig, self._context = kubeconfig, context
-        self._lock = threading.Lock()
+        self._login = Login(kubeconfig, context)
+        self.url = self._login.selection.cluster.server.rstrip("/")
+        self._lock, self._closed = threading.Lock(), threading.Event()
         self._streams: set[urllib3.BaseHTTPResponse] = set()
-        self._log_in()
+        self._pool, self._pool_settings = urllib3.PoolManager(), object()
+        self._pool_for(self._login.credential())
 
     def version(self) -> str:
         return str(self.get("/version", seconds=15).get("gitVersion", ""))
 
     def get(self, path: str, query: Mapping[str, str] | None = None, seconds: float = 90, form: Any = dict) -> Manifest:
-        """`form` is the type that the answer is decoded as."""
-        with self._reaching():
-            return self._decode(self._open(path, query or {}, seconds).data, form)
+        """Decodes the answer as `form`. It asks again if the server says when to, or if the connection breaks."""
+        closed, retries = self._closed, _RETRIES
+        while True:
+            try:
+                with self._as_api_errors():
+                    return self._decode(self._open(path, query or {}, seconds).data, form)
+            except ApiError as error:
+                if error.retry_after is None or not retries or closed.wait(error.retry_after):
+                    raise
+            retries -= 1
 
     @contextmanager
     def stream(self, path: str, query: Mapping[str, str], seconds: float) -> Iterator[Iterator[Manifest]]:
-        """The documents of a watch, as they come. `seconds` of silence count as a broken connection."""
-        with self._reaching():
+        """Gives the documents of a watch as they come. `seconds` of silence count as a broken connection."""
+        with self._as_api_errors():
             response = self._open(path, query, seconds)
             self._streams.add(response)
             try:
@@ -55,43 +69,45 @@ class ApiServer:
                 response.release_conn()
 
     def close(self) -> None:
-        """Ends the open watches, from any thread."""
+        """Ends the open watches and the waits for a retry, from any thread. Later requests still work."""
+        closed, self._closed = self._closed, threading.Event()
+        closed.set()
         for response in list(self._streams):
             with suppress(OSError, ValueError, RuntimeError):  # it has just ended by itself
                 response.shutdown()
         self._pool.clear()
 
-    def _log_in(self) -> None:
-        from kubernetes.client.rest import RESTClientObject
-
-        # The context is kept, so that `kubectl config use-context` cannot move a watcher to another cluster.
-        self._configuration, self._context = load_credentials(self._kubeconfig, self._context)
-        self._configuration.connection_pool_maxsize = _CONNECTIONS
-        self.url: str = self._configuration.host.rstrip("/")
-        if not self._configuration.verify_ssl:
-            urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)  # the kubeconfig asks for it
-        with self._reaching():
-            self._pool: urllib3.PoolManager = RESTClientObject(self._configuration).pool_manager
+    def _pool_for(self, credential: Credential) -> urllib3.PoolManager:
+        """A connection keeps the certificate that it was opened with, so a new certificate needs a new pool."""
+        cluster = self._login.selection.cluster
+        with self._lock:
+            if (settings := (cluster, credential.certificate, credential.key)) != self._pool_settings:
+                if insecure := cluster.insecure_skip_tls_verify:
+                    urllib3.disable_warnings(InsecureRequestWarning)
+                context = tls_context(cluster.authority(), credential.certificate, credential.key, insecure)
+                self._pool = open_pool(parse_url(self.url), context, cluster.proxy_url, cluster.tls_server_name)
+                self._pool_settings = settings
+            return self._pool
 
     def _open(self, path: str, query: Mapping[str, str], seconds: float) -> urllib3.BaseHTTPResponse:
-        used = self._configuration
-        response = self._request(path, query, seconds)
-        if response.status == 401:  # a token file was rotated, or a plugin's credential ran out
+        credential = self._login.credential()
+        response = self._request(path, query, seconds, credential)
+        if response.status == 401:
             response.drain_conn()
-            with self._lock:
-                if self._configuration is used:
-                    self._log_in()
-            response = self._request(path, query, seconds)
-        if response.status != 200:
-            raise ApiError(f"{self.url} answered {response.status}: {_complaint(response)}", response.status)
+            self._login.refused(credential)
+            response = self._request(path, query, seconds, self._login.credential())
+        if (status := response.status) != 200:
+            raise ApiError(f"{self.url} answered {status}: {_message_of(response)}", status, _retry_after(response))
         return response
 
-    def _request(self, path: str, query: Mapping[str, str], seconds: float) -> urllib3.BaseHTTPResponse:
-        headers = {"Accept": "application/json", "Accept-Encoding": "gzip", "User-Agent": "schedviz"}
-        with self._lock:  # asking for the token runs the credential plugin when it is due
-            credentials = self._configuration.auth_settings().values()
-        headers |= {entry["key"]: entry["value"].strip() for entry in credentials if entry["value"]}
-        return self._pool.request(
+    def _request(
+        self, path: str, query: Mapping[str, str], seconds: float, credential: Credential
+    ) -> urllib3.BaseHTTPResponse:
+        headers = urllib3.HTTPHeaderDict({"Accept": "application/json", "User-Agent": "schedviz"})
+        if not self._login.selection.cluster.disable_compression:
+            headers["Accept-Encoding"] = "gzip"
+        headers.extend(self._login.headers(credential))
+        return self._pool_for(credential).request(
             "GET",
             self.url + path,
             fields=query,
@@ -115,19 +131,26 @@ class ApiServer:
             raise ApiError(f"{self.url} does not answer as a Kubernetes API server does") from None
 
     @contextmanager
-    def _reaching(self) -> Iterator[None]:
+    def _as_api_errors(self) -> Iterator[None]:
         try:
             yield
-        except (urllib3.exceptions.HTTPError, OSError) as error:
-            cause = error.__cause__ or error
-            reason = getattr(cause, "strerror", None) or str(cause)
-            if isinstance(error, urllib3.exceptions.ProtocolError):
-                reason = "the connection broke"
-            raise ApiError(f"cannot reach the API server at {self.url}: {reason}") from None
+        except (HTTPError, OSError) as error:
+            proxy = proxy_for(parse_url(self.url), self._login.selection.cluster.proxy_url)
+            route = f"{self.url} through the proxy {proxy.netloc}" if proxy else self.url
+            wait = 1 if isinstance(error, ProtocolError) else None
+            raise ApiError(f"cannot reach the API server at {route}: {reason_of(error)}", 0, wait) from None
 
 
-def _complaint(response: urllib3.BaseHTTPResponse) -> str:
-    """A Status object's message; a proxy may send anything."""
+def _retry_after(response: urllib3.BaseHTTPResponse) -> float | None:
+    if response.status == 429 or response.status >= 500:
+        with suppress(InvalidHeader):
+            if (seconds := urllib3.Retry().get_retry_after(response)) is not None:
+                return min(seconds, _LONGEST_WAIT_SECONDS)
+    return None
+
+
+def _message_of(response: urllib3.BaseHTTPResponse) -> str:
+    """Returns the message of a Status object. A proxy may send anything else."""
     with suppress(ValueError, TypeError, KeyError):
         return " ".join(str(response.json()["message"]).split())[:400]
     return response.reason or "no reason given"

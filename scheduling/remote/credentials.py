@@ -1,84 +1,111 @@
-"""Where a cluster is and who we are to it, found as kubectl finds them. The official client does the work."""
+"""Who we are to a cluster: the token, password or certificate of a kubeconfig's user, and whom it impersonates."""
 
 import logging
-import os
+import threading
+import time
+from base64 import b64encode
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any, NamedTuple
+from urllib.parse import quote
 
 from scheduling.kube.errors import InputError
+from scheduling.remote import exec_plugin
+from scheduling.remote.exec_plugin import Credential
+from scheduling.remote.kubeconfig import Selection, User, select
+from scheduling.remote.oidc import OidcTokens
+from scheduling.remote.transport import checked_url, is_loopback, proxy_for, read_file, read_pem
+
+log = logging.getLogger(__name__)
 
 
-class Credentials(NamedTuple):
-    configuration: Any  # a kubernetes.client.Configuration
-    context: str | None  # the one that was used; None inside a cluster
+class Login:
+    """The credentials of one context, renewed when they expire or are refused. Safe to share between threads."""
+
+    def __init__(self, kubeconfig: str | None, context: str | None) -> None:
+        self._kubeconfig, self._lock = kubeconfig, threading.Lock()
+        self._credential: Credential | None = None
+        self._use(select(kubeconfig, context))
+
+    def credential(self) -> Credential:
+        with self._lock:
+            if self._credential is None or self._credential.expires <= time.time():
+                self._credential = self._fetch() if self._sends_credentials else Credential()
+            return self._credential
+
+    def headers(self, credential: Credential) -> list[tuple[str, str]]:
+        """Returns the headers that authenticate and impersonate. A name may come more than once."""
+        headers = [(name, value) for name, value in _identity(self.selection.user, credential) if value]
+        if bad := next((name for name, value in headers if "\r" in value or "\n" in value), None):
+            raise InputError(f"the kubeconfig's user gives the {bad} header a value with a line break")
+        return [(name, value.encode().decode("latin-1")) for name, value in headers]  # so that UTF-8 is sent
+
+    def refused(self, credential: Credential) -> None:
+        """Forgets a credential that the server refused, and reads the kubeconfig again in case it has a new one."""
+        with self._lock:
+            if credential != self._credential:  # another thread has renewed it
+                return
+            self._credential = None
+            # The context is kept, so that `kubectl config use-context` cannot move a watcher to another cluster.
+            try:
+                latest = select(self._kubeconfig, self.selection.context)
+            except InputError:  # it is gone, or was a pipe
+                return
+            if latest.cluster.server != self.selection.cluster.server:
+                raise InputError(f"the context {latest.context} now names another server; restart to follow that one")
+            if latest != self.selection:
+                self._use(latest)
+
+    def _use(self, selection: Selection) -> None:
+        url = checked_url(selection.cluster.server, "the cluster's server", ("https", "http"))
+        if url.auth or url.query or url.fragment:
+            raise InputError("the cluster's server must be a URL without a user name, password, query or fragment")
+        entry, provider = selection.user_entry, selection.user.auth_provider
+        hops = filter(None, (url, proxy_for(url, selection.cluster.proxy_url)))
+        self._sends_credentials = url.scheme == "https" or all(is_loopback(hop.host or "") for hop in hops)
+        self.selection, self._oidc = selection, OidcTokens(entry, provider.config) if entry and provider else None
+        if not self._sends_credentials and selection.user != User():
+            log.warning("No credential is sent to %s, since it is plain HTTP. kubectl sends none either.", url)
+
+    def _fetch(self) -> Credential:
+        """Files are read on each call, so that a rotated token or certificate is used at once."""
+        user, authorization = self.selection.user, ""
+        certificate = read_pem(user.client_certificate_data, user.client_certificate, "client-certificate")
+        key = read_pem(user.client_key_data, user.client_key, "client-key")
+        if user.token or user.token_file:
+            authorization = f"Bearer {_token(user)}"
+        elif user.username or user.password:
+            authorization = f"Basic {b64encode(f'{user.username}:{user.password}'.encode()).decode()}"
+        elif self._oidc:
+            authorization = f"Bearer {self._oidc.id_token()}"
+        elif user.exec and not certificate:
+            return exec_plugin.run(user.exec, self.selection)
+        return Credential(authorization, certificate, key)
 
 
-def load_credentials(kubeconfig: str | None, context: str | None) -> Credentials:
-    """From --kubeconfig, $KUBECONFIG, ~/.kube/config or the pod's own ServiceAccount, in that order."""
-    from kubernetes import client, config
+def check_unattended(kubeconfig: str | None, context: str | None) -> None:
+    """Logs in once, for a process that will have no terminal. A plugin may prompt now, and cache what it gets."""
+    login = Login(kubeconfig, context)
+    if (plugin := login.selection.user.exec) and plugin.interactive_mode == "Always":
+        raise InputError("the credential plugin always needs a terminal; run `schedviz watch` in one instead")
+    login.credential()
 
-    named = [kubeconfig] if kubeconfig else (os.environ.get("KUBECONFIG") or "~/.kube/config").split(os.pathsep)
-    paths = [path for name in named if name and (path := Path(name).expanduser()).is_file() and path.stat().st_size]
-    in_cluster = not (paths or kubeconfig or context) and "KUBERNETES_SERVICE_HOST" in os.environ
-    if not paths and not in_cluster:
-        raise InputError(f"no kubeconfig at {' or '.join(filter(None, named))}; name one with --kubeconfig")
-    where = "this pod's ServiceAccount" if in_cluster else ", ".join(map(str, paths))
-    configuration = client.Configuration()
+
+def _token(user: User) -> str:
+    """The token file wins over an inline token, unless it cannot be read."""
     try:
-        with _logged_errors() as errors:
-            if in_cluster:
-                config.load_incluster_config(configuration)
-            else:
-                files = os.pathsep.join(map(str, paths))
-                context = _context_in(files, context)
-                config.load_kube_config(files, context, configuration, persist_config=False)
+        token = read_file(user.token_file, "tokenFile").decode(errors="replace").strip() if user.token_file else ""
     except InputError:
-        raise
-    except Exception as error:  # the loader checks little, so a malformed file can raise anything
-        raise InputError(f"cannot use {where}: {_reason(error)}") from None
-    if errors:
-        raise InputError(f"the credential plugin of {where} failed: {' '.join(errors[0].split())}")
-    return Credentials(configuration, context)
+        if not user.token:
+            raise
+        token = ""
+    if not (token := token or user.token.strip()):
+        raise InputError(f"the token of the kubeconfig's user is empty{user.token_file and f' in {user.token_file}'}")
+    return token
 
 
-def _context_in(files: str, requested: str | None) -> str:
-    from kubernetes.config.kube_config import KubeConfigMerger
-
-    documents = KubeConfigMerger(files).config_files.values()
-    known = sorted({entry["name"] for document in documents for entry in document.get("contexts") or ()})
-    # kubectl takes the first file's current context, and the client would take the last's.
-    name = requested or next(filter(None, (document.get("current-context") for document in documents)), "")
-    if name not in known:
-        problem = f'has no context "{name}"' if name else "sets no current context"
-        choices = f"choose one with --context: {', '.join(known[:20])}" if known else "it defines none"
-        raise InputError(f"the kubeconfig {files} {problem}; {choices}")
-    return name
-
-
-def _reason(error: Exception) -> str:
-    """The YAML parser quotes the line at fault, which could hold a token."""
-    from kubernetes.config import ConfigException
-
-    if mark := getattr(error, "problem_mark", None):
-        return f"line {mark.line + 1} is not valid YAML"
-    return " ".join(str(error).split()) if isinstance(error, ConfigException | OSError) else "it is not a kubeconfig"
-
-
-@contextmanager
-def _logged_errors() -> Iterator[list[str]]:
-    """The client only logs a credential plugin's failure, and then goes on as an anonymous user."""
-    errors: list[str] = []
-
-    class Collector(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            if record.name == "root":
-                errors.append(record.getMessage())
-
-    collector = Collector(logging.ERROR)
-    logging.getLogger().addHandler(collector)
-    try:
-        yield errors
-    finally:
-        logging.getLogger().removeHandler(collector)
+def _identity(user: User, credential: Credential) -> Iterator[tuple[str, str]]:
+    yield "Authorization", credential.authorization
+    yield "Impersonate-User", user.as_user
+    yield "Impersonate-Uid", user.as_uid
+    yield from (("Impersonate-Group", group) for group in user.as_groups)
+    for key, values in user.as_user_extra.items():
+        yield from ((f"Impersonate-Extra-{quote(key, safe='')}", value) for value in values)

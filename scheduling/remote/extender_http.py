@@ -1,22 +1,19 @@
 """Calls an extender over HTTP. No redirect is followed and no proxy used; a reply is bounded in size and in time."""
 
-import base64
-import ssl
-import tempfile
 import time
 from functools import cached_property
-from pathlib import Path
 from urllib.parse import unquote
 
 import msgspec
 import urllib3
 
 from scheduling.engine.errors import SchedulingError
-from scheduling.kube.errors import printable
+from scheduling.kube.errors import InputError, printable
 from scheduling.kube.manifest import Manifest
 from scheduling.profiles.extenders.calls import Question
 from scheduling.profiles.extenders.config import ExtenderConfig, without_credentials
 from scheduling.profiles.extenders.wire import answer_from, request_for
+from scheduling.remote.transport import read_pem, tls_context
 
 # A reply may echo the nodes that it was sent, perhaps indented.
 _REPLY_GROWTH, _REPLY_ALLOWANCE = 4, 16 * 2**20
@@ -34,7 +31,7 @@ class HttpExtender:
             reply = msgspec.json.decode(self._post(url, request))
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise _failure(url, f"the reply is not JSON: {error}") from None
-        except (urllib3.exceptions.HTTPError, OSError, ValueError) as error:
+        except (urllib3.exceptions.HTTPError, OSError, ValueError, InputError) as error:
             raise _failure(url, _cause(error)) from None
         return answer_from(self._config, question, reply)
 
@@ -81,33 +78,15 @@ class HttpExtender:
 
     @cached_property
     def _tls_pool(self) -> urllib3.PoolManager:
-        context = _tls_context(self._config)
-        name = self._config.tls.get("serverName") or None
+        tls = self._config.tls
+        authority, certificate, key = (
+            read_pem(tls.get(f"{part}Data", ""), tls.get(f"{part}File", ""), f"tlsConfig.{part}")
+            for part in ("ca", "cert", "key")
+        )
+        # kube-scheduler, too, checks no certificate under enableHTTPS unless it is given an authority.
+        insecure = tls.get("insecure") or (self._config.enable_https and not authority)
+        context, name = tls_context(authority, certificate, key, insecure), tls.get("serverName") or None
         return urllib3.PoolManager(ssl_context=context, cert_reqs=context.verify_mode, server_hostname=name)
-
-
-def _tls_context(config: ExtenderConfig) -> ssl.SSLContext:
-    authority, certificate, key = (_pem(config.tls, part) for part in ("ca", "cert", "key"))
-    context = ssl.create_default_context(cadata=authority.decode() or None)
-    # kube-scheduler, too, checks no certificate under enableHTTPS unless it is given an authority.
-    if config.tls.get("insecure") or (config.enable_https and not authority):
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    if certificate and key:
-        with tempfile.NamedTemporaryFile() as chain:  # the ssl module reads keys from files only
-            chain.write(certificate + b"\n" + key)
-            chain.flush()
-            context.load_cert_chain(chain.name, password="")
-    return context
-
-
-def _pem(tls: Manifest, part: str) -> bytes:
-    data, path = tls.get(f"{part}Data"), tls.get(f"{part}File")
-    try:
-        return base64.b64decode(data) if data else Path(path).read_bytes() if path else b""
-    except ValueError:
-        raise ValueError(f"tlsConfig.{part}Data is not base64") from None
-    except OSError as error:
-        raise ValueError(f"tlsConfig.{part}File: cannot read {path}: {error.strerror}") from None
 
 
 def _cause(error: Exception) -> str:

@@ -1,6 +1,6 @@
 """All that schedviz reads from a cluster, and how to list it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypedDict
 
@@ -77,17 +77,17 @@ class Lister:
         self._parser = ObjectParser()
 
     def list(self, on_page: Callable[[int], object] = lambda items: None) -> Listing:
-        """Events are not kept from a list, so one of them is enough to learn where to watch from."""
-        if self._collection is EVENTS:
-            path, page = self._first_page(1)
+        """Reads every object. After each page, `on_page` gets the number read so far."""
+        if self._collection is EVENTS:  # listed events are not kept, and one is enough to learn where to watch from
+            path, page = self._first_page({"limit": "1"})
             return Listing(path, _version_of(page), [])
-        path, first = self._first_page(PAGE_SIZE)
-        objects = []
-        for page in self._pages(path, first):
-            items = page.get("items") or ()
-            objects += [obj for item in items if (obj := self.parse(bytes(item)))]
-            on_page(len(items))
-        return Listing(path, _version_of(first), objects)
+        for _ in range(2):
+            try:
+                return self._read({"limit": str(PAGE_SIZE)}, on_page)
+            except ApiError as error:
+                if error.status != EXPIRED:
+                    raise
+        return self._read({}, on_page)  # a list in one piece has no continue token that could expire
 
     def parse(self, raw: bytes | Manifest) -> KubeObject | None:
         try:
@@ -96,12 +96,22 @@ class Lister:
             self._warn(f"passed over {error}")
             return None
 
-    def _first_page(self, limit: int) -> tuple[str, Manifest]:
+    def _read(self, limit: dict[str, str], on_page: Callable[[int], object]) -> Listing:
+        path, page = self._first_page(limit)
+        listing = Listing(path, _version_of(page), [])
+        while True:
+            listing.objects.extend(obj for item in page.get("items") or () if (obj := self.parse(bytes(item))))
+            on_page(len(listing.objects))
+            if not (token := section(page, "metadata").get("continue")):
+                return listing
+            page = self._server.get(path, self._collection.query | limit | {"continue": token}, form=_Page)
+
+    def _first_page(self, limit: dict[str, str]) -> tuple[str, Manifest]:
         *preferred, last = (
             f"/{'api' if version == 'v1' else 'apis'}/{version}/{self._collection.plural}"
             for version in self._collection.api_versions
         )
-        query = self._collection.query | {"limit": str(limit)}
+        query = self._collection.query | limit
         for path in preferred:
             try:
                 return path, self._server.get(path, query, form=_Page)
@@ -109,13 +119,6 @@ class Lister:
                 if error.status != NOT_SERVED:
                     raise
         return last, self._server.get(last, query, form=_Page)
-
-    def _pages(self, path: str, page: Manifest) -> Iterator[Manifest]:
-        yield page
-        while token := section(page, "metadata").get("continue"):
-            query = self._collection.query | {"limit": str(PAGE_SIZE), "continue": token}
-            page = self._server.get(path, query, form=_Page)
-            yield page
 
 
 def _version_of(page: Manifest) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -20,23 +20,30 @@ class LiveCluster(NamedTuple):
 
 
 def read_live_cluster(
-    kubeconfig: str | None = None, context: str | None = None, progress: Callable[[int], object] = lambda objects: None
+    kubeconfig: str | None = None,
+    context: str | None = None,
+    progress: AbstractContextManager[Callable[[float | None, str], None]] | None = None,
 ) -> LiveCluster:
     """Raises InputError without nodes and pods. Any other kind that cannot be read gives a warning.
 
-    `progress` is told, from other threads, how many objects have been read.
+    `progress` is entered after logging in, so that it does not draw over a credential plugin's prompt.
     """
     warnings: list[str] = []
-    page_sizes: list[int] = []
-
-    def count(items: int) -> None:
-        page_sizes.append(items)
-        progress(sum(page_sizes))
-
-    with closing(ApiServer(kubeconfig, context)) as server, ThreadPoolExecutor(6) as pool:
+    counts = dict.fromkeys(COLLECTIONS, 0)
+    # The server is closed before the pool, so that after an error or Ctrl-C no thread goes on waiting for a retry.
+    with (
+        ThreadPoolExecutor(6) as pool,
+        closing(ApiServer(kubeconfig, context)) as server,
+        progress or nullcontext() as report,
+    ):
         version = server.version()
 
         def read(collection: Collection) -> Listing | int:
+            def count(objects: int) -> None:
+                counts[collection] = objects
+                if report:
+                    report(None, f"Reading the cluster: {sum(counts.values()):,} objects")
+
             try:
                 return Lister(server, collection, warnings.append).list(count)
             except ApiError as error:
@@ -55,7 +62,7 @@ def read_live_cluster(
     export = Export(
         objects=sorted(objects, key=lambda obj: (obj.kind, obj.key)),
         kinds=kinds,
-        warnings=warnings,
+        warnings=list(dict.fromkeys(warnings)),
         newest=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
         coverage=Coverage(dict.fromkeys(kinds), full=not forbidden),
     )

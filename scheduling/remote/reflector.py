@@ -33,7 +33,7 @@ class Report:
 
 @dataclass(frozen=True, slots=True)
 class Listed(Report):
-    """Everything that there is now."""
+    """Every object of the collection, from a fresh list."""
 
     objects: list[KubeObject]
 
@@ -92,6 +92,8 @@ class Reflector:
                 self._watch()
             except Exception as error:
                 status = self._interrupt(error)
+                if isinstance(error, ApiError) and status and error.retry_after:
+                    self._stop.wait(error.retry_after)
             if time.monotonic() - began > _LONGEST_PAUSE:
                 pause = _FIRST_PAUSE
                 if self._following:
@@ -105,6 +107,7 @@ class Reflector:
             pause = min(pause * 2, _LONGEST_PAUSE)
 
     def _interrupt(self, error: Exception) -> int:
+        """Reports a failed list or watch, and returns its HTTP status or 0."""
         status = error.status if isinstance(error, ApiError) else 0
         if self._stop.is_set():
             return status
@@ -142,7 +145,8 @@ class Reflector:
             expired = raw.get("code") == EXPIRED or "Too large resource version" in raw.get("message", "")
             if expired:
                 raise ApiError("the API server no longer has the changes since the last one seen", EXPIRED)
-            raise ApiError(f"the watch failed: {raw.get('message')}", raw.get("code") or 0)
+            wait = section(raw, "details").get("retryAfterSeconds")
+            raise ApiError(f"the watch failed: {raw.get('message')}", raw.get("code") or 0, wait)
         if change != "BOOKMARK" and (report := self._report(raw, deleted=change == "DELETED")):
             self._send(report)
         self._version = section(raw, "metadata").get("resourceVersion", self._version)

@@ -95,10 +95,10 @@ def _watch_after(import_id: int | None, supervisor: Supervisor, command: list[st
 
 def _watch_command(args: argparse.Namespace) -> list[str]:
     """Checks the flags first: a child that fails on them would only be started again and again."""
-    from scheduling.remote.credentials import load_credentials
+    from scheduling.remote.credentials import check_unattended
     from scheduling.services import clusters
 
-    load_credentials(args.kubeconfig, args.context)
+    check_unattended(args.kubeconfig, args.context)
     clusters.ensure(args.cluster)
     flags = {"cluster": args.cluster, "kubeconfig": args.kubeconfig, "context": args.context}
     return ["watch", *(f"--{flag}={value}" for flag, value in flags.items() if value)]

@@ -150,9 +150,6 @@ def _read_live(args: argparse.Namespace) -> tuple[Export, str | None]:
     from schedviz.cli.stages import stages
 
     try:
-        with stages("Reading the cluster") as report:
-            return read_live_cluster(
-                args.kubeconfig, args.context, lambda count: report(None, f"Reading the cluster: {count:,} objects")
-            )
+        return read_live_cluster(args.kubeconfig, args.context, stages("Reading the cluster"))
     except InputError as error:
         raise InputError(f"with no PATH the live cluster is read: {error}") from None

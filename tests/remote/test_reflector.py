@@ -5,7 +5,7 @@ import pytest
 from scheduling.remote.apiserver import ApiServer
 from scheduling.remote.listing import COLLECTIONS, EVENTS
 from scheduling.remote.reflector import Changed, Following, Interrupted, Listed, PassedOver, Reflector, Told
-from tests.remote.stand_in import StandIn, item, page, write_kubeconfig
+from tests.remote.stand_in import Reply, StandIn, item, page, write_kubeconfig
 
 NODES = next(collection for collection in COLLECTIONS if collection.kind == "Node")
 EXPIRED = {"type": "ERROR", "object": {"kind": "Status", "code": 410}}
@@ -81,6 +81,19 @@ def test_other_failures_resume_the_watch_after_growing_pauses(follow):
     assert {request.query.get("resourceVersion") for request in asked[1:]} == {"5"}
     assert isinstance(reports[-1], Following)
     assert pauses[0] <= 0.25 < pauses[2] < pauses[4] < pauses[7] <= 10
+
+
+@pytest.mark.parametrize(
+    "busy",
+    [
+        Reply(429, {"Retry-After": "45"}),
+        [{"type": "ERROR", "object": {"code": 504, "details": {"retryAfterSeconds": 45}}}],
+    ],
+)
+def test_a_watch_waits_as_long_as_the_server_asks_and_reports_the_interruption(follow, busy):
+    reports, asked, pauses = follow(page(version="5"), busy, [])
+    assert len([report for report in reports if isinstance(report, Interrupted)]) == 1
+    assert (pauses[0], asked[2].query["resourceVersion"]) == (45, "5")
 
 
 def test_a_kind_that_stays_forbidden_is_asked_for_once_a_minute(follow):
