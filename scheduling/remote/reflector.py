@@ -45,7 +45,7 @@ class Changed(Report):
 
 
 @dataclass(frozen=True, slots=True)
-class Told(Report):
+class EventReceived(Report):
     event: SchedulerEvent
     happened: float | None  # by the scheduler's clock, to the microsecond
 
@@ -160,4 +160,8 @@ class Reflector:
         except InputError:
             return None  # any tenant can write events
         exact = section(raw, "series").get("lastObservedTime") or raw.get("eventTime")
-        return Told(EVENTS, event, datetime.fromisoformat(exact).timestamp() if exact else None) if event else None
+        return (
+            EventReceived(EVENTS, event, datetime.fromisoformat(exact).timestamp() if exact else None)
+            if event
+            else None
+        )

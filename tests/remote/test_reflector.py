@@ -4,7 +4,7 @@ import pytest
 
 from scheduling.remote.apiserver import ApiServer
 from scheduling.remote.listing import COLLECTIONS, EVENTS
-from scheduling.remote.reflector import Changed, Following, Interrupted, Listed, PassedOver, Reflector, Told
+from scheduling.remote.reflector import Changed, EventReceived, Following, Interrupted, Listed, PassedOver, Reflector
 from tests.remote.stand_in import Reply, StandIn, item, page, write_kubeconfig
 
 NODES = next(collection for collection in COLLECTIONS if collection.kind == "Node")
@@ -119,4 +119,4 @@ def test_an_events_time_keeps_its_microseconds(follow):
     event = item("e") | {"reason": "Scheduled", "involvedObject": {"kind": "Pod", "name": "web"}}
     added = {"type": "ADDED", "object": event | {"eventTime": "1970-01-01T00:01:00.000250Z"}}
     reports, _, _ = follow(page(), [added], collection=EVENTS)
-    assert [report.happened for report in reports if isinstance(report, Told)] == [60.00025]
+    assert [report.happened for report in reports if isinstance(report, EventReceived)] == [60.00025]

@@ -17,7 +17,7 @@ from scheduling.observation import Pace
 from scheduling.remote.apiserver import ApiServer
 from scheduling.remote.feed import Feed
 from scheduling.remote.listing import COLLECTIONS
-from scheduling.remote.reflector import Changed, Listed, Report, Told
+from scheduling.remote.reflector import Changed, EventReceived, Listed, Report
 from scheduling.services import backlog, clusters, explaining, history, inventory, pod_events
 from scheduling.services.watching.health import Health, open_gap
 from scheduling.services.watching.lease import Lease, LeaseLost
@@ -147,7 +147,7 @@ class Session:
     def _take(self, most: int) -> list[Report]:
         reports = self._feed.take(most)
         for report in reports:
-            if not isinstance(report, Changed | Told):
+            if not isinstance(report, Changed | EventReceived):
                 self._health.note(report)
         return reports
 
@@ -156,7 +156,7 @@ class Session:
             match report:
                 case Changed():
                     recorder.window.change(report.object, report.time, report.deleted)
-                case Told():
+                case EventReceived():
                     recorder.window.tell(report.event, report.happened, report.time)
                     if report.event.reason != "Scheduled":  # its attempt says the same
                         self._events.append(report.event)
