@@ -55,7 +55,7 @@ UNFINISHED = (Run.Status.QUEUED, Run.Status.RUNNING)
 
 
 class UploadChunk(models.Model):
-    """A compressed piece of an uploaded file on its way to a worker. It may hold secrets, so backups leave it out."""
+    """An encrypted piece of an uploaded file on its way to a worker. Backups leave it out."""
 
     key = models.UUIDField(db_index=True)
     data = models.BinaryField()

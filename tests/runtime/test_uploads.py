@@ -1,6 +1,7 @@
-"""An upload may hold secrets, so it is kept only until its run has ended."""
+"""An upload may hold secrets, so it is kept encrypted, and only until its run has ended."""
 
 import io
+import random
 from datetime import timedelta
 
 import pytest
@@ -55,3 +56,45 @@ def test_a_lost_file_fails_the_run_clearly(cluster, anything_held):
     run = submit(cluster, export=b"abc")
     uploads.discard(run.uploads)
     assert drain(run).error == "export: the uploaded file is no longer held. Upload it again."
+
+
+class Trickle(io.BytesIO):
+    def read(self, size):
+        return super().read(min(size, 1_000_003))
+
+
+@pytest.mark.parametrize("size", [uploads.CHUNK_BYTES * 2, uploads.CHUNK_BYTES * 2 + 5])
+def test_a_held_file_can_be_read_from_any_place(cluster, anything_held, size):
+    data, edge = random.Random(0).randbytes(size), uploads.CHUNK_BYTES
+    (upload,) = uploads.fetch(uploads.hold([runs.Upload("zip", lambda: Trickle(data))]))
+
+    with upload.open() as file:
+        assert file.seek(-22, io.SEEK_END) == size - 22
+        assert file.read() == data[-22:]
+        file.seek(edge - 3)
+        assert file.read(7) == data[edge - 3 : edge + 4]
+        file.seek(0)
+        assert file.read() == data
+
+
+def test_a_worker_with_another_key_fails_the_run_and_names_the_setting(cluster, anything_held, settings):
+    run = submit(cluster, export=b"abc")
+    settings.SECRET_KEY = "another"
+    assert drain(run).error == (
+        "export: this worker cannot decrypt the upload. "
+        "Give every web and worker process the same SCHEDVIZ_SECRET_KEY, then upload it again."
+    )
+    assert not anything_held()
+
+
+def test_a_changed_byte_is_noticed(cluster, anything_held, tmp_path):
+    run = submit(cluster, export=b"x" * (uploads.CHUNK_BYTES + 1))
+    for path in tmp_path.glob("uploads/*"):
+        path.write_bytes(flipped(path.read_bytes()))
+    for chunk in UploadChunk.objects.order_by("-id")[:1]:
+        UploadChunk.objects.filter(id=chunk.id).update(data=flipped(bytes(chunk.data)))
+    assert "It was damaged while it waited" in drain(run).error
+
+
+def flipped(data):
+    return data[:-1] + bytes([data[-1] ^ 1])
