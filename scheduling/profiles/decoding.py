@@ -21,7 +21,7 @@ def decode(value: Any, schema: Any, path: str = "") -> Any:
     unknown: list[str] = []
     decoded = _decode(value, schema, path, unknown)
     if unknown:
-        fields = ", ".join(f"unknown field {quoted(field)}" for field in unknown[:_MOST_PROBLEMS])
+        fields = ", ".join(f"unknown field {field}" for field in unknown[:_MOST_PROBLEMS])
         raise InputError(f"strict decoding error: {fields}")
     return decoded
 
@@ -58,9 +58,10 @@ def _decode(value: Any, schema: Any, path: str, unknown: list[str]) -> Any:
     if isinstance(schema, dict) and isinstance(value, dict):
         prefix = f"{path}." if path else ""
         decoded = {}
-        for key, item in value.items():
+        for number, (key, item) in enumerate(value.items(), 1):
             if key not in schema:
-                unknown.append(prefix + key)
+                # A key that no field could have may be a misplaced secret.
+                unknown.append(quoted(prefix + key) if key.isalpha() else f"number {number} of {path or 'the file'}")
             elif item is not None:
                 decoded[key] = _decode(item, schema[key], prefix + key, unknown)
         return decoded
@@ -72,12 +73,15 @@ def _decode(value: Any, schema: Any, path: str, unknown: list[str]) -> Any:
             return whole
     elif type(value) is schema:
         return value
-    raise InputError(f"{path}: cannot unmarshal {_described(value)} into {_expected(schema)}")
+    is_setting = schema is bool or isinstance(schema, range)  # elsewhere a value may be a URL with a password, or a key
+    raise InputError(f"{path}: cannot unmarshal {_described(value, is_setting)} into {_expected(schema)}")
 
 
-def _described(value: Any) -> str:
+def _described(value: Any, may_quote: bool = False) -> str:
     if isinstance(value, dict | list):
         return "a mapping" if isinstance(value, dict) else "a list"
+    if not may_quote:
+        return "a string" if isinstance(value, str) else "a number, a boolean or null"
     return f"string {quoted(value)}" if isinstance(value, str) else quoted(value)[:40]
 
 

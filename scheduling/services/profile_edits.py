@@ -1,7 +1,10 @@
 """Storing, assigning and deleting profiles. A cluster whose scheduler changes has its pending pods explained again."""
 
+import re
+from base64 import b64decode
 from collections.abc import Sequence
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass, replace
 
 import msgspec
@@ -11,12 +14,17 @@ from django.db import transaction
 from scheduling.engine.release import LATEST_PATCHES, NEWEST_VERIFIED, Release, release_for
 from scheduling.kube.errors import InputError
 from scheduling.kube.intake import read_documents
+from scheduling.kube.manifest import Manifest
 from scheduling.models import Cluster, ProfileAssignment, ProfileVersion, StoredProfile
 from scheduling.profiles import SchedulerSpec, resolve
-from scheduling.profiles.extenders.config import without_credentials
+from scheduling.profiles.extenders.config import EXTENDER
+from scheduling.profiles.kube_config.schema import ARGS
 from scheduling.services import clusters, explaining, profiles, runs
+from scheduling.services.stored_text import stored_text
 
 LONGEST_TEXT = 256 * 2**10
+_UNREAD_FIELDS = ("clientConnection", "leaderElection", "metadata")
+_URL_FIELDS = ("urlPrefix", *(field for field in EXTENDER if field.endswith("Verb")))
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,10 +36,10 @@ class Draft:
 
 
 def check(draft: Draft, name: str = "") -> tuple[SchedulerSpec, Release]:
-    """The draft's spec and a release that accepts it. So must those of all the clusters that run the profile."""
+    """What would be stored, and a release that accepts it. So must those of all the clusters that run the profile."""
     spec, running = _spec_of(draft), _clusters_running(name)
-    releases = [_release_accepting(spec, cluster) for cluster in running]
-    return spec, releases[0] if releases else newest_release_accepting(spec)
+    releases = [_release_accepting(spec, cluster) for cluster in running] or [newest_release_accepting(spec)]
+    return _trimmed(spec, releases[0]), releases[0]
 
 
 def newest_release_accepting(spec: SchedulerSpec) -> Release:
@@ -53,6 +61,7 @@ def save(name: str, draft: Draft, *, based_on: int | None = None, user: str = ""
     except ValidationError as error:
         raise InputError(f"name: {error.messages[0]}") from None
     spec, _ = check(draft, name)
+    text = stored_text(spec.document, draft.text) if spec.document else ""
     with transaction.atomic():
         profile, _ = StoredProfile.objects.select_for_update().get_or_create(name=name)
         if based_on == 0 and profile.version:
@@ -60,12 +69,12 @@ def save(name: str, draft: Draft, *, based_on: int | None = None, user: str = ""
         if based_on not in (None, profile.version):
             raise StaleEditError(name, profile.version)
         current = profiles.version_of(name)
-        if current and current.text == draft.text and current.spec == _stamped(spec, profile):
+        if current and current.text == text and current.spec == _stamped(spec, profile):
             return current
         profile.version += 1
         profile.save(update_fields=["version"])
         version = profile.versions.create(
-            number=profile.version, text=draft.text, spec=_stamped(spec, profile), note=draft.note, author=user[:150]
+            number=profile.version, text=text, spec=_stamped(spec, profile), note=draft.note, author=user[:150]
         )
     _explain_again(_clusters_running(name), user)
     return version
@@ -105,7 +114,7 @@ def _spec_of(draft: Draft) -> SchedulerSpec:
     if not documents and (draft.text.strip() or not draft.algorithm):
         raise InputError("Give a KubeSchedulerConfiguration or a Policy, in YAML or JSON, or choose an algorithm.")
     if any(map(_holds_a_secret, documents)):
-        raise InputError("The text holds a Secret, which every reader of the profile would see. Remove it.")
+        raise InputError("The text holds a Secret, which has no place in a profile. Remove it.")
     document = documents[0] if len(documents) == 1 else documents or None
     spec = SchedulerSpec.of(document, draft.algorithm, draft.ignore_unknown_plugins)
     if "\0" in draft.text or rb"\u0000" in msgspec.json.encode(spec):
@@ -115,7 +124,6 @@ def _spec_of(draft: Draft) -> SchedulerSpec:
 
 
 def _holds_a_secret(document: object) -> bool:
-    """The text is stored whole, and a rendered chart has more in it than the configuration."""
     match document:
         case {"kind": "Secret"}:
             return True
@@ -124,18 +132,40 @@ def _holds_a_secret(document: object) -> bool:
     return False
 
 
+def _trimmed(spec: SchedulerSpec, release: Release) -> SchedulerSpec:
+    """Leaves out the parts that may hold anything and that nothing here reads, such as another plugin's token."""
+    if spec.document is None:
+        return spec
+    document = {field: deepcopy(value) for field, value in spec.document.items() if field not in _UNREAD_FIELDS}
+    reading_args = {*ARGS, *resolve(spec, release).plugins}
+    for profile in document.get("profiles") or ():
+        for entry in profile.get("pluginConfig") or ():
+            if entry.get("name") not in reading_args:
+                entry.pop("args", None)
+    return replace(spec, document=document)
+
+
 def _refuse_secrets(spec: SchedulerSpec) -> None:
-    """Every reader of a stored profile would see them."""
+    """An extender would not work without them, so they cannot just be left out."""
     extenders = (spec.document or {}).get("extenders")
     for index, extender in enumerate(extenders if isinstance(extenders, list) else ()):
-        match extender:
-            case {"tlsConfig": {"keyData": key}} if key:
+        for field, value in extender.items() if isinstance(extender, dict) else ():
+            if field in _URL_FIELDS and re.search("[@?]", str(value)):
+                raise InputError(f"extenders[{index}].{field}: Forbidden: a user name, password or query is not stored")
+            if field == "tlsConfig" and isinstance(value, dict) and (holder := _field_with_a_key(value)):
                 raise InputError(
-                    f"extenders[{index}].tlsConfig.keyData: Forbidden: a private key is not stored; "
+                    f"extenders[{index}].tlsConfig.{holder}: Forbidden: a private key is not stored; "
                     "remove it, and set SCHEDVIZ_EXTENDER_KEY_FILE on the server"
                 )
-            case {"urlPrefix": str(url)} if url != without_credentials(url):
-                raise InputError(f"extenders[{index}].urlPrefix: Forbidden: a user name or password is not stored")
+
+
+def _field_with_a_key(tls: Manifest) -> str:
+    """The field that holds a private key, if any does. A certificate often comes in one PEM file with its key."""
+    for field in ("certData", "caData"):
+        with suppress(ValueError):
+            if "PRIVATE KEY" in (text := str(tls.get(field))) or b"PRIVATE KEY" in b64decode(text):
+                return field
+    return "keyData" if tls.get("keyData") else ""
 
 
 def _stamped(spec: SchedulerSpec, profile: StoredProfile) -> dict[str, object]:

@@ -48,7 +48,7 @@ class ProfileForm(forms.Form):
         required=False,
         strip=False,
         widget=forms.Textarea({"rows": 22, "spellcheck": "false", "wrap": "off"}),
-        help_text="A KubeSchedulerConfiguration or a Policy, in YAML or JSON, or the ConfigMap that holds it.",
+        help_text="A KubeSchedulerConfiguration or a Policy, or the ConfigMap that holds it. Comments are not stored.",
     )
     algorithm = forms.ChoiceField(
         required=False,
