@@ -20,6 +20,7 @@ from django.db import connection, models, transaction
 from django.db.migrations.executor import MigrationExecutor
 
 from scheduling.kube.errors import InputError
+from scheduling.services.planning.submitting import with_trimmed_groups
 
 MAGIC = b"schedviz backup 1\n"
 LEFT_OUT = ("scheduling.uploadchunk", "sessions.session")  # these may hold secrets
@@ -91,6 +92,8 @@ def restore(file: IO[bytes], report: Report = lambda *_: None) -> int:
             cursor.execute(f"DELETE FROM {connection.ops.quote_name(model._meta.db_table)}")
         for frame in _frames(file):
             if isinstance(frame, Rows):
+                if frame.model == "scheduling.run":
+                    _trim_node_groups(frame)
                 _insert(apps.get_model(frame.model), frame)
                 count += len(frame.rows)
                 report(count / total, "Restoring")
@@ -148,6 +151,14 @@ def _batches(model: Model) -> Iterator[Rows]:
     while batch := list(islice(rows, BATCH_ROWS)):
         values = [[json.dumps(v) if text else v for v, text in zip(row, as_text, strict=True)] for row in batch]
         yield Rows(model._meta.label_lower, names, values)
+
+
+def _trim_node_groups(runs: Rows) -> None:
+    """A migration would do it too, but only after the raw text had passed through the write-ahead log."""
+    kind, parameters = map(runs.fields.index, ("kind", "parameters"))
+    for row in runs.rows:
+        if row[kind] == "scale-up":
+            row[parameters] = json.dumps(with_trimmed_groups(json.loads(row[parameters])))
 
 
 def _insert(model: Model, batch: Rows) -> None:

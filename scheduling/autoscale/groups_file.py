@@ -1,6 +1,7 @@
 """A node-groups file: `groups:`, a list of {name, maxSize, size, pricePerHour, exists, template}."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
@@ -43,13 +44,26 @@ def read_groups(document: Any, source: str) -> list[StatedGroup]:
     return list(groups.values())
 
 
+def groups_document(groups: Iterable[StatedGroup]) -> Manifest:
+    """The file that `read_groups` reads as these groups, and that says nothing else."""
+
+    def entry(group: StatedGroup) -> Manifest:
+        template = group.template.manifest if group.template else None
+        values = (group.name, group.max_size, group.size, group.price, None if group.exists else False, template)
+        return {field: value for field, value in zip(_FIELDS, values, strict=True) if value is not None}
+
+    return {"groups": [entry(group) for group in groups]}
+
+
 def _group(entry: Any) -> StatedGroup:
     if not isinstance(entry, dict):
         raise InputError("must be a mapping with a name, such as `- name: general`")
-    if unknown := [str(key)[:60] for key in entry if key not in (*_FIELDS, *_UNUSED_FIELDS)]:
-        close = get_close_matches(unknown[0], _FIELDS, n=1)
-        advice = f"did you mean {close[0]}?" if close else f"the fields are {', '.join(_FIELDS)}"
-        raise InputError(f"{unknown[0]} is not a field; {advice}")
+    for number, key in enumerate(entry, 1):
+        if key not in (*_FIELDS, *_UNUSED_FIELDS):
+            # Only a typo is quoted: any other key may be a misplaced secret.
+            if close := get_close_matches(str(key)[:60], _FIELDS, n=1, cutoff=0.75):
+                raise InputError(f"{key} is not a field; did you mean {close[0]}?")
+            raise InputError(f"key number {number} is not a field; the fields are {', '.join(_FIELDS)}")
     name, exists, template = entry.get("name"), entry.get("exists", True), entry.get("template")
     if not isinstance(name, str) or not name.strip() or len(name) > 500:
         raise InputError("name is required, as text; quote it if it looks like a number")
@@ -69,7 +83,8 @@ def _number(entry: Manifest, field: str) -> float | None:
     except (TypeError, ValueError, OverflowError):
         number = math.nan
     if not 0 <= number < 1e12:
-        raise InputError(f"{field}: {str(value)[:40]!r} must be a plain number, 0 or more")
+        shown = "" if isinstance(value, dict | list) else f"{str(value)[:40]!r} "
+        raise InputError(f"{field}: {shown}must be a plain number, 0 or more")
     return number
 
 

@@ -22,7 +22,7 @@ class ProfileVersion(models.Model):
 
     profile = models.ForeignKey(StoredProfile, models.CASCADE, related_name="versions")
     number = models.PositiveIntegerField()
-    text = models.TextField(blank=True, help_text="As it was typed, comments included.")
+    text = models.TextField(blank=True, help_text="The document of `spec`, for editing.")
     spec = models.JSONField(help_text="What the text was read as: a SchedulerSpec.")
     note = models.CharField(max_length=200, blank=True, default="")
     author = models.CharField(max_length=150, blank=True, default="")

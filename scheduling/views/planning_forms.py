@@ -76,7 +76,8 @@ class ScaleUpForm(QuestionForm):
     )
     node_groups = _code(
         "Node groups",
-        "Sizes, prices, and templates for groups at size zero. Without this, groups are found in the cluster.",
+        "Sizes, prices, and templates for groups at size zero. Without this, groups are found in the cluster. "
+        "Comments are not stored.",
         rows=6,
         placeholder=_GROUPS_EXAMPLE,
     )

@@ -6,6 +6,8 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from scheduling.autoscale.groups_file import read_groups
+from scheduling.kube.intake import read_document
 from scheduling.models import Cluster, Run, StoredAttempt
 from scheduling.services import attempts, history, runs
 from tests.engine.manifests import node, pod
@@ -88,6 +90,58 @@ def test_manifests_are_kept_without_their_environment(ask):
     run = ask("what-ifs", manifests=json.dumps(workload("Deployment", "api", pod_template, replicas=2)))
     assert run.result["counts"]["placed"] == 2
     assert "hunter2" not in json.dumps(run.parameters)
+
+
+GROUPS = """\
+# token: hunter2
+credentials: hunter2
+groups:
+- name: "1e3"  # hunter2
+  minSize: hunter2
+  maxSize: 3
+  size: 0
+  exists: false
+  pricePerHour: 0.5
+  template:
+    metadata:
+      labels: {spot: "y", generation: "010"}
+      annotations: {bootstrap: hunter2}
+    spec: {taints: [{key: spot, effect: PreferNoSchedule}], configSource: hunter2}
+    status: {allocatable: {cpu: 8, memory: 16Gi}}
+"""
+
+
+def test_node_groups_are_kept_trimmed_and_can_be_edited_and_run_again(ask, client):
+    first = ask("scale-ups", node_groups=GROUPS, expanders=["price"])
+    offered = client.get(f"/clusters/prod/scale-up/?from={first.id}").context["form"]["node_groups"].value()
+    again = ask("scale-ups", node_groups=offered, expanders=["price"])
+
+    assert "hunter2" not in json.dumps([first.parameters, first.result])
+    assert groups_in(offered) == groups_in(GROUPS)
+    assert ([step["group"] for step in first.result["steps"]], again.result) == (["1e3"], first.result)
+
+
+def groups_in(text):
+    (found,) = read_groups(read_document(text.encode(), "groups"), "groups")
+    return found.name, found.max_size, found.size, found.price, found.exists, found.template.manifest
+
+
+def test_a_plan_tells_of_a_key_that_was_there_twice(ask):
+    template = json.dumps(node("t", cpu="8"))
+    run = ask("scale-ups", node_groups=f"groups:\n- name: a\n  maxSize: 1\n  maxSize: 2\n  template: {template}\n")
+    assert sum("is there twice" in note for note in run.result["notes"]) == 1
+
+
+@pytest.mark.parametrize(
+    ("entry", "complaint"),
+    [
+        ("{name: a, TOKEN=hunter2}", "groups[0]: key number 2 is not a field"),
+        ("{name: a, maxSize: {password: hunter2}}", "groups[0]: maxSize: must be a plain number"),
+    ],
+)
+def test_a_mistake_in_node_groups_is_placed_without_quoting_what_is_not_kept(ask, entry, complaint):
+    said = ask("scale-ups", node_groups=f"groups: [{entry}]").text
+    assert (complaint in said, "hunter2" in said) == (True, False)
 
 
 def test_a_plan_has_the_shape_that_the_command_prints(ask):

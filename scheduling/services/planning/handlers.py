@@ -80,10 +80,10 @@ def _capacity(sitting: Sitting) -> Working:
 
 def _scale_up(sitting: Sitting) -> Working:
     asked = sitting.parameters
-    text, remarks = asked["node_groups"], list[str]()
+    text = asked["node_groups"]
     chosen = Settings(
         asked["expanders"],
-        read_groups(read_document(text.encode(), GROUPS_SOURCE, remarks.append), GROUPS_SOURCE) if text.strip() else (),
+        read_groups(read_document(text.encode(), GROUPS_SOURCE), GROUPS_SOURCE) if text.strip() else (),
         Limits(**asked["limits"]),
         {"grpc": _allowed_grpc_expander()} if "grpc" in asked["expanders"] else {},
     )
@@ -95,8 +95,7 @@ def _scale_up(sitting: Sitting) -> Working:
             sitting.work.report(planner.progress, stage)
             yield
     except StopIteration as end:
-        plan = plan_json(end.value)
-        return _within_bounds(plan | {"notes": [*remarks, *plan["notes"]]})
+        return _within_bounds(plan_json(end.value))
 
 
 def _allowed_grpc_expander() -> GrpcExpander:

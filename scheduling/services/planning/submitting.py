@@ -7,14 +7,15 @@ from typing import Any
 from django.conf import settings
 
 from scheduling.autoscale.expanders.chain import check_names
-from scheduling.autoscale.groups_file import read_groups
+from scheduling.autoscale.groups_file import groups_document, read_groups
 from scheduling.autoscale.limits import Limits
 from scheduling.engine.release import release_for
-from scheduling.kube.errors import InputError
+from scheduling.kube.errors import InputError, Warn
 from scheduling.kube.intake import Source, load, read_document
 from scheduling.models import Cluster, Run
 from scheduling.services import inventory, runs
 from scheduling.services.judging import Options, freeze, setup_in
+from scheduling.services.stored_text import stored_text
 from scheduling.whatif.capacity import DEFAULT_LIMIT
 from scheduling.whatif.changes import Change, checked_changes
 
@@ -60,10 +61,28 @@ def submit_scale_up(
     check_names(expanders)
     if "grpc" in expanders and not settings.GRPC_EXPANDER_URL:
         raise InputError("this server allows no grpc expander; its operator names one in SCHEDVIZ_GRPC_EXPANDER_URL")
-    if node_groups.strip():
-        read_groups(read_document(node_groups.encode(), GROUPS_SOURCE), GROUPS_SOURCE)
-    own = {"expanders": list(expanders), "node_groups": node_groups, "limits": asdict(limits or Limits())}
-    return runs.submit("scale-up", cluster, _question(cluster, manifests, (), options) | own, user=user)
+    remarks: list[str] = []
+    groups = _trimmed_groups(node_groups, remarks.append)
+    asked = _question(cluster, manifests, (), options)
+    asked["warnings"] += remarks
+    own = {"expanders": list(expanders), "node_groups": groups, "limits": asdict(limits or Limits())}
+    return runs.submit("scale-up", cluster, asked | own, user=user)
+
+
+def with_trimmed_groups(parameters: dict[str, Any]) -> dict[str, Any]:
+    """A stored scale-up's parameters as they would be stored today. Earlier releases kept the text as it was typed."""
+    try:
+        return parameters | {"node_groups": _trimmed_groups(parameters["node_groups"])}
+    except InputError:  # this release is stricter than the one that took it
+        return parameters | {"node_groups": "groups: []\n"}
+
+
+def _trimmed_groups(text: str, warn: Warn | None = None) -> str:
+    """A node-groups file without its comments, and without the fields that a plan does not read."""
+    if not text.strip():
+        return ""
+    groups = read_groups(read_document(text.encode(), GROUPS_SOURCE, warn), GROUPS_SOURCE)
+    return stored_text(groups_document(groups), text)
 
 
 def _question(cluster: Cluster, manifests: str, changes: Sequence[Change], options: dict[str, Any]) -> dict[str, Any]:
