@@ -188,6 +188,7 @@ def _expired(cluster: Cluster, sweep: _Sweep) -> list[QuerySet[Any]]:
         *(others(model).filter(~Exists(holding), to_revision__lte=sweep.oldest) for model in Version.__subclasses__()),
         *unused_shapes_and_names(cluster),
         unused(removable(Run).filter(parent=None, finished_at__lt=sweep.horizon), (StoredAttempt, "run")),
+        others(models.Import).filter(~Exists(others(Revision).filter(number=OuterRef("revision")))),
         removable(models.PodEvent).filter(recorded_at__lt=sweep.horizon),
         others(models.Gap).filter(ended__lt=others(Revision).filter(number=gaps_until).values("at")),
         removable(models.Backlog).filter(revision__lt=count_in_force.values("revision")[:1]),

@@ -277,7 +277,7 @@ def test_the_default_age_limit_leaves_what_was_imported(imported_then_watched):
     prune(cluster, watched=True)
 
     assert revisions() == [1, 2, 5, 6]
-    assert from_imports() == before
+    assert (from_imports(), cluster.imports.count()) == (before, 2)
     assert sorted(PodEvent.objects.values_list("name", flat=True)) == ["deleted", "first"]
     kinds = list(cluster.runs.order_by("id").values_list("kind", flat=True))
     assert kinds == ["import", "import", "scale-up", "what-if", "replay", "replay-window"]
@@ -327,7 +327,7 @@ def test_a_limit_that_is_set_on_the_cluster_covers_its_imports(imported_then_wat
     prune(cluster, watched=True, retention_days=14)
 
     assert (revisions(), from_imports(), cluster.history_from) == ([5, 6], [[], []], minute(40))
-    assert (PodEvent.objects.count(), cluster.runs.count()) == (0, 0)
+    assert (PodEvent.objects.count(), cluster.runs.count(), cluster.imports.count()) == (0, 0, 0)
 
 
 def record_bulky(cluster, sources):

@@ -87,5 +87,6 @@ def _remove_after(cluster: Cluster, before: Before, latest: Import) -> None:
     for leftovers in unused_shapes_and_names(cluster):
         leftovers.delete()
     models.Revision.objects.filter(cluster=cluster, number__gt=before.revision).delete()
+    models.Revision.objects.filter(cluster=cluster, number=before.revision).update(valid_until=None)
     models.Backlog.objects.filter(cluster=cluster, revision__gt=before.revision).delete()
     models.PodEvent.objects.filter(cluster=cluster, id__gt=before.last_event).delete()
