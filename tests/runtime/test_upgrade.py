@@ -93,7 +93,7 @@ def test_on_postgresql_neither_a_restore_nor_an_upgrade_leaves_the_raw_text(plan
         run_schedviz("restore", tmp_path / "old.backup", env=env, check=True)
         assert_trimmed_and_whole(plans, env, postgres.folder)
 
-        migrate_back = [sys.executable, MANAGE, "migrate", "scheduling", "0004", "--settings=schedviz.settings"]
+        migrate_back = [sys.executable, MANAGE, "migrate", "scheduling", "0005", "--settings=schedviz.settings"]
         subprocess.run(migrate_back, env=os.environ | env, check=True, capture_output=True)
         with psycopg.connect(env["SCHEDVIZ_DATABASE_URL"], autocommit=True) as database:
             database.execute("UPDATE scheduling_run SET parameters = %s WHERE kind = 'scale-up'", [json.dumps(ASKED)])

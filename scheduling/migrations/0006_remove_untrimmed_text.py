@@ -41,7 +41,7 @@ class Migration(migrations.Migration):
     atomic = False  # for VACUUM; each step can be repeated
 
     dependencies = [
-        ('scheduling', '0004_imports'),
+        ('scheduling', '0005_token_use'),
     ]
 
     operations = [
