@@ -9,7 +9,7 @@ PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 # Tests start many processes, and without cached bytecode each spends seconds compiling Django.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: verify benchmark run test test-postgres lint format install pins
+.PHONY: verify benchmark run test test-postgres lint format install pins rbac
 
 # Serves the dashboard with a demo cluster.
 run: $(VENV)/.runtime
@@ -39,6 +39,10 @@ install: $(VENV)/.development
 pins: $(BIN)/uv
 	$(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --all-extras --group dev \
 		--no-annotate --custom-compile-command "make pins" --output-file requirements.txt $(ARGS)
+
+# Rewrites the rules of the chart's ClusterRole from the kinds.
+rbac: install
+	$(BIN)/python -m scheduling.remote.rbac > deploy/helm/schedviz/rules.yaml
 
 $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "schedviz needs Python 3.11 or newer: make PYTHON=python3.11")'

@@ -12,7 +12,7 @@ from scheduling.engine.release import release_for
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.simulation import Simulation
 from scheduling.engine.snapshot import Snapshot
-from scheduling.kube.intake import load
+from scheduling.intake import load
 from schedviz.cli.paths import sources_at
 
 PEER_PODS = 200

@@ -63,7 +63,7 @@ class AttemptViewSet(viewsets.ReadOnlyModelViewSet[StoredAttempt]):
         return AttemptSummarySerializer if self.action == "list" else AttemptSerializer
 
     def get_queryset(self) -> QuerySet[StoredAttempt]:
-        return attempts.stored().select_related("cluster", "setup")
+        return attempts.stored().select_related("cluster", "setup", "shape")
 
     def get_object(self) -> StoredAttempt:
         row = self.get_queryset().filter(id=self.kwargs["pk"]).first()
@@ -77,7 +77,7 @@ class AttemptViewSet(viewsets.ReadOnlyModelViewSet[StoredAttempt]):
         # The ids first, which an index finds without reading any row.
         found: Any = self.paginate_queryset(_filtered(query(request, AttemptQuery)).values("id"))
         rows = attempts.stored().filter(id__in=[each["id"] for each in found]).order_by("-id")
-        shown = rows.select_related("cluster").defer("pod_values")
+        shown = rows.select_related("cluster", "shape").defer("pod_values", "shape__manifest")
         return self.get_paginated_response(self.get_serializer(shown, many=True).data)
 
     @extend_schema(parameters=[AttemptNodeQuery], responses=AttemptNodeSerializer(many=True))

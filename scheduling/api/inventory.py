@@ -4,6 +4,7 @@ from typing import Any
 
 from django.db.models import Q, QuerySet
 from drf_spectacular.utils import OpenApiParameter, extend_schema
+from msgspec import to_builtins
 from rest_framework import serializers, viewsets
 from rest_framework.exceptions import NotFound
 from rest_framework.request import Request
@@ -144,7 +145,6 @@ def _node(row: NodeVersion, usage: dict[str, dict[str, int]]) -> dict[str, Any]:
 
 def _pod(row: PodVersion) -> dict[str, Any]:
     shape = row.shape
-    workload = {"kind": shape.workload_kind, "namespace": row.namespace, "name": shape.workload_name}
     return {
         "namespace": row.namespace,
         "name": row.name,
@@ -154,6 +154,6 @@ def _pod(row: PodVersion) -> dict[str, Any]:
         "nominated_node": row.nominated_node or None,
         "created": row.created or None,
         "priority": shape.priority,
-        "workload": workload if shape.workload_kind else None,
+        "workload": to_builtins(shape.workload(row.namespace)),
         "requests": shape.requests,
     }

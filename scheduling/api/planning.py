@@ -13,9 +13,10 @@ from scheduling.api.clusters import SimulationSerializer, cluster_named, run_opt
 from scheduling.api.reading import AlwaysJson
 from scheduling.api.runs import RunSerializer, accepted
 from scheduling.autoscale.limits import Limits
+from scheduling.controllers.cluster import MAX_PODS
 from scheduling.models import Run
 from scheduling.services import planning
-from scheduling.whatif.changes import ACTIONS, MAX_PODS, Change
+from scheduling.whatif.changes import ACTIONS, Change
 
 
 class ChangeSerializer(serializers.Serializer[Any]):

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from scheduling.autoscale.plan import Plan, PlannedStep
-from scheduling.diagnosis.words import counted
 from scheduling.kube.manifest import Manifest
+from scheduling.text.words import counted
 
 
 def plan_json(plan: Plan) -> Manifest:

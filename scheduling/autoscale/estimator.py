@@ -6,17 +6,17 @@ from itertools import islice
 
 import numpy as np
 
+from scheduling.controllers.node_cloning import NodeTemplate
 from scheduling.engine.demand import demand_of
 from scheduling.engine.errors import SchedulingError
 from scheduling.engine.framework import Judgement
+from scheduling.engine.locality import filter_without_extenders
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.node import HOSTNAME
 from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod
-from scheduling.whatif.daemons import is_daemon
-from scheduling.whatif.node_templates import NodeTemplate
-from scheduling.whatif.reach import filter_without_extenders
+from scheduling.kube.workloads import is_daemon
 
 SPREAD = "PodTopologySpread"
 

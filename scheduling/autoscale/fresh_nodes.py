@@ -11,16 +11,16 @@ from scheduling.autoscale.estimator import SPREAD
 from scheduling.autoscale.groups import NodeGroup
 from scheduling.autoscale.naming import node_names
 from scheduling.autoscale.recall import Fit, Known, Recall, Ties, ties_of
+from scheduling.controllers.node_cloning import NodeTemplate, free_names, own_labels
 from scheduling.diagnosis import node_entry
 from scheduling.engine.errors import SchedulingError
 from scheduling.engine.framework import Judgement
+from scheduling.engine.locality import filter_without_extenders, is_local, passing_local_filters
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.manifest import Resource
 from scheduling.kube.pod import Pod
 from scheduling.kube.shape import Shape
-from scheduling.whatif.node_templates import NodeTemplate, free_names, own_labels
-from scheduling.whatif.reach import filter_without_extenders, is_local, passing_local_filters
 
 
 class _Screening(NamedTuple):

@@ -9,11 +9,11 @@ from scheduling.autoscale.groups_file import StatedGroup
 from scheduling.autoscale.like_nodes import like_groups
 from scheduling.autoscale.status import NOT_READY, ReportedGroup, config_map, reported_groups
 from scheduling.autoscale.templates import Templates
-from scheduling.diagnosis.words import counted, listing
+from scheduling.controllers.node_cloning import NodeTemplate
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.errors import InputError
 from scheduling.kube.node import Node
-from scheduling.whatif.node_templates import NodeTemplate
+from scheduling.text.words import counted, listing
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
 
+from scheduling.intake import admit, trim
 from scheduling.kube.errors import InputError
-from scheduling.kube.intake import admit, trim
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.node import Node
 

@@ -3,9 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 
+from scheduling.controllers.node_cloning import cleaned, own_labels
 from scheduling.engine.demand import is_extended
 from scheduling.kube.node import Node
-from scheduling.whatif.node_templates import cleaned, own_labels
 
 _CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 _MOST_GROUPS = 100

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from scheduling.autoscale.groups import NodeGroup
+from scheduling.controllers.node_cloning import free_names
 from scheduling.engine.snapshot import Snapshot
-from scheduling.whatif.node_templates import free_names
 
 
 def node_stem(group: NodeGroup) -> str:

@@ -19,12 +19,13 @@ from scheduling.autoscale.groups_file import StatedGroup
 from scheduling.autoscale.limits import Limits, Room
 from scheduling.autoscale.naming import node_names, node_stem
 from scheduling.autoscale.rounds import Rounds, Step
-from scheduling.diagnosis.words import counted
+from scheduling.controllers.daemons import home_of
 from scheduling.engine.attempt import Attempt
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.objects import KubeObject
-from scheduling.whatif.daemons import home_of, is_daemon
+from scheduling.kube.workloads import is_daemon
+from scheduling.text.words import counted
 from scheduling.whatif.scenario import WhatIf
 
 EXPENDABLE_BELOW = -10

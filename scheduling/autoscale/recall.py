@@ -13,6 +13,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from scheduling.autoscale.estimator import SPREAD
+from scheduling.controllers.node_cloning import NodeTemplate, own_labels
 from scheduling.engine.framework import Framework, Judgement
 from scheduling.engine.plugin import InTreePlugin
 from scheduling.engine.plugins.inter_pod_affinity import InterPodAffinity, repels
@@ -23,7 +24,6 @@ from scheduling.kube.pod import Pod
 from scheduling.kube.selectors import Selector
 from scheduling.kube.shape import Shape
 from scheduling.kube.taints import Toleration
-from scheduling.whatif.node_templates import NodeTemplate, own_labels
 
 _FOLLOWED = NODE_LOCAL_FILTERS | {SPREAD, InterPodAffinity.name}
 _Labels = frozenset[tuple[str, str]]

@@ -13,15 +13,15 @@ from scheduling.autoscale.groups import NodeGroup
 from scheduling.autoscale.limits import Room
 from scheduling.autoscale.naming import node_names
 from scheduling.autoscale.recall import Recall
-from scheduling.diagnosis.words import counted
+from scheduling.controllers.node_cloning import NodeTemplate
 from scheduling.engine.chance import draw
 from scheduling.engine.demand import demand_of
 from scheduling.engine.framework import Judgement
+from scheduling.engine.locality import passing_local_filters
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.pod import Pod
-from scheduling.whatif.node_templates import NodeTemplate
-from scheduling.whatif.reach import passing_local_filters
+from scheduling.text.words import counted
 
 
 @dataclass(slots=True, eq=False)

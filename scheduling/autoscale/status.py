@@ -4,10 +4,10 @@ import re
 from typing import Any, NamedTuple
 
 from scheduling.engine.snapshot import Snapshot
+from scheduling.intake import read_document
 from scheduling.kube.errors import InputError
-from scheduling.kube.intake import read_document
-from scheduling.kube.intake.trimming import found_at
 from scheduling.kube.manifest import Resource
+from scheduling.kube.trimming import found_at
 
 NOT_READY = "not ready for scale-up"
 IN_BACKOFF = "in backoff after failed scale-up"

@@ -5,14 +5,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
+from scheduling.controllers.daemons import DaemonRules, with_daemon_tolerations
+from scheduling.controllers.node_cloning import NodeTemplate, best_sample, cleaned, template_from
+from scheduling.controllers.pod_making import PodMaker
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.errors import InputError
 from scheduling.kube.manifest import Resource, section
 from scheduling.kube.node import Node
 from scheduling.kube.pod import Pod
-from scheduling.whatif.daemons import DaemonRules, is_daemon, is_mirror, with_daemon_tolerations
-from scheduling.whatif.node_templates import NodeTemplate, best_sample, cleaned, template_from
-from scheduling.whatif.pod_making import PodMaker
+from scheduling.kube.workloads import is_daemon, is_mirror
 
 
 class Templates:

@@ -13,15 +13,13 @@ from scheduling.diagnosis.host import HOLDERS_SHOWN
 from scheduling.diagnosis.markdown import markdown
 from scheduling.diagnosis.redaction import redact
 from scheduling.diagnosis.slips import slips
-from scheduling.diagnosis.words import resource_name, show_amount
-from scheduling.diagnosis.workloads import Workload, workload_of
+from scheduling.text.words import resource_name, show_amount
 
 __all__ = [
     "CATEGORIES",
     "HOLDERS_SHOWN",
     "Cause",
     "Diagnoser",
-    "Workload",
     "attempt_json",
     "attempt_summary",
     "closest_rows",
@@ -39,5 +37,4 @@ __all__ = [
     "resource_name",
     "show_amount",
     "slips",
-    "workload_of",
 ]

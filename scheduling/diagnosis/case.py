@@ -9,7 +9,6 @@ import numpy as np
 from scheduling.diagnosis.details import describe
 from scheduling.diagnosis.host import Host
 from scheduling.diagnosis.stages import Stage, Survey, stage_of_failure
-from scheduling.diagnosis.words import listing
 from scheduling.engine.arrays import Mask
 from scheduling.engine.attempt import Failure, Matrix
 from scheduling.engine.demand import demand_of
@@ -22,6 +21,7 @@ from scheduling.engine.snapshot import Snapshot
 from scheduling.engine.tally import Tally
 from scheduling.engine.verdict import Finding
 from scheduling.kube.pod import Pod
+from scheduling.text.words import listing
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from scheduling.diagnosis.host import Host
-from scheduling.diagnosis.words import counted, listing, show_amount
 from scheduling.engine.attempt import Failure
 from scheduling.engine.plugins import dynamic_resources, node_volume_limits, volume_binding, volume_restrictions
 from scheduling.engine.plugins.volume_restrictions import ClaimUses, DiskHolders, exclusive_disks
 from scheduling.engine.tally import Tally
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.pod import Pod
+from scheduling.text.words import counted, listing, show_amount
 
 Described = tuple[str, Manifest]  # the detail, and what to add to the fault's data
 

@@ -5,10 +5,10 @@ from bisect import bisect_left
 import numpy as np
 
 from scheduling.diagnosis.cause import Cause
-from scheduling.diagnosis.words import counted, listing, sentences
 from scheduling.engine.attempt import Matrix
 from scheduling.kube.errors import InputError
 from scheduling.kube.manifest import Manifest
+from scheduling.text.words import counted, listing, sentences
 
 
 def placement_cause(matrix: Matrix, node: str, decided_by: str | None = None) -> Cause:

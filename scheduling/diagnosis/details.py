@@ -6,7 +6,6 @@ from types import MappingProxyType
 
 from scheduling.diagnosis.claim_details import Described, describe_device, describe_volume
 from scheduling.diagnosis.host import Host
-from scheduling.diagnosis.words import counted, listing, show_amount
 from scheduling.engine.attempt import Failure
 from scheduling.engine.demand import demand_of
 from scheduling.engine.plugins import inter_pod_affinity, node_affinity, pod_topology_spread
@@ -17,6 +16,7 @@ from scheduling.kube.pod import Pod
 from scheduling.kube.selectors import NODE_NAME_FIELD
 from scheduling.kube.shape import ANY_ADDRESS, HostPort
 from scheduling.kube.taints import Taint
+from scheduling.text.words import counted, listing, show_amount
 
 _KEY = re.compile(r"!?([^=!<> ]*)")
 _PODS_SHOWN = 3

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
+from msgspec import to_builtins
+
 from scheduling.diagnosis.case import Case
 from scheduling.diagnosis.cause import Cause
 from scheduling.diagnosis.causes.brief import objections
@@ -18,13 +20,13 @@ from scheduling.diagnosis.fixes.search import find_fixes
 from scheduling.diagnosis.fixes.trial import Plan
 from scheduling.diagnosis.real_scheduler import CONTRADICTED, RealScheduler
 from scheduling.diagnosis.slips import UnitSlip, huge_requests, idle_rules, tiny_requests, unknown_topologies
-from scheduling.diagnosis.words import sentences
-from scheduling.diagnosis.workloads import workload_of
 from scheduling.engine.attempt import Attempt, Matrix
 from scheduling.engine.memo import Memo
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.manifest import Manifest
+from scheduling.kube.workloads import workload_of
+from scheduling.text.words import sentences
 
 T = TypeVar("T")
 _KNOWN_BESIDES_NODES = 4096
@@ -50,7 +52,7 @@ class Diagnoser:
 
     def diagnose(self, attempt: Attempt, placed_on: str = "") -> Manifest:
         """`placed_on` is the node that the pod really runs on, if any: the cause then tells why that one."""
-        cause, workload = self.cause(attempt), workload_of(attempt.pod, self.snapshot)
+        cause, workload = self.cause(attempt), workload_of(attempt.pod, self.snapshot.get)
         facts = {} if attempt.node else self._shared("facts", attempt, lambda case: facts_of(case, attempt))
         if node := placed_on or attempt.node:
             facts = facts | {"comparison": compare(attempt.matrix, node)}
@@ -62,7 +64,7 @@ class Diagnoser:
             "category": cause.category,
             "key": cause.key,
             "title": cause.title,
-            "workload": workload._asdict() if workload else None,
+            "workload": to_builtins(workload),
             "warnings": self.warnings(attempt),
             "fixes": self._fixes(attempt) if is_fixable else [],
             "facts": facts,

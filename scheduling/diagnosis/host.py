@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Mapping
 
-from scheduling.diagnosis.words import show_amount
 from scheduling.diagnosis.workloads import can_evict
 from scheduling.engine.demand import demand_of
 from scheduling.engine.release import Release
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.node import Node
 from scheduling.kube.pod import Pod
+from scheduling.text.words import show_amount
 
 HOLDERS_SHOWN = 3
 

@@ -8,11 +8,11 @@ from typing import Literal
 from msgspec import Struct
 
 from scheduling.diagnosis.real_scheduler import nodes_counted, refusal_of
-from scheduling.diagnosis.words import agreeing, counted, listing
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
-from scheduling.kube.intake import Coverage
+from scheduling.intake import Coverage
 from scheduling.kube.kinds import KINDS, missing_kinds
+from scheduling.text.words import agreeing, counted, listing
 
 _OWNER_KINDS = ("ReplicaSet", "StatefulSet", "DaemonSet", "ReplicationController")
 _MESSAGES_COMPARED = 5

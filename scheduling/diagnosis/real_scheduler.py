@@ -4,10 +4,10 @@ import re
 from collections.abc import Collection, Iterable
 
 from scheduling.diagnosis.cause import Cause
-from scheduling.diagnosis.words import counted, sentences
 from scheduling.engine.attempt import Attempt
-from scheduling.kube.intake import SchedulerEvent
+from scheduling.intake import SchedulerEvent
 from scheduling.kube.pod import Pod
+from scheduling.text.words import counted, sentences
 
 CONTRADICTED = "other:contradicted"  # the key of such a cause
 _REFUSAL = re.compile(r"0/(\d{1,9}) nodes are available: (.*?)(?:\. (?:no new claims|preemption:).*|\.?)\Z", re.S)

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from scheduling.diagnosis.words import resource_name
 from scheduling.engine.node_table import NodeTable
 from scheduling.kube.manifest import Manifest, section
 from scheduling.kube.pod import Pod
 from scheduling.kube.quantity import format_amount, is_bytes, thousandths
 from scheduling.kube.shape import Shape
+from scheduling.text.words import resource_name
 
 _MI, _GI = 2**20, 2**30
 _FEWEST_BYTES = 100_000  # no container starts with less

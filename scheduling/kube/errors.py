@@ -15,3 +15,7 @@ class InputError(Exception):
 def printable(text: str) -> str:
     """Text from a cluster with control characters spelt out, so that it cannot steer a terminal."""
     return _CONTROL_CHARACTERS.sub(lambda found: ascii(found.group())[1:-1], text)
+
+
+def unrendered(text: str) -> str:
+    return f"{text[:60]} is an unrendered template; render it first, as with `helm template`, and pass the result"

@@ -11,7 +11,7 @@ Manifest = dict[str, Any]
 class Resource:
     """Any object but a node or a pod. Its manifest is shared, so it is never edited in place."""
 
-    kind: str
+    kind: str  # as `qualified_kind` gives it
     namespace: str
     name: str
     uid: str
@@ -20,7 +20,8 @@ class Resource:
     @classmethod
     def parse(cls, manifest: Manifest) -> "Resource":
         metadata = manifest["metadata"]
-        return cls(manifest["kind"], metadata.get("namespace", ""), metadata["name"], metadata.get("uid", ""), manifest)
+        kind = qualified_kind(group_of(manifest.get("apiVersion")), manifest["kind"])
+        return cls(kind, metadata.get("namespace", ""), metadata["name"], metadata.get("uid", ""), manifest)
 
     @property
     def key(self) -> str:
@@ -77,3 +78,16 @@ def merge_patch(target: Manifest, patch: Manifest) -> Manifest:
 
 def epoch_seconds(timestamp: str) -> float:
     return datetime.fromisoformat(timestamp).timestamp()
+
+
+def group_of(api_version: object) -> str:
+    return api_version.rpartition("/")[0] if isinstance(api_version, str) else ""
+
+
+def qualified_kind(group: str, kind: str) -> str:
+    """Adds the group of a custom resource, as in `Job.batch.volcano.sh`. Kubernetes' own kinds go without."""
+    return f"{kind}.{group}" if is_custom(group) else kind
+
+
+def is_custom(group: str) -> bool:
+    return "." in group and not group.endswith(".k8s.io")

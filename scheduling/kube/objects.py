@@ -10,6 +10,7 @@ KubeObject = Node | Pod | Resource
 
 def parse_object(manifest: Manifest, pods: PodParser | None = None) -> KubeObject:
     """From a trimmed, defaulted manifest. Pods share shapes when they come through one parser."""
-    if manifest["kind"] == "Pod":
+    kind = "" if "/" in manifest.get("apiVersion", "") else manifest["kind"]  # other groups have a Node too
+    if kind == "Pod":
         return (pods or PodParser()).parse(manifest)
-    return Node.parse(manifest) if manifest["kind"] == "Node" else Resource.parse(manifest)
+    return Node.parse(manifest) if kind == "Node" else Resource.parse(manifest)

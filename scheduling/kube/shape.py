@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct, field, structs
 
-from scheduling.kube.manifest import Manifest, section
+from scheduling.kube.manifest import Manifest, group_of, qualified_kind, section
 from scheduling.kube.placement import (
     AffinityTerm,
     NodePreference,
@@ -23,7 +23,7 @@ DISK_SOURCES = ("awsElasticBlockStore", "gcePersistentDisk", "iscsi", "rbd", "az
 
 
 class Owner(NamedTuple):
-    kind: str
+    kind: str  # as `qualified_kind` gives it, so a Volcano Job is no Job
     name: str
     uid: str
 
@@ -118,7 +118,8 @@ class Shape(Struct, frozen=True, eq=False, weakref=True):
 def controller_of(metadata: Manifest) -> Owner | None:
     for reference in metadata.get("ownerReferences", ()):
         if reference.get("controller"):
-            return Owner(reference.get("kind", ""), reference.get("name", ""), reference.get("uid", ""))
+            kind = qualified_kind(group_of(reference.get("apiVersion")), reference.get("kind", ""))
+            return Owner(kind, reference.get("name", ""), reference.get("uid", ""))
     return None
 
 

@@ -6,6 +6,7 @@ keeps. That one rule covers explanations, simulations, what-ifs and observations
 
 from django.db import models
 
+from scheduling.kube.workloads import WorkloadRef
 from scheduling.models.cluster import ClusterRecord
 from scheduling.models.history import PodShape
 from scheduling.models.visibility import Guarded
@@ -138,8 +139,6 @@ class StoredAttempt(ClusterRecord, Guarded):
     name = models.TextField()
     uid = models.TextField()
     shape = models.ForeignKey(PodShape, models.DO_NOTHING, related_name="+", db_constraint=False)
-    workload_kind = models.TextField()
-    workload_name = models.TextField()
     priority = models.BigIntegerField()
     created = models.TextField(help_text="When the pod was created: RFC 3339, or empty.")
     placed_on = models.TextField(help_text="Where the pod really runs, if it was judged as if it had just arrived.")
@@ -195,6 +194,10 @@ class StoredAttempt(ClusterRecord, Guarded):
     @property
     def pod(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+    @property
+    def workload(self) -> WorkloadRef | None:
+        return self.shape.workload(self.namespace)
 
     @property
     def verdict(self) -> str:

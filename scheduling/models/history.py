@@ -9,6 +9,7 @@ from typing import Self, TypeVar
 from django.db import models
 from django.utils import timezone
 
+from scheduling.kube.workloads import WorkloadRef
 from scheduling.models.cluster import ClusterRecord
 from scheduling.models.visibility import Guarded
 
@@ -133,7 +134,7 @@ class PodShape(ClusterRecord):
     """What alike pods have in common, stored once."""
 
     digest = models.CharField(max_length=32)
-    workload_kind = models.TextField()
+    workload_kind = models.TextField(help_text="With its group, if it is a custom resource.")
     workload_name = models.TextField()
     priority = models.BigIntegerField()
     requests = models.JSONField(help_text="In the units of a node's `allocatable`.")
@@ -141,9 +142,13 @@ class PodShape(ClusterRecord):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["cluster", "digest"], name="shape_digest")]
+        indexes = [models.Index(fields=["cluster", "workload_name", "workload_kind"], name="shape_workload")]
 
     def __str__(self) -> str:
         return self.digest
+
+    def workload(self, namespace: str) -> WorkloadRef | None:
+        return WorkloadRef.of(self.workload_kind, namespace, self.workload_name) if self.workload_kind else None
 
 
 class PodVersion(Version):

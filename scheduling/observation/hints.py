@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from scheduling.kube.intake import SchedulerEvent
+from scheduling.intake import SchedulerEvent
 from scheduling.kube.pod import Pod
 from scheduling.observation.steps import Decision, Step
 

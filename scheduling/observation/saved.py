@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import accumulate, groupby, takewhile
 from typing import NamedTuple
 
-from scheduling.kube.intake import Change
+from scheduling.intake import Change
 from scheduling.kube.manifest import epoch_seconds
 from scheduling.kube.objects import KubeObject
 

@@ -7,16 +7,13 @@ from dataclasses import dataclass, field
 from scheduling.engine.plugins.default_preemption import is_marked_as_victim
 from scheduling.engine.snapshot import Snapshot
 from scheduling.engine.volumes.claims import SELECTED_NODE
+from scheduling.kube.kinds import KINDS
 from scheduling.kube.manifest import Resource, section
 from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod
 
 Identity = tuple[str, str]  # kind, key
 
-_UNREAD_KINDS = frozenset(
-    {"ConfigMap", "CronJob", "DaemonSet", "Deployment", "Job", "LimitRange", "PriorityClass", "RuntimeClass"}
-)
-_SELECTING_KINDS = frozenset({"ReplicaSet", "ReplicationController", "Service", "StatefulSet"})
 _FAILURE_REASONS = ("Unschedulable", "SchedulerError")
 _CLOCK_READING = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[.\d]*(?: \S+ \w+)?(?: m=\S+)?")
 
@@ -49,9 +46,10 @@ class Step:
         kind, before, after = self.identity[0], self.before, self.after
         if kind == "Pod":
             return _footprint(before) != _footprint(after)
-        if kind in _SELECTING_KINDS and isinstance(before, Resource) and isinstance(after, Resource):
+        read_by = KINDS[kind].read_by
+        if read_by == "selected" and isinstance(before, Resource) and isinstance(after, Resource):
             return before.spec.get("selector") != after.spec.get("selector")
-        return kind not in _UNREAD_KINDS
+        return read_by != "none"
 
     @property
     def victim(self) -> Pod | None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from itertools import count
 
-from scheduling.kube.intake import SchedulerEvent
+from scheduling.intake import SchedulerEvent
 from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod
 from scheduling.observation.hints import Hints

@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
+from scheduling.intake import read_documents
 from scheduling.kube.errors import InputError
-from scheduling.kube.intake import read_documents
 from scheduling.kube.manifest import Manifest
 
 CONFIGURATION, POLICY = "KubeSchedulerConfiguration", "Policy"

@@ -6,9 +6,8 @@ from typing import TypedDict
 
 import msgspec
 
+from scheduling.intake import ObjectParser
 from scheduling.kube.errors import InputError
-from scheduling.kube.intake import ObjectParser
-from scheduling.kube.intake.schemas import CONFIG_MAP_KEYS
 from scheduling.kube.kinds import KINDS
 from scheduling.kube.manifest import Manifest, section
 from scheduling.kube.objects import KubeObject
@@ -16,7 +15,6 @@ from scheduling.remote.apiserver import ApiError, ApiServer
 
 FORBIDDEN, NOT_SERVED, EXPIRED = 403, 404, 410
 PAGE_SIZE = 500
-_DEVICES = "resource.k8s.io"
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,15 +24,11 @@ class Collection:
     api_versions: tuple[str, ...]  # the first one that is served is read
     name: str = ""  # of the only objects that are read
     selector: str = ""
+    optional: bool = False  # a cluster can be expected not to serve it
 
     @property
     def title(self) -> str:
         return f"{self.plural}/{self.name}" if self.name else self.plural
-
-    @property
-    def optional(self) -> bool:
-        """Whether a cluster can be expected not to serve it."""
-        return self.api_versions[0].startswith(_DEVICES)
 
     @property
     def query(self) -> dict[str, str]:
@@ -45,14 +39,10 @@ class Collection:
         return obj.kind == self.kind and self.name in ("", obj.name)
 
 
-def _versions(api_version: str) -> tuple[str, ...]:
-    older = (f"{_DEVICES}/v1beta2", f"{_DEVICES}/v1beta1") if api_version.startswith(_DEVICES) else ()
-    return (api_version, *older)
-
-
-COLLECTIONS = (
-    *(Collection(kind.name, kind.plural, _versions(kind.api_version)) for kind in KINDS.values()),
-    *(Collection("ConfigMap", "configmaps", ("v1",), name) for name in CONFIG_MAP_KEYS),
+COLLECTIONS = tuple(
+    Collection(kind.name, kind.plural, kind.api_versions, name, optional=kind.optional)
+    for kind in KINDS.values()
+    for name in kind.only_names or ("",)
 )
 EVENTS = Collection("Event", "events", ("v1",), selector="involvedObject.kind=Pod")
 

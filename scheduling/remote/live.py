@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager, closing, nullcontext
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from scheduling.intake import Coverage, Export
 from scheduling.kube.errors import InputError
-from scheduling.kube.intake import Coverage, Export
 from scheduling.remote.apiserver import ApiError, ApiServer
 from scheduling.remote.listing import COLLECTIONS, FORBIDDEN, NOT_SERVED, Collection, Lister, Listing
 

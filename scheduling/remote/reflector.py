@@ -11,8 +11,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from scheduling.intake import SchedulerEvent, trim_event
 from scheduling.kube.errors import InputError
-from scheduling.kube.intake import SchedulerEvent, trim_event
 from scheduling.kube.manifest import Manifest, section
 from scheduling.kube.objects import KubeObject
 from scheduling.remote.apiserver import ApiError, ApiServer

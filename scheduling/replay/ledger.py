@@ -7,7 +7,7 @@ from statistics import median
 
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.pod import Pod
-from scheduling.whatif.daemons import is_daemon, is_mirror
+from scheduling.kube.workloads import is_tied_to_node
 
 Identity = tuple[str, str]  # key and uid, since a name can be used again
 
@@ -21,7 +21,7 @@ class Fate:
 
 def _occupies(pod: Pod) -> bool:
     """Whether it keeps its node in use. Daemons and static pods go with any node."""
-    return bool(pod.node_name) and not is_daemon(pod) and not is_mirror(pod)
+    return bool(pod.node_name) and not is_tied_to_node(pod)
 
 
 class Ledger:

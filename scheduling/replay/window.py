@@ -14,8 +14,8 @@ from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod, PodParser
+from scheduling.kube.workloads import is_mirror
 from scheduling.replay.ledger import Fate, Identity, Ledger
-from scheduling.whatif.daemons import is_mirror
 
 _MOST_PODS_LISTED = 50
 _SAMPLES = 72

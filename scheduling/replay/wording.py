@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from msgspec.json import encode
 
 from scheduling.diagnosis import show_amount
-from scheduling.diagnosis.words import counted, listing
 from scheduling.kube.manifest import Manifest
+from scheduling.text.words import counted, listing
 
 CHANGES = MappingProxyType(
     {

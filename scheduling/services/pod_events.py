@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from django.db import transaction
 from django.db.models import QuerySet
 
-from scheduling.kube.intake import SchedulerEvent
+from scheduling.intake import SchedulerEvent
 from scheduling.models import Cluster, PodEvent
 from scheduling.services import clusters
 

@@ -12,8 +12,8 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 
 from scheduling.engine.release import LATEST_PATCHES, NEWEST_VERIFIED, Release, release_for
+from scheduling.intake import read_documents
 from scheduling.kube.errors import InputError
-from scheduling.kube.intake import read_documents
 from scheduling.kube.manifest import Manifest
 from scheduling.models import Cluster, ProfileAssignment, ProfileVersion, StoredProfile
 from scheduling.profiles import SchedulerSpec, resolve

@@ -21,12 +21,12 @@ from django.utils import timezone
 from msgspec import Struct, convert, to_builtins
 
 from scheduling import models
-from scheduling.diagnosis.words import counted
 from scheduling.models import Cluster, Revision, Run, StoredAttempt
 from scheduling.models.history import Version
 from scheduling.models.run import UNFINISHED
 from scheduling.services import backlog, clusters, runs
 from scheduling.services.attempts.removal import remove_attempts, unused, unused_shapes_and_names
+from scheduling.text.words import counted
 
 KIND = "retention"
 ALWAYS_KEPT = timedelta(minutes=10)

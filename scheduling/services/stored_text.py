@@ -5,7 +5,7 @@ import re
 
 import yaml
 
-from scheduling.kube.intake import read_document
+from scheduling.intake import read_document
 from scheduling.kube.manifest import Manifest
 
 _LAYOUT = re.compile(r"""[\s"'{}\[\],:-]+""")

@@ -113,7 +113,7 @@ def _triage(request: HttpRequest, scope: Scope) -> HttpResponseBase:
 
 def _entries(groups: list[triage.CauseGroup]) -> dict[str, Entry]:
     ids = [group.workloads[0].attempt_id or 0 for group in groups]
-    leads = attempts.stored().select_related("diagnosis").in_bulk(ids or [0])
+    leads = attempts.stored().select_related("diagnosis", "shape").in_bulk(ids or [0])
     entries = {}
     for group, lead in zip(groups, map(leads.get, ids), strict=True):
         fixes = attempts.diagnosis_of(lead)["fixes"] if lead else []

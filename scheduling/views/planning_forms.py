@@ -7,9 +7,10 @@ from django import forms
 
 from scheduling.autoscale.expanders.chain import BUILT_IN
 from scheduling.autoscale.limits import Limits
+from scheduling.controllers.cluster import MAX_PODS
 from scheduling.kube.errors import InputError
 from scheduling.whatif.capacity import DEFAULT_LIMIT
-from scheduling.whatif.changes import ACTIONS, MAX_CHANGES, MAX_PODS, Change
+from scheduling.whatif.changes import ACTIONS, MAX_CHANGES, Change
 
 _GROUPS_EXAMPLE = "groups:\n- name: general\n  maxSize: 20\n  pricePerHour: 0.19"
 

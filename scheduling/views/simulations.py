@@ -8,13 +8,13 @@ from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import redirect
 from django.views.decorators.http import require_http_methods, require_safe
 
-from scheduling.diagnosis.words import listing
 from scheduling.kube.errors import InputError
 from scheduling.models import Cluster, Import, Run, StoredProfile
 from scheduling.profiles import ALGORITHMS
 from scheduling.services import attempts, clusters, simulating
 from scheduling.services.imports.caveats import caveats_at
 from scheduling.services.imports.undoing import latest_import
+from scheduling.text.words import listing
 from scheduling.views.attempt_list import OUTCOMES, attempt_table, attempts_as_csv
 from scheduling.views.frame import page
 from scheduling.views.narrowing import named, narrowed

@@ -8,11 +8,11 @@ import math
 from collections.abc import Sequence
 
 from scheduling.engine.errors import SchedulingError
+from scheduling.engine.locality import is_local, passing_local_filters
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.pod import Pod
 from scheduling.kube.shape import Shape
-from scheduling.whatif.reach import is_local, passing_local_filters
 
 
 def bystanders(scheduler: Scheduler, snapshot: Snapshot, leaving: Sequence[Pod]) -> list[Pod]:

@@ -5,21 +5,22 @@ from collections.abc import Iterator, Sequence
 from itertools import count, islice
 from typing import NamedTuple
 
-from scheduling.diagnosis.words import counted, listing
+from scheduling.controllers.cluster import MAX_PODS, SimulatedCluster
+from scheduling.controllers.pod_making import renamed
+from scheduling.controllers.replicas import job_of, member_of, missing_claims, replica_set_of, replicas_of
+from scheduling.controllers.revisions import hash_of, same_template
+from scheduling.controllers.workload_controllers import WorkloadEdit
 from scheduling.engine.attempt import Attempt
 from scheduling.engine.simulation import effects_of
 from scheduling.kube.errors import InputError
+from scheduling.kube.kinds import WORKLOAD_KINDS
 from scheduling.kube.manifest import Manifest, Resource
 from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod
-from scheduling.whatif.changes import MAX_PODS
-from scheduling.whatif.controllers import Edit
-from scheduling.whatif.overlay import Overlay
-from scheduling.whatif.pod_making import renamed
-from scheduling.whatif.replicas import job_of, member_of, missing_claims, replica_set_of, replicas_of, template_of
-from scheduling.whatif.revisions import hash_of, same_template
+from scheduling.kube.workloads import template_of
+from scheduling.text.words import counted, listing
 from scheduling.whatif.scenario import WhatIf
-from scheduling.whatif.targets import WORKLOAD_KINDS, is_named, spelt, workload_named
+from scheduling.whatif.targets import is_named, spelt, workload_named
 from scheduling.whatif.workload_edits import edited
 
 DEFAULT_LIMIT = 10_000
@@ -62,7 +63,7 @@ class Count:
             raise InputError(f"the most copies to try must be from 1 to {MAX_PODS:,}")
         for change in what_if.changes:
             if isinstance(subject, Resource) and change.edits_workload and is_named(subject, change.target):
-                subject = edited(Edit(subject, subject), change).new
+                subject = edited(WorkloadEdit(subject, subject), change).new
         self._what_if, self._subject, self._limit = what_if, subject, limit
         self._per_node: Counter[str] = Counter()
         self._not_evaluated: dict[str, None] = {}
@@ -71,24 +72,24 @@ class Count:
     def settle(self) -> Iterator[Attempt]:
         """The pods that the what-if makes or displaces take their room first. Those that were pending take none."""
         yield from self._what_if.attempts(backlog=False)
-        overlay = self._what_if.overlay
-        if left := [key for key in overlay.origins if key in overlay.snapshot.pending]:
-            overlay.note(f"Even before any copy, there is no node for {listing(left)}.")
+        cluster = self._what_if.cluster
+        if left := [key for key in cluster.origins if key in cluster.snapshot.pending]:
+            cluster.note(f"Even before any copy, there is no node for {listing(left)}.")
 
     def copies(self) -> Iterator[Attempt]:
-        overlay, cursor = self._what_if.overlay, 0
-        for copy in islice(_copies(overlay, self._subject), self._limit):
+        cluster, cursor = self._what_if.cluster, 0
+        for copy in islice(_copies(cluster, self._subject), self._limit):
             if copy.node_name:
                 raise InputError(f"its template names the node {copy.node_name}, so no scheduler places its pods")
-            overlay.create([copy])
-            attempt = self._what_if.scheduler.schedule(overlay.snapshot.pods[copy.key], overlay.snapshot, cursor)
+            cluster.create([copy])
+            attempt = self._what_if.scheduler.schedule(cluster.snapshot.pods[copy.key], cluster.snapshot, cursor)
             self._not_evaluated |= dict.fromkeys(attempt.not_evaluated)
             self.refused = None if attempt.node else attempt
             yield attempt
             if not attempt.node:
                 return
             self._per_node[attempt.node] += 1
-            overlay.update(effects_of(attempt, overlay.snapshot).put, ())
+            cluster.update(effects_of(attempt, cluster.snapshot).put, ())
             cursor = attempt.next_cursor
 
     def to_json(self, cause: str) -> Manifest:
@@ -127,34 +128,34 @@ def _only_one(objects: Sequence[KubeObject]) -> Pod | Resource:
     return found[0]
 
 
-def _copies(overlay: Overlay, subject: Pod | Resource) -> Iterator[Pod]:
-    snapshot = overlay.snapshot
+def _copies(cluster: SimulatedCluster, subject: Pod | Resource) -> Iterator[Pod]:
+    snapshot = cluster.snapshot
     if isinstance(subject, Pod):
         owner = subject.shape.owner
         stateful_set = owner and owner.kind == "StatefulSet" and snapshot.get(owner.kind, owner.name, subject.namespace)
         if not stateful_set or not template_of(stateful_set):
-            first = overlay.maker.successor(subject)
+            first = cluster.maker.successor(subject)
             names = (f"{subject.name}-copy-{number}" for number in count(1))
             return (renamed(first, name) for name in names if f"{subject.namespace}/{name}" not in snapshot.pods)
         subject = stateful_set  # each of its pods has claims of its own
     if subject.kind == "DaemonSet":
         raise InputError(f"DaemonSet {subject.key} runs one pod on each node; simulate it to see where that fits")
-    overlay.update([subject], ())
+    cluster.update([subject], ())
     if subject.kind == "StatefulSet":
-        return _members(overlay, subject)
+        return _members(cluster, subject)
     if subject.kind == "Deployment":
         template = template_of(subject)
         running = (
             each for each in snapshot.all("ReplicaSet", subject.namespace) if same_template(template_of(each), template)
         )
         subject = next(running, None) or replica_set_of(subject, hash_of(template))
-        overlay.update([subject], ())
-    return replicas_of(overlay, job_of(subject) if subject.kind == "CronJob" else subject)
+        cluster.update([subject], ())
+    return replicas_of(cluster, job_of(subject) if subject.kind == "CronJob" else subject)
 
 
-def _members(overlay: Overlay, stateful_set: Resource) -> Iterator[Pod]:
+def _members(cluster: SimulatedCluster, stateful_set: Resource) -> Iterator[Pod]:
     for ordinal in count(stateful_set.spec.get("ordinals", {}).get("start", 0)):
-        if f"{stateful_set.key}-{ordinal}" not in overlay.snapshot.pods:
-            pod = member_of(overlay, stateful_set, ordinal, hash_of(template_of(stateful_set)))
-            overlay.update(missing_claims(overlay, stateful_set, pod), ())
+        if f"{stateful_set.key}-{ordinal}" not in cluster.snapshot.pods:
+            pod = member_of(cluster, stateful_set, ordinal, hash_of(template_of(stateful_set)))
+            cluster.update(missing_claims(cluster, stateful_set, pod), ())
             yield pod

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
+from scheduling.controllers.cluster import MAX_PODS
 from scheduling.kube.errors import InputError
 from scheduling.kube.quantity import thousandths
 
-MAX_PODS = 150_000
 MAX_NODES = 5_000
 MAX_CHANGES = 100
 

@@ -5,8 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduling.diagnosis import workload_of
-from scheduling.diagnosis.words import counted, listing
 from scheduling.engine.attempt import Attempt
 from scheduling.engine.demand import is_extended
 from scheduling.engine.release import Release
@@ -14,6 +12,8 @@ from scheduling.engine.snapshot import Snapshot
 from scheduling.engine.tally import PodCount, Requested
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.node import Node
+from scheduling.kube.workloads import workload_of
+from scheduling.text.words import counted, listing
 from scheduling.whatif.scenario import WhatIf
 
 _OUT_OF_SERVICE = ("node.kubernetes.io/unreachable", "node.kubernetes.io/not-ready")
@@ -100,7 +100,7 @@ class Outcomes:
             "unplaced": [pod for pod in pods if not pod["node"]],
             "placed": [pod for pod in pods if pod["node"]],
             "preempted": self._preempted,
-            "lost": [{"pod": pod.key, "node": pod.node_name} for pod in what_if.overlay.lost],
+            "lost": [{"pod": pod.key, "node": pod.node_name} for pod in what_if.cluster.lost],
             "blockers": what_if.blockers(),
             "rollouts": what_if.rollouts(),
             "nodes": _changed_nodes(before, after),
@@ -120,7 +120,7 @@ class Outcomes:
         snapshot, origin = self._what_if.snapshot, self._what_if.origin_of(key)
         return {
             "pod": key,
-            "workload": str(workload_of(snapshot.pods[key], snapshot) or ""),
+            "workload": str(workload_of(snapshot.pods[key], snapshot.get) or ""),
             "origin": origin.kind,
             "was_on": origin.was_on or None,
             "outcome": last.outcome,

@@ -3,15 +3,16 @@
 from collections.abc import Container, Sequence
 from itertools import islice
 
+from scheduling.controllers.cluster import SimulatedCluster
+from scheduling.controllers.daemons import home_of
+from scheduling.controllers.drains import Drain
+from scheduling.controllers.node_cloning import NodeTemplate, best_sample, free_names, template_from
 from scheduling.kube.manifest import Manifest, merge_patch, section
 from scheduling.kube.node import Node
 from scheduling.kube.pod import Pod
 from scheduling.kube.taints import CORDON, Taint, Toleration
+from scheduling.kube.workloads import is_daemon, is_mirror, is_tied_to_node
 from scheduling.whatif.changes import MAX_NODES, Change
-from scheduling.whatif.daemons import home_of, is_daemon, is_mirror
-from scheduling.whatif.drains import Drain
-from scheduling.whatif.node_templates import NodeTemplate, best_sample, free_names, template_from
-from scheduling.whatif.overlay import Overlay
 from scheduling.whatif.targets import nodes_in_zone, nodes_named
 
 _CORDON = {"key": CORDON.key, "effect": CORDON.effect}
@@ -19,9 +20,9 @@ _UNREACHABLE = tuple({"key": "node.kubernetes.io/unreachable", "effect": each} f
 
 
 class NodeChanges:
-    def __init__(self, overlay: Overlay) -> None:
-        self._overlay, self._snapshot = overlay, overlay.snapshot
-        self.drain = Drain(overlay.snapshot)
+    def __init__(self, cluster: SimulatedCluster) -> None:
+        self._cluster, self._snapshot = cluster, cluster.snapshot
+        self.drain = Drain(cluster.snapshot)
         self.altered: set[str] = set()  # the nodes that may now gain or lose DaemonSet pods
 
     def apply(self, changes: Sequence[Change]) -> None:
@@ -46,18 +47,18 @@ class NodeChanges:
                 cordoned = [_patched(node, {"spec": {"unschedulable": closed or None}}) for node in nodes]
                 self._taint(cordoned, [(_CORDON, not closed)])
                 if change.action == "drain":
-                    leaving = [pod for pod in self._pods_on(nodes) if not is_daemon(pod) and not is_mirror(pod)]
+                    leaving = [pod for pod in self._pods_on(nodes) if not is_tied_to_node(pod)]
                     self.drain.evicting(leaving)
-                    self._overlay.evict(leaving)
+                    self._cluster.evict(leaving)
             case "remove-nodes":
                 names = {node.name for node in nodes}
-                self._overlay.evict(self._pods_on(nodes))
-                self._overlay.delete(
+                self._cluster.evict(self._pods_on(nodes))
+                self._cluster.delete(
                     [p for p in self._snapshot.pending.values() if is_daemon(p) and home_of(p) in names]
                 )
-                self._overlay.update((), nodes)
+                self._cluster.update((), nodes)
             case "label":
-                self._overlay.update([_patched(node, {"metadata": {"labels": change.labels()}}) for node in nodes], ())
+                self._cluster.update([_patched(node, {"metadata": {"labels": change.labels()}}) for node in nodes], ())
                 self.altered.update(node.name for node in nodes)
             case "taint":
                 self._taint(nodes, change.taints())
@@ -67,12 +68,12 @@ class NodeChanges:
         nodes = nodes_named(self._snapshot.nodes, target)
         sample = best_sample([node for node in nodes if node.zone not in lost_zones] or nodes)
         if sample.zone in lost_zones:
-            self._overlay.note(f"The nodes like {sample.name} are added in {sample.zone}, though that zone is lost.")
+            self._cluster.note(f"The nodes like {sample.name} are added in {sample.zone}, though that zone is lost.")
         return template_from(self._snapshot, sample)
 
     def _add(self, template: NodeTemplate, count: int) -> None:
         names = list(islice(free_names(self._snapshot, template.node.name), count))
-        self._overlay.update([made for name in names for made in template.copy(name)], ())
+        self._cluster.update([made for name in names for made in template.copy(name)], ())
         self.altered.update(names)
 
     def _lose(self, nodes: list[Node]) -> None:
@@ -80,7 +81,7 @@ class NodeChanges:
         stateful = any(pod.shape.owner and pod.shape.owner.kind == "StatefulSet" for pod in self._pods_on(nodes))
         self._taint(nodes, [(taint, False) for taint in _UNREACHABLE])
         if stateful:
-            self._overlay.note(
+            self._cluster.note(
                 "A StatefulSet's pods on unreachable nodes are replaced only once someone deletes them by force."
             )
 
@@ -94,10 +95,10 @@ class NodeChanges:
                 ]
                 taints = others if removed else [*others, taint]
             changed.append(_patched(node, {"spec": {"taints": taints or None}}))
-        self._overlay.update(changed, ())
+        self._cluster.update(changed, ())
         evicting = [Taint.parse(taint) for taint, removed in edits if not removed and taint["effect"] == "NoExecute"]
         pods = self._pods_on(nodes) if evicting else []
-        self._overlay.evict(
+        self._cluster.evict(
             [p for p in pods if not is_mirror(p) and not all(_outlasts(p, taint) for taint in evicting)]
         )
 

@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
+from scheduling.controllers.cluster import Origin, SimulatedCluster, Update
+from scheduling.controllers.workload_controllers import WorkloadControllers, WorkloadEdit
 from scheduling.engine.attempt import Attempt
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.simulation import Simulation
 from scheduling.engine.snapshot import Snapshot
+from scheduling.kube.kinds import WORKLOAD_KINDS
 from scheduling.kube.manifest import Manifest, Resource
 from scheduling.kube.node import Node
 from scheduling.kube.objects import KubeObject
@@ -13,10 +16,8 @@ from scheduling.kube.pod import Pod
 from scheduling.kube.shape import controller_of
 from scheduling.whatif.bystanders import bystanders
 from scheduling.whatif.changes import Change, checked_changes
-from scheduling.whatif.controllers import Controllers, Edit
 from scheduling.whatif.node_changes import NodeChanges
-from scheduling.whatif.overlay import Origin, Overlay, Update
-from scheduling.whatif.targets import WORKLOAD_KINDS, workload_named
+from scheduling.whatif.targets import workload_named
 from scheduling.whatif.workload_edits import edited
 
 # Applying one of these again leaves it bound or allocated.
@@ -40,15 +41,15 @@ class WhatIf:
         self.snapshot, self.scheduler, self._on_change = snapshot, scheduler, on_change
         self.changes = checked_changes(changes)
         self._simulation: Simulation | None = None
-        self.overlay = Overlay(snapshot, self._update, scheduler.release)
-        self._nodes, self._controllers = NodeChanges(self.overlay), Controllers(self.overlay)
+        self.cluster = SimulatedCluster(snapshot, self._update, scheduler.release)
+        self._nodes, self._controllers = NodeChanges(self.cluster), WorkloadControllers(self.cluster)
         edits = self._apply(manifests)
         for change in self.changes:
             if change.edits_workload:
                 workloads = (each for kind in WORKLOAD_KINDS for each in snapshot.all(kind))
                 workload = workload_named(workloads, change.target)
                 key = (workload.kind, workload.key)
-                edits[key] = edited(edits.get(key, Edit(workload, workload)), change)
+                edits[key] = edited(edits.get(key, WorkloadEdit(workload, workload)), change)
                 self._update([edits[key].new], ())
         self._nodes.apply([change for change in self.changes if not change.edits_workload])
         self._reconcile(edits)
@@ -56,7 +57,7 @@ class WhatIf:
 
     @property
     def notes(self) -> list[str]:
-        return list(self.overlay.notes)
+        return list(self.cluster.notes)
 
     @property
     def waiting(self) -> int:
@@ -68,14 +69,14 @@ class WhatIf:
 
     def attempts(self, backlog: bool = True) -> Iterator[Attempt]:
         """Without `backlog`, the pods that were pending all along are left as they are."""
-        pods = [pod for key, pod in self.snapshot.pending.items() if backlog or key in self.overlay.origins]
+        pods = [pod for key, pod in self.snapshot.pending.items() if backlog or key in self.cluster.origins]
         self._simulation = Simulation(self.scheduler, self.snapshot, pods)
         yield from self._simulation
         yield from self._rolling(self._simulation)
         self._simulation = None
 
     def origin_of(self, pod_key: str) -> Origin:
-        return self.overlay.origins.get(pod_key) or Origin("backlog")
+        return self.cluster.origins.get(pod_key) or Origin("backlog")
 
     def blockers(self) -> list[Manifest]:
         return self._nodes.drain.blockers(self.snapshot.pending)
@@ -83,7 +84,7 @@ class WhatIf:
     def rollouts(self) -> list[Manifest]:
         return [rollout.to_json() for rollout in self._controllers.rollouts]
 
-    def _apply(self, manifests: Sequence[KubeObject]) -> dict[tuple[str, str], Edit]:
+    def _apply(self, manifests: Sequence[KubeObject]) -> dict[tuple[str, str], WorkloadEdit]:
         edits, put, pods = {}, [], []
         for found in manifests:
             old = self.snapshot.find(found.kind, found.name, found.namespace)
@@ -94,19 +95,19 @@ class WhatIf:
             if isinstance(found, Node):
                 self._nodes.altered.add(found.name)
             elif isinstance(found, Resource) and found.kind in WORKLOAD_KINDS:
-                edits[found.kind, found.key] = Edit(found, old if isinstance(old, Resource) else None)
+                edits[found.kind, found.key] = WorkloadEdit(found, old if isinstance(old, Resource) else None)
         self._update(put, ())
-        self.overlay.create(pods)
+        self.cluster.create(pods)
         return edits
 
-    def _reconcile(self, edits: dict[tuple[str, str], Edit]) -> None:
+    def _reconcile(self, edits: dict[tuple[str, str], WorkloadEdit]) -> None:
         for _, edit in sorted(edits.items()):
             if not self._is_managed(edit.new):
                 self._controllers.reconcile(edit)
         nodes = [node for name in sorted(self._nodes.altered) if (node := self.snapshot.nodes.get(name))]
         for daemon_set in self.snapshot.all("DaemonSet") if nodes else ():
             if ("DaemonSet", daemon_set.key) not in edits and "template" in daemon_set.spec:
-                self._controllers.daemon_set(Edit(daemon_set, daemon_set), nodes)
+                self._controllers.daemon_set(WorkloadEdit(daemon_set, daemon_set), nodes)
 
     def _is_managed(self, workload: Resource) -> bool:
         """A Deployment's ReplicaSet has its pods made through the Deployment."""

@@ -2,22 +2,13 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
-from types import MappingProxyType
 
 from scheduling.engine.node_table import NodeTable
 from scheduling.kube.errors import InputError
+from scheduling.kube.kinds import KINDS
 from scheduling.kube.manifest import Resource
 from scheduling.kube.node import Node
 from scheduling.kube.selectors import Requirement, Selector
-
-WORKLOAD_KINDS = ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "ReplicationController", "Job", "CronJob")
-_KIND_SPELLINGS = MappingProxyType(
-    {
-        spelling: kind
-        for kind, short in zip(WORKLOAD_KINDS, ("deploy", "sts", "ds", "rs", "rc", "job", "cj"), strict=True)
-        for spelling in (kind.lower(), f"{kind.lower()}s", short)
-    }
-)
 
 
 def nodes_named(table: NodeTable, target: str) -> list[Node]:
@@ -65,7 +56,11 @@ def spelt(workload: Resource) -> str:
 
 def is_named(workload: Resource, target: str) -> bool:
     kind, _, rest = target.partition("/")
-    if _KIND_SPELLINGS.get(kind.lower().partition(".")[0]) == workload.kind and rest in (workload.key, workload.name):
+    known, (spelling, _, group) = KINDS[workload.kind], kind.lower().partition(".")
+    is_kind = spelling in (known.kind.lower(), known.plural, known.short_name or None) and group.endswith(
+        known.group if group else ""
+    )
+    if is_kind and rest in (workload.key, workload.name):
         return True
     return target in (workload.key, workload.name)
 

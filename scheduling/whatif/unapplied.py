@@ -3,11 +3,11 @@
 from functools import cache
 
 from scheduling.engine.snapshot import Snapshot
-from scheduling.kube.intake import Export
+from scheduling.intake import Export
+from scheduling.kube.kinds import WORKLOAD_KINDS
 from scheduling.kube.node import Node
 from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod
-from scheduling.whatif.targets import WORKLOAD_KINDS
 
 
 def take_unapplied(export: Export, snapshot: Snapshot) -> list[KubeObject]:

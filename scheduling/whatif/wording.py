@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from scheduling.diagnosis.words import capitalised, listing, resource_name, show_amount
 from scheduling.kube.manifest import Manifest
+from scheduling.text.words import capitalised, listing, resource_name, show_amount
 
 _COUNTS = (
     ("Nodes", "nodes"),

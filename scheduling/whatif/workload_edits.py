@@ -2,17 +2,17 @@
 
 from copy import deepcopy
 
+from scheduling.controllers.workload_controllers import WorkloadEdit
 from scheduling.kube.manifest import Manifest, Resource
 from scheduling.kube.quantity import thousandths
 from scheduling.kube.shape import controller_of
+from scheduling.kube.workloads import template_of
 from scheduling.whatif.changes import Change
-from scheduling.whatif.controllers import Edit
-from scheduling.whatif.replicas import template_of
 
 _ROLLING = ("Deployment", "StatefulSet", "DaemonSet")
 
 
-def edited(edit: Edit, change: Change) -> Edit:
+def edited(edit: WorkloadEdit, change: Change) -> WorkloadEdit:
     workload = edit.new
     if (owner := controller_of(workload.metadata)) and owner.kind == "Deployment":
         raise change.refused(f"Deployment {workload.namespace}/{owner.name} would undo this; change that instead")

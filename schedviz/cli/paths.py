@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 from typing import IO, Any
 
+from scheduling.intake import Source, limits, read_document
 from scheduling.kube.errors import InputError, Warn
-from scheduling.kube.intake import Source, limits, read_document
 
 
 def sources_at(path: str) -> list[Source]:

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from itertools import groupby
 
 from scheduling.diagnosis import CATEGORIES, show_amount
-from scheduling.diagnosis.words import counted
 from scheduling.kube.manifest import Manifest
 from scheduling.replay import wording
+from scheduling.text.words import counted
 from schedviz.cli.text import Terminal
 
 _MOST_LINES = 15

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from scheduling.autoscale.document import alike_unhelped, show_cost, working_of
-from scheduling.diagnosis.words import counted, listing
 from scheduling.kube.manifest import Manifest
+from scheduling.text.words import counted, listing
 from schedviz.cli.shared import Session
 from schedviz.cli.text import Terminal
 from schedviz.cli.what_if_text import ROWS_SHOWN, write_context, write_notes, write_rest, write_section

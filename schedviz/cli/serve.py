@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from scheduling.intake import Source
 from scheduling.kube.errors import InputError
-from scheduling.kube.intake import Source
 from schedviz import startup, webserver
 from schedviz.cli.paths import sources_at
 from schedviz.supervisor import Supervisor

@@ -8,17 +8,17 @@ from typing import Any
 
 from scheduling.diagnosis.partial_input import Omission, omissions_in, partial_notice
 from scheduling.diagnosis.real_scheduler import RealScheduler
-from scheduling.diagnosis.words import listing
 from scheduling.engine.release import ReleaseChoice, choose_release, parse_version
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
+from scheduling.intake import Export, load
 from scheduling.kube.errors import InputError, printable
-from scheduling.kube.intake import Export, load
 from scheduling.kube.node import Node
 from scheduling.profiles import ALGORITHMS, SchedulerSpec, build_scheduler, notes_on
 from scheduling.profiles.extenders.calls import Ask, never_asking
 from scheduling.profiles.extenders.config import ExtenderConfig
 from scheduling.remote.extender import connect_anywhere, is_allowed
+from scheduling.text.words import listing
 from scheduling.whatif.unapplied import take_unapplied
 from schedviz.cli.paths import document_at, sources_at
 from schedviz.cli.progress import terminal_bar

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from scheduling.diagnosis import funnel, like_nodes, ranked_rows
 from scheduling.diagnosis.facts import told_facts
 from scheduling.diagnosis.stages import RESOURCE_PLUGINS
-from scheduling.diagnosis.words import counted, listing
 from scheduling.engine.attempt import Attempt, Matrix
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.manifest import Manifest
+from scheduling.text.words import counted, listing
 from schedviz.cli.text import Terminal
 
 _GROUPS_SHOWN, _SCORES_SHOWN, _LONGEST_BAR, _MESSAGE_LINES = 5, 4, 30, 6

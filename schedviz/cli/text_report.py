@@ -5,11 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from scheduling.diagnosis import Cause, Diagnoser, slips, workload_of
+from scheduling.diagnosis import Cause, Diagnoser, slips
 from scheduling.diagnosis.real_scheduler import CONTRADICTED
-from scheduling.diagnosis.words import agreeing, counted, listing
 from scheduling.engine.attempt import Attempt
 from scheduling.kube.pod import Pod
+from scheduling.kube.workloads import workload_of
+from scheduling.text.words import agreeing, counted, listing
 from schedviz.cli.shared import Session
 from schedviz.cli.text import Terminal
 from schedviz.cli.text_attempt import write_details, write_messages
@@ -133,7 +134,7 @@ class Report:
     def _write_opening(
         self, pods: list[Pod], verdict: str, fits: bool, cause: str, warnings: Iterable[str], gaps: Iterable[str]
     ) -> None:
-        terminal, workload = self._terminal, workload_of(pods[0], self._session.snapshot)
+        terminal, workload = self._terminal, workload_of(pods[0], self._session.snapshot.get)
         terminal.line()
         terminal.line(f"{pods[0].key}{f' ({workload})' if workload else ''}: {verdict}", "good" if fits else "bad")
         if len(pods) > 1:

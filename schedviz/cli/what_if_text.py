@@ -3,8 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from scheduling.diagnosis.words import counted, listing
 from scheduling.kube.manifest import Manifest
+from scheduling.text.words import counted, listing
 from scheduling.whatif.changes import Change
 from scheduling.whatif.wording import alike, rollout_text, totals_rows
 from schedviz.cli.shared import Session

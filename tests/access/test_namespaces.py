@@ -5,7 +5,7 @@ from itertools import product
 
 import pytest
 
-from scheduling.kube.intake import Source
+from scheduling.intake import Source
 from scheduling.models import Cluster, StoredAttempt
 from scheduling.services import clusters, explaining, simulating
 from scheduling.services.access.roles import Level

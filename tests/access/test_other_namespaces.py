@@ -8,7 +8,7 @@ from django.core.management.color import no_style
 from django.db import connection
 from django.utils import timezone
 
-from scheduling.kube.intake import Source
+from scheduling.intake import Source
 from scheduling.models import Cluster, Run, StoredAttempt
 from scheduling.services import clusters
 from scheduling.services.access.roles import Level

@@ -13,7 +13,7 @@ from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
 from google.protobuf.unknown_fields import UnknownFieldSet
 
-from scheduling.kube.intake import trim
+from scheduling.intake import trim
 from scheduling.remote.grpc_messages import message_class, object_message
 from scheduling.services import clusters, planning
 from tests.autoscale.clusters import CLOSED, group, groups, reasons, steps

@@ -9,10 +9,10 @@ from scheduling.autoscale.fresh_nodes import FreshNodes
 from scheduling.autoscale.groups_file import read_groups
 from scheduling.autoscale.plan import Settings, plan_scale_up
 from scheduling.autoscale.recall import Fit, Known, Recall
+from scheduling.controllers.node_cloning import NodeTemplate
 from scheduling.engine.release import release_for
 from scheduling.engine.scheduler import Scheduler
 from scheduling.kube.objects import parse_object
-from scheduling.whatif.node_templates import NodeTemplate
 from tests.autoscale.clusters import group, replicas
 from tests.engine.manifests import HOST, REQUIRED, ZONE, node, pod, snapshot_of, term
 from tests.whatif.workloads import running_daemon_set, template

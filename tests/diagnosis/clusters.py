@@ -11,7 +11,7 @@ import yaml
 from scheduling.diagnosis import Diagnoser, attempt_json
 from scheduling.engine.release import release_for
 from scheduling.engine.snapshot import Snapshot
-from scheduling.kube.intake import Source, load
+from scheduling.intake import Source, load
 from scheduling.profiles import SchedulerSpec, build_scheduler
 
 DATA = Path(__file__).parents[1] / "data"

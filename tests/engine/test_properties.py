@@ -10,7 +10,7 @@ from scheduling.engine.release import release_for
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.simulation import Simulation
 from scheduling.engine.snapshot import Snapshot
-from scheduling.kube.intake import Source, load
+from scheduling.intake import Source, load
 from scheduling.kube.manifest import merge_patch
 from scheduling.kube.node import HOSTNAME, Node
 from scheduling.kube.objects import parse_object

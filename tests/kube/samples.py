@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from scheduling.intake import Source, load
 from scheduling.kube.errors import InputError
-from scheduling.kube.intake import Source, load
 
 DATA = Path(__file__).parents[1] / "data"
 EXPORTS = DATA / "exports"

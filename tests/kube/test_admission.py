@@ -1,7 +1,7 @@
 import pytest
 
+from scheduling.intake import admit, trim
 from scheduling.kube.errors import InputError
-from scheduling.kube.intake import admit, trim
 from scheduling.kube.placement import PREFERRED, REQUIRED
 from scheduling.kube.quantity import thousandths
 from tests.kube.samples import only, pod, read, refusal, served, thing

@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from scheduling.kube.intake import limits
+from scheduling.intake import limits
 from tests.kube.samples import listed, manifests, read, refusal, sample, tarred
 
 ITEMS = json.loads(sample("everything.json"))["items"]

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from scheduling.intake import load
 from scheduling.kube.errors import InputError
-from scheduling.kube.intake import load
 from schedviz.cli.paths import sources_at
 from tests.kube.samples import EXPORTS, listed, only, pod, read, sample, served, thing
 

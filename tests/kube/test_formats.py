@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 import yaml
 
-from scheduling.kube.intake import Source, limits, load, unpack
+from scheduling.intake import Source, limits, load, unpack
 from schedviz.cli.paths import sources_at
 from tests.kube.samples import EXPORTS, listed, manifests, only, pod, read, refusal, sample, served, tarred, zipped
 from tests.kube.saved_forms import BUNDLE, ITEMS, JSON, SAVED

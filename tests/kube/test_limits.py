@@ -6,14 +6,14 @@ import sys
 import pytest
 import zstandard
 
-from scheduling.kube.intake import limits
+from scheduling.intake import limits
 from tests.kube.samples import refusal, sample, tarred, zipped
 
 MEMORY_CAP, CPU_SECONDS = limits.GIB, 30
 LOAD = """
 import sys
 from scheduling.kube.errors import InputError
-from scheduling.kube.intake import load
+from scheduling.intake import load
 from schedviz.cli.paths import sources_at
 try:
     load(sources_at(sys.argv[1]))

@@ -1,6 +1,6 @@
 import json
 
-from scheduling.kube.intake import trim
+from scheduling.intake import trim
 from scheduling.kube.manifest import merge_patch
 from scheduling.kube.objects import parse_object
 from scheduling.kube.placement import REQUIRED

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec import structs
 
-from scheduling.kube.intake import ObjectParser
-from scheduling.kube.intake.parser import CAREFUL_BEFORE_BUILDING
+from scheduling.intake import ObjectParser
+from scheduling.intake.parser import CAREFUL_BEFORE_BUILDING
 from scheduling.kube.placement import REQUIRED
 from scheduling.kube.pod import Pod, node_pin
 from tests.kube.samples import listed, places, pod, read, real_objects, served, thing
@@ -81,8 +81,8 @@ def test_real_objects_are_read_quickly_and_alike(parser):
 
 def test_replicas_with_their_own_labels_claims_and_node_are_not_trimmed_again(parser, monkeypatch):
     first = parser.quickly(replica(1), "").object
-    monkeypatch.setattr("scheduling.kube.intake.bulk.BulkTrimmer.trim", None)
-    monkeypatch.setattr("scheduling.kube.intake.pieces.PieceTrimmer.trim", None)
+    monkeypatch.setattr("scheduling.intake.bulk.BulkTrimmer.trim", None)
+    monkeypatch.setattr("scheduling.intake.pieces.PieceTrimmer.trim", None)
     second = parser.quickly(replica(2), "").object
     assert second.extras == {
         "labels": {"apps.kubernetes.io/pod-index": "2", "statefulset.kubernetes.io/pod-name": "db-2"},

@@ -8,8 +8,8 @@ import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 
+from scheduling.intake import read_document, unpack
 from scheduling.kube.errors import InputError
-from scheduling.kube.intake import read_document, unpack
 from schedviz.cli.paths import sources_at
 from tests.kube.samples import pod, read, refusal, sample, tarred, zipped
 from tests.kube.saved_forms import BUNDLE, COLOURED, DOCUMENTS, FRAMED, JSON, YAML, from_powershell

@@ -7,21 +7,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from kubernetes import client
 
+from scheduling.intake import admit, trim
 from scheduling.kube.errors import InputError
-from scheduling.kube.intake import admit, trim
-from scheduling.kube.intake.fields import ListOf, MapOf, Record
-from scheduling.kube.intake.schemas import SCHEMAS
-from scheduling.kube.intake.spelling import kind_meant, slip
 from scheduling.kube.kinds import KINDS
 from scheduling.kube.objects import parse_object
 from scheduling.kube.placement import PREFERRED, REQUIRED
+from scheduling.kube.schema.fields import ListOf, MapOf, Record
+from scheduling.kube.typos import kind_meant, slip
 from tests.kube.samples import listed, only, places, pod, read, real_objects, refusal, served, thing
 
 REAL = real_objects()
-
-
-def test_every_kind_has_a_schema():
-    assert SCHEMAS.keys() == {*KINDS, "ConfigMap"}
 
 
 def test_no_secret_survives_in_any_kind():
@@ -244,7 +239,7 @@ def false_alarms(field, type_name):
 
 
 def test_no_field_of_the_real_api_is_taken_for_a_slip():
-    assert {alarm for kind in SCHEMAS for alarm in false_alarms(SCHEMAS[kind], f"V1{kind}")} == set()
+    assert {alarm for kind in KINDS.values() for alarm in false_alarms(kind.schema, f"V1{kind.kind}")} == set()
 
 
 def test_no_kind_of_the_real_api_is_taken_for_a_slip():

@@ -4,8 +4,8 @@ import gzip
 
 import pytest
 
+from scheduling.intake import read_document, read_documents
 from scheduling.kube.errors import InputError
-from scheduling.kube.intake import read_document, read_documents
 from schedviz.cli.paths import document_at
 from tests.kube.samples import only, read
 from tests.kube.saved_forms import from_powershell

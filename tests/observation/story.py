@@ -3,7 +3,7 @@
 from scheduling.engine.release import release_for
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
-from scheduling.kube.intake import SchedulerEvent, trim
+from scheduling.intake import SchedulerEvent, trim
 from scheduling.kube.manifest import merge_patch
 from scheduling.kube.objects import parse_object
 from scheduling.observation import Observer, Pace, Window

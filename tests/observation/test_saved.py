@@ -1,4 +1,4 @@
-from scheduling.kube.intake import Change
+from scheduling.intake import Change
 from scheduling.observation.saved import timeline_of
 from tests.observation.story import node, parse, pod
 

@@ -7,7 +7,7 @@ import pytest
 import trustme
 
 from scheduling.engine.snapshot import Snapshot
-from scheduling.kube.intake import Source, load
+from scheduling.intake import Source, load
 from scheduling.profiles import Recorder, replaying
 from scheduling.remote.extender import AllowList, connect_anywhere
 from scheduling.remote.extender_urls import is_under

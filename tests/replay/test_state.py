@@ -13,7 +13,7 @@ import pytest
 
 from scheduling.engine.release import release_for
 from scheduling.engine.snapshot import Snapshot
-from scheduling.kube.intake import Source, load
+from scheduling.intake import Source, load
 from scheduling.profiles import SchedulerSpec, build_scheduler
 from scheduling.replay.state import cut_state, file
 from scheduling.services import attempts, explaining, planning

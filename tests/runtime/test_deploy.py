@@ -34,11 +34,11 @@ def test_the_role_reads_what_the_watcher_needs_and_nothing_else():
         for resource in rule["resources"]
         for name in rule.get("resourceNames", [None])
     }
-    assert granted == {(kind.api_version.rpartition("/")[0], kind.plural, None) for kind in KINDS.values()} | {
-        ("", "events", None),
-        ("events.k8s.io", "events", None),
-        ("", "configmaps", "cluster-autoscaler-priority-expander"),
-        ("", "configmaps", "cluster-autoscaler-status"),
+    read = {(kind.group, kind.plural, name) for kind in KINDS.values() for name in kind.only_names or [None]}
+    assert granted == read | {("", "events", None), ("events.k8s.io", "events", None)}, "run `make rbac`"
+    assert {name for _, resource, name in granted if resource in ("configmaps", "secrets")} == {
+        "cluster-autoscaler-priority-expander",
+        "cluster-autoscaler-status",
     }
 
 

@@ -4,7 +4,7 @@ import pytest
 from django.utils import timezone
 from prometheus_client.parser import text_string_to_metric_families
 
-from scheduling.kube.intake import Source
+from scheduling.intake import Source
 from scheduling.models import Run, StoredAttempt, Watch
 from scheduling.services import clusters
 from scheduling.services.imports.storing import submit_import

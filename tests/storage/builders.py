@@ -3,7 +3,7 @@
 import json
 from datetime import UTC, datetime, timedelta
 
-from scheduling.kube.intake import Source, load
+from scheduling.intake import Source, load
 from scheduling.profiles import replaying
 from scheduling.services import attempts, clusters, history
 from scheduling.services.imports.storing import submit_import

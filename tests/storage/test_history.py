@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from django.db import connection
 
+from scheduling.intake import load
 from scheduling.kube.errors import InputError
-from scheduling.kube.intake import load
 from scheduling.kube.placement import REQUIRED
 from scheduling.kube.pod import PodParser
 from scheduling.models import PodShape, PodVersion, Revision

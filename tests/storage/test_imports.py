@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from scheduling.kube.intake import Source
+from scheduling.intake import Source
 from scheduling.kube.node import HOSTNAME
 from scheduling.kube.placement import REQUIRED
 from scheduling.models import Cluster, PodEvent, PodVersion, Revision, StoredAttempt

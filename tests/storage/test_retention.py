@@ -7,7 +7,7 @@ from django.apps import apps
 from django.db.models import F
 from django.utils import timezone
 
-from scheduling.kube.intake import Source, load
+from scheduling.intake import Source, load
 from scheduling.models import (
     Backlog,
     NodeSet,

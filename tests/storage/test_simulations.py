@@ -7,7 +7,7 @@ from scheduling.engine.release import release_for
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.simulation import Simulation
 from scheduling.engine.snapshot import Snapshot
-from scheduling.kube.intake import load
+from scheduling.intake import load
 from scheduling.services import attempts, backlog, history, simulating
 from schedviz.cli.paths import sources_at
 from tests.storage.builders import assert_replays, node, pod, record

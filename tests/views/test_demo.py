@@ -21,7 +21,7 @@ def test_the_demo_tells_its_story_through_the_engine_and_only_once(client):
 
     cluster, revisions = Cluster.objects.get(), Revision.objects.order_by("number")
     assert (revisions.last().nodes, (cluster.confirmed_at - revisions.first().at).seconds) == (60, 6 * 3600)
-    causes = dict(backlog.latest_attempts(cluster).values_list("workload_name", "cause_key"))
+    causes = dict(backlog.latest_attempts(cluster).values_list("shape__workload_name", "cause_key"))
     assert causes["llm-finetune"] == "resources:nvidia.com/gpu:fragmented"
     assert [causes[name].split(":")[0] for name in ("checkout", "gateway")] == ["spread", "affinity"]
     assert "data-postgres-2" in attempts.stored().filter(name="postgres-2").latest("id").cause

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from scheduling.kube.intake import Source, load
+from scheduling.intake import Source, load
 from scheduling.models import StoredAttempt
 from scheduling.services import clusters, history, watching
 from scheduling.services.imports.storing import submit_import

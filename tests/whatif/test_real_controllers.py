@@ -5,7 +5,7 @@ import pytest
 from scheduling.engine.release import release_for
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
-from scheduling.kube.intake import trim
+from scheduling.intake import trim
 from scheduling.kube.objects import parse_object
 from scheduling.whatif.changes import Change
 from scheduling.whatif.scenario import WhatIf

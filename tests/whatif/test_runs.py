@@ -7,7 +7,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from scheduling.autoscale.groups_file import read_groups
-from scheduling.kube.intake import read_document
+from scheduling.intake import read_document
 from scheduling.models import Cluster, Run, StoredAttempt
 from scheduling.services import attempts, history, runs
 from tests.engine.manifests import node, pod

@@ -7,8 +7,8 @@ from functools import cache
 from scheduling.autoscale.expanders.base import Context, Narrowed, Option, keeping
 from scheduling.autoscale.groups import NodeGroup
 from scheduling.engine.patterns import Patterns, TooCostly
+from scheduling.intake import read_documents
 from scheduling.kube.errors import InputError
-from scheduling.kube.intake import read_documents
 from scheduling.kube.manifest import Resource
 
 CONFIG_MAP = "cluster-autoscaler-priority-expander"

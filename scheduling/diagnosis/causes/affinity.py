@@ -12,7 +12,6 @@ from scheduling.diagnosis.causes.brief import objections
 from scheduling.diagnosis.details import is_term_of
 from scheduling.diagnosis.near_misses import near_miss_of_pods
 from scheduling.diagnosis.stages import Stage
-from scheduling.diagnosis.words import agreeing, counted, listing, sentences
 from scheduling.diagnosis.workloads import is_older_replica, is_replica
 from scheduling.engine.arrays import Mask
 from scheduling.engine.attempt import Failure
@@ -22,6 +21,7 @@ from scheduling.engine.tally import Matching, Tally
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.placement import AffinityTerm
 from scheduling.kube.pod import Pod
+from scheduling.text.words import agreeing, counted, listing, sentences
 
 _PODS_SHOWN, _RULES_SHOWN = 5, 4
 _THEIRS = "their-anti-affinity"
@@ -48,8 +48,12 @@ def affinity_cause(case: Case, among: Mask, row: int) -> Cause:
     pods = list(islice(case.counted_by(rule.pods, nearby), 3))
     named = _placed(pods, int(case.snapshot.tally(rule.pods)[nearby].sum())) or "a pod that is nominated there"
     whose = ""
-    if pods and all(is_replica(other, case.pod) for other in pods):
-        whose = "its own old replicas" if all(is_older_replica(p, case.pod) for p in pods) else "its own replicas"
+    if pods and all(is_replica(other, case.pod, case.snapshot.get) for other in pods):
+        whose = (
+            "its own old replicas"
+            if all(is_older_replica(p, case.pod, case.snapshot.get) for p in pods)
+            else "its own replicas"
+        )
     if failure.fault.reason != ANTI_AFFINITY_REASON:
         text = f"The anti-affinity of {whose or 'other pods'} keeps it out of their {key}: {named}."
         return Cause.of(text, "affinity", "theirs", title="Kept away by other pods' anti-affinity")

@@ -4,8 +4,8 @@ from collections.abc import Collection
 
 from scheduling.diagnosis.case import Case
 from scheduling.diagnosis.stages import STAGES, Stage, shortfall, stage_of_failure
-from scheduling.diagnosis.words import amount_of
 from scheduling.engine.attempt import Failure
+from scheduling.text.words import amount_of
 
 
 def objections(case: Case, row: int, but: Collection[Stage] = ()) -> str:

@@ -10,11 +10,11 @@ from scheduling.diagnosis.cause import Cause
 from scheduling.diagnosis.causes.brief import objections
 from scheduling.diagnosis.near_misses import similar
 from scheduling.diagnosis.stages import Stage
-from scheduling.diagnosis.words import capitalised, counted, listing, sentences
 from scheduling.engine.arrays import Mask
 from scheduling.engine.devices.claims import ClaimUnavailable, allocated_devices, choices_of, claims_of
 from scheduling.engine.devices.inventory import device_holders, devices_by_node
 from scheduling.kube.manifest import Manifest, Resource
+from scheduling.text.words import capitalised, counted, listing, sentences
 
 _TITLES = MappingProxyType(
     {"taken": "The devices that it claims are taken", "no-class": "A device class does not exist"}

@@ -9,10 +9,10 @@ from scheduling.diagnosis.case import Case
 from scheduling.diagnosis.cause import Cause
 from scheduling.diagnosis.details import describe, port_text
 from scheduling.diagnosis.stages import Stage
-from scheduling.diagnosis.words import agreeing, counted, listing, sentences
 from scheduling.engine.arrays import Mask
 from scheduling.kube.shape import HostPort
 from scheduling.kube.taints import CORDON, Taint
+from scheduling.text.words import agreeing, counted, listing, sentences
 
 _STATES = MappingProxyType(
     {

@@ -1,13 +1,13 @@
 """Who is evicted and by which rule, or why preemption cannot help."""
 
 from scheduling.diagnosis.case import Case
-from scheduling.diagnosis.words import agreeing, counted, listing, sentences
-from scheduling.diagnosis.workloads import workload_of
 from scheduling.engine.attempt import Attempt, Preemption
 from scheduling.engine.plugins.default_preemption import NOT_HELPFUL
 from scheduling.engine.victims import NO_VICTIMS
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.pod import Pod
+from scheduling.kube.workloads import workload_of
+from scheduling.text.words import agreeing, counted, listing, sentences
 
 _VICTIMS_SHOWN = 20
 
@@ -45,7 +45,7 @@ def preemption_fact(case: Case, attempt: Attempt) -> Manifest | None:
         f"That breaks a disruption budget for {counted(violations, 'victim')}" if violations else "",
     )
     entries = [
-        {"pod": pod.key, "priority": pod.shape.priority, "workload": str(workload_of(pod, case.snapshot) or "")}
+        {"pod": pod.key, "priority": pod.shape.priority, "workload": str(workload_of(pod, case.snapshot.get) or "")}
         for pod in victims
     ]
     return {"text": text, "node": preemption.node, "rule": preemption.rule, "victims": entries}

@@ -3,10 +3,10 @@
 from types import MappingProxyType
 
 from scheduling.diagnosis.case import Case
-from scheduling.diagnosis.words import amount_of, show_amount
 from scheduling.kube.manifest import Manifest, section
 from scheduling.kube.quantity import thousandths, to_amount
 from scheduling.kube.shape import Container, quantities
+from scheduling.text.words import amount_of, show_amount
 
 _ROLES = MappingProxyType({"container": "container", "sidecar": "sidecar", "init": "init container"})
 _FROM_LIMIT = "equals the limit, probably by default"

@@ -14,7 +14,11 @@ from scheduling.diagnosis.host import passing_state
 from scheduling.diagnosis.near_misses import similar
 from scheduling.diagnosis.peers import NO_PEER, advertising_peers
 from scheduling.diagnosis.stages import RESOURCE_PLUGINS, Stage, shortfall, stage_of
-from scheduling.diagnosis.words import (
+from scheduling.engine.arrays import Mask
+from scheduling.engine.attempt import Failure
+from scheduling.engine.verdict import Finding
+from scheduling.kube.manifest import Manifest
+from scheduling.text.words import (
     agreeing,
     amount_of,
     capitalised,
@@ -24,10 +28,6 @@ from scheduling.diagnosis.words import (
     sentences,
     show_amount,
 )
-from scheduling.engine.arrays import Mask
-from scheduling.engine.attempt import Failure
-from scheduling.engine.verdict import Finding
-from scheduling.kube.manifest import Manifest
 
 _SCRAPS = 0.05  # when less than this share is free, the nodes are full, however the scraps add up
 _TITLES = MappingProxyType(

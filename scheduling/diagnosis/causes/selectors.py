@@ -6,13 +6,13 @@ from scheduling.diagnosis.case import Case
 from scheduling.diagnosis.cause import Cause
 from scheduling.diagnosis.near_misses import label_values, near_misses
 from scheduling.diagnosis.stages import Stage
-from scheduling.diagnosis.words import agreeing, counted, first_sentence, listing, sentences
 from scheduling.engine.arrays import Mask
 from scheduling.engine.node_table import NodeTable
 from scheduling.engine.plugins.node_affinity import ENFORCED_REASON, REASON
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.placement import NodeRules
 from scheduling.kube.selectors import NODE_NAME_FIELD, NodeTerm, Requirement
+from scheduling.text.words import agreeing, counted, first_sentence, listing, sentences
 
 _MOST_FACTS = 12
 

@@ -9,10 +9,10 @@ from scheduling.diagnosis.cause import Cause
 from scheduling.diagnosis.causes.brief import objections
 from scheduling.diagnosis.near_misses import similar_keys
 from scheduling.diagnosis.stages import Stage
-from scheduling.diagnosis.words import agreeing, capitalised, counted, sentences
 from scheduling.engine.arrays import Mask
 from scheduling.engine.plugins.pod_topology_spread import MISSING_LABEL_REASON, Skew
 from scheduling.kube.manifest import Manifest
+from scheduling.text.words import agreeing, capitalised, counted, sentences
 
 _DOMAINS_SHOWN = 10
 

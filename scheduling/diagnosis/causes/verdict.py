@@ -16,9 +16,9 @@ from scheduling.diagnosis.causes.brief import objections
 from scheduling.diagnosis.causes.preemption import awaited_victims, eviction_text
 from scheduling.diagnosis.near_misses import similar
 from scheduling.diagnosis.stages import Stage
-from scheduling.diagnosis.words import agreeing, capitalised, counted, first_sentence, listing, mentions, sentences
 from scheduling.engine.arrays import Mask
 from scheduling.engine.attempt import Attempt
+from scheduling.text.words import agreeing, capitalised, counted, first_sentence, listing, mentions, sentences
 
 # Each takes the nodes that reach its stage, and the closest of them.
 _TELLERS: MappingProxyType[Stage, Callable[[Case, Mask, int], Cause]] = MappingProxyType(

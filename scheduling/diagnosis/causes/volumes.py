@@ -13,7 +13,6 @@ from scheduling.diagnosis.causes.brief import objections
 from scheduling.diagnosis.claim_details import contested
 from scheduling.diagnosis.near_misses import similar
 from scheduling.diagnosis.stages import Stage
-from scheduling.diagnosis.words import agreeing, capitalised, counted, listing, sentences, show_amount
 from scheduling.engine.arrays import Mask
 from scheduling.engine.plugins import node_volume_limits
 from scheduling.engine.snapshot import Snapshot
@@ -22,6 +21,7 @@ from scheduling.engine.volumes.provisioning import allowed_topologies, largest_v
 from scheduling.kube.manifest import Manifest, Resource
 from scheduling.kube.node import BETA_REGION, BETA_ZONE, REGION, ZONE
 from scheduling.kube.selectors import NodeTerm, Requirement, Selector
+from scheduling.text.words import agreeing, capitalised, counted, listing, sentences, show_amount
 
 _TITLES = MappingProxyType(
     {

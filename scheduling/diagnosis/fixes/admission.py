@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from scheduling.diagnosis.case import Case
 from scheduling.diagnosis.fixes.remedy import Remedy, merging
 from scheduling.diagnosis.near_misses import similar
-from scheduling.diagnosis.words import agreeing, listing
+from scheduling.text.words import agreeing, listing
 
 _HIGHEST_USER_PRIORITY = 1_000_000_000
 

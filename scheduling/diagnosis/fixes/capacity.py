@@ -8,12 +8,12 @@ from scheduling.diagnosis.fixes.remedy import Remedy, kubectl, merging
 from scheduling.diagnosis.host import Host
 from scheduling.diagnosis.peers import NO_PEER, advertising_peers
 from scheduling.diagnosis.stages import Stage, shortfall, stage_of_failure
-from scheduling.diagnosis.words import amount_of, listing
 from scheduling.engine.attempt import Failure
 from scheduling.kube.manifest import section
 from scheduling.kube.node import Node
 from scheduling.kube.pod import Pod
 from scheduling.kube.quantity import format_amount
+from scheduling.text.words import amount_of, listing
 
 
 def room_remedies(case: Case, row: int, short: Sequence[Failure]) -> Iterator[Remedy]:

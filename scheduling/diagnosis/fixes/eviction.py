@@ -4,11 +4,12 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from scheduling.diagnosis.case import Case
 from scheduling.diagnosis.fixes.remedy import Remedy, compact, kubectl
-from scheduling.diagnosis.words import agreeing, listing, sentences
-from scheduling.diagnosis.workloads import Workload, can_evict, is_older_replica, is_replica, workload_of
+from scheduling.diagnosis.workloads import can_evict, is_older_replica, is_replica
 from scheduling.engine.budgets import budgets_covering, status_of
 from scheduling.kube.manifest import section
 from scheduling.kube.pod import Pod
+from scheduling.kube.workloads import WorkloadRef, workload_of
+from scheduling.text.words import agreeing, listing, sentences
 
 MOST_EVICTED = 8
 _SYSTEM_PRIORITY = 1_000_000_000
@@ -18,9 +19,9 @@ def eviction_cost(case: Case, other: Pod) -> float:
     shape, pod = other.shape, case.pod
     if shape.terminating:
         return 0.5
-    if is_replica(other, pod):
+    if is_replica(other, pod, case.snapshot.get):
         # An old replica is due to go anyway. Swapping one of the same revision for this one gains nothing.
-        cost = 2.0 if is_older_replica(other, pod) else 15.0
+        cost = 2.0 if is_older_replica(other, pod, case.snapshot.get) else 15.0
     else:
         cost = 7.0 if shape.owner is None else 6.0 if shape.owner.kind in ("StatefulSet", "Job") else 5.5
     if shape.priority != pod.shape.priority:
@@ -35,12 +36,12 @@ def evicting(case: Case, pods: Iterable[Pod], purpose: str) -> Iterator[Remedy]:
         return
     names = listing([pod.key for pod in victims], MOST_EVICTED)
     running = [pod for pod in victims if not pod.shape.terminating]
-    old = [pod for pod in running if is_older_replica(pod, case.pod)]
+    old = [pod for pod in running if is_older_replica(pod, case.pod, case.snapshot.get)]
     whose = agreeing(len(old), "its old replica ", "its old replicas ") if old == victims else ""
     text = f"delete {whose}{names} {purpose}"
     commands = [kubectl("delete", "pod", pod.name, namespace=pod.namespace) for pod in running]
-    workload = workload_of(case.pod, case.snapshot)
-    if old and workload and workload.kind == "Deployment":  # or the old ReplicaSet would only replace it
+    workload = workload_of(case.pod, case.snapshot.get)
+    if old and workload and workload.qualified_kind == "Deployment":  # or the old ReplicaSet would only replace it
         allowed = _max_unavailable(case, workload) + len(old)
         patch = {"spec": {"strategy": {"rollingUpdate": {"maxUnavailable": allowed}}}}
         commands = [kubectl("delete", "pod", pod.name, namespace=pod.namespace) for pod in running if pod not in old]
@@ -58,7 +59,7 @@ def evicting(case: Case, pods: Iterable[Pod], purpose: str) -> Iterator[Remedy]:
     )
 
 
-def _max_unavailable(case: Case, workload: Workload) -> int:
+def _max_unavailable(case: Case, workload: WorkloadRef) -> int:
     deployment = case.snapshot.get(workload.kind, workload.name, workload.namespace)
     if deployment is None:
         return 0
@@ -74,7 +75,7 @@ def _spent_budgets(case: Case, pod: Pod) -> list[str]:
 def _disruption(case: Case, running: Sequence[Pod], old: Sequence[Pod]) -> str:
     others = [pod for pod in running if pod not in old]
     bare = [pod.key for pod in others if pod.shape.owner is None]
-    workloads = list(dict.fromkeys(str(found) for pod in others if (found := workload_of(pod, case.snapshot))))
+    workloads = list(dict.fromkeys(str(found) for pod in others if (found := workload_of(pod, case.snapshot.get))))
     higher = [pod.key for pod in running if pod.shape.priority > case.pod.shape.priority]
     budgets = list(dict.fromkeys(name for pod in running for name in _spent_budgets(case, pod)))
     return sentences(

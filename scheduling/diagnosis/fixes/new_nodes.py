@@ -8,8 +8,6 @@ from scheduling.diagnosis.fixes.remedy import Remedy
 from scheduling.diagnosis.fixes.selectors import unmet_by
 from scheduling.diagnosis.near_misses import near_misses
 from scheduling.diagnosis.stages import Stage, is_condition_taint, stage_of_failure
-from scheduling.diagnosis.words import amount_of, listing
-from scheduling.diagnosis.workloads import is_tied_to_node
 from scheduling.engine.attempt import Failure
 from scheduling.engine.plugins.inter_pod_affinity import AFFINITY_REASON
 from scheduling.engine.plugins.node_ports import PortHolders
@@ -20,6 +18,8 @@ from scheduling.kube.pod import Pod
 from scheduling.kube.quantity import format_amount
 from scheduling.kube.selectors import NODE_NAME_FIELD
 from scheduling.kube.shape import HostPort
+from scheduling.kube.workloads import is_tied_to_node
+from scheduling.text.words import amount_of, listing
 
 KIND = "add-node"
 _MOST_GROWTH = 16  # times the largest node; beyond that the request is wrong, not the cluster

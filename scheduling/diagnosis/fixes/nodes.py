@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from scheduling.diagnosis.case import Case
 from scheduling.diagnosis.fixes.remedy import Edit, Remedy, kubectl, merging
 from scheduling.diagnosis.stages import is_condition_taint
-from scheduling.diagnosis.words import listing
 from scheduling.engine.attempt import Failure
 from scheduling.kube.manifest import Manifest, section
 from scheduling.kube.node import Node
 from scheduling.kube.taints import CORDON, Taint
+from scheduling.text.words import listing
 
 _CONTROL_PLANE = ("node-role.kubernetes.io/", "CriticalAddonsOnly")
 

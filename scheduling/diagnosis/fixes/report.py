@@ -1,24 +1,21 @@
 """A verified plan as JSON: the changes, who is disrupted, and the commands to copy."""
 
-from types import MappingProxyType
 from typing import NamedTuple
+
+from msgspec import to_builtins
 
 from scheduling.diagnosis.fixes.patches import is_allowed_in_place, merge_diff, pod_merge_patch, strategic_patches
 from scheduling.diagnosis.fixes.remedy import compact, kubectl, re_created
 from scheduling.diagnosis.fixes.search import Verified
 from scheduling.diagnosis.slips import containers_of
-from scheduling.diagnosis.words import capitalised, listing, sentences
-from scheduling.diagnosis.workloads import Workload, workload_of
 from scheduling.engine.snapshot import Snapshot
+from scheduling.kube.kinds import KINDS, WORKLOAD_KINDS
 from scheduling.kube.manifest import Manifest, section
 from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod
+from scheduling.kube.workloads import WorkloadRef, template_of, workload_of
+from scheduling.text.words import capitalised, listing, sentences
 
-_TEMPLATE = ("spec", "template", "spec")
-_TEMPLATE_PATHS = MappingProxyType(
-    dict.fromkeys(("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "ReplicationController", "Job"), _TEMPLATE)
-    | {"CronJob": ("spec", "jobTemplate", *_TEMPLATE)}
-)
 _JOB_IDENTITY = ("controller-uid", "batch.kubernetes.io/controller-uid")
 
 
@@ -84,7 +81,7 @@ def _change(action: str, target: KubeObject) -> Manifest:
 
 def _add_pod_commands(fix: Manifest, pod: Pod, snapshot: Snapshot, edit: PodEdit) -> str:
     """Fills in how to make the change to the pod, and returns what that disrupts."""
-    workload, own, template = workload_of(pod, snapshot), edit.own_patch, edit.template_patch
+    workload, own, template = workload_of(pod, snapshot.get), edit.own_patch, edit.template_patch
     in_place = is_allowed_in_place(own["spec"])
     fix["recreates_pod"] = not in_place
     if in_place:
@@ -92,12 +89,12 @@ def _add_pod_commands(fix: Manifest, pod: Pod, snapshot: Snapshot, edit: PodEdit
     if workload is None or not template:
         fix["commands"] += [] if in_place else [re_created("pod", pod.namespace, pod.name, own)]
         return "" if in_place else "The pod must be re-created, since that field cannot change"
-    fix["workload"] = workload._asdict() | {"patch": None}
-    if workload.kind not in _TEMPLATE_PATHS:
+    fix["workload"] = to_builtins(workload) | {"patch": None}
+    if workload.group or workload.kind not in WORKLOAD_KINDS:
         return f"Make the change in {workload}, which makes this pod"
     if injected := _injected(snapshot, workload, template):
         return f"Container {injected[0]} is not in the template of {workload}; change it in whatever injects it"
-    for key in reversed(_TEMPLATE_PATHS[workload.kind]):
+    for key in reversed((*KINDS[workload.kind].template, "spec")):
         template = {key: template}
     fix["workload"]["patch"] = template
     if workload.kind == "Job":
@@ -116,9 +113,7 @@ def _add_pod_commands(fix: Manifest, pod: Pod, snapshot: Snapshot, edit: PodEdit
     return f"Editing {workload} {'rolls all of its pods' if rolls else 'changes only its new pods'}"
 
 
-def _injected(snapshot: Snapshot, workload: Workload, patch: Manifest) -> list[str]:
+def _injected(snapshot: Snapshot, workload: WorkloadRef, patch: Manifest) -> list[str]:
     known = snapshot.get(workload.kind, workload.name, workload.namespace)
-    names = (
-        {c["name"] for c in containers_of(section(known.manifest, *_TEMPLATE_PATHS[known.kind]))} if known else set()
-    )
+    names = {c["name"] for c in containers_of(section(template_of(known), "spec"))} if known else set()
     return [container["name"] for container in containers_of(patch) if names and container["name"] not in names]

@@ -6,12 +6,12 @@ from typing import NamedTuple
 from scheduling.diagnosis.case import Case
 from scheduling.diagnosis.fixes.remedy import Edit, Remedy
 from scheduling.diagnosis.slips import containers_of, huge_requests
-from scheduling.diagnosis.words import listing, resource_name, show_amount
 from scheduling.engine.attempt import Failure
 from scheduling.engine.demand import is_scalar
 from scheduling.kube.manifest import Manifest, section
 from scheduling.kube.quantity import amount, format_amount, to_amount
 from scheduling.kube.shape import Container
+from scheduling.text.words import listing, resource_name, show_amount
 
 
 class Cut(NamedTuple):

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from scheduling.diagnosis.case import Case
 from scheduling.diagnosis.fixes.remedy import Edit, Remedy, kubectl, merging
 from scheduling.diagnosis.near_misses import near_misses
-from scheduling.diagnosis.words import listing
-from scheduling.diagnosis.workloads import is_tied_to_node
 from scheduling.engine.attempt import Failure
 from scheduling.engine.plugins.node_affinity import ENFORCED_REASON, REASON
 from scheduling.kube.manifest import Manifest, section
 from scheduling.kube.node import POOL_LABELS, Node
 from scheduling.kube.placement import REQUIRED, NodeRules
 from scheduling.kube.selectors import NODE_NAME_FIELD, Requirement
+from scheduling.kube.workloads import is_tied_to_node
+from scheduling.text.words import listing
 
 _PLATFORM = ("kubernetes.io/os", "kubernetes.io/arch", "beta.kubernetes.io/os", "beta.kubernetes.io/arch")
 

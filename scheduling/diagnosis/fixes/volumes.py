@@ -6,16 +6,16 @@ from scheduling.diagnosis.case import Case
 from scheduling.diagnosis.fixes.remedy import Edit, Remedy, compact, kubectl, merging, piped_in, re_created
 from scheduling.diagnosis.near_misses import similar
 from scheduling.diagnosis.real_scheduler import refusal_of
-from scheduling.diagnosis.words import show_amount
 from scheduling.engine.attempt import Failure
 from scheduling.engine.snapshot import Snapshot
 from scheduling.engine.volumes import claims as pvc
 from scheduling.engine.volumes.provisioning import provisioner_of
-from scheduling.kube.intake.schemas import DEFAULT_CLASS
 from scheduling.kube.kinds import is_full_export
+from scheduling.kube.kinds.storage import DEFAULT_CLASS
 from scheduling.kube.manifest import Manifest, Resource, section
 from scheduling.kube.node import HOSTNAME, Node
 from scheduling.kube.quantity import format_amount
+from scheduling.text.words import show_amount
 
 _EMPTY_CLAIM = "The claim must be re-created; it holds no data yet."
 

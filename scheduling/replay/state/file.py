@@ -16,8 +16,8 @@ from scheduling.engine.attempt import Attempt
 from scheduling.engine.chance import draw
 from scheduling.engine.release import Release
 from scheduling.engine.snapshot import Snapshot
+from scheduling.intake import Source, load
 from scheduling.kube.errors import InputError
-from scheduling.kube.intake import Source, load
 from scheduling.kube.manifest import Manifest
 from scheduling.profiles import SchedulerSpec, build_scheduler
 from scheduling.replay.difference import compare_attempts

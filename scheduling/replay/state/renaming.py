@@ -10,12 +10,11 @@ from types import MappingProxyType
 from typing import Any
 
 from scheduling.engine.plugins.image_locality import with_tag
-from scheduling.kube.intake.device_schema import DEVICE_SCHEMAS
-from scheduling.kube.intake.fields import Field, ListOf, MapOf, Record
-from scheduling.kube.intake.scalars import LABELS, NAME, PROSE, TEXT
-from scheduling.kube.intake.schemas import DEFAULT_CLASS, SCHEMAS
 from scheduling.kube.kinds import KINDS
+from scheduling.kube.kinds.storage import DEFAULT_CLASS
 from scheduling.kube.manifest import Manifest, section
+from scheduling.kube.schema.fields import Field, ListOf, MapOf, Record
+from scheduling.kube.schema.scalars import LABELS, NAME, PROSE, TEXT
 from scheduling.profiles.kube_config.schema import ARGS
 from scheduling.replay.state.aliases import Aliases
 from scheduling.replay.state.expressions import attribute_name, renamed_expression
@@ -71,7 +70,7 @@ class Anonymizer:
 class _Renamer:
     def __init__(self, aliases: Aliases, device_texts: set[str]) -> None:
         self._aliases, self._device_texts = aliases, device_texts
-        self._rule_for_kind = cache(lambda kind: self._rule(SCHEMAS[kind], "", kind))
+        self._rule_for_kind = cache(lambda kind: self._rule(KINDS[kind].schema, "", kind))
 
     def manifest(self, manifest: Manifest) -> Manifest:
         kind = manifest["kind"]
@@ -136,7 +135,7 @@ class _Renamer:
         return own
 
     def _key(self, key: str, mapping: str, kind: str) -> str:
-        if kind in DEVICE_SCHEMAS:
+        if KINDS[kind].read_by == "devices":
             return attribute_name(key, self._aliases)
         return self._aliases.text(key) if mapping == "disruptedPods" else self._aliases.resource(key)
 

@@ -5,18 +5,12 @@ from collections.abc import Iterator
 from scheduling.engine.demand import is_scalar
 from scheduling.engine.plugins.image_locality import with_tag
 from scheduling.engine.snapshot import Snapshot
-from scheduling.kube.kinds import KINDS, missing_kinds
+from scheduling.kube.kinds import KINDS, kinds_read_by, missing_kinds
 from scheduling.kube.manifest import Manifest, Resource, merge_patch, section
 from scheduling.kube.node import Node
 from scheduling.kube.pod import Pod
 from scheduling.kube.shape import controller_of
 
-_ALWAYS = ("Namespace", "PodDisruptionBudget")
-_VOLUMES = (
-    *("PersistentVolume", "PersistentVolumeClaim", "StorageClass"),
-    *("CSINode", "CSIDriver", "CSIStorageCapacity", "VolumeAttachment"),
-)
-_DEVICES = ("DeviceClass", "ResourceSlice", "ResourceClaim", "ResourceClaimTemplate")
 _MOST_OWNERS = 3
 
 
@@ -38,7 +32,8 @@ def _resources(pod: Pod, snapshot: Snapshot) -> Iterator[Resource]:
     wants_devices = "resourceClaims" in shape.spec or any(
         is_scalar(resource) for container in shape.containers for resource in container.requests
     )
-    for kind in (*_ALWAYS, *(_VOLUMES if shape.claims or shape.disks else ()), *(_DEVICES if wants_devices else ())):
+    has_volumes = shape.claims or shape.disks
+    for kind in kinds_read_by("all", "volumes" if has_volumes else "all", "devices" if wants_devices else "all"):
         yield from snapshot.all(kind)
     yield from snapshot.all("Service", pod.namespace)
     owner = shape.owner
@@ -86,4 +81,7 @@ def _applied(manifest: Manifest) -> Manifest:
     """An object without a uid would be read as one that is still to be applied, and be given defaults again."""
     metadata = manifest["metadata"]
     uid = metadata.get("uid") or f"{manifest['kind']}:{metadata.get('namespace', '')}:{metadata['name']}"
-    return manifest | {"apiVersion": KINDS[manifest["kind"]].api_version, "metadata": metadata | {"uid": uid}}
+    return manifest | {
+        "apiVersion": manifest.get("apiVersion") or KINDS[manifest["kind"]].api_version,
+        "metadata": metadata | {"uid": uid},
+    }

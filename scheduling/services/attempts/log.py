@@ -8,7 +8,7 @@ import numpy as np
 from django.db import transaction
 from django.utils import timezone
 
-from scheduling.diagnosis import Cause, Diagnoser, Workload, slips, workload_of
+from scheduling.diagnosis import Cause, Diagnoser, slips
 from scheduling.engine.attempt import Attempt
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.pod import Pod
@@ -27,7 +27,7 @@ _SHARED_COLUMNS = ("cluster_id", "run_id", "setup_id", "origin", "purpose", "tri
 _LINK_COLUMNS = ("revision", "at", "shape_id", "matrix_id", "diagnosis_id")
 _OWN_COLUMNS = (
     *("overlay", "step", "cursor", "next_cursor"),
-    *("namespace", "name", "uid", "priority", "created", "workload_kind", "workload_name", "placed_on", "pod_values"),
+    *("namespace", "name", "uid", "priority", "created", "placed_on", "pod_values"),
     *("profile", "outcome", "node", "decided_by", "nominated_node", "node_count", "feasible_count", "message"),
     *("cause", "category", "cause_key", "cause_title"),
     *("agreement", "observed_node", "observed_message", "rank", "note", "details"),
@@ -92,8 +92,6 @@ class AttemptLog:
     ) -> int:
         """Returns the place of its id in what `flush` returns. `at` defaults to the revision's time."""
         pod, matrix, preemption, seen = attempt.pod, attempt.matrix, attempt.preemption, observed or _UNOBSERVED
-        named = diagnosis and diagnosis.get("workload")
-        workload = Workload(**named) if named else workload_of(pod)
         details = Details(
             preemption.victims if preemption else [],
             list(attempt.not_evaluated),
@@ -105,7 +103,6 @@ class AttemptLog:
         values = (
             *(self.vantage.overlay, self.vantage.step, attempt.cursor, attempt.next_cursor),
             *(pod.namespace, pod.name, pod.uid, pod.shape.priority, pod.created),
-            *((workload.kind, workload.name) if workload else ("", "")),
             *(placed_on, own_values(pod), attempt.profile, attempt.outcome, attempt.node or ""),
             *(attempt.decided_by or "", preemption.node if preemption else ""),
             *(len(matrix.names), int(np.count_nonzero(matrix.feasible)), storable(attempt.message or "")),
@@ -135,7 +132,8 @@ class AttemptLog:
         with transaction.atomic():
             cluster = clusters.lock(self._cluster)
             times = times_of(cluster, numbers)
-            shapes = store_shapes(cluster, (*pods_put(changes), *(entry.pod for entry in entries)))
+            pods = (*pods_put(changes), *(entry.pod for entry in entries))
+            shapes = store_shapes(cluster, pods, (change.obj for change in changes))
             store_changes(cluster, changes, shapes)
             matrices = self._matrices.store(cluster)
             diagnoses = store_diagnoses(cluster, [entry.diagnosis for entry in entries if entry.diagnosis])

@@ -5,6 +5,7 @@ from typing import NamedTuple, cast
 
 from django.db import transaction
 from django.db.models import QuerySet
+from msgspec import to_builtins
 from msgspec.json import decode
 
 from scheduling.diagnosis import compare, preemption_json
@@ -144,11 +145,10 @@ def document(row: StoredAttempt, attempt: Attempt | None = None) -> Manifest:
 
 
 def _cause_of(row: StoredAttempt) -> Manifest:
-    workload = {"kind": row.workload_kind, "namespace": row.namespace, "name": row.workload_name}
     return {
         "cause": row.cause,
         "category": row.category,
         "key": row.cause_key,
         "title": row.cause_title,
-        "workload": workload if row.workload_kind else None,
+        "workload": to_builtins(row.workload),
     }

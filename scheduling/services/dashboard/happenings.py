@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 from django.db.models import Min
 from msgspec.json import decode
 
-from scheduling.diagnosis.words import counted, listing
 from scheduling.kube.taints import CORDON, Taint
 from scheduling.models import Cluster, NodeVersion, PodShape, Revision
 from scheduling.services import bulk, inventory
+from scheduling.text.words import counted, listing
 
 _ROWS_READ = 2000  # the newest versions of nodes, and of pods
 _ONE_EVENT = timedelta(minutes=5)  # like changes that are this close are told as one

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from django.db.models import Count, Max, Min, OuterRef, Q, Subquery
+from django.db.models import Count, F, Max, Min, OuterRef, Q, Subquery
 
 from scheduling.models import Cluster, PodShape, PodVersion, StoredAttempt
 from scheduling.services import backlog, bulk, inventory
@@ -104,6 +104,7 @@ def _attempted(cluster: Cluster, revision: int) -> list[Any]:
     keys = ("cause_key", "category", "namespace", "workload_kind", "workload_name")
     return list(
         backlog.latest_attempts(cluster, revision)
+        .annotate(workload_kind=F("shape__workload_kind"), workload_name=F("shape__workload_name"))
         .values(*keys)
         .annotate(title=Min("cause_title"), pods=Count("id"), top=Max("priority"))
         .annotate(since=Min("created"), attempt=Min("id"))

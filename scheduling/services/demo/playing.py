@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 from scheduling.diagnosis import Diagnoser
 from scheduling.engine.simulation import Simulation
 from scheduling.engine.snapshot import Snapshot
+from scheduling.intake import admit, trim
 from scheduling.kube.errors import InputError
-from scheduling.kube.intake import admit, trim
 from scheduling.kube.manifest import Manifest, merge_patch
 from scheduling.kube.objects import KubeObject, parse_object
 from scheduling.kube.pod import Pod, PodParser

@@ -19,7 +19,7 @@ from scheduling.models.history import OPEN
 from scheduling.services import bulk, clusters
 from scheduling.services.history.ledger import Key, Layout, Ledger, Values
 from scheduling.services.history.rows import NODES, OBJECTS, PODS, key_of, layout_of, scope_of, values_of
-from scheduling.services.history.shapes import store_shapes
+from scheduling.services.history.shapes import adopt_shapes, store_shapes
 from scheduling.services.history.usage import Usage
 
 Covers = Callable[[str, str], bool]
@@ -85,7 +85,9 @@ def record_all(cluster: Cluster, batches: Sequence[Batch], *, source: str) -> li
 class _Writer:
     def __init__(self, head: Cluster, batches: Sequence[Batch], source: str) -> None:
         self._head, self._source, self._now = head, source, timezone.now()
-        self._shape_ids = store_shapes(head, (obj for batch in batches for obj in batch.put if isinstance(obj, Pod)))
+        put = [obj for batch in batches for obj in batch.put]
+        adopt_shapes(head, put)
+        self._shape_ids = store_shapes(head, (obj for obj in put if isinstance(obj, Pod)), put)
         self._ledgers = {layout: Ledger(head, layout, _keys(batches, layout)) for layout in (PODS, NODES, OBJECTS)}
         self._usage = Usage()
         last = Revision.objects.filter(cluster=head, number=head.revision).first()

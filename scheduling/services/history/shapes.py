@@ -6,13 +6,15 @@ from functools import lru_cache
 from msgspec import Raw
 from msgspec.json import Decoder, decode
 
-from scheduling.diagnosis import workload_of
 from scheduling.engine.demand import demand_of
 from scheduling.engine.release import release_for
-from scheduling.kube.manifest import Manifest
+from scheduling.kube.manifest import Manifest, Resource
+from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod, PodParser
-from scheduling.kube.shape import Shape
-from scheduling.models import Cluster, PodShape
+from scheduling.kube.shape import Shape, controller_of
+from scheduling.kube.workloads import INTERMEDIATE_KINDS, Find, WorkloadRef, workload_of
+from scheduling.models import Cluster, ObjectVersion, PodShape
+from scheduling.models.history import OPEN
 from scheduling.services import bulk
 
 # One rule for all time, so that what is added to a node's usage can be taken off again after an upgrade. Older
@@ -24,14 +26,30 @@ _TEXTS_REMEMBERED = 10_000
 _decode_fields = Decoder(dict[str, Raw]).decode
 
 
-def store_shapes(cluster: Cluster, pods: Iterable[Pod]) -> dict[str, int]:
-    """The id of each pod's shape, by digest. The caller holds the cluster's lock."""
+def store_shapes(cluster: Cluster, pods: Iterable[Pod], beside: Iterable[KubeObject] = ()) -> dict[str, int]:
+    """Stores the pods' new shapes, and returns every shape's id by digest. The caller holds the cluster's lock.
+
+    A new shape's workload is found through the ReplicaSets and Jobs in `beside`, and then through the stored ones.
+    """
     examples = {pod.shape.digest: pod for pod in pods}
     keys = ((digest,) for digest in examples)
     ids = dict(bulk.fetch_by_key(PodShape, {"cluster_id": cluster.id}, ["digest"], keys, ["digest", "id"]))
-    new = [digest for digest in examples if digest not in ids]
-    rows = [(cluster.id, digest, *_described(examples[digest])) for digest in new]
+    new = {digest: pod for digest, pod in examples.items() if digest not in ids}
+    find = _owner_finder(cluster, new.values(), beside)
+    rows = [(cluster.id, digest, *_columns(pod, workload_of(pod, find))) for digest, pod in new.items()]
     return ids | dict(zip(new, bulk.insert_for_ids(PodShape, _COLUMNS, rows), strict=True))
+
+
+def adopt_shapes(cluster: Cluster, objects: Iterable[KubeObject]) -> None:
+    """Moves the shapes that were stored before their ReplicaSet or Job was known up to its controller."""
+    controllers = {key: above for key, obj in _intermediates(objects).items() if (above := controller_of(obj.metadata))}
+    keys = {(name, kind) for kind, name, _ in controllers}
+    columns = ("workload_name", "workload_kind")
+    for name, kind, id_, manifest in bulk.fetch_by_key(
+        PodShape, {"cluster_id": cluster.id}, columns, keys, (*columns, "id", "manifest")
+    ):
+        if above := controllers.get((kind, name, decode(manifest)["metadata"]["namespace"])):
+            PodShape.objects.filter(id=id_).update(workload_kind=above.kind, workload_name=above.name)
 
 
 def load_shapes(ids: Iterable[int], parser: PodParser) -> dict[int, Shape]:
@@ -66,8 +84,23 @@ def _by_id(ids: Iterable[int], *columns: str) -> Iterable[bulk.Row]:
         yield from bulk.fetch(PodShape.objects.filter(id__in=chunk), "id", *columns)
 
 
-def _described(pod: Pod) -> tuple[str, str, int, str, str]:
-    shape, workload = pod.shape, workload_of(pod)
-    kind, name = (workload.kind, workload.name) if workload else ("", "")
+def _intermediates(objects: Iterable[KubeObject]) -> dict[tuple[str, str, str], Resource]:
+    resources = (obj for obj in objects if isinstance(obj, Resource))
+    return {(obj.kind, obj.name, obj.namespace): obj for obj in resources if obj.kind in INTERMEDIATE_KINDS}
+
+
+def _owner_finder(cluster: Cluster, pods: Iterable[Pod], beside: Iterable[KubeObject]) -> Find:
+    known = _intermediates(beside)
+    owners = {(owner.kind, owner.name, pod.namespace) for pod in pods if (owner := pod.shape.owner)}
+    wanted = [key for key in owners if key[0] in INTERMEDIATE_KINDS and key not in known]
+    current = {"cluster_id": cluster.id, "to_revision": OPEN}
+    stored = bulk.fetch_by_key(ObjectVersion, current, ("kind", "name", "namespace"), wanted, ["manifest"])
+    known |= _intermediates(Resource.parse(decode(manifest)) for (manifest,) in stored)
+    return lambda *key: known.get(key)
+
+
+def _columns(pod: Pod, workload: WorkloadRef | None) -> tuple[str, str, int, str, str]:
+    shape = pod.shape
+    kind, name = (workload.qualified_kind, workload.name) if workload else ("", "")
     requests = {resource: min(value, _LARGEST) for resource, value in demand_of(shape, _ACCOUNTING).requests.items()}
     return kind, name, shape.priority, bulk.json_text(requests), bulk.json_text(shape.manifest)

@@ -7,18 +7,16 @@ from datetime import datetime
 from msgspec import Struct, convert
 
 from scheduling.diagnosis.partial_input import Omission, partial_notice
-from scheduling.diagnosis.words import counted, listing
 from scheduling.engine.attempt import Attempt
-from scheduling.kube.kinds import KINDS
+from scheduling.kube.kinds import KINDS, kinds_read_by
 from scheduling.kube.objects import KubeObject
 from scheduling.models import Cluster, Import
 from scheduling.models.visibility import is_limited, is_visible
+from scheduling.text.words import counted, listing
 
 _NAMES_KEPT = 3
 _KINDS_NAMED = 4
-_VOLUME_KINDS = ("PersistentVolumeClaim", "PersistentVolume", "StorageClass", "CSINode", "CSIStorageCapacity")
-_DEVICE_KINDS = ("ResourceClaim", "ResourceClaimTemplate", "ResourceSlice", "DeviceClass")
-_LEADING_KINDS = ("Node", "Pod", "PodDisruptionBudget", *_VOLUME_KINDS, *_DEVICE_KINDS)
+_LEADING_KINDS = ("Node", "Pod", "PodDisruptionBudget", *kinds_read_by("volumes", "devices"))
 
 
 class CarriedOver(Struct, frozen=True):
@@ -52,8 +50,8 @@ class Caveats(Struct, frozen=True):
     def about(self, attempt: Attempt) -> list[str]:
         """Names only the carried-over objects that the attempt read."""
         shape, kinds = attempt.pod.shape, {"Node", "Pod"}
-        kinds.update(_VOLUME_KINDS if shape.claims else ())
-        kinds.update(_DEVICE_KINDS if shape.spec.get("resourceClaims") else ())
+        kinds.update(kinds_read_by("volumes") if shape.claims else ())
+        kinds.update(kinds_read_by("devices") if shape.spec.get("resourceClaims") else ())
         kinds.update(["PodDisruptionBudget"] if attempt.preemption else ())
         kinds.update(["Namespace"] if any(term.namespace_selector for term in shape.affinity_terms) else ())
         own = ("PersistentVolumeClaim", "ResourceClaim", "ResourceClaimTemplate")
@@ -93,7 +91,7 @@ def _carried_notice(carried: Collection[CarriedOver]) -> str:
     named = []
     for kind, parts in by_kind.items():
         keys, count = [key for part in parts for key in part.keys], sum(part.count for part in parts)
-        plural = KINDS[kind].plural if kind in KINDS else kind
+        plural = KINDS[kind].plural
         named.append(f"{kind} {listing(keys)}" if count <= _NAMES_KEPT else counted(count, plural, plural))
     if not named:
         return ""

@@ -10,12 +10,12 @@ from typing import Literal
 from msgspec import Struct
 
 from scheduling.diagnosis.partial_input import pods_unaccounted_for
-from scheduling.diagnosis.words import counted, listing
 from scheduling.engine.snapshot import Snapshot
-from scheduling.kube.intake import Export
+from scheduling.intake import Export
 from scheduling.kube.kinds import KINDS
 from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod
+from scheduling.text.words import counted, listing
 
 Suspicion = Literal["watched", "foreign", "older", "filtered"]
 # A kubelet reports every five minutes, so a later export of the nodes is never much older, whatever was deleted.

@@ -13,12 +13,11 @@ from django.utils import timezone
 from msgspec import to_builtins
 
 from scheduling.diagnosis.partial_input import omissions_in
-from scheduling.diagnosis.words import listing
 from scheduling.engine.release import choose_release
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
+from scheduling.intake import Coverage, Export, Source, load
 from scheduling.kube.errors import InputError, printable
-from scheduling.kube.intake import Coverage, Export, Source, load
 from scheduling.kube.node import Node
 from scheduling.kube.objects import KubeObject
 from scheduling.models import Cluster, Import, PodEvent, Revision, Run, Watch
@@ -32,6 +31,7 @@ from scheduling.services.imports.undoing import Before
 from scheduling.services.judging import Account, Options, freeze
 from scheduling.services.runs.uploads import Readable
 from scheduling.services.watching import import_stream
+from scheduling.text.words import listing
 
 _READ, _STORED = 0.45, 0.6  # the run's progress after each step
 _KEYS_LISTED = 10

@@ -6,12 +6,12 @@ from django.db.models import F, Q
 from msgspec import Struct, convert, structs
 
 from scheduling import models
-from scheduling.diagnosis.words import counted
 from scheduling.kube.errors import InputError
 from scheduling.models import Cluster, Import, Run, StoredAttempt
 from scheduling.models.history import OPEN, Version
 from scheduling.services import clusters, runs
 from scheduling.services.attempts.removal import remove_attempts, unused_shapes_and_names
+from scheduling.text.words import counted
 
 KIND = "undo-import"
 

@@ -9,8 +9,8 @@ from scheduling.autoscale.groups_file import read_groups
 from scheduling.autoscale.limits import Limits
 from scheduling.autoscale.plan import Planner, Settings
 from scheduling.engine.simulation import effects_of
+from scheduling.intake import read_document
 from scheduling.kube.errors import InputError
-from scheduling.kube.intake import read_document
 from scheduling.kube.manifest import Manifest
 from scheduling.remote.grpc_expander import GrpcExpander
 from scheduling.services import runs

@@ -10,8 +10,8 @@ from scheduling.autoscale.expanders.chain import check_names
 from scheduling.autoscale.groups_file import groups_document, read_groups
 from scheduling.autoscale.limits import Limits
 from scheduling.engine.release import release_for
+from scheduling.intake import Source, load, read_document
 from scheduling.kube.errors import InputError, Warn
-from scheduling.kube.intake import Source, load, read_document
 from scheduling.models import Cluster, Run
 from scheduling.services import inventory, runs
 from scheduling.services.judging import Options, freeze, setup_in

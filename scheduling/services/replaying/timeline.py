@@ -3,7 +3,6 @@
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from scheduling.diagnosis.words import counted, listing
 from scheduling.models import Cluster, Gap
 from scheduling.services import backlog
 from scheduling.services.dashboard.happenings import happenings
@@ -11,6 +10,7 @@ from scheduling.services.dashboard.trend import Sample, Trend, trend_of
 from scheduling.services.replaying.options import Moment, Span, span_of
 from scheduling.services.replaying.preemptions import preemptions_between
 from scheduling.services.watching.status import gaps_between
+from scheduling.text.words import counted, listing
 
 MOST_MARKS = 200  # of each subject
 

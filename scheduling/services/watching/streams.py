@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from scheduling.kube.intake import Export
+from scheduling.intake import Export
 from scheduling.kube.objects import KubeObject
 from scheduling.observation import Pace
 from scheduling.observation.saved import timeline_of

@@ -10,8 +10,8 @@ from datetime import UTC, datetime
 from django.db import DatabaseError, InterfaceError, connection, transaction
 from django.db.models import Q
 
+from scheduling.intake import SchedulerEvent
 from scheduling.kube.errors import InputError
-from scheduling.kube.intake import SchedulerEvent
 from scheduling.models import Cluster, Watch
 from scheduling.observation import Pace
 from scheduling.remote.apiserver import ApiServer

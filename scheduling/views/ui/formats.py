@@ -12,8 +12,8 @@ from django.utils.safestring import SafeString
 
 from scheduling.diagnosis import resource_name, show_amount
 from scheduling.diagnosis.markdown import inline
-from scheduling.diagnosis.words import counted, first_sentence
 from scheduling.kube.quantity import is_bytes
+from scheduling.text.words import counted, first_sentence
 
 register = template.Library()
 register.filter(counted)

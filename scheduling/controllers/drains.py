@@ -1,0 +1,134 @@
+"""What would stop `kubectl drain`: pods that no controller brings back, and disruption budgets.
+
+The Eviction API asks no budget about a pod that is Pending or being deleted, and refuses any other that two budgets
+cover. A ready pod spends one of its budget's disruptions. One that is not ready spends none, and may go if the budget
+has the healthy pods that it needs, or says AlwaysAllow.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from functools import cache, partial
+from typing import NamedTuple
+
+from scheduling.controllers.rollouts import scaled
+from scheduling.engine.snapshot import Snapshot
+from scheduling.kube.manifest import Manifest, Resource
+from scheduling.kube.pod import Pod
+from scheduling.kube.selectors import Selector
+from scheduling.text.words import counted
+
+
+class _Standing(NamedTuple):
+    """A budget's status."""
+
+    allowed: int
+    healthy: int
+    needed: int
+
+
+class _Guarded(NamedTuple):
+    standing: _Standing
+    always_allows_unready: bool
+    pods: list[Pod]
+
+
+class Drain:
+    """Told of the pods before they leave, and asked for the blockers once their successors have been attempted."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._bare: set[str] = set()
+        self._budgets: dict[str, _Guarded] = {}
+
+    def evicting(self, pods: Sequence[Pod]) -> None:
+        everyone = cache(lambda: _by_namespace(self._snapshot.pods.values()))
+
+        def covered_by(selector: Selector, namespace: str) -> list[Pod]:
+            return [pod for pod in everyone()[namespace] if selector.matches(pod.labels)]
+
+        for namespace, leaving in _by_namespace(pods).items():
+            self._bare.update(pod.key for pod in leaving if pod.shape.owner is None)
+            started = [pod for pod in leaving if not _is_starting(pod)]
+            for budget in self._snapshot.all("PodDisruptionBudget", namespace):
+                selector = Selector.parse(budget.spec.get("selector"))
+                if selector and (covered := [pod for pod in started if selector.matches(pod.labels)]):
+                    if budget.key not in self._budgets:
+                        standing = _standing(budget, partial(covered_by, selector, namespace))
+                        lenient = budget.spec.get("unhealthyPodEvictionPolicy") == "AlwaysAllow"
+                        self._budgets[budget.key] = _Guarded(standing, lenient, [])
+                    self._budgets[budget.key].pods.extend(covered)
+
+    def blockers(self, pending: Container[str]) -> list[Manifest]:
+        found = [
+            _blocker("Pod", key, [key], "has no controller, so the drain needs --force and the pod does not come back")
+            for key in sorted(self._bare)
+        ]
+        budgets_of = Counter(pod.key for guarded in self._budgets.values() for pod in guarded.pods)
+        for name, guarded in sorted(self._budgets.items()):
+            if refusals := dict(self._refusals(guarded, budgets_of, pending)):
+                held = sorted(key for keys in refusals.values() for key in keys)
+                found.append(_blocker("PodDisruptionBudget", name, held, ", and ".join(refusals)))
+        return found
+
+    def _refusals(
+        self, guarded: _Guarded, budgets_of: Counter[str], pending: Container[str]
+    ) -> Iterator[tuple[str, list[str]]]:
+        """Each reason, with the pods that it holds back."""
+        allowed, healthy, needed = guarded.standing
+        if shared := [pod.key for pod in guarded.pods if budgets_of[pod.key] > 1]:
+            yield "covers a pod that another budget covers too, which the eviction API refuses", shared
+        own = [pod for pod in guarded.pods if budgets_of[pod.key] == 1]
+        ready, unready = [pod.key for pod in own if _is_ready(pod)], [pod.key for pod in own if not _is_ready(pod)]
+        # A drain waits for each successor, so a budget stops it only once all its disruptions are stuck.
+        stuck = sum(key in pending or key in self._bare for key in ready)
+        if ready and not allowed:
+            yield "allows no disruption", ready
+        elif stuck >= allowed and len(ready) > allowed:
+            yield f"allows {allowed} of the {len(ready)} evictions at a time, and {stuck} would not come back", ready
+        if unready and not (guarded.always_allows_unready or allowed or healthy >= needed > 0):
+            short = f"has {counted(healthy, 'ready pod')} and needs {max(needed, 1)} before an unready one may go"
+            yield f"{short} (unhealthyPodEvictionPolicy: AlwaysAllow lifts that)", unready
+
+
+def _by_namespace(pods: Iterable[Pod]) -> dict[str, list[Pod]]:
+    """Without those that are being deleted, which no budget counts."""
+    by_namespace = defaultdict(list)
+    for pod in pods:
+        if not pod.shape.terminating:
+            by_namespace[pod.namespace].append(pod)
+    return by_namespace
+
+
+def _is_starting(pod: Pod) -> bool:
+    """A pod that was typed onto a node is Pending only by default, and stands for one that runs."""
+    return bool(pod.created) and pod.shape.phase == "Pending"
+
+
+def _is_ready(pod: Pod) -> bool:
+    """The Ready condition is kept only where it does not hold."""
+    return bool(pod.node_name) and not _is_starting(pod) and pod.condition("Ready").get("status", "True") == "True"
+
+
+def _standing(budget: Resource, covered: Callable[[], Sequence[Pod]]) -> _Standing:
+    """An exported status that expects no pod and allows nothing is one that no controller has filled in."""
+    status = budget.status
+    allowed = status.get("disruptionsAllowed")
+    if allowed is None or not (allowed or status.get("expectedPods") or not budget.uid):
+        return _worked_out(budget, covered())
+    if "currentHealthy" in status and "desiredHealthy" in status:
+        return _Standing(int(allowed), int(status["currentHealthy"]), int(status["desiredHealthy"]))
+    return _worked_out(budget, covered())._replace(allowed=int(allowed))
+
+
+def _worked_out(budget: Resource, covered: Sequence[Pod]) -> _Standing:
+    """As its controller would."""
+    if "maxUnavailable" in budget.spec:
+        needed = max(len(covered) - scaled(budget.spec["maxUnavailable"], len(covered), True), 0)
+    else:
+        needed = scaled(budget.spec.get("minAvailable", 0), len(covered), True)
+    healthy = sum(map(_is_ready, covered))
+    return _Standing(max(healthy - needed, 0), healthy, needed)
+
+
+def _blocker(kind: str, name: str, pods: list[str], why: str) -> Manifest:
+    return {"kind": kind, "name": name, "pods": pods, "reason": why}

@@ -1,0 +1,122 @@
+"""Pods and their claims, as controllers and the API server would make them."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Mapping
+from uuid import UUID
+
+from msgspec import structs
+
+from scheduling.engine.snapshot import Snapshot
+from scheduling.intake import admit, trim
+from scheduling.kube.errors import InputError
+from scheduling.kube.kinds import KINDS
+from scheduling.kube.manifest import Manifest, Resource, merge_patch, section
+from scheduling.kube.objects import KubeObject
+from scheduling.kube.pod import Pod, PodParser
+from scheduling.kube.shape import controller_of
+
+CLAIM = "PersistentVolumeClaim"
+
+
+def made_uid(subject: str) -> str:
+    """The same in every run, so that a what-if can be repeated."""
+    return str(UUID(bytes=hashlib.blake2b(subject.encode(), digest_size=16).digest(), version=4))
+
+
+def owned_by(owner: KubeObject) -> list[Manifest]:
+    kind = KINDS[owner.kind]
+    return [
+        {"apiVersion": kind.api_version, "kind": kind.kind, "name": owner.name, "uid": owner.uid, "controller": True}
+    ]
+
+
+def renamed(pod: Pod, name: str) -> Pod:
+    key = f"{pod.namespace}/{name}"
+    if pod.shape.claims:  # the claims of ephemeral volumes are named after the pod
+        return PodParser().parse(merge_patch(pod.manifest, {"metadata": {"name": name, "uid": made_uid(key)}}))
+    return structs.replace(pod, key=key, name=name, uid=made_uid(key))
+
+
+class PodMaker:
+    """Its pods share shapes, so the engine judges replicas alike."""
+
+    def __init__(self, snapshot: Snapshot, label_keys: bool = True) -> None:
+        """`label_keys` is whether the API server knows matchLabelKeys in affinity terms."""
+        self._snapshot, self._label_keys = snapshot, label_keys
+        self._parser = PodParser()
+
+    def make(self, owner: Resource, name: str, labels: Mapping[str, str], spec: Manifest) -> Pod:
+        metadata = {
+            "name": name,
+            "namespace": owner.namespace,
+            "uid": made_uid(f"{owner.namespace}/{name}"),
+            "labels": section(owner.spec, "template", "metadata", "labels") | dict(labels),
+            "ownerReferences": owned_by(owner),
+        }
+        try:
+            trimmed = trim({"kind": "Pod", "metadata": metadata, "spec": spec}) or {}
+            return self._parser.parse(admit(trimmed, self._snapshot.all, label_keys=self._label_keys))
+        except InputError as error:
+            raise InputError(f"{owner.kind} {owner.key} cannot make its pods: {error}") from None
+
+    def successor(self, pod: Pod, name: str = "") -> Pod:
+        """The pending pod that takes the place of one that is gone."""
+        name = name or pod.name
+        cleared = dict.fromkeys(("deletionTimestamp", "creationTimestamp"))
+        metadata = cleared | {"name": name, "uid": made_uid(f"{pod.uid} {pod.namespace}/{name}")}
+        manifest = merge_patch(pod.manifest, {"metadata": metadata, "spec": {"nodeName": None}})
+        return self._parser.parse(manifest | {"status": {"phase": "Pending"}})
+
+    def claim(self, template: Manifest, name: str, namespace: str, **metadata: object) -> Resource:
+        own = section(template, "metadata") | {"name": name, "namespace": namespace} | metadata
+        own["uid"] = made_uid(f"{CLAIM} {namespace}/{name}")
+        manifest = {"apiVersion": "v1", "kind": CLAIM, "metadata": own, "spec": section(template, "spec")}
+        return Resource.parse(admit(manifest, self._snapshot.all))
+
+    def with_own_claims(self, pod: Pod) -> list[KubeObject]:
+        """The pod, and the claims made for it alone: of ephemeral volumes, and from resource claim templates."""
+        made: list[KubeObject] = []
+        for volume in pod.shape.spec.get("volumes", ()):
+            name = f"{pod.name}-{volume['name']}"
+            if "ephemeral" in volume and not self._snapshot.get(CLAIM, name, pod.namespace):
+                template = volume["ephemeral"]["volumeClaimTemplate"]
+                made.append(self.claim(template, name, pod.namespace, ownerReferences=owned_by(pod)))
+        statuses = list((pod.extras or {}).get("resourceClaimStatuses", ()))
+        if claims := dict(self._resource_claims(pod, {status["name"] for status in statuses})):
+            statuses += [{"name": entry, "resourceClaimName": claim.name} for entry, claim in claims.items()]
+            pod = structs.replace(pod, extras=(pod.extras or {}) | {"resourceClaimStatuses": statuses})
+        return [*made, *claims.values(), pod]
+
+    def _resource_claims(self, pod: Pod, done: set[str]) -> Iterator[tuple[str, Resource]]:
+        for entry in pod.shape.spec.get("resourceClaims", ()):
+            name = entry.get("resourceClaimTemplateName", "")
+            template = self._snapshot.get("ResourceClaimTemplate", name, pod.namespace)
+            if template and entry["name"] not in done:
+                own = {"name": f"{pod.name}-{entry['name']}", "namespace": pod.namespace}
+                metadata = own | {"uid": made_uid(f"{pod.key} {entry['name']}"), "ownerReferences": owned_by(pod)}
+                manifest = {"kind": "ResourceClaim", "metadata": metadata, "spec": section(template.spec, "spec")}
+                yield entry["name"], Resource.parse({"apiVersion": KINDS["ResourceClaim"].api_version, **manifest})
+
+
+def claims_left_by(snapshot: Snapshot, pods: Iterable[Pod]) -> tuple[list[Resource], list[Resource]]:
+    """What deleting pods does to claims: the shared ones in their new form, and the ones that go with their pod."""
+    shared: dict[str, Resource] = {}
+    gone = []
+    for pod in pods:
+        for use in pod.shape.claims:
+            if use.ephemeral and (claim := snapshot.get(CLAIM, use.name, pod.namespace)):
+                gone.append(claim)
+        named = (*pod.shape.spec.get("resourceClaims", ()), *(pod.extras or {}).get("resourceClaimStatuses", ()))
+        for entry in named:
+            if claim := snapshot.get("ResourceClaim", entry.get("resourceClaimName", ""), pod.namespace):
+                owner = controller_of(claim.metadata)
+                if owner and (owner.kind, owner.name) == ("Pod", pod.name):
+                    gone.append(claim)
+                else:
+                    shared[claim.key] = _unreserved(shared.get(claim.key, claim), pod)
+    return list(shared.values()), gone
+
+
+def _unreserved(claim: Resource, pod: Pod) -> Resource:
+    users = [user for user in claim.status.get("reservedFor", ()) if user.get("name") != pod.name]
+    return claim.patched({"status": {"reservedFor": users} if users else {"reservedFor": None, "allocation": None}})

@@ -1,0 +1,119 @@
+"""Rolling updates. A pod counts as available once it has a node; readiness probes and grace periods take no time."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from scheduling.controllers.cluster import Origin, SimulatedCluster
+from scheduling.kube.manifest import Manifest, Resource
+from scheduling.kube.pod import Pod
+
+
+def scaled(value: int | str, total: int, round_up: bool) -> int:
+    """A count, or a percentage of the total."""
+    if isinstance(value, int) or not value.endswith("%"):
+        return int(value)
+    hundredths = int(value[:-1]) * total
+    return -(-hundredths // 100) if round_up else hundredths // 100
+
+
+class Rollout:
+    """`step` is called whenever the scheduler has nothing left to try, and says whether it changed anything."""
+
+    def __init__(self, cluster: SimulatedCluster, workload: Resource, total: int, surge: int, unavailable: int) -> None:
+        self._cluster, self._workload = cluster, workload
+        self._total, self._surge = total, surge
+        self._unavailable = unavailable if surge or unavailable else 1
+        self._waiting: list[str] = []  # new pods that have no node yet
+
+    def step(self) -> bool:
+        raise NotImplementedError
+
+    def outstanding(self) -> int:
+        """How many of the replicas are not yet running in their new form."""
+        raise NotImplementedError
+
+    def old_pods(self) -> list[str]:
+        """Those that are yet to leave."""
+        raise NotImplementedError
+
+    def to_json(self) -> Manifest:
+        self._forget_placed()
+        return {
+            "kind": self._workload.kind,
+            "workload": self._workload.key,
+            "replicas": self._total,
+            "updated": self._total - self.outstanding(),
+            "max_surge": self._surge,
+            "max_unavailable": self._unavailable,
+            "complete": not self.outstanding(),
+            "waiting": self._waiting[:20],
+        }
+
+    def _forget_placed(self) -> None:
+        self._waiting = [key for key in self._waiting if key in self._cluster.snapshot.pending]
+
+    def _create(self, pods: Sequence[Pod]) -> None:
+        self._cluster.create(pods)
+        self._waiting += [pod.key for pod in pods]
+
+    def _delete(self, keys: Sequence[str]) -> None:
+        pods = self._cluster.snapshot.pods
+        self._cluster.delete([pods[key] for key in keys if key in pods])
+
+
+class SurgingRollout(Rollout):
+    """A Deployment's: any new pod makes up for any old one."""
+
+    def start(self, old: Sequence[Pod], current: Sequence[Pod], fresh: Iterator[Pod]) -> None:
+        """The old pods leave from the end of their list."""
+        self._old, self._new, self._fresh = [pod.key for pod in old], len(current), fresh
+        self._waiting = [pod.key for pod in current]
+
+    def step(self) -> bool:
+        self._forget_placed()
+        # Of the pods that count, all but `unavailable` must stay. Old ones without a node are the first to go.
+        spare = len(self._old) + self._new - len(self._waiting) - (self._total - self._unavailable)
+        leaving = [self._old.pop() for _ in range(min(spare, len(self._old)))]
+        self._delete(leaving)
+        room = min(self._total + self._surge - len(self._old), self._total) - self._new
+        arriving = list(islice(self._fresh, max(room, 0)))
+        self._create(arriving)
+        self._new += len(arriving)
+        return bool(leaving or arriving)
+
+    def outstanding(self) -> int:
+        return self._total - self._new + len(self._waiting)
+
+    def old_pods(self) -> list[str]:
+        return self._old
+
+
+class PairedRollout(Rollout):
+    """A StatefulSet's or a DaemonSet's: each old pod has its own successor."""
+
+    def start(self, pairs: Sequence[tuple[Pod, Pod]], others: Sequence[Pod]) -> None:
+        """The pairs are old and new, in order. `others` hold the rollout up while they have no node."""
+        self._pairs = list(reversed(pairs))
+        self._waiting = [pod.key for pod in others]
+        self._leaving_after: dict[str, str] = {}
+
+    def step(self) -> bool:
+        self._forget_placed()
+        leaving = [self._leaving_after.pop(key) for key in list(self._leaving_after) if key not in self._waiting]
+        room = (self._surge or self._unavailable) - len(self._waiting)
+        pairs = [self._pairs.pop() for _ in range(min(room, len(self._pairs)))]
+        for old, new in pairs:
+            self._cluster.origins[new.key] = Origin("new", old.node_name)
+            if self._surge and old.node_name:
+                self._leaving_after[new.key] = old.key
+            else:
+                leaving.append(old.key)
+        self._delete(leaving)
+        self._create([new for _, new in pairs])
+        return bool(leaving or pairs)
+
+    def outstanding(self) -> int:
+        return len(self._pairs) + len(self._waiting)
+
+    def old_pods(self) -> list[str]:
+        return [*self._leaving_after.values(), *(old.key for old, _ in self._pairs)]

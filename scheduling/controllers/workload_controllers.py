@@ -1,0 +1,226 @@
+"""What the workload controllers do about a new or changed workload: make its missing pods, and replace its old ones."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Sequence
+from functools import cache, cached_property
+from itertools import islice
+from typing import NamedTuple
+
+from scheduling.controllers.cluster import SimulatedCluster
+from scheduling.controllers.daemons import DaemonRules, home_of
+from scheduling.controllers.replicas import daemon_of, job_of, member_of, missing_claims, replica_set_of, replicas_of
+from scheduling.controllers.revisions import REVISION_HASH, could_be_from, hash_of, same_template
+from scheduling.controllers.rollouts import PairedRollout, Rollout, SurgingRollout, scaled
+from scheduling.kube.manifest import Resource, section
+from scheduling.kube.node import Node
+from scheduling.kube.pod import Pod
+from scheduling.kube.selectors import Selector
+from scheduling.kube.shape import Owner, Shape, controller_of
+from scheduling.kube.workloads import template_of
+
+
+class WorkloadEdit(NamedTuple):
+    new: Resource
+    old: Resource | None
+    restarted: bool = False
+
+    @property
+    def revision(self) -> str:
+        return hash_of(template_of(self.new), "restarted" * self.restarted)
+
+
+class WorkloadControllers:
+    def __init__(self, cluster: SimulatedCluster) -> None:
+        self._cluster, self._snapshot = cluster, cluster.snapshot
+        self.rollouts: list[Rollout] = []
+
+    def reconcile(self, edit: WorkloadEdit) -> None:
+        workload = edit.new
+        if workload.terminating or not template_of(workload):
+            if workload.kind in ("Deployment", "DaemonSet") and not workload.terminating:
+                self._cluster.note(f"{workload.kind} {workload.key} has no pod template, so it makes no pods.")
+            return
+        match workload.kind:
+            case "Deployment":
+                self._deployment(edit)
+            case "StatefulSet":
+                self._stateful_set(edit)
+            case "DaemonSet":
+                self.daemon_set(edit, self._snapshot.nodes.nodes)
+            case "Job" | "CronJob":
+                self._note_unrolled(edit)
+                self._job(edit)
+            case _:
+                self._note_unrolled(edit)
+                self._scale(edit, workload, self._pods_of(workload), workload.spec.get("replicas", 1))
+
+    def daemon_set(self, edit: WorkloadEdit, nodes: Collection[Node]) -> None:
+        workload, cluster = edit.new, self._cluster
+        rules = DaemonRules(section(template_of(workload), "spec"))
+        by_node = {home_of(pod): pod for pod in self._pods_of(workload)}
+        self._delete_surplus(
+            edit, [by_node.pop(node.name) for node in nodes if node.name in by_node and not rules.stays_on(node)]
+        )
+        current, old = self._sorted_out(edit, by_node.values(), lambda: daemon_of(cluster, workload, "any", ""))
+        revision = _revision(edit, current)
+        bare = [node for node in nodes if node.name not in by_node and rules.starts_on(node)]
+        cluster.make_room_for(len(bare) + len(old), f"DaemonSet {workload.key}")
+        made = [daemon_of(cluster, workload, node.name, revision) for node in bare]
+        cluster.create(made)
+        if old and self._rolls(workload):
+            total, settings = len(by_node) + len(made), section(workload.spec, "updateStrategy", "rollingUpdate")
+            surge = scaled(settings.get("maxSurge", 0), total, True)
+            unavailable = 0 if surge else scaled(settings.get("maxUnavailable", 1), total, True)
+            rollout = PairedRollout(cluster, workload, total, surge, unavailable)
+            old.sort(key=lambda pod: (bool(pod.node_name), home_of(pod)))
+            rollout.start([(pod, daemon_of(cluster, workload, home_of(pod), revision)) for pod in old], current + made)
+            self.rollouts.append(rollout)
+
+    def _deployment(self, edit: WorkloadEdit) -> None:
+        workload, cluster = edit.new, self._cluster
+        replicas, pods = workload.spec.get("replicas", 1), self._pods_of(workload)
+        replica_set = replica_set_of(workload, edit.revision)
+        current, old = self._sorted_out(edit, pods, lambda: next(replicas_of(cluster, replica_set)))
+        if workload.spec.get("paused"):
+            cluster.note(f"Deployment {workload.key} is paused; this shows what happens once it is resumed.")
+        if current and (owner := current[0].shape.owner):
+            replica_set = self._snapshot.get("ReplicaSet", owner.name, workload.namespace) or replica_set_of(
+                workload, owner.name.rpartition("-")[2]
+            )
+            if not template_of(replica_set):
+                replica_set = replica_set.patched({"spec": {"template": template_of(workload)}})
+        cluster.update([replica_set], ())
+        strategy = section(workload.spec, "strategy")
+        if not old or strategy.get("type") == "Recreate" or len(current) >= replicas:
+            cluster.delete(old)
+            self._scale(edit, replica_set, current, replicas)
+            return
+        cluster.make_room_for(replicas - len(current), f"Deployment {workload.key}")
+        surge = scaled(section(strategy, "rollingUpdate").get("maxSurge", "25%"), replicas, True)
+        unavailable = scaled(section(strategy, "rollingUpdate").get("maxUnavailable", "25%"), replicas, False)
+        rollout = SurgingRollout(cluster, workload, replicas, surge, min(unavailable, replicas))
+        rollout.start(_by_staying_power(old), current, replicas_of(cluster, replica_set))
+        self.rollouts.append(rollout)
+
+    def _stateful_set(self, edit: WorkloadEdit) -> None:
+        workload, cluster = edit.new, self._cluster
+        first, replicas = section(workload.spec, "ordinals").get("start", 0), workload.spec.get("replicas", 1)
+        pods = self._pods_of(workload)
+        cluster.make_room_for(replicas - len(pods), f"StatefulSet {workload.key}")
+        ordinals = {f"{workload.name}-{ordinal}": ordinal for ordinal in range(first, first + replicas)}
+        self._delete_surplus(edit, [pod for pod in pods if pod.name not in ordinals and pod.shape.owner])
+        pods = [pod for pod in pods if pod.name in ordinals]
+        current, old = self._sorted_out(edit, pods, lambda: member_of(cluster, workload, first, ""))
+        revision, present = _revision(edit, current), {pod.name for pod in pods}
+        made = [member_of(cluster, workload, at, revision) for name, at in ordinals.items() if name not in present]
+        cluster.update([claim for pod in made for claim in missing_claims(cluster, workload, pod)], ())
+        cluster.create(made)
+        settings = section(workload.spec, "updateStrategy", "rollingUpdate")
+        due = [pod for pod in old if ordinals[pod.name] >= first + settings.get("partition", 0)]
+        if due and self._rolls(workload):
+            due.sort(key=lambda pod: (bool(pod.node_name), -ordinals[pod.name]))
+            rollout = PairedRollout(cluster, workload, replicas - len(old) + len(due), 0, 1)
+            rollout.start(
+                [(pod, member_of(cluster, workload, ordinals[pod.name], revision)) for pod in due], current + made
+            )
+            self.rollouts.append(rollout)
+
+    def _job(self, edit: WorkloadEdit) -> None:
+        job = job_of(edit.new) if edit.new.kind == "CronJob" else edit.new
+        if edit.new.spec.get("suspend") or job.spec.get("suspend"):
+            self._cluster.note(f"{edit.new.kind} {edit.new.key} is suspended, so it makes no pods.")
+            return
+        wanted, status = job.spec.get("parallelism", 1), job.status
+        if edit.old and same_template(template_of(edit.old), template_of(edit.new)):
+            status = edit.old.status
+        if any(
+            each.get("type") in ("Complete", "Failed") and each.get("status") == "True"
+            for each in status.get("conditions", ())
+        ):
+            return
+        if "completions" in job.spec:
+            wanted = min(wanted, job.spec["completions"] - status.get("succeeded", 0))
+        pods = self._pods_of(edit.new)
+        self._scale(edit, job, pods, max(wanted, len(pods) if job is not edit.new else 0))
+
+    def _note_unrolled(self, edit: WorkloadEdit) -> None:
+        earlier = edit.old and template_of(edit.old)
+        if earlier and not same_template(earlier, template_of(edit.new)) and self._pods_of(edit.new):
+            self._cluster.note(
+                f"{edit.new.kind} {edit.new.key} does not roll, so its running pods keep the old template. "
+                "Count how many more fit to try the new one."
+            )
+
+    def _delete_surplus(self, edit: WorkloadEdit, pods: Sequence[Pod]) -> None:
+        """In a hand-typed cluster the pods that were typed stand, even if their workload forgot its replicas."""
+        self._cluster.delete([pod for pod in pods if edit.old or pod.uid])
+
+    def _scale(self, edit: WorkloadEdit, owner: Resource, pods: Sequence[Pod], replicas: int) -> None:
+        self._cluster.make_room_for(replicas - len(pods), f"{edit.new.kind} {edit.new.key}")
+        self._delete_surplus(edit, _by_staying_power(pods)[replicas:])
+        self._cluster.create(list(islice(replicas_of(self._cluster, owner), max(replicas - len(pods), 0))))
+
+    def _rolls(self, workload: Resource) -> bool:
+        if section(workload.spec, "updateStrategy").get("type") != "OnDelete":
+            return True
+        self._cluster.note(f"{workload.kind} {workload.key} updates on delete, so its running pods stay as they are.")
+        return False
+
+    def _sorted_out(
+        self, edit: WorkloadEdit, pods: Collection[Pod], make: Callable[[], Pod]
+    ) -> tuple[list[Pod], list[Pod]]:
+        """The pods that were made from the new template, and the rest."""
+        template, fresh = template_of(edit.new), cache(make)
+        verdicts: dict[str, bool] = {}
+        for pod in pods:
+            if pod.shape.digest not in verdicts:
+                owner = pod.shape.owner
+                replica_set = owner and self._snapshot.get("ReplicaSet", owner.name, pod.namespace)
+                source = replica_set if replica_set and edit.new.kind == "Deployment" else None
+                earlier = (source and template_of(source)) or (edit.old and template_of(edit.old))
+                is_current = same_template(earlier, template) if earlier else could_be_from(pod, fresh(), template)
+                verdicts[pod.shape.digest] = is_current and not edit.restarted
+        return [p for p in pods if verdicts[p.shape.digest]], [p for p in pods if not verdicts[p.shape.digest]]
+
+    def _pods_of(self, workload: Resource) -> list[Pod]:
+        """Its own, and the orphans that it would adopt."""
+        keys = list(self._owned.get((workload.namespace, workload.kind, workload.name), ()))
+        stated = workload.spec.get("selector")
+        selector = (
+            Selector.of_labels(stated or {}) if workload.kind == "ReplicationController" else Selector.parse(stated)
+        )
+        pods = self._snapshot.pods
+        if selector and selector.requirements and workload.kind != "Deployment":
+            orphans = self._owned.get((workload.namespace, "", ""), ())
+            keys += [key for key in orphans if key in pods and selector.matches(pods[key].labels)]
+        return [pods[key] for key in sorted(keys) if key in pods and not pods[key].shape.terminating]
+
+    @cached_property
+    def _owned(self) -> dict[tuple[str, str, str], list[str]]:
+        """The pods of each workload, and of the workload above it. Orphans are under an empty kind and name."""
+        by_shape: defaultdict[Shape, list[str]] = defaultdict(list)
+        for key, pod in self._snapshot.pods.items():
+            by_shape[pod.shape].append(key)
+        owned: defaultdict[tuple[str, str, str], list[str]] = defaultdict(list)
+        for shape, keys in by_shape.items():
+            owner = shape.owner or Owner("", "", "")
+            for each in filter(None, (owner, self._above(owner, shape.namespace))):
+                owned[shape.namespace, each.kind, each.name] += keys
+        return owned
+
+    def _above(self, owner: Owner, namespace: str) -> Owner | None:
+        kind = {"ReplicaSet": "Deployment", "Job": "CronJob"}.get(owner.kind)
+        between = self._snapshot.get(owner.kind, owner.name, namespace)
+        if between and (between.uid or controller_of(between.metadata)):
+            return controller_of(between.metadata)
+        return Owner(kind, owner.name.rpartition("-")[0], "") if kind else None  # as the controllers name them
+
+
+def _revision(edit: WorkloadEdit, current: Sequence[Pod]) -> str:
+    return current[0].labels.get(REVISION_HASH, edit.revision) if current else edit.revision
+
+
+def _by_staying_power(pods: Sequence[Pod]) -> list[Pod]:
+    """A ReplicaSet deletes from the end: pods without a node, then those that share one, then the newest."""
+    crowd = Counter(pod.node_name for pod in pods)
+    return sorted(pods, key=lambda pod: (not pod.node_name, crowd[pod.node_name], pod.created, pod.name))

@@ -1,0 +1,57 @@
+"""When an object last changed, as far as it tells."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from msgspec.json import Decoder
+
+from scheduling.kube.manifest import Manifest
+from scheduling.kube.schema.fields import FieldError, ListOf, Record, Scalar
+from scheduling.kube.schema.scalars import timestamp
+from scheduling.kube.trimming import found_at
+
+# Not deletionTimestamp, which lies a grace period ahead.
+_TIMES = (
+    ("metadata", "creationTimestamp"),
+    ("status", "startTime"),
+    ("spec", "renewTime"),
+    ("series", "lastObservedTime"),
+    ("eventTime",),
+    ("lastTimestamp",),
+    ("deprecatedLastTimestamp",),
+)
+_CONDITION_TIMES = ("lastTransitionTime", "lastHeartbeatTime", "lastUpdateTime")
+_LISTED_TIMES = ((("status", "conditions"), _CONDITION_TIMES), (("metadata", "managedFields"), ("time",)))
+
+
+def newest_time(manifest: Manifest) -> str:
+    """Of an untrimmed object of any kind. Empty if it has none."""
+    times = [found_at(manifest, *path) for path in _TIMES]
+    for path, keys in _LISTED_TIMES:
+        if isinstance(entries := found_at(manifest, *path), list):
+            times += (entry.get(key) for entry in entries if isinstance(entry, dict) for key in keys)
+    return max(map(_time_or_nothing, filter(None, times)), default="")
+
+
+def decode_stamps(data: bytes) -> Manifest:
+    """Only the resourceVersion of an object that is kept, and what `newest_time` reads of it."""
+    return _stamps_decoder()(data)
+
+
+@cache
+def _stamps_decoder() -> Callable[[bytes], Manifest]:
+    value = Scalar(str, Any)
+    changes = ListOf(Record(dict.fromkeys(_CONDITION_TIMES, value)))
+    stamps = Record(
+        metadata=Record(resourceVersion=value, creationTimestamp=value, managedFields=ListOf(Record(time=value))),
+        status=Record(startTime=value, conditions=changes),
+    )
+    return Decoder(stamps.strict_type()).decode
+
+
+def _time_or_nothing(value: Any) -> str:
+    try:
+        return timestamp(value)
+    except FieldError:
+        return ""

@@ -1,0 +1,49 @@
+"""Types that let msgspec notice a misspelt field.
+
+A schema names only the fields that are kept, so the others are learnt from the input: once the careful way has seen
+a field and found it to be no slip, msgspec may pass over it. Any other field makes the decoding fail.
+"""
+
+import re
+from collections import defaultdict
+from typing import Any
+
+from msgspec import Raw, defstruct, field
+
+from scheduling.kube.schema.fields import Field, ListOf, MapOf, Record
+
+_FIELD_NAME = re.compile(r"[A-Za-z][A-Za-z0-9]{0,63}")
+_MOST_FIELDS = 100  # of one record; a pod's spec has about 45
+
+
+class Layouts:
+    def __init__(self) -> None:
+        self.learnt = 0
+        self._harmless: defaultdict[Record, set[str]] = defaultdict(set)
+
+    def learn(self, record: Record, key: str) -> None:
+        known = self._harmless[record]
+        if key not in known and len(known) < _MOST_FIELDS and not record.free_keys and _FIELD_NAME.fullmatch(key):
+            known.add(key)
+            self.learnt += 1
+
+    def whole(self, part: Field) -> Any:
+        """Accepts any values, but only known fields, at every depth."""
+        if isinstance(part, ListOf):
+            return list[self.whole(part.item)]  # type: ignore[misc]
+        if isinstance(part, MapOf):
+            return dict[str, self.whole(part.value)]  # type: ignore[misc]
+        if not isinstance(part, Record):
+            return Raw
+        if part.free_keys:
+            return dict[str, Raw]
+        return self.level(part, **{key: (self.whole(inner), None) for key, inner in part.fields.items()})
+
+    def level(self, record: Record, /, **typed: tuple[Any, ...]) -> Any:
+        """A struct of the known fields. They are left undecoded, or None, but for those given as (type[, default])."""
+        kept = dict.fromkeys(record.fields, (Raw, None)) | typed
+        members: list[Any] = [
+            (key, *kept[key]) if key in kept else (f"other_{key}", Raw, field(default=None, name=key))
+            for key in sorted({*kept, *self._harmless[record]})  # msgspec finds them soonest in kubectl's order
+        ]
+        return defstruct("Layout", members, kw_only=True, forbid_unknown_fields=True, omit_defaults=True, gc=False)

@@ -1,0 +1,253 @@
+"""Turns the documents of one load into objects, events and changes."""
+
+from collections import Counter
+from typing import Any
+
+from scheduling.intake import limits
+from scheduling.intake.age import newest_time
+from scheduling.intake.bundles import bears_on_scheduling, is_named_for_nodes_or_pods, sampled
+from scheduling.intake.coverage import CoverageBuilder, Seen
+from scheduling.intake.documents import documents
+from scheduling.intake.events import SchedulerEvent, trim_event
+from scheduling.intake.export import Change, Export
+from scheduling.intake.inventory import Entry, HasLabelKeys, Inventory
+from scheduling.intake.json_stream import as_listing, decode
+from scheduling.intake.kindless import kind_by_shape, refuse_non_object
+from scheduling.intake.listing import JsonText, Listing, snapshot_parts
+from scheduling.intake.mistakes import nothing_in
+from scheduling.intake.parser import ObjectParser, Parsed
+from scheduling.intake.repeats import repeated_in_json
+from scheduling.intake.unpack import File
+from scheduling.kube.errors import InputError
+from scheduling.kube.kinds.kind import Lookup
+from scheduling.kube.manifest import Manifest, group_of, qualified_kind
+from scheduling.kube.objects import KubeObject
+from scheduling.kube.trimming import found_at, title
+
+_MOST_WARNINGS = 30
+_WATCHED = ("ADDED", "MODIFIED", "DELETED")
+
+
+class Reader:
+    def __init__(self) -> None:
+        self.count = 0  # of all that was met, whatever its kind
+        self.recognised = 0  # of the objects and lists that name a kind
+        self._file = File("", iter(()), False)
+        self._last: KubeObject | None = None  # of that file, to place an object that has no name
+        self._warnings: dict[str, None] = {}
+        self._parser = ObjectParser()
+        # Not self._warn: a cycle would outlive the load.
+        self._inventory = Inventory(self._parser.pods, self._warnings.setdefault)
+        self._coverage = CoverageBuilder()
+        self._unlisted: Seen = set()
+        self._unlisted_served = Counter[bool]()
+        self._events: dict[tuple[str, str, str], SchedulerEvent] = {}
+        self._changes: list[Change] = []
+        self._generated = Counter[str]()
+        self._newest = ""
+        self._resource_version = 0
+        self._kept = 0
+        self._strays = 0
+
+    def read(self, file: File) -> None:
+        self._file, self._last = file, None
+        before, count, sample = self._kept, self.count, bytearray()
+        try:
+            for document in documents(sampled(file, sample) if file.bundled else file, self._warn, self._warn):
+                self._take(document, "", self._unlisted, 0)
+            is_empty_list = b"".join(sample.split()) in (b"[]", b"null")
+            if file.bundled and self.count == count and not is_empty_list and is_named_for_nodes_or_pods(file.name):
+                raise nothing_in(file.name, sample.decode(errors="replace"))
+        except InputError as error:
+            unrelated = file.bundled and self._kept == before and not bears_on_scheduling(file.name, bytes(sample))
+            if not unrelated or isinstance(error, limits.LimitError):
+                raise
+            self._warn(f"passed over what does not bear on scheduling: {error}")
+        self._coverage.end_section()
+        # A file's loose objects stand for a list when jq took one apart, or when they describe a whole cluster.
+        taken_apart = self._unlisted_served[True] > 1 and not self._unlisted_served[False]
+        if taken_apart or {"Node", "Pod"} <= {kind for kind, _ in self._unlisted}:
+            self._coverage.add_list(self._unlisted)
+        self._unlisted.clear()
+        self._unlisted_served.clear()
+
+    def finish(self, known: Lookup | None, label_keys: HasLabelKeys | None) -> Export:
+        objects = list(self._inventory.admitted(known, label_keys))
+        kinds = frozenset(found.kind for found in objects)
+        warnings = list(self._warnings)
+        if len(warnings) > _MOST_WARNINGS:
+            warnings[_MOST_WARNINGS:] = [f"and {len(warnings) - _MOST_WARNINGS:,} more warnings"]
+        return Export(
+            objects=objects,
+            kinds=kinds | self._coverage.kinds,
+            warnings=warnings,
+            newest=self._newest,
+            events=sorted(self._events.values(), key=lambda event: (event.last_seen, event.first_seen, event)),
+            changes=self._changes,
+            superseded=self._inventory.superseded,
+            coverage=self._coverage.result([found.name for found in objects if found.kind == "Namespace"], kinds),
+            resource_version=self._resource_version,
+            origins=self._inventory.origins(),
+        )
+
+    def _warn(self, text: str) -> None:
+        self._warnings[text] = None
+
+    def _warn_of_file(self, text: str) -> None:
+        self._warn(f"{self._file.name}: {text}")
+
+    def _take(self, value: Any, listed_as: str, seen: Seen, depth: int, may_wait: bool = False) -> bool:
+        """False for an item that names no kind, if it may wait for its list to name one."""
+        self._count(depth)
+        written = value.data if isinstance(value, JsonText) else value if isinstance(value, dict) else None
+        if written and (parsed := self._parser.quickly(written, listed_as)):
+            self.recognised += 1
+            self._newest = max(self._newest, parsed.newest)
+            self._keep(parsed, seen)
+            return True
+        if isinstance(value, JsonText):
+            value = as_listing(value) or self._decoded(value)
+        if isinstance(value, list):
+            value = Listing(value, {})
+        elif isinstance(value, dict) and "items" in value and isinstance(value["items"] or [], list):
+            value = Listing(value["items"] or [], value)
+        elif isinstance(value, dict) and (parts := snapshot_parts(value)):
+            value = Listing(parts, {"kind": "List"})
+        if isinstance(value, Listing):
+            self._take_list(value, depth)
+        elif not isinstance(value, dict) or not value.keys() & {"kind", "metadata", "object", "spec", "status"}:
+            self._count_stray()
+            if value and not self._file.bundled:
+                self._warn_of_file("passed over something that is not a Kubernetes object: it has no kind")
+        else:
+            if may_wait and not listed_as and not value.keys() & {"kind", "object"} and not kind_by_shape(value):
+                return False
+            try:
+                self._take_mapping(value, listed_as, seen)
+            except InputError as error:
+                nameless = not found_at(value, "metadata", "name")
+                after = f", after {self._last.kind} {self._last.key}" if self._last and nameless else ""
+                raise InputError(f"{self._file.name}{after}: {error}") from None
+        return True
+
+    def _decoded(self, text: JsonText) -> Any:
+        value, place = decode(text, self._file.name), self._file.name
+        if isinstance(value, dict) and "kind" in value:
+            place += f": {title(value)}"
+        for remark in repeated_in_json(text.data, value, place):
+            self._warn(remark)
+        return value
+
+    def _count(self, depth: int) -> None:
+        self.count += 1
+        if self.count > limits.MAX_OBJECTS:
+            raise limits.LimitError(
+                f"{self._file.name}: the input has more than {limits.MAX_OBJECTS:,} objects; "
+                "leave out events and the kinds that do not bear on scheduling"
+            )
+        if depth > limits.MAX_NESTING:
+            raise limits.too_deep(self._file.name)
+
+    def _count_stray(self) -> None:
+        self._strays += 1
+        if self._strays > limits.MAX_STRAY_VALUES:
+            raise limits.LimitError(
+                f"{self._file.name}: more than {limits.MAX_STRAY_VALUES:,} entries are not Kubernetes objects; "
+                "pass only the exports"
+            )
+
+    def _take_list(self, listing: Listing, depth: int) -> None:
+        seen: Seen = set()
+        kind, waiting, held = _item_kind(listing.head), [], 0
+        for item in listing.items:
+            if not self._take(item, kind := kind or _item_kind(listing.head), seen, depth + 1, may_wait=True):
+                waiting.append(item)
+                held += len(item.data) if isinstance(item, JsonText) else 0
+                if held > limits.MAX_HELD_BYTES:
+                    raise limits.LimitError(f"{self._file.name}: its items name no kind; export it with `kubectl get`")
+        kind = _item_kind(listing.head)
+        self.count -= len(waiting)  # they are met again
+        for item in waiting:
+            self._take(item, kind, seen, depth + 1)
+        if "kind" in listing.head:
+            self.recognised += 1
+        elif not seen:
+            self._count_stray()
+        if found_at(listing.head, "metadata", "continue"):
+            self._warn_of_file("this is one page of a longer list; export it with `kubectl get`")
+            if kind in ("Node", "Pod"):
+                self._coverage.cut.append(f"it holds one page of a longer list of {kind.lower()}s")
+        else:
+            self._coverage.add_list(seen, kind, self._file.name if self._file.bundled else "", listing.all_namespaces)
+
+    def _take_mapping(self, manifest: Manifest, listed_as: str, seen: Seen) -> None:
+        change = manifest.get("type") if isinstance(manifest.get("object"), dict) and "kind" not in manifest else None
+        if change == "BOOKMARK":
+            return
+        if change == "ERROR":
+            self._warn_of_file("the watch ended in an error, so later changes are missing")
+            return
+        if change in _WATCHED:
+            manifest = manifest["object"]
+        kind = manifest.get("kind") or listed_as or kind_by_shape(manifest)
+        if not self._file.bundled:
+            refuse_non_object(manifest, kind)
+        if not kind:
+            return
+        self.recognised += 1
+        parsed = None
+        if kind == "Event":
+            self._take_event(manifest, seen)
+        elif kind == "KubeSchedulerConfiguration":
+            self._warn_of_file("a scheduler configuration is passed over in an export; give it as --config")
+        else:
+            parsed = self._parser.quickly(manifest, listed_as) if change in _WATCHED else None
+            parsed = parsed or self._parser.carefully(self._named(manifest), kind, self._warn_of_file)
+        self._newest = max(self._newest, parsed.newest if parsed else newest_time(manifest))
+        if parsed and change in _WATCHED:
+            self._take_change(change, parsed)
+        elif parsed:
+            self._keep(parsed, seen)
+
+    def _take_change(self, change: str, parsed: Parsed) -> None:
+        self._changes.append(Change(change, parsed.object, parsed.newest))
+        if change == "DELETED":
+            self._inventory.remove(self._entry(parsed))
+        else:
+            self._inventory.add(self._entry(parsed), watched=True)
+
+    def _take_event(self, manifest: Manifest, seen: Seen) -> None:
+        if isinstance(namespace := found_at(manifest, "metadata", "namespace"), str) and seen is not self._unlisted:
+            seen.add(("Event", namespace))
+        if event := trim_event(manifest):
+            identity = (event.uid, event.key, event.message)
+            earlier = self._events.get(identity, event)
+            self._events[identity] = max(event, earlier, key=lambda version: (version.last_seen, version.count))
+
+    def _entry(self, parsed: Parsed) -> Entry:
+        self._kept += 1
+        self._resource_version = max(self._resource_version, parsed.version)
+        return Entry(parsed.object, self._file.name, parsed.served, parsed.version)
+
+    def _keep(self, parsed: Parsed, seen: Seen) -> None:
+        entry = self._entry(parsed)
+        self._inventory.add(entry)
+        self._last = entry.object
+        seen.add((entry.object.kind, entry.object.namespace))
+        if seen is self._unlisted:
+            self._unlisted_served[entry.served] += 1
+
+    def _named(self, manifest: Manifest) -> Manifest:
+        """With a number where the API server would put random letters."""
+        prefix = found_at(manifest, "metadata", "generateName")
+        if not isinstance(prefix, str) or manifest["metadata"].get("name"):
+            return manifest
+        self._generated[prefix] += 1
+        return manifest | {"metadata": manifest["metadata"] | {"name": f"{prefix}{self._generated[prefix]:05}"}}
+
+
+def _item_kind(head: Manifest) -> str:
+    kind = head.get("kind")
+    if not isinstance(kind, str) or not kind.endswith("List"):
+        return ""
+    return kind.removesuffix("List") and qualified_kind(group_of(head.get("apiVersion")), kind.removesuffix("List"))

@@ -1,0 +1,1 @@
+"""The parts that each kind's schema is built from."""

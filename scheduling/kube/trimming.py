@@ -1,0 +1,108 @@
+"""A manifest cut down to its scheduling fields, checked and in one form."""
+
+from collections.abc import Callable
+from typing import Any
+
+from scheduling.kube.errors import InputError, Warn
+from scheduling.kube.kinds import kind_of
+from scheduling.kube.kinds.kind import Kind
+from scheduling.kube.manifest import Manifest, group_of, section
+from scheduling.kube.schema.fields import FieldError, Path, Record, dotted
+from scheduling.kube.schema.pod import tidy_pod_spec
+from scheduling.kube.typos import kind_meant, slip
+
+# An exported object can be evaluated without these, so an odd or redacted value in one is passed over.
+_DISPENSABLE = (
+    ("metadata", "creationTimestamp"),
+    *(("status", key) for key in ("phase", "startTime", "completionTime", "conditions", "images", "nodeInfo")),
+)
+
+
+def trim(
+    manifest: Manifest, kind: str = "", warn: Warn | None = None, harmless: Callable[[Record, str], None] | None = None
+) -> Manifest | None:
+    """None for what has no bearing on scheduling. `kind` is for the items of a typed list, which name none.
+    Of the fields that are dropped, `warn` is told of the slips and `harmless` of the others."""
+    if (known := _kind_kept(manifest, kind)) is None:
+        return None
+
+    def unknown(path: Path, key: str, value: Any, record: Record) -> None:
+        advice = slip(key, record) if warn or harmless else None
+        if harmless and not advice:
+            harmless(record, key)
+        if warn and advice and value is not None:
+            warn(f"{title(manifest, kind)}: {dotted((*path, key))} is not a field there and has no effect; {advice}")
+
+    try:
+        trimmed = known.schema.conform(manifest, (), unknown)
+        if "metadata" not in trimmed:
+            raise FieldError("is required", "metadata", "name")
+    except FieldError as error:
+        if error.path[:2] not in _DISPENSABLE or not found_at(manifest, "metadata", "uid"):
+            raise InputError(f"{title(manifest, kind)}: {error}") from None
+        if warn:
+            warn(f"{title(manifest, kind)}: passed over {error}")
+        return trim(_without(manifest, error.path[:3]), kind, warn, harmless)
+    return tidied(trimmed, known)
+
+
+def tidied(manifest: Manifest, kind: Kind) -> Manifest:
+    """Finishes, in place, a manifest that conforms to its schema."""
+    metadata = manifest["metadata"]
+    manifest["kind"], manifest["apiVersion"] = kind.kind, kind.api_version
+    if not kind.namespaced:
+        metadata.pop("namespace", None)
+    elif not metadata.get("namespace"):
+        metadata["namespace"] = "default"
+    if not metadata.get("annotations", True):
+        del metadata["annotations"]
+    if kind.tidy:
+        kind.tidy(manifest)
+    if kind.template and (spec := section(manifest, *kind.template, "spec")):
+        tidy_pod_spec(spec)
+    return manifest
+
+
+def title(manifest: Manifest, kind: str = "") -> str:
+    """How a message names an object, however broken it is."""
+    kind = str(manifest.get("kind") or kind)
+    name, namespace = found_at(manifest, "metadata", "name"), found_at(manifest, "metadata", "namespace")
+    if not name or not isinstance(name, str | int):
+        return f"a {kind} without a name"
+    return f"{kind} {f'{namespace}/{name}' if namespace and isinstance(namespace, str) else name}"[:330].replace(
+        "\n", " "
+    )
+
+
+def found_at(value: Any, *path: str) -> Any:
+    """The value at a path of something unchecked, or None."""
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def _without(value: Any, path: Path) -> Any:
+    """A copy in which the value at the path is null, which counts as absent."""
+    if not path:
+        return None
+    copy = value.copy()
+    copy[path[0]] = _without(value[path[0]], path[1:])
+    return copy
+
+
+def _kind_kept(manifest: Manifest, listed_as: str) -> Kind | None:
+    """`listed_as` is the qualified kind of the list that the object is in, if that has one."""
+    name, api_version = manifest.get("kind") or listed_as, manifest.get("apiVersion")
+    if not isinstance(name, str):
+        return None
+    listed_kind, _, listed_group = listed_as.partition(".")
+    group = group_of(api_version) or (listed_group if name in (listed_as, listed_kind) else "")
+    kind = kind_of(group, name.partition(".")[0] if name == listed_as else name)
+    if kind is None:
+        if "." not in group and (meant := kind_meant(name)):
+            raise InputError(f"{title(manifest, name)}: kind: there is no such kind; did you mean {meant}?")
+        return None
+    if kind.only_names and found_at(manifest, "metadata", "name") not in kind.only_names:
+        return None
+    # The device kinds' alpha versions were another design altogether.
+    return None if kind.optional and "alpha" in str(api_version) and api_version not in kind.api_versions else kind

@@ -1,0 +1,73 @@
+"""A workload is the object that people edit to change a pod: a Deployment, not its ReplicaSet."""
+
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from scheduling.kube.kinds import KINDS
+from scheduling.kube.manifest import Manifest, Resource, qualified_kind, section
+from scheduling.kube.pod import Pod
+from scheduling.kube.schema.pod import MIRROR
+from scheduling.kube.shape import Owner, controller_of
+
+Find = Callable[[str, str, str], Resource | None]  # by kind, name and namespace
+INTERMEDIATE_KINDS = ("ReplicaSet", "Job")  # these own pods on behalf of their own controller, if they have one
+
+
+class WorkloadRef(Struct, frozen=True, order=True, kw_only=True, omit_defaults=True):
+    """Identifies a workload. `group` is empty for Kubernetes' own kinds, whose names are unique without it."""
+
+    group: str = ""
+    kind: str
+    namespace: str
+    name: str
+
+    @classmethod
+    def of(cls, qualified: str, namespace: str, name: str) -> "WorkloadRef":
+        """Takes a qualified kind, as owners and the database have it."""
+        kind, _, group = qualified.partition(".")
+        return cls(group=group, kind=kind, namespace=namespace, name=name)
+
+    @property
+    def qualified_kind(self) -> str:
+        return qualified_kind(self.group, self.kind)
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    def __str__(self) -> str:
+        return f"{self.qualified_kind} {self.key}"
+
+
+def workload_of(pod: Pod, find: Find) -> WorkloadRef | None:
+    """Follows the pod's owner up to its workload. Returns None for a pod without a controller."""
+    owner = pod.shape.owner
+    if owner is None:
+        return None
+    if owner.kind in INTERMEDIATE_KINDS and (between := find(owner.kind, owner.name, pod.namespace)):
+        owner = controller_of(between.metadata) or owner
+    elif owner.kind == "ReplicaSet" and owner.name.endswith(suffix := f"-{pod.labels.get('pod-template-hash')}"):
+        owner = Owner("Deployment", owner.name.removesuffix(suffix), "")  # as its controller names it
+    return WorkloadRef.of(owner.kind, pod.namespace, owner.name)
+
+
+def template_of(workload: Resource) -> Manifest:
+    """The workload's pod template. Empty if it has none."""
+    path = KINDS[workload.kind].template
+    return section(workload.manifest, *path) if path else {}
+
+
+def is_daemon(pod: Pod) -> bool:
+    """Whether a DaemonSet of any group owns it: they all tie their pods to nodes."""
+    return pod.shape.owner is not None and pod.shape.owner.kind.partition(".")[0] == "DaemonSet"
+
+
+def is_mirror(pod: Pod) -> bool:
+    owner = pod.shape.owner
+    return MIRROR in section(pod.shape.manifest, "metadata", "annotations") or bool(owner and owner.kind == "Node")
+
+
+def is_tied_to_node(pod: Pod) -> bool:
+    """Whether it would come straight back to its node if it were deleted."""
+    return is_daemon(pod) or is_mirror(pod)

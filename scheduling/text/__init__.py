@@ -1,0 +1,1 @@
+"""Wording that every layer shares: counts, lists, amounts and references to objects."""
