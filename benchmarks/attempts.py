@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from benchmarks.measures import finish, fresh_server, import_file, print_table, timed
 from benchmarks.peer import time_scheduler
 from benchmarks.workloads import WORKLOADS, workload
-from scheduling.diagnosis import attempt_summary
+from scheduling.diagnosis.documents import AttemptOutcome
 from scheduling.engine.release import release_for
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.simulation import Simulation
@@ -74,7 +74,7 @@ def simulate(path):
     snapshot = Snapshot(load(sources_at(str(path))).objects)
     with gc_frozen():
         simulation = Simulation(Scheduler(release_for("1.34.3")), snapshot)
-        seconds, summaries = timed(lambda: [attempt_summary(attempt) for attempt in simulation])
+        seconds, summaries = timed(lambda: [AttemptOutcome.of(attempt) for attempt in simulation])
     return 1000 * seconds / len(summaries)
 
 

@@ -4,11 +4,11 @@ docs/profiles-and-plugins.md describes it.
 """
 
 from collections.abc import Mapping
-from copy import deepcopy
 from os import PathLike, fspath
 from typing import Any
 
-from scheduling.diagnosis import Diagnoser, attempt_json
+from scheduling.diagnosis.diagnoser import Diagnoser
+from scheduling.diagnosis.documents import explained
 from scheduling.engine.release import choose_release
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
@@ -16,6 +16,7 @@ from scheduling.kube.errors import InputError
 from scheduling.profiles import SchedulerSpec, build_scheduler
 from scheduling.profiles.out_of_tree.api import Plugin, Verdict
 from scheduling.profiles.out_of_tree.objects import Cluster, Node, Pod, PodTemplate
+from scheduling.text.references import as_json
 from scheduling.whatif.scenario import WhatIf
 from scheduling.whatif.unapplied import take_unapplied
 from schedviz.cli.paths import document_at
@@ -38,7 +39,7 @@ def explain(
     scheduler, snapshot = read_cluster(*paths, config=config, registry=registry, kube_version=kube_version, seed=seed)
     diagnoser = Diagnoser(scheduler, snapshot)
     return [
-        deepcopy(attempt_json(attempt, diagnoser.diagnose(attempt)) | {"nodes": diagnoser.nodes(attempt)})
+        as_json(explained(attempt, diagnoser.diagnose(attempt), diagnoser.nodes(attempt)))
         for attempt in list(scheduler.explain(list(snapshot.pending.values()), snapshot))
     ]
 

@@ -170,6 +170,7 @@ REST_FRAMEWORK = {
 }
 SPECTACULAR_SETTINGS = {
     "TITLE": "schedviz",
+    "OAS_VERSION": "3.1.0",
     "DESCRIPTION": "The flight recorder for Kubernetes scheduling.",
     "VERSION": version("schedviz"),
     "SCHEMA_PATH_PREFIX": "/api/v1",

@@ -4,23 +4,22 @@ from typing import Any
 
 from django.db.models import Q, QuerySet, Subquery
 from drf_spectacular.utils import extend_schema
+from msgspec import structs
 from rest_framework import serializers, viewsets
 from rest_framework.decorators import action
 from rest_framework.exceptions import NotFound, ParseError
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from scheduling.api.attempt_shapes import (
-    AttemptNodeSerializer,
-    AttemptSerializer,
-    AttemptSummarySerializer,
-    NodeComparisonSerializer,
-)
-from scheduling.api.paging import PageQuery, page
+from scheduling.api.paging import PageQuery, page, page_of
 from scheduling.api.reading import query
-from scheduling.diagnosis import compare
+from scheduling.diagnosis.comparison import NodeComparison, compare
+from scheduling.diagnosis.node_entries import NodeEntry
 from scheduling.models import Cluster, StoredAttempt
+from scheduling.models.visibility import redact_for_viewer
 from scheduling.services import attempts
+from scheduling.services.attempts.documents import AttemptDetail, AttemptSummary, detail, summary
+from scheduling.text.references import as_json
 
 _EXACT_FILTERS = ("outcome", "origin", "purpose", "agreement", "namespace", "category", "pinned", "run")
 
@@ -55,32 +54,37 @@ class ComparisonQuery(serializers.Serializer[Any]):
     other = serializers.CharField(required=False, help_text="By default the runner-up, or else the winner.")
 
 
-class AttemptViewSet(viewsets.ReadOnlyModelViewSet[StoredAttempt]):
+class ComparedNodes(NodeComparison):
+    """Two nodes' scores side by side, with the nodes' own entries."""
+
+    nodes: list[NodeEntry]
+
+
+class AttemptViewSet(viewsets.GenericViewSet[StoredAttempt]):
     queryset = StoredAttempt.objects.none()
     lookup_value_regex = r"[0-9]{1,18}"
 
-    def get_serializer_class(self) -> type[AttemptSummarySerializer]:
-        return AttemptSummarySerializer if self.action == "list" else AttemptSerializer
-
-    def get_queryset(self) -> QuerySet[StoredAttempt]:
-        return attempts.stored().select_related("cluster", "setup", "shape")
-
     def get_object(self) -> StoredAttempt:
-        row = self.get_queryset().filter(id=self.kwargs["pk"]).first()
+        row = attempts.stored().select_related("cluster", "setup", "shape").filter(id=self.kwargs["pk"]).first()
         if row is None:
             raise NotFound(f"There is no attempt {self.kwargs['pk']}. Retention may have removed it.")
         return row
 
-    @extend_schema(parameters=[AttemptQuery])
-    def list(self, request: Request, *arguments: Any, **options: Any) -> Response:
+    @extend_schema(responses=AttemptDetail)
+    def retrieve(self, request: Request, pk: str) -> Response:
+        """One attempt, without its nodes."""
+        return Response(as_json(detail(self.get_object())))
+
+    @extend_schema(parameters=[AttemptQuery], responses=page_of(AttemptSummary))
+    def list(self, request: Request) -> Response:
         """Attempts, newest first. Those of a what-if appear only when `run` or `purpose` asks for them."""
         # The ids first, which an index finds without reading any row.
         found: Any = self.paginate_queryset(_filtered(query(request, AttemptQuery)).values("id"))
         rows = attempts.stored().filter(id__in=[each["id"] for each in found]).order_by("-id")
         shown = rows.select_related("cluster", "shape").defer("pod_values", "shape__manifest")
-        return self.get_paginated_response(self.get_serializer(shown, many=True).data)
+        return self.get_paginated_response(as_json([summary(row) for row in shown]))
 
-    @extend_schema(parameters=[AttemptNodeQuery], responses=AttemptNodeSerializer(many=True))
+    @extend_schema(parameters=[AttemptNodeQuery], responses=page_of(NodeEntry))
     @action(detail=True)
     def nodes(self, request: Request, pk: str) -> Response:
         """The attempt's verdicts and scores, a node at a time."""
@@ -91,7 +95,7 @@ class AttemptViewSet(viewsets.ReadOnlyModelViewSet[StoredAttempt]):
         rows = attempts.select_rows(attempt.matrix, **asked)
         return page(request, attempts.node_entries(row, attempt, rows[start:end]), end if end < len(rows) else None)
 
-    @extend_schema(parameters=[ComparisonQuery], responses=NodeComparisonSerializer)
+    @extend_schema(parameters=[ComparisonQuery], responses=ComparedNodes)
     @action(detail=True)
     def comparison(self, request: Request, pk: str) -> Response:
         """Why one node rather than another, plugin by plugin."""
@@ -103,9 +107,11 @@ class AttemptViewSet(viewsets.ReadOnlyModelViewSet[StoredAttempt]):
         names = attempt.matrix.names
         if node not in names:
             raise ParseError(f"This attempt has no node named {node}.")
-        compared = compare(attempt.matrix, node, asked.get("other"))
-        rows = [names.index(name) for name in (node, compared["other"]) if name]
-        return Response(compared | {"nodes": attempts.node_entries(row, attempt, rows)})
+        compared = redact_for_viewer(compare(attempt.matrix, node, asked.get("other")))
+        rows = [names.index(name) for name in (node, compared.other) if name]
+        return Response(
+            as_json(ComparedNodes(**structs.asdict(compared), nodes=attempts.node_entries(row, attempt, rows)))
+        )
 
     @extend_schema(request=None, responses={204: None})
     @action(detail=True, methods=["put", "delete"])

@@ -4,55 +4,65 @@ from typing import Any
 
 from django.db.models import Q, QuerySet
 from drf_spectacular.utils import OpenApiParameter, extend_schema
-from msgspec import to_builtins
+from msgspec import Struct, structs
 from rest_framework import serializers, viewsets
 from rest_framework.exceptions import NotFound
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from scheduling.api.attempt_shapes import WorkloadSerializer
 from scheduling.api.clusters import ClusterScoped, MomentQuery
-from scheduling.api.paging import PageQuery, page
+from scheduling.api.paging import PageQuery, page, page_of
 from scheduling.api.reading import query
+from scheduling.kube.manifest import Manifest
+from scheduling.kube.taints import Taint
+from scheduling.kube.workloads import WorkloadRef
 from scheduling.models import NodeVersion, PodVersion
 from scheduling.services import inventory
+from scheduling.text.references import as_json
 
-_AMOUNTS = "Millicores of CPU, and whole units of everything else."
 _NAME, _NAMESPACE = (OpenApiParameter(name, str, OpenApiParameter.PATH) for name in ("name", "namespace"))
 
 
-def _text(**options: Any) -> serializers.CharField:
-    return serializers.CharField(allow_blank=True, **options)
+class StoredNode(Struct):
+    """Amounts are millicores of CPU, and whole units of everything else. In `requested`, `pods` counts its pods."""
+
+    name: str
+    uid: str
+    pool: str
+    zone: str
+    kubelet_version: str
+    unschedulable: bool
+    labels: dict[str, str]
+    taints: list[Taint]
+    allocatable: dict[str, int]
+    requested: dict[str, int]
 
 
-class TaintSerializer(serializers.Serializer[Any]):
-    key, value, effect = _text(), _text(), _text()
+class NodeDetail(StoredNode):
+    """The manifest has only the fields that bear on scheduling."""
+
+    manifest: Manifest
 
 
-class NodeSerializer(serializers.Serializer[Any]):
-    name, uid, pool, zone, kubelet_version = _text(), _text(), _text(), _text(), _text()
-    unschedulable = serializers.BooleanField()
-    labels = serializers.DictField(child=_text())
-    taints = TaintSerializer(many=True)
-    allocatable = serializers.DictField(child=serializers.IntegerField(), help_text=_AMOUNTS)
-    requested = serializers.DictField(child=serializers.IntegerField(), help_text="By its pods; `pods` counts them.")
+class StoredPod(Struct):
+    """Requests are in millicores of CPU, and whole units of everything else."""
+
+    namespace: str
+    name: str
+    uid: str
+    phase: str
+    node: str | None
+    nominated_node: str | None
+    created: str | None
+    priority: int
+    workload: WorkloadRef | None
+    requests: dict[str, int]
 
 
-class NodeDetailSerializer(NodeSerializer):
-    manifest = serializers.DictField(help_text="Only the fields that bear on scheduling.")
+class PodDetail(StoredPod):
+    """The manifest has only the fields that bear on scheduling."""
 
-
-class PodSerializer(serializers.Serializer[Any]):
-    namespace, name, uid, phase = _text(), _text(), _text(), _text()
-    node, nominated_node = _text(allow_null=True), _text(allow_null=True)
-    created = _text(allow_null=True, help_text="RFC 3339.")
-    priority = serializers.IntegerField()
-    workload = WorkloadSerializer(allow_null=True)
-    requests = serializers.DictField(child=serializers.IntegerField(), help_text=_AMOUNTS)
-
-
-class PodDetailSerializer(PodSerializer):
-    manifest = serializers.DictField(help_text="Only the fields that bear on scheduling.")
+    manifest: Manifest
 
 
 class NodeQuery(MomentQuery, PageQuery):
@@ -75,7 +85,7 @@ class NodeViewSet(ClusterScoped, viewsets.GenericViewSet[NodeVersion]):
     lookup_field = "name"
     lookup_value_regex = r"[^/\x00]+"
 
-    @extend_schema(parameters=[NodeQuery], responses=NodeSerializer(many=True))
+    @extend_schema(parameters=[NodeQuery], responses=page_of(StoredNode))
     def list(self, request: Request, cluster: str) -> Response:
         """The cluster's nodes, in name order."""
         asked = query(request, NodeQuery)
@@ -86,20 +96,21 @@ class NodeViewSet(ClusterScoped, viewsets.GenericViewSet[NodeVersion]):
         usage = inventory.usage(self.cluster, self.revision, [row.name for row in rows])
         return page(request, [_node(row, usage) for row in rows], last and last.name)
 
-    @extend_schema(parameters=[_NAME, MomentQuery], responses=NodeDetailSerializer)
+    @extend_schema(parameters=[_NAME, MomentQuery], responses=NodeDetail)
     def retrieve(self, request: Request, cluster: str, name: str) -> Response:
         """One node, with its manifest."""
         row = inventory.nodes(self.cluster, self.revision).filter(name=name).first()
         node = inventory.node(self.cluster, self.revision, name)
         if row is None or node is None:
             raise NotFound(f"{cluster} has no node {name} at revision {self.revision}.")
-        return Response(_node(row, inventory.usage(self.cluster, self.revision, [name])) | {"manifest": node.manifest})
+        fields = structs.asdict(_node(row, inventory.usage(self.cluster, self.revision, [name])))
+        return Response(as_json(NodeDetail(**fields, manifest=node.manifest)))
 
 
 class PodViewSet(ClusterScoped, viewsets.GenericViewSet[PodVersion]):
     queryset = PodVersion.objects.none()
 
-    @extend_schema(parameters=[PodQuery], responses=PodSerializer(many=True))
+    @extend_schema(parameters=[PodQuery], responses=page_of(StoredPod))
     def list(self, request: Request, cluster: str) -> Response:
         """The cluster's pods, by namespace and name."""
         asked = query(request, PodQuery)
@@ -114,14 +125,14 @@ class PodViewSet(ClusterScoped, viewsets.GenericViewSet[PodVersion]):
         rows, last = _cut(_with_shapes(_narrowed(pods, asked, lookups)).order_by("namespace", "name"), asked["limit"])
         return page(request, [_pod(row) for row in rows], last and last.key)
 
-    @extend_schema(parameters=[_NAMESPACE, _NAME, MomentQuery], responses=PodDetailSerializer)
+    @extend_schema(parameters=[_NAMESPACE, _NAME, MomentQuery], responses=PodDetail)
     def retrieve(self, request: Request, cluster: str, namespace: str, name: str) -> Response:
         """One pod, with its manifest. Its attempts are at `attempts/?pod=`."""
         rows = inventory.pods(self.cluster, self.revision).filter(namespace=namespace, name=name)
         found, pods = list(_with_shapes(rows)), inventory.pods_of(rows)
         if not found or not pods:
             raise NotFound(f"{cluster} has no pod {namespace}/{name} at revision {self.revision}.")
-        return Response(_pod(found[0]) | {"manifest": pods[0].manifest})
+        return Response(as_json(PodDetail(**structs.asdict(_pod(found[0])), manifest=pods[0].manifest)))
 
 
 def _narrowed(rows: QuerySet[Any], asked: dict[str, Any], lookups: dict[str, str]) -> QuerySet[Any]:
@@ -138,22 +149,20 @@ def _with_shapes(pods: QuerySet[PodVersion]) -> QuerySet[PodVersion]:
     return pods.select_related("shape").defer("extras", "shape__manifest")
 
 
-def _node(row: NodeVersion, usage: dict[str, dict[str, int]]) -> dict[str, Any]:
-    columns = ("name", "uid", "pool", "zone", "kubelet_version", "unschedulable", "labels", "taints", "allocatable")
-    return {name: getattr(row, name) for name in columns} | {"requested": usage.get(row.name, {})}
+def _node(row: NodeVersion, usage: dict[str, dict[str, int]]) -> StoredNode:
+    columns = {name: getattr(row, name) for name in StoredNode.__struct_fields__[:-1]}
+    return StoredNode(**columns, requested=usage.get(row.name, {}))
 
 
-def _pod(row: PodVersion) -> dict[str, Any]:
-    shape = row.shape
-    return {
-        "namespace": row.namespace,
-        "name": row.name,
-        "uid": row.uid,
-        "phase": row.phase,
-        "node": row.node_name or None,
-        "nominated_node": row.nominated_node or None,
-        "created": row.created or None,
-        "priority": shape.priority,
-        "workload": to_builtins(shape.workload(row.namespace)),
-        "requests": shape.requests,
-    }
+def _pod(row: PodVersion) -> StoredPod:
+    shape, place = row.shape, (row.node_name or None, row.nominated_node or None, row.created or None)
+    return StoredPod(
+        row.namespace,
+        row.name,
+        row.uid,
+        row.phase,
+        *place,
+        shape.priority,
+        shape.workload(row.namespace),
+        shape.requests,
+    )

@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from django.core.exceptions import ValidationError
+from msgspec import defstruct
 from rest_framework import serializers
 from rest_framework.exceptions import ParseError
 from rest_framework.pagination import Cursor, CursorPagination
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
+
+from scheduling.text.references import as_json
 
 BAD_CURSOR = "cursor: Take it from the `next` link of the page before."
 
@@ -60,4 +63,9 @@ def page(request: Request, results: Sequence[Any], next_cursor: object | None) -
     link = (
         None if next_cursor is None else replace_query_param(request.build_absolute_uri(), "cursor", str(next_cursor))
     )
-    return Response({"results": results, "next": link})
+    return Response({"results": as_json(results), "next": link})
+
+
+def page_of(item: Any) -> Any:
+    """Returns the type of a page of structs, for the schema."""
+    return defstruct(f"{item.__name__}Page", [("results", list[item]), ("next", str | None)])

@@ -1,8 +1,11 @@
-"""What the OpenAPI document says of every route."""
+"""What the OpenAPI document says of every route, and how it describes results that are structs."""
 
 from typing import Any
 
+import msgspec
+from drf_spectacular.extensions import OpenApiSerializerExtension
 from drf_spectacular.openapi import AutoSchema
+from drf_spectacular.plumbing import ComponentIdentity, ResolvedComponent
 
 _ERROR = {
     "type": "object",
@@ -24,3 +27,23 @@ class Schema(AutoSchema):
             }
             operation["responses"].setdefault("4XX", refusal)
         return operation
+
+
+class StructExtension(OpenApiSerializerExtension):
+    target_class = "msgspec.Struct"
+    match_subclasses = True
+
+    def get_name(self, auto_schema: AutoSchema, direction: str) -> str:
+        return str(self.target.__name__)
+
+    def map_serializer(self, auto_schema: AutoSchema, direction: str) -> dict[str, Any]:
+        _, schemas = msgspec.json.schema_components(
+            [self.target], ref_template="#/components/schemas/{name}", schema_hook=lambda text: {"type": "string"}
+        )
+        own: dict[str, Any] = schemas.pop(self.target.__name__)
+        for name, schema in schemas.items():
+            auto_schema.registry.register_on_missing(ResolvedComponent(name, ResolvedComponent.SCHEMA, schema, name))
+        return own
+
+    def get_identity(self, auto_schema: AutoSchema, direction: str) -> Any:
+        return ComponentIdentity(self.target.__name__)

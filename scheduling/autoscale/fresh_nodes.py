@@ -12,7 +12,8 @@ from scheduling.autoscale.groups import NodeGroup
 from scheduling.autoscale.naming import node_names
 from scheduling.autoscale.recall import Fit, Known, Recall, Ties, ties_of
 from scheduling.controllers.node_cloning import NodeTemplate, free_names, own_labels
-from scheduling.diagnosis import node_entry
+from scheduling.diagnosis.node_entries import failure_entries
+from scheduling.diagnosis.node_with_pods import NodeWithPods
 from scheduling.engine.errors import SchedulingError
 from scheduling.engine.framework import Judgement
 from scheduling.engine.locality import filter_without_extenders, is_local, passing_local_filters
@@ -75,11 +76,9 @@ class FreshNodes:
                 found[pod.shape] = str(judgement)
                 continue
             node = self._snapshot.nodes.nodes[row]
-            residents = self._snapshot.pods_on(node.name)
-            failures = node_entry(judgement.matrix, row, pod, node, residents, self._scheduler.release)["failures"]
-            found[pod.shape] = "; ".join(
-                f"{f['reason']} ({f['detail']})" if f["detail"] else f["reason"] for f in failures
-            )
+            with_pods = NodeWithPods(node, self._snapshot.pods_on(node.name), self._scheduler.release)
+            failures = failure_entries(judgement.matrix, row, pod, with_pods)
+            found[pod.shape] = "; ".join(f"{f.reason} ({f.detail!s})" if f.detail else f.reason for f in failures)
         return found
 
     def _screening(self, pod: Pod) -> _Screening:

@@ -51,13 +51,19 @@ def own_labels(node: Node) -> list[str]:
     return [HOSTNAME, *(key for key, value in node.labels.items() if value in names and key.lower().endswith(_NAMING))]
 
 
+def is_own_domain(key: str, node: Node) -> bool:
+    """Whether a copy of the node would be a new domain of this topology key."""
+    return key in node.labels and key in own_labels(node)
+
+
+def is_passing_taint(key: str) -> bool:
+    """Whether a taint tells of what one node is going through, so that a new node would not keep it."""
+    return key in _PASSING_TAINTS or key.startswith(_PASSING_PREFIXES)
+
+
 def cleaned(node: Node) -> Node:
     """Without what only this one node is going through, and without the images that it has pulled."""
-    taints = [
-        taint
-        for taint in section(node.manifest, "spec").get("taints", ())
-        if taint["key"] not in _PASSING_TAINTS and not taint["key"].startswith(_PASSING_PREFIXES)
-    ]
+    taints = [taint for taint in section(node.manifest, "spec").get("taints", ()) if not is_passing_taint(taint["key"])]
     patch: Manifest = {
         "metadata": dict.fromkeys(("uid", "creationTimestamp", "deletionTimestamp")),
         "spec": {"unschedulable": None, "taints": taints or None},

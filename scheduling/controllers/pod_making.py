@@ -6,14 +6,15 @@ from uuid import UUID
 
 from msgspec import structs
 
+from scheduling.controllers.admission import admit
 from scheduling.engine.snapshot import Snapshot
-from scheduling.intake import admit, trim
 from scheduling.kube.errors import InputError
 from scheduling.kube.kinds import KINDS
 from scheduling.kube.manifest import Manifest, Resource, merge_patch, section
 from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod, PodParser
 from scheduling.kube.shape import controller_of
+from scheduling.kube.trimming import trim
 
 CLAIM = "PersistentVolumeClaim"
 

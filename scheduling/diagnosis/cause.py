@@ -1,44 +1,31 @@
 """The one answer to "why", and the names by which like answers are grouped."""
 
-from types import MappingProxyType
 from typing import NamedTuple
 
-_LONGEST_NAME = 120
+from scheduling.text.references import Piece, Text
 
-CATEGORIES = MappingProxyType(
-    {
-        "scheduled": "Would fit",
-        "gated": "Held by a scheduling gate",
-        "ignored": "Never attempted",
-        "error": "Could not be judged",
-        "preempting": "Fits after preemption",
-        "waiting": "Waiting for victims to leave",
-        "no-nodes": "No nodes",
-        "resources": "Not enough resources",
-        "pod-count": "No free pod slot",
-        "selector": "Node selector or affinity",
-        "taint": "Taints",
-        "cordon": "Cordoned or unhealthy nodes",
-        "ports": "Host ports",
-        "volume": "Volumes",
-        "device": "Devices",
-        "spread": "Topology spread",
-        "affinity": "Pod affinity",
-        "features": "Node features",
-        "other": "Another filter",
-    }
-)
+_LONGEST_NAME = 120
 
 
 class Cause(NamedTuple):
     """`key` and `title` hold no names or numbers of one pod, so that a backlog has few of them."""
 
-    text: str
+    headline: Text  # it must stand alone: a reader in a hurry stops there, and other causes repeat only this
+    details: tuple[Text, ...]  # like the headline, each is a sentence without its full stop
     category: str
     key: str
     title: str
 
     @classmethod
-    def of(cls, text: str, category: str, *signature: str, title: str = "") -> "Cause":
-        key = ":".join((category, *signature))
-        return cls(text, category, key[:_LONGEST_NAME], (title or CATEGORIES[category])[:_LONGEST_NAME])
+    def of(cls, key: tuple[str, ...], title: str, headline: Piece, *details: Piece) -> "Cause":
+        """`key` starts with the category. Empty details are left out."""
+        further = tuple(Text(detail) for detail in details if detail)
+        return cls(Text(headline), further, key[0], ":".join(key)[:_LONGEST_NAME], title[:_LONGEST_NAME])
+
+    def saying(self, headline: Piece, *details: Piece) -> "Cause":
+        """Returns the same cause in other words."""
+        return self._replace(headline=Text(headline), details=tuple(Text(detail) for detail in details if detail))
+
+    @property
+    def text(self) -> Text:
+        return Text.sentences(self.headline, *self.details)

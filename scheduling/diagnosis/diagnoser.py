@@ -1,32 +1,33 @@
 """Causes, facts and fixes for attempts against one snapshot."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
-from msgspec import to_builtins
+from msgspec import structs
 
-from scheduling.diagnosis.case import Case
 from scheduling.diagnosis.cause import Cause
-from scheduling.diagnosis.causes.brief import objections
-from scheduling.diagnosis.causes.verdict import cause_of
+from scheduling.diagnosis.causes import cause_of
 from scheduling.diagnosis.comparison import compare, placement_cause
-from scheduling.diagnosis.documents import host_entry
-from scheduling.diagnosis.facts import facts_of
+from scheduling.diagnosis.context import DiagnosisContext
+from scheduling.diagnosis.documents import Advice, Diagnosis
+from scheduling.diagnosis.facts import Facts, facts_of
 from scheduling.diagnosis.fixes.offline import not_evaluated, offline_scheduler
-from scheduling.diagnosis.fixes.remedy import Edit, Remedy
-from scheduling.diagnosis.fixes.report import Fix, fix_json
+from scheduling.diagnosis.fixes.report import Fix, SharedFix
 from scheduling.diagnosis.fixes.search import find_fixes
 from scheduling.diagnosis.fixes.trial import Plan
+from scheduling.diagnosis.likely_typos import UnitTypo, huge_requests, idle_rules, tiny_requests, unknown_topologies
+from scheduling.diagnosis.node_entries import NodeEntry, node_entry
 from scheduling.diagnosis.real_scheduler import CONTRADICTED, RealScheduler
-from scheduling.diagnosis.slips import UnitSlip, huge_requests, idle_rules, tiny_requests, unknown_topologies
+from scheduling.diagnosis.remedy import Edit, Remedy
+from scheduling.diagnosis.topics import STAGES
 from scheduling.engine.attempt import Attempt, Matrix
 from scheduling.engine.memo import Memo
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
-from scheduling.kube.manifest import Manifest
 from scheduling.kube.workloads import workload_of
-from scheduling.text.words import sentences
+from scheduling.text.references import Piece, Text
 
 T = TypeVar("T")
 _KNOWN_BESIDES_NODES = 4096
@@ -39,7 +40,7 @@ class Diagnoser:
         """Give `real` where the attempts are about the cluster as it is, and so should agree with its scheduler."""
         self.scheduler, self.snapshot, self.real = scheduler, snapshot, real
         self._version = snapshot.version
-        self._latest: Case | None = None
+        self._latest: DiagnosisContext | None = None
         # A result goes with its matrix, so none may refer to it.
         self._results: WeakKeyDictionary[Matrix, dict[str, Any]] = WeakKeyDictionary()
 
@@ -47,70 +48,58 @@ class Diagnoser:
         if attempt.node:
             cause = placement_cause(attempt.matrix, attempt.node, attempt.decided_by)
         else:
-            cause = self._shared("cause", attempt, lambda case: cause_of(case, attempt))
+            cause = self._shared("cause", attempt, lambda context: cause_of(context, attempt))
         return self.real.leading(attempt, cause) if self.real else cause
 
-    def diagnose(self, attempt: Attempt, placed_on: str = "") -> Manifest:
-        """`placed_on` is the node that the pod really runs on, if any: the cause then tells why that one."""
-        cause, workload = self.cause(attempt), workload_of(attempt.pod, self.snapshot.get)
-        facts = {} if attempt.node else self._shared("facts", attempt, lambda case: facts_of(case, attempt))
+    def diagnose(self, attempt: Attempt, placed_on: str = "") -> Diagnosis:
+        """Returns the cause with its fixes and facts. For a pod that runs on `placed_on`, it says why that node."""
+        cause = self._placed_cause(attempt, placed_on) if placed_on else self.cause(attempt)
+        facts = Facts() if attempt.node else self._shared("facts", attempt, lambda context: facts_of(context, attempt))
         if node := placed_on or attempt.node:
-            facts = facts | {"comparison": compare(attempt.matrix, node)}
-        if placed_on:
-            cause = self._placed_cause(attempt, placed_on)
+            facts = structs.replace(facts, comparison=compare(attempt.matrix, node))
         is_fixable = cause.category not in ("scheduled", "waiting", "error") and cause.key != CONTRADICTED
-        return {
-            "cause": cause.text,
-            "category": cause.category,
-            "key": cause.key,
-            "title": cause.title,
-            "workload": to_builtins(workload),
-            "warnings": self.warnings(attempt),
-            "fixes": self._fixes(attempt) if is_fixable else [],
-            "facts": facts,
-        }
+        fixes = self._fixes(attempt) if is_fixable and not attempt.pod.shape.terminating else []
+        return Diagnosis(
+            cause, workload_of(attempt.pod, self.snapshot.get), Advice(self.warnings(attempt), fixes, facts)
+        )
 
-    def warnings(self, attempt: Attempt) -> list[str]:
+    def warnings(self, attempt: Attempt) -> list[Text]:
         shape, table = attempt.pod.shape, self.snapshot.nodes
+        huge = map(str, () if attempt.node else huge_requests(shape, table))
         return [
-            *(sentences(str(slip), *self._if_corrected(attempt, slip)) for slip in tiny_requests(shape)),
-            *map(str, () if attempt.node else huge_requests(shape, table)),
-            *idle_rules(shape),
-            *unknown_topologies(shape, table),
+            *(Text.sentences(str(typo), *self._if_corrected(attempt, typo)) for typo in tiny_requests(shape)),
+            *map(Text, (*huge, *idle_rules(shape), *unknown_topologies(shape, table))),
         ]
 
-    def nodes(self, attempt: Attempt) -> list[Manifest]:
-        """Every node's entry."""
-        case = self._case(attempt)
-        return [host_entry(case.matrix, row, case.pod, case.host(row)) for row in range(len(case.matrix.names))]
+    def nodes(self, attempt: Attempt) -> list[NodeEntry]:
+        context, matrix = self._context(attempt), attempt.matrix
+        return [node_entry(matrix, row, context.pod, context.with_pods(row)) for row in range(len(matrix.names))]
 
-    def _fixes(self, attempt: Attempt) -> list[Manifest]:
-        if attempt.pod.shape.terminating:
-            return []
-        fixes = self._shared("fixes", attempt, lambda case: [Fix.of(verified) for verified in find_fixes(case)])
-        return [fix_json(attempt.pod, self.snapshot, fix) for fix in fixes]
+    def _fixes(self, attempt: Attempt) -> list[Fix]:
+        fixes = self._shared("fixes", attempt, lambda context: list(map(SharedFix, find_fixes(context))))
+        return [fix.for_pod(attempt.pod, self.snapshot) for fix in fixes]
 
     def _placed_cause(self, attempt: Attempt, node: str) -> Cause:
         cause, row = placement_cause(attempt.matrix, node), self.snapshot.nodes.row_of.get(node)
-        if row is not None and (against := objections(self._case(attempt), row)):
+        if row is not None and (against := self._context(attempt).objections(row)):
             instead = f"It would go to {attempt.node}" if attempt.node else "No other node fits either"
-            return cause._replace(text=sentences(f"It runs on {node}, which would reject it now: {against}", instead))
+            return cause.saying(Text(f"It runs on {node}, which would reject it now: ", against), instead)
         return cause
 
-    def _if_corrected(self, attempt: Attempt, slip: UnitSlip) -> list[str]:
-        case = self._case(attempt)
-        with Plan(case, [Remedy("slip", 0, "", [Edit(attempt.pod, slip.correct)])]).applied() as (pod, snapshot):
-            retried = case.scheduler.schedule(pod, snapshot)
+    def _if_corrected(self, attempt: Attempt, typo: UnitTypo) -> list[Piece]:
+        context = self._context(attempt)
+        with Plan(context, [Remedy("typo", 0, "", [Edit(attempt.pod, typo.correct)])]).applied() as (pod, snapshot):
+            retried = context.scheduler.schedule(pod, snapshot)
         if not attempt.node or retried.outcome == "error":
             return []
-        corrected = Case(pod, retried.matrix, snapshot, case.scheduler, case.known)
-        gaps = not_evaluated(case.scheduler, pod) if retried.node else []
-        if against := objections(corrected, snapshot.nodes.row_of[attempt.node]):
+        corrected = replace(context, pod=pod, matrix=retried.matrix, snapshot=snapshot)
+        gaps = not_evaluated(context.scheduler, pod) if retried.node else []
+        if against := corrected.objections(snapshot.nodes.row_of[attempt.node]):
             instead = f"it would go to {retried.node}" if retried.node else "it would fit nowhere"
-            return [f"With {slip.meant}, {attempt.node} would be rejected ({against}), and {instead}", *gaps]
-        return [f"With {slip.meant} it would still fit on {attempt.node}", *gaps]
+            return [Text(f"With {typo.meant}, {attempt.node} would be rejected (", against, f"), and {instead}"), *gaps]
+        return [f"With {typo.meant} it would still fit on {attempt.node}", *gaps]
 
-    def _case(self, attempt: Attempt) -> Case:
+    def _context(self, attempt: Attempt) -> DiagnosisContext:
         self._forget_if_changed()
         if self._latest is None or self._latest.matrix is not attempt.matrix:
             snapshot, scheduler = self.snapshot, offline_scheduler(self.scheduler, attempt, self.snapshot)
@@ -119,14 +108,14 @@ class Diagnoser:
                 ("Node", "Pod"),
                 lambda: Memo(snapshot.nodes.size + _KNOWN_BESIDES_NODES),
             )
-            self._latest = Case(attempt.pod, attempt.matrix, snapshot, scheduler, known)
+            self._latest = DiagnosisContext(attempt.pod, attempt.matrix, snapshot, scheduler, known, STAGES)
         return self._latest
 
-    def _shared(self, what: str, attempt: Attempt, work: Callable[[Case], T]) -> T:
+    def _shared(self, what: str, attempt: Attempt, work: Callable[[DiagnosisContext], T]) -> T:
         self._forget_if_changed()
         results = self._results.setdefault(attempt.matrix, {})
         if what not in results:
-            results[what] = work(self._case(attempt))
+            results[what] = work(self._context(attempt))
         result: T = results[what]
         return result
 
@@ -134,7 +123,3 @@ class Diagnoser:
         if self._version != self.snapshot.version:
             self._version, self._latest = self.snapshot.version, None
             self._results.clear()
-
-
-def diagnose(attempt: Attempt, snapshot: Snapshot, scheduler: Scheduler) -> Manifest:
-    return Diagnoser(scheduler, snapshot).diagnose(attempt)

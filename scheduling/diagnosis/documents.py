@@ -1,64 +1,101 @@
-"""An attempt in the JSON shapes that the command line and the API share."""
+"""A diagnosis, and an attempt as the commands print it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection
+from typing import NamedTuple
 
-from scheduling.diagnosis.details import describe
-from scheduling.diagnosis.host import Host
-from scheduling.engine.attempt import Attempt, Matrix, Preemption
-from scheduling.engine.release import Release
-from scheduling.kube.manifest import Manifest
-from scheduling.kube.node import Node
-from scheduling.kube.pod import Pod
+from msgspec import Raw, Struct, field, structs
 
-
-def attempt_summary(attempt: Attempt) -> Manifest:
-    return {
-        "pod": attempt.pod.key,
-        "outcome": attempt.outcome,
-        "node": attempt.node,
-        "message": attempt.message,
-        "preemption": preemption_json(attempt.preemption),
-    }
+from scheduling.diagnosis.cause import Cause
+from scheduling.diagnosis.facts import Facts
+from scheduling.diagnosis.fixes.report import Fix
+from scheduling.diagnosis.node_entries import NodeEntry
+from scheduling.engine.attempt import Attempt, Decision, Outcome, Preemption
+from scheduling.kube.workloads import WorkloadRef
+from scheduling.text.redaction import Redactable, redact
+from scheduling.text.references import Text
 
 
-def attempt_json(attempt: Attempt, diagnosis: Manifest) -> Manifest:
-    """All but `nodes`."""
-    assumed = {"profile": attempt.profile, "decided_by": attempt.decided_by}
-    return {**attempt_summary(attempt), **diagnosis, **assumed, "not_evaluated": list(attempt.not_evaluated)}
+class Advice(Redactable):
+    """What a diagnosis has besides its cause. It is stored, so its names are fixed."""
+
+    warnings: list[Text] = []
+    fixes: list[Fix] = []
+    facts: Facts = field(default_factory=Facts)
+
+    def redacted(self, visible: Collection[str]) -> "Advice":
+        """Also drops the fixes that would change a hidden namespace."""
+        fixes = [fix for fix in self.fixes if fix.is_within(visible)]
+        return Advice(*redact((self.warnings, fixes, self.facts), visible))
 
 
-def preemption_json(preemption: Preemption | None) -> Manifest | None:
-    if preemption is None:
-        return None
-    return {"node": preemption.node, "victims": preemption.victims, "candidates": preemption.candidates}
+class Diagnosis(NamedTuple):
+    cause: Cause
+    workload: WorkloadRef | None
+    advice: Advice
 
 
-def node_entry(
-    matrix: Matrix,
-    row: int,
-    pod: Pod,
-    node: Node | None,
-    pods_on_node: Iterable[Pod],
-    release: Release,
-    unlisted: Mapping[str, int] | None = None,
-) -> Manifest:
-    others = (other for other in pods_on_node if other.key != pod.key)
-    return host_entry(matrix, row, pod, Host(node, others, release, unlisted))
+class ChosenPreemption(Struct):
+    """The victims are given as `namespace/name`."""
+
+    node: str
+    victims: list[str]
 
 
-def host_entry(matrix: Matrix, row: int, pod: Pod, host: Host) -> Manifest:
-    feasible = bool(matrix.feasible[row])
-    entry: Manifest = {"name": matrix.names[row], "feasible": feasible, "scores": {}, "total": None, "failures": []}
-    if not feasible:
-        entry["failures"] = [describe(failure, pod, host) for failure in matrix.failures(row)]
-    elif (position := matrix.score_position(row)) is not None:
-        for plugin, weight, raw, normalized in matrix.scores:
-            score = normalized.item(position)
-            scores = {"raw": raw.item(position), "normalized": score, "weight": weight, "weighted": score * weight}
-            entry["scores"][plugin] = scores
-        entry["total"] = matrix.totals.item(position)
-    if matrix.sampled is not None and not matrix.sampled[row]:
-        entry["sampled"] = False
-    if unasked := [column.plugin for column in matrix.filters if column.asked is not None and not column.asked[row]]:
-        entry["not_evaluated"] = unasked
-    return entry
+class PreemptionEntry(ChosenPreemption):
+    """`candidates` has the victims on every node where preemption works."""
+
+    candidates: dict[str, list[str]]
+
+    @classmethod
+    def of(cls, preemption: Preemption | None) -> "PreemptionEntry | None":
+        return cls(preemption.node, preemption.victims, preemption.candidates) if preemption else None
+
+
+class AttemptOutcome(Struct):
+    pod: str
+    outcome: Outcome
+    node: str | None
+    message: str | None
+    preemption: PreemptionEntry | None
+
+    @classmethod
+    def of(cls, attempt: Attempt) -> "AttemptOutcome":
+        preemption = PreemptionEntry.of(attempt.preemption)
+        return cls(attempt.pod.key, attempt.outcome, attempt.node, attempt.message, preemption)
+
+
+class RealOutcome(Struct):
+    node: str | None
+    message: str | None
+
+
+class ExplainedAttempt(AttemptOutcome, kw_only=True, omit_defaults=True):
+    cause: Text
+    category: str
+    key: str
+    title: str
+    workload: WorkloadRef | None
+    warnings: list[Text]
+    fixes: list[Fix]
+    facts: Facts
+    profile: str
+    decided_by: Decision | None
+    not_evaluated: list[str]
+    observed: RealOutcome | None = None
+    nodes: list[NodeEntry] | Raw
+
+
+def explained(attempt: Attempt, diagnosis: Diagnosis, nodes: list[NodeEntry] | Raw) -> ExplainedAttempt:
+    cause, workload, advice = diagnosis
+    return ExplainedAttempt(
+        **structs.asdict(AttemptOutcome.of(attempt)) | structs.asdict(advice),
+        cause=cause.text,
+        category=cause.category,
+        key=cause.key,
+        title=cause.title,
+        workload=workload,
+        profile=attempt.profile,
+        decided_by=attempt.decided_by,
+        not_evaluated=list(attempt.not_evaluated),
+        nodes=nodes,
+    )

@@ -1,51 +1,70 @@
-"""The numbers behind a cause, for pages and the terminal. Every item has a ready `text`."""
+"""The numbers behind a cause, for pages and the terminal."""
 
-from scheduling.diagnosis.case import Case
-from scheduling.diagnosis.causes.affinity import affinity_facts
-from scheduling.diagnosis.causes.devices import device_facts
-from scheduling.diagnosis.causes.preemption import preemption_fact
-from scheduling.diagnosis.causes.requests import request_fact
-from scheduling.diagnosis.causes.resources import resource_facts
-from scheduling.diagnosis.causes.selectors import selector_facts
-from scheduling.diagnosis.causes.spread import spread_facts
-from scheduling.diagnosis.causes.volumes import volume_facts
-from scheduling.diagnosis.details import describe
-from scheduling.diagnosis.stages import Stage
+from msgspec import Struct
+
+from scheduling.diagnosis.comparison import NodeComparison
+from scheduling.diagnosis.context import DiagnosisContext
+from scheduling.diagnosis.node_entries import FailureEntry, failure_entries
+from scheduling.diagnosis.topics.affinity import AffinityFact, affinity_facts
+from scheduling.diagnosis.topics.devices import DeviceFact, device_facts
+from scheduling.diagnosis.topics.preemption import PreemptionFact, preemption_fact
+from scheduling.diagnosis.topics.requests import RequestFact, request_fact
+from scheduling.diagnosis.topics.resources import ResourceFact, resource_facts
+from scheduling.diagnosis.topics.selectors import PIN, SelectorFact, selector_facts
+from scheduling.diagnosis.topics.spread import SpreadFact, spread_facts
+from scheduling.diagnosis.topics.volumes import VolumeFact, volume_facts
 from scheduling.engine.attempt import Attempt
-from scheduling.kube.manifest import Manifest
 
+Fact = RequestFact | ResourceFact | SelectorFact | VolumeFact | DeviceFact | SpreadFact | AffinityFact | PreemptionFact
 _CLOSEST_SHOWN = 5
-_TOLD = ("request", "resources", "selectors", "volumes", "devices", "spread", "affinity")
 
 
-def facts_of(case: Case, attempt: Attempt) -> Manifest:
-    """For an attempt that has no node. Empty kinds are left out."""
-    if not case.matrix.filters or case.matrix.feasible.any():
-        return {}
-    supplies, stages = list(resource_facts(case)), case.survey.failed
-    named = case.survey.left.get(Stage.PIN)  # the other nodes could never apply
-    closest = case.survey.closest(_CLOSEST_SHOWN, named if named is not None and named.any() else None)
-    facts = {
-        "request": [request_fact(case, supply["resource"]) for supply in supplies],
-        "resources": supplies,
-        "closest": [_closest(case, row) for row in closest],
-        "selectors": selector_facts(case),
-        "spread": list(spread_facts(case)),
-        "affinity": list(affinity_facts(case)),
-        "volumes": list(volume_facts(case)) if Stage.VOLUME in stages or Stage.ATTACHMENT in stages else [],
-        "devices": list(device_facts(case)),
-        "preemption": preemption_fact(case, attempt) if attempt.outcome == "unschedulable" else None,
-    }
-    return {kind: found for kind, found in facts.items() if found}
+class CloseNode(Struct):
+    name: str
+    pool: str
+    zone: str
+    failures: list[FailureEntry]
 
 
-def told_facts(facts: Manifest) -> list[Manifest]:
-    """Those that have a sentence, in the order for reading."""
-    listed = [fact for kind in _TOLD for fact in facts.get(kind, ())]
-    return [*listed, facts["preemption"]] if facts.get("preemption") else listed
+class Facts(Struct, omit_defaults=True):
+    """The numbers behind a cause. Sections that are empty are left out."""
+
+    request: list[RequestFact] = []
+    resources: list[ResourceFact] = []
+    closest: list[CloseNode] = []
+    selectors: list[SelectorFact] = []
+    spread: list[SpreadFact] = []
+    affinity: list[AffinityFact] = []
+    volumes: list[VolumeFact] = []
+    devices: list[DeviceFact] = []
+    preemption: PreemptionFact | None = None
+    comparison: NodeComparison | None = None
+
+    def in_reading_order(self) -> list[Fact]:
+        """Returns the facts that have a sentence."""
+        about_nodes: list[Fact] = [*self.request, *self.resources, *self.selectors, *self.volumes, *self.devices]
+        return [*about_nodes, *self.spread, *self.affinity, *([self.preemption] if self.preemption else [])]
 
 
-def _closest(case: Case, row: int) -> Manifest:
-    node, host = case.table.nodes[row], case.host(row)
-    failures = [describe(failure, case.pod, host) for failure in case.matrix.failures(row)]
-    return {"name": node.name, "pool": node.pool, "zone": node.zone, "failures": failures}
+def facts_of(context: DiagnosisContext, attempt: Attempt) -> Facts:
+    """Returns the facts of an attempt that has no node."""
+    if not context.matrix.filters or context.matrix.feasible.any():
+        return Facts()
+    supplies, named = list(resource_facts(context)), context.analysis.left.get(PIN)  # no other node could ever apply
+    closest = context.analysis.closest(_CLOSEST_SHOWN, named if named is not None and named.any() else None)
+    return Facts(
+        request=[request_fact(context, supply.resource) for supply in supplies],
+        resources=supplies,
+        closest=[_close_node(context, row) for row in closest],
+        selectors=selector_facts(context),
+        spread=list(spread_facts(context)),
+        affinity=list(affinity_facts(context)),
+        volumes=volume_facts(context),
+        devices=list(device_facts(context)),
+        preemption=preemption_fact(context, attempt),
+    )
+
+
+def _close_node(context: DiagnosisContext, row: int) -> CloseNode:
+    node, failures = context.node(row), failure_entries(context.matrix, row, context.pod, context.with_pods(row))
+    return CloseNode(node.name, node.pool, node.zone, failures)

@@ -12,7 +12,7 @@ from scheduling.engine.snapshot import Snapshot
 from scheduling.engine.tally import ByNamespace
 from scheduling.kube.selectors import Requirement, Selector
 
-_SHORTEST_TYPO = 4  # `cpu` is no slip for `gpu`
+_SHORTEST_TYPO = 4  # `cpu` is no typo for `gpu`
 _SERIAL = re.compile(r"(?<=[\d-])[a-z]$|\d")
 
 
@@ -23,7 +23,7 @@ class NearMiss(NamedTuple):
 
 
 def similar(name: str, known: Collection[str]) -> list[str]:
-    """Those that differ only in case, punctuation or prefix; failing that, by one slip of the keyboard.
+    """Those that differ only in case, punctuation or prefix; failing that, by one typo of the keyboard.
 
     A looser measure would take `amd64` for `arm64`, and `east` for `west`.
     """
@@ -83,7 +83,7 @@ def _one_edit_apart(name: str, other: str) -> bool:
 
 
 def _are_siblings(name: str, other: str) -> bool:
-    """As `zone-a` and `zone-b`, or `data-0` and `data-1`: two things of one series, and no slip."""
+    """As `zone-a` and `zone-b`, or `data-0` and `data-1`: two things of one series, and no typo."""
     return _SERIAL.sub("", name) == _SERIAL.sub("", other)
 
 

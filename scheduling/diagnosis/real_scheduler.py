@@ -7,7 +7,8 @@ from scheduling.diagnosis.cause import Cause
 from scheduling.engine.attempt import Attempt
 from scheduling.intake import SchedulerEvent
 from scheduling.kube.pod import Pod
-from scheduling.text.words import counted, sentences
+from scheduling.text.references import Text, quoted
+from scheduling.text.words import counted
 
 CONTRADICTED = "other:contradicted"  # the key of such a cause
 _REFUSAL = re.compile(r"0/(\d{1,9}) nodes are available: (.*?)(?:\. (?:no new claims|preemption:).*|\.?)\Z", re.S)
@@ -20,7 +21,7 @@ _EXPLANATIONS = (
 
 
 def refusal_of(pod: Pod) -> str:
-    """The message with which the real scheduler marked the pod unschedulable, if it did."""
+    """Returns the message with which the real scheduler marked the pod unschedulable, if it did."""
     condition = pod.condition("PodScheduled")
     return str(condition.get("message", "")) if condition.get("reason", "Unschedulable") == "Unschedulable" else ""
 
@@ -37,7 +38,7 @@ class RealScheduler:
         self._events = {event.key: event for event in events if event.reason == "FailedScheduling"}
 
     def message(self, pod: Pod) -> str:
-        """Its latest word on a pending pod. The pod's condition comes first, since events are cut short."""
+        """Returns its latest word on a pending pod. The pod's condition comes first, since events are cut short."""
         return str(pod.condition("PodScheduled").get("message") or self._event_message(pod))
 
     def refusal(self, pod: Pod) -> str:
@@ -54,21 +55,18 @@ class RealScheduler:
         return bool(reasons) and not any(reason[:_STABLE_START] in refusal for reason in reasons)
 
     def leading(self, attempt: Attempt, cause: Cause) -> Cause:
-        """The cause, led by the real scheduler's reasons if they contradict it."""
+        """Returns the cause, led by the real scheduler's reasons if they contradict it."""
         if not self.contradicts(attempt):
             return cause
         refusal = self.refusal(attempt.pod)
         reasons = found[2] if (found := _REFUSAL.match(refusal)) else refusal
-        ours = f"By this input it would fit on {attempt.node}" if attempt.node else f"By this input: {cause.text}"
         difference = "disagrees, and found no node" if attempt.node else "gives other reasons"
-        text = sentences(
-            f"The real scheduler {difference}: {reasons}",
-            f"Most likely {self._explanation(attempt, refusal)}",
-            ours,
-        )
+        ours = f"By this input it would fit on {attempt.node}" if attempt.node else Text("By this input: ", cause.text)
+        headline = Text(f"The real scheduler {difference}: ", quoted(reasons))
+        details = f"Most likely {self._explanation(attempt, refusal)}", ours
         if attempt.node or self._lacking:
-            return Cause(text, "other", CONTRADICTED, "The real scheduler disagrees")
-        return cause._replace(text=text)
+            return Cause.of(("other", "contradicted"), "The real scheduler disagrees", headline, *details)
+        return cause.saying(headline, *details)
 
     def _explanation(self, attempt: Attempt, refusal: str) -> str:
         for lacks, explanation in _EXPLANATIONS if attempt.node else reversed(_EXPLANATIONS):

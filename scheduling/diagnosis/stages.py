@@ -1,114 +1,94 @@
 """A matrix as an operator reads it: first which nodes could ever apply, then what stands in the way on those."""
 
-from enum import Enum
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import KW_ONLY, dataclass
+from functools import cache, cached_property
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from scheduling.diagnosis.node_with_pods import NodeWithPods
 from scheduling.engine.arrays import Array, Mask, Rows
 from scheduling.engine.attempt import Failure, Matrix
-from scheduling.engine.demand import is_scalar
 from scheduling.engine.verdict import Fault, Finding
+from scheduling.kube.pod import Pod
+from scheduling.text.references import Piece, Text, quoted
 
-_CONDITION_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "ToBeDeletedByClusterAutoscaler")
+F = TypeVar("F", bound=Fault)
 _NEAREST_KEPT = 8
 
 
-class Stage(Enum):
-    """In the funnel's order. `distance` is a rough measure of how much must change to get a node past the stage."""
+class Description(NamedTuple):
+    """One failure on one node, in words and numbers."""
 
-    PIN = ("selector", "are named by the pod", 1000)
-    SELECTOR = ("selector", "match its node selector and affinity", 20)
-    VOLUME = ("volume", "can have its volumes", 100)
-    OFFER = ("resources", "advertise what it requests", 20)
-    TAINT = ("taint", "have no taint that it does not tolerate", 12)
-    FEATURES = ("features", "have the features that it needs", 50)
-    CORDON = ("cordon", "are healthy and not cordoned", 4)
-    RESOURCES = ("resources", "have room for its requests", 1)
-    POD_COUNT = ("pod-count", "have a free pod slot", 1.5)
-    PORTS = ("ports", "have its host ports free", 3)
-    ATTACHMENT = ("volume", "can attach its volumes", 3)
-    DEVICES = ("device", "have the devices that it claims", 8)
-    SPREAD = ("spread", "keep its spread even", 2.5)
-    AFFINITY = ("affinity", "meet the pod affinity rules", 3)
-    OTHER = ("other", "pass the other filters", 30)
+    summary: Piece
+    rest: Piece = ""  # left out where the failure is only a clause of a longer sentence
+    data: Mapping[str, object] = {}  # what to add to the fault's own
+    brief: Piece = ""  # such a clause, if the summary is too long for one
+    shows_fault: bool = True  # False where the fault's data belongs to another pod
 
-    __hash__ = object.__hash__  # Enum's own is slow, and these are keys in every diagnosis
-
-    def __init__(self, category: str, label: str, distance: float) -> None:
-        self.category, self.label, self.distance = category, label, distance
+    @property
+    def text(self) -> Text:
+        return Text.join("; ", (self.summary, self.rest))
 
 
-STAGES = tuple(Stage)
-RESOURCE_PLUGINS = ("NodeResourcesFit", "PodFitsResources")
-ROOM_STAGES = (Stage.OFFER, Stage.RESOURCES, Stage.POD_COUNT)
+@dataclass(frozen=True, eq=False)
+class Stage(Generic[F]):
+    """A step of the funnel: which faults belong to it, and how each is described."""
+
+    name: str
+    position: int
+    faults: tuple[type[F], ...]
+    describe: Callable[[Failure[F], Pod, NodeWithPods], Description]
+    _: KW_ONLY
+    category: tuple[str, str]  # of its causes: the name in JSON, and the title
+    passing_nodes: str  # completes "Nodes that ..."
+    obstacle: str  # completes "The other nodes are ruled out by ..."
+    distance: float  # roughly how much must change to get a node past it
+    takes: Callable[[F], bool] = lambda fault: True  # a fault goes to the first stage that takes it
+    further: Callable[[F], float] = lambda fault: 0  # what a fault adds to the distance
+    distances: Callable[[Finding], Array] | None = None  # in place of both, where the operands matter
+    # A stage that takes some nodes instead, and a test of the operands that works on numbers and on columns.
+    except_where: tuple["Stage[F]", Callable[[F, Mapping[str, Any]], Any]] | None = None
+    reads_every_pod: Callable[[F], bool] = lambda fault: False  # otherwise `describe` needs only the largest holders
 
 
-def stage_of(plugin: str, fault: Fault) -> Stage:
-    match plugin:
-        case "NodeName":
-            return Stage.PIN
-        case "NodeAffinity":
-            return Stage.PIN if "only" in fault.data else Stage.SELECTOR
-        case "NodeUnschedulable":
-            return Stage.CORDON
-        case "TaintToleration":
-            passing = all(is_condition_taint(taint["key"]) for taint in fault.data["taints"])
-            return Stage.CORDON if passing else Stage.TAINT
-        case "NodeResourcesFit" | "PodFitsResources" if fault.data["requested"]:
-            return Stage.POD_COUNT if fault.data["resource"] == "pods" else Stage.RESOURCES
-        case "NodePorts":
-            return Stage.PORTS
-        case "VolumeBinding" | "VolumeZone":
-            return Stage.VOLUME
-        case "VolumeRestrictions" | "NodeVolumeLimits":
-            return Stage.ATTACHMENT
-        case "DynamicResources":
-            return Stage.DEVICES
-        case "PodTopologySpread":
-            return Stage.SPREAD
-        case "InterPodAffinity":
-            return Stage.AFFINITY
-        case "NodeDeclaredFeatures":
-            return Stage.FEATURES
-    return Stage.OTHER
+class Stages:
+    """Every stage, in the funnel's order."""
+
+    def __init__(self, stages: Iterable[Stage[Any]]) -> None:
+        self.all = sorted(stages, key=lambda stage: stage.position)
+        self._claiming = cache(lambda kind: [stage for stage in self.all if issubclass(kind, stage.faults)])
+
+    def of_fault(self, fault: Fault) -> Stage[Any]:
+        return next(stage for stage in self._claiming(type(fault)) if stage.takes(fault))
+
+    def of(self, failure: Failure[Fault]) -> Stage[Any]:
+        stage = self.of_fault(failure.fault)
+        other, takes = stage.except_where or (stage, None)
+        return other if takes and takes(failure.fault, failure.operands) else stage
+
+    def describe(self, failure: Failure[Fault], pod: Pod, node: NodeWithPods) -> Description:
+        if failure.fault.detail:
+            return Description(quoted(failure.fault.detail))
+        return self._claiming(type(failure.fault))[0].describe(failure, pod, node)
 
 
-def stage_of_failure(failure: Failure) -> Stage:
-    stage = stage_of(failure.plugin, failure.fault)
-    lacking = stage is Stage.RESOURCES and not failure.operands["allocatable"]
-    return Stage.OFFER if lacking and is_scalar(failure.fault.data["resource"]) else stage
+class StageAnalysis:
+    """Which nodes each stage rejects, and how far each node is from fitting."""
 
-
-def shortfall(failure: Failure) -> int:
-    """Of a failure in one of the room stages."""
-    missing: int = failure.fault.data["requested"] - failure.operands["free"]
-    return missing
-
-
-def is_condition_taint(key: str) -> bool:
-    """Whether it reports the node's state, rather than reserving the node for someone."""
-    return key.startswith(_CONDITION_TAINTS)
-
-
-class Survey:
-    """`failed` has the stages that reject some node, in order."""
-
-    def __init__(self, matrix: Matrix) -> None:
+    def __init__(self, matrix: Matrix, stages: Stages) -> None:
         self.matrix = matrix
-        self._findings = [
-            (finding, [stage_of(column.plugin, fault) for fault in finding.faults])
-            for column in matrix.filters
-            for finding in column.findings
-        ]
-        failed: dict[Stage, Mask] = {}
-        for finding, stages in self._findings:
-            for stage, here in _by_stage(finding, stages):
+        findings = (finding for column in matrix.filters for finding in column.findings)
+        self._findings = [(finding, list(map(stages.of_fault, finding.faults))) for finding in findings]
+        failed: dict[Stage[Any], Mask] = {}
+        for finding, of_faults in self._findings:
+            for stage, here in _by_stage(finding, of_faults):
                 failed[stage] = failed[stage] | here if stage in failed else here
-        self.failed = {stage: failed[stage] for stage in STAGES if stage in failed and failed[stage].any()}
+        self.failed = {stage: failed[stage] for stage in stages.all if stage in failed and failed[stage].any()}
 
     @cached_property
-    def left(self) -> dict[Stage, Mask]:
+    def left(self) -> dict[Stage[Any], Mask]:
         """The nodes that pass each stage and all before it."""
         left, nodes = {}, np.ones(len(self.matrix.names), np.bool_)
         for stage, failed in self.failed.items():
@@ -116,16 +96,16 @@ class Survey:
         return left
 
     @cached_property
-    def decisive(self) -> Stage | None:
+    def decisive(self) -> Stage[Any] | None:
         """The stage that rejects the last nodes."""
         return next((stage for stage, nodes in self.left.items() if not nodes.any()), None)
 
-    def reaching(self, stage: Stage) -> Mask:
-        """The nodes that pass everything before one of the stages in `failed`."""
+    def reaching(self, stage: Stage[Any]) -> Mask:
+        """Returns the nodes that pass every stage before this one, which must be in `failed`."""
         position = list(self.left).index(stage)
         return list(self.left.values())[position - 1] if position else np.ones(len(self.matrix.names), np.bool_)
 
-    def failing_only(self, stage: Stage) -> Mask:
+    def failing_only(self, stage: Stage[Any]) -> Mask:
         failed = self.failed.get(stage)
         return np.zeros(len(self.matrix.names), np.bool_) if failed is None else failed & (self._stages_failed == 1)
 
@@ -133,17 +113,17 @@ class Survey:
     def distance(self) -> Array:
         distance = np.zeros(len(self.matrix.names), np.float32)
         for finding, stages in self._findings:
-            if stages[0] is Stage.RESOURCES:
-                distance += _shortage(finding)
+            if stages[0].distances:
+                distance += stages[0].distances(finding)
             elif len(stages) == 1:
                 distance += finding.failed * np.float32(stages[0].distance)
             else:
-                steps = (stage.distance + _unmet(fault) for stage, fault in zip(stages, finding.faults, strict=True))
+                steps = (s.distance + s.further(fault) for s, fault in zip(stages, finding.faults, strict=True))
                 distance += np.array([0, *steps], np.float32).take(finding.codes)
         return distance
 
     def closest(self, limit: int, among: Mask | None = None) -> list[int]:
-        """Rejected rows, the nearest to fitting first, and equals in name order."""
+        """Returns rejected rows, the nearest to fitting first, and equals in name order."""
         if among is None:
             return self._nearest[:limit] if limit <= _NEAREST_KEPT else self._ranked(limit, ~self.matrix.feasible)
         known = [row for row in self._nearest if among[row]][:limit]
@@ -170,29 +150,11 @@ class Survey:
         return sum((failed.view(np.uint8) for failed in self.failed.values()), np.zeros(1, np.uint8))
 
 
-def _by_stage(finding: Finding, stages: list[Stage]) -> list[tuple[Stage, Mask]]:
-    if stages[0] is Stage.RESOURCES and is_scalar(finding.faults[0].data["resource"]):
-        lacking = finding.operands["allocatable"] == 0
-        return [(Stage.OFFER, finding.failed & lacking), (Stage.RESOURCES, finding.failed & ~lacking)]
-    if len(distinct := set(stages)) == 1:
-        return [(stages[0], finding.failed)]
-    return [(stage, np.array([False, *(s is stage for s in stages)]).take(finding.codes)) for stage in distinct]
-
-
-def _shortage(finding: Finding) -> Array:
-    """Grows with the share of the request that is missing. A node that is too small, or has none, is further."""
-    requested = finding.faults[0].data["requested"]
-    free, allocatable = finding.operands["free"], finding.operands["allocatable"]
-    missing = 2 - free.astype(np.float32) * np.float32(1 / requested)
-    if (too_small := allocatable < requested).any():
-        missing += too_small * np.float32(2)
-        missing[allocatable == 0] += Stage.OFFER.distance
-    return missing * finding.failed
-
-
-def _unmet(fault: Fault) -> int:
-    """How many separate things are wrong, for the faults that list them."""
-    data = fault.data
-    if "nodeSelector" in data:
-        return 5 * (len(data["nodeSelector"]) + min(map(len, data["terms"]), default=0))
-    return len(data.get("taints", ()))
+def _by_stage(finding: Finding, stages: list[Stage[Any]]) -> Iterator[tuple[Stage[Any], Mask]]:
+    other, takes = stages[0].except_where or (stages[0], None)
+    if takes and (taken := takes(finding.faults[0], finding.operands)) is not False:
+        yield from ((other, finding.failed & taken), (stages[0], finding.failed & ~taken))
+    elif len(distinct := set(stages)) == 1:
+        yield stages[0], finding.failed
+    else:
+        yield from ((each, np.array([False, *(s is each for s in stages)]).take(finding.codes)) for each in distinct)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
-from typing import Literal, NamedTuple
+from typing import Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from scheduling.kube.pod import Pod
 
 Outcome = Literal["scheduled", "unschedulable", "gated", "ignored", "error"]
 Decision = Literal["score", "tie", "only-node", "nomination", "algorithm"]
+F = TypeVar("F", bound=Fault, covariant=True)
 
 
 class FilterColumn(NamedTuple):
@@ -39,9 +40,9 @@ class ScoreColumn(NamedTuple):
     normalized: Ints
 
 
-class Failure(NamedTuple):
+class Failure(NamedTuple, Generic[F]):
     plugin: str
-    fault: Fault
+    fault: F
     operands: dict[str, int]
 
 
@@ -69,7 +70,7 @@ class Matrix:
         """The rows with the highest total."""
         return self.scored[self.totals == self.totals.max()] if len(self.scored) else self.scored
 
-    def failures(self, row: int) -> Iterator[Failure]:
+    def failures(self, row: int) -> Iterator[Failure[Fault]]:
         for column in self.filters:
             for finding in column.findings:
                 if code := finding.codes[row]:
@@ -105,6 +106,14 @@ class Preemption:
         return list(self.all_victims[start : start + self.victim_counts[position]])
 
 
+class NoPreemption(NamedTuple):
+    """Why DefaultPreemption nominated no node."""
+
+    why: Literal["policy", "victims-leaving", "no-candidate"]
+    unhelpful: int = 0  # nodes on which evicting pods changes nothing
+    without_victims: int = 0  # nodes that hold no pod of lower priority
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Attempt:
     """A gated or ignored pod is still judged on every node, to show where it would fit."""
@@ -123,3 +132,6 @@ class Attempt:
     clears_nomination: bool = False
     cursor: int = 0  # where sampling or round-robin started; a replay needs it
     next_cursor: int = 0
+    # For the diagnosis, and not stored:
+    no_preemption: NoPreemption | None = None
+    gated_by: str = ""  # the plugin that keeps the pod out of the queue

@@ -48,10 +48,11 @@ class Framework:
         self._pre_filters, self._filters = self._at("preFilter"), self._at("filter")
         self._pre_filters_only = [name for name in self._pre_filters if name not in self._filters]
 
-    def gate(self, pod: Pod, snapshot: Snapshot) -> str | None:
+    def gate(self, pod: Pod, snapshot: Snapshot) -> tuple[str, str] | None:
+        """Returns the plugin that keeps the pod out of the queue and its reason, if any."""
         for name in self._at("preEnqueue"):
             if reason := _guarded(name, "preEnqueue", self.plugins[name].pre_enqueue, pod, snapshot):
-                return reason
+                return name, reason
         return None
 
     def judge(self, cycle: Cycle, cursor: int, scoring: bool = True) -> Judgement:
@@ -129,6 +130,7 @@ class Framework:
             matrix,
             message=text,
             preemption=next((result.preemption for result in results if result.preemption), None),
+            no_preemption=next((result.no_preemption for result in results if result.no_preemption), None),
             not_evaluated=tuple(cycle.not_evaluated),
             rejected_by=rejected_by,
             changed=tuple(obj for result in results for obj in result.changed),

@@ -6,13 +6,13 @@ from types import MappingProxyType
 from typing import ClassVar, NamedTuple
 
 from scheduling.engine.arrays import Ints, Mask, Rows
-from scheduling.engine.attempt import Preemption
+from scheduling.engine.attempt import NoPreemption, Preemption
 from scheduling.engine.errors import SchedulingError
 from scheduling.engine.extender import Extender
 from scheduling.engine.nominations import Nominees
 from scheduling.engine.release import Release
 from scheduling.engine.snapshot import Snapshot
-from scheduling.engine.verdict import Fault, Finding, any_failed
+from scheduling.engine.verdict import Fault, Finding, OnlyNodes, any_failed
 from scheduling.engine.view import View
 from scheduling.kube.manifest import Manifest, Resource
 from scheduling.kube.pod import Pod
@@ -31,6 +31,7 @@ class Check:
 
     reads_pods: bool = True  # False when adding or removing pods cannot change the answer
     node_names: frozenset[str] | None = None  # the only nodes worth looking at, if it can tell
+    outside_names: type[OnlyNodes] = OnlyNodes  # the fault of the other nodes
     # Nodes that it could not judge, by row. One ends the attempt only if it passes every earlier filter.
     errors: Mapping[int, SchedulingError] = MappingProxyType({})
 
@@ -100,6 +101,7 @@ class PostFilterResult:
     reason: str = ""
     final: bool = False  # no later plugin runs, and only this reason is reported
     preemption: Preemption | None = None
+    no_preemption: NoPreemption | None = None
     clears_nomination: bool = False
     changed: Sequence[Resource] = ()
 

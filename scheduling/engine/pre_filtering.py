@@ -8,7 +8,7 @@ from scheduling.engine.errors import PluginError
 from scheduling.engine.filtering import Verdicts
 from scheduling.engine.node_table import NodeTable
 from scheduling.engine.plugin import Check, Cycle, FixedCheck, Plugin
-from scheduling.engine.verdict import Fault, everywhere, first_of, where
+from scheduling.engine.verdict import Fault, OnlyNodes, everywhere, first_of, where
 
 _NAMES_SHOWN = 10
 
@@ -17,6 +17,7 @@ _NAMES_SHOWN = 10
 class PreFiltered:
     rejections: dict[str, Fault] = field(default_factory=dict)
     node_names: dict[str, frozenset[str]] = field(default_factory=dict)
+    outside_names: dict[str, type[OnlyNodes]] = field(default_factory=dict)
     # What kube-scheduler makes of them, since it stops at the first rejection:
     rejection: str | None = None
     rejected_by: tuple[str, ...] = ()
@@ -27,8 +28,8 @@ class PreFiltered:
         if plugin in self.rejections:
             return FilterColumn(plugin, everywhere(table.size, self.rejections[plugin]))
         if plugin in self.node_names:
-            names = self.node_names[plugin]
-            fault = Fault(f"node(s) didn't satisfy plugin(s) [{plugin}]", data={"only": sorted(names)[:_NAMES_SHOWN]})
+            names, reason = self.node_names[plugin], f"node(s) didn't satisfy plugin(s) [{plugin}]"
+            fault = self.outside_names[plugin](reason, only=sorted(names)[:_NAMES_SHOWN])
             return FilterColumn(plugin, first_of(where(~table.named(names), fault), verdicts.of(plugin)))
         return FilterColumn(plugin, verdicts.of(plugin), skipped=plugin not in verdicts.without)
 
@@ -38,7 +39,7 @@ class PreFiltered:
             if self.rejection is None:
                 self.rejection, self.rejected_by = prepared.reason, (plugin,)
         elif prepared and prepared.node_names is not None:
-            self.node_names[plugin] = prepared.node_names
+            self.node_names[plugin], self.outside_names[plugin] = prepared.node_names, prepared.outside_names
             self.eligible = frozenset.intersection(*self.node_names.values())
             if self.rejection is None and not self.eligible:
                 self.rejected_by = tuple(sorted(self.node_names))

@@ -51,7 +51,8 @@ class Scheduler:
             if not self.handles(pod) or pod.shape.terminating:
                 return self._unattempted(pod, snapshot, cursor, "ignored", None)
             if gate := framework.gate(pod, snapshot):
-                return self._unattempted(pod, snapshot, cursor, "gated", gate)
+                plugin, reason = gate
+                return replace(self._unattempted(pod, snapshot, cursor, "gated", reason), gated_by=plugin)
             if shared is None or not self._is_like_its_peers(pod, framework):
                 judgement = framework.judge(self.cycle(pod, snapshot), cursor)
                 return framework.place(pod, judgement) or framework.fail(pod, judgement)

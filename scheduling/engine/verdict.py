@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 
 from scheduling.engine.arrays import Array, Ints, Mask, Rows
 from scheduling.engine.node_table import Categories
@@ -12,13 +12,28 @@ from scheduling.engine.node_table import Categories
 T = TypeVar("T", bound=Hashable)
 
 
-class Fault(Struct, frozen=True):
-    """One way to fail, shared by every node that fails that way."""
+class Fault(Struct, frozen=True, rename="camel"):
+    """One way to fail, shared by every node that fails that way.
+
+    A plugin's subclass adds the facts behind the reason. Stored attempts hold the names of the class and its fields.
+    """
 
     reason: str  # kube-scheduler's own words
     unresolvable: bool = True  # whether preemption cannot help
-    data: dict[str, Any] = {}  # operands, as JSON values
     detail: str = ""  # a ready sentence, for plugins that the diagnosis does not know
+
+    @property
+    def data(self) -> dict[str, Any]:
+        """The subclass's fields, as JSON."""
+        fields: dict[str, Any] = to_builtins(self)
+        del fields["reason"], fields["unresolvable"], fields["detail"]
+        return fields
+
+
+class OnlyNodes(Fault, frozen=True, kw_only=True):
+    """A pre-filter allows only some nodes, of which these are the first."""
+
+    only: list[str]
 
 
 class Finding(Struct, frozen=True):

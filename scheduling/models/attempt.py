@@ -9,7 +9,8 @@ from django.db import models
 from scheduling.kube.workloads import WorkloadRef
 from scheduling.models.cluster import ClusterRecord
 from scheduling.models.history import PodShape
-from scheduling.models.visibility import Guarded
+from scheduling.models.visibility import Guarded, redact_for_viewer
+from scheduling.text.references import Text
 
 _FILTERED = ("purpose", "origin", "agreement", "category", "revision", "at", "pinned", "run")
 _NODES = ("node", "observed_node", "nominated_node")
@@ -95,7 +96,7 @@ class OverlayChange(ClusterRecord):
 
 
 class StoredAttempt(ClusterRecord, Guarded):
-    redacted_fields = ("cause", "note")
+    redacted_fields = ("note",)
 
     class Outcome(models.TextChoices):
         SCHEDULED = "scheduled"
@@ -156,7 +157,9 @@ class StoredAttempt(ClusterRecord, Guarded):
     category = models.TextField()
     cause_key = models.TextField()
     cause_title = models.TextField()
-    cause = models.TextField()
+    cause_text = models.TextField(db_column="cause")
+    cause_spans = models.JSONField(null=True, help_text="Its references and quotes. Null in formats 1 and 2.")
+    headline_length = models.PositiveIntegerField(null=True)
     message = models.TextField()
 
     agreement = models.CharField(max_length=10, choices=Agreement, blank=True)
@@ -194,6 +197,19 @@ class StoredAttempt(ClusterRecord, Guarded):
     @property
     def pod(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+    @property
+    def cause(self) -> Text:
+        """The cause, as far as the viewer may see it."""
+        return redact_for_viewer(Text.from_spans(self.cause_text, self.cause_spans))
+
+    @property
+    def headline(self) -> Text:
+        """The cause's first sentence. Formats 1 and 2 do not mark it, so there it is the whole cause."""
+        if not self.headline_length:
+            return self.cause
+        spans = [span for span in self.cause_spans or () if span[1] <= self.headline_length]
+        return redact_for_viewer(Text.sentences(Text.from_spans(self.cause_text[: self.headline_length], spans)))
 
     @property
     def workload(self) -> WorkloadRef | None:

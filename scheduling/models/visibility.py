@@ -7,11 +7,11 @@ Outside a request, as in a worker, nothing is limited.
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self, TypeVar
 
 from django.db import models
 
-from scheduling.diagnosis.redaction import redact
+from scheduling.text.redaction import redact
 
 T = TypeVar("T")
 Q = TypeVar("Q", bound=models.QuerySet[Any])
@@ -38,21 +38,21 @@ def is_visible(namespace: str) -> bool:
 
 
 def visible(rows: Q) -> Q:
-    """Of rows that have a `namespace`."""
+    """Narrows rows that have a `namespace` to those that the viewer may see."""
     namespaces = _namespaces.get()
     return rows if namespaces is None else rows.filter(namespace__in=sorted(namespaces))
 
 
-def shown(value: T) -> T:
-    """A text or a JSON value, without the pods of other namespaces."""
+def redact_for_viewer(value: T) -> T:
+    """Returns a text or a result without the objects of namespaces that the viewer may not see."""
     namespaces = _namespaces.get()
-    return value if namespaces is None else cast(T, redact(value, namespaces))
+    return value if namespaces is None else redact(value, namespaces)
 
 
 class Guarded(models.Model):
     """A model with fields that tell of any namespace's pods. Limited viewers never write, so no such row is saved."""
 
-    redacted_fields: tuple[str, ...] = ()
+    redacted_fields: tuple[str, ...] = ()  # text from a cluster
     withheld_fields: tuple[str, ...] = ()  # free text and totals: a limited viewer finds them empty, and a number None
 
     class Meta:
@@ -63,7 +63,7 @@ class Guarded(models.Model):
         row = super().from_db(db, field_names, values, **more)
         if is_limited():
             loaded = vars(row)
-            loaded |= {name: shown(loaded[name]) for name in cls.redacted_fields if name in loaded}
+            loaded |= {name: redact_for_viewer(loaded[name]) for name in cls.redacted_fields if name in loaded}
             loaded |= {name: _emptied(loaded[name]) for name in cls.withheld_fields if name in loaded}
         return row
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from scheduling.engine.attempt import Attempt
 from scheduling.engine.demand import demand_of
+from scheduling.engine.plugins.node_resources_fit import Insufficient
 from scheduling.engine.release import Accounting
 from scheduling.engine.snapshot import Snapshot
 from scheduling.engine.verdict import Finding, any_failed
@@ -56,7 +57,6 @@ class RecentBindings:
 def _shortfall(shortages: list[Finding], row: int) -> Counter[str]:
     lacking: Counter[str] = Counter()
     for finding in shortages:
-        if finding.failed[row] and "free" in finding.operands:
-            wanted = finding.faults[0].data
-            lacking[wanted["resource"]] = wanted["requested"] - int(finding.operands["free"][row])
+        if finding.failed[row] and isinstance(fault := finding.faults[0], Insufficient):
+            lacking[fault.resource] = fault.requested - int(finding.operands["free"][row])
     return lacking

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 from msgspec.json import encode
 
-from scheduling.diagnosis import show_amount
 from scheduling.kube.manifest import Manifest
-from scheduling.text.words import counted, listing
+from scheduling.text.words import counted, listing, show_amount
 
 CHANGES = MappingProxyType(
     {

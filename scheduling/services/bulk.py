@@ -11,6 +11,8 @@ from django.db import connection
 from django.db.models import F, Model, QuerySet
 from django.db.models.lookups import In
 
+from scheduling.text.references import Text
+
 T = TypeVar("T")
 Row = Sequence[Any]
 
@@ -131,6 +133,8 @@ def time_value(moment: datetime) -> object:
 
 
 def _plain(value: object) -> object:
+    if isinstance(value, Text):
+        return str(value), list(value.spans())
     return value.tolist() if isinstance(value, np.generic | np.ndarray) else str(value)
 
 

@@ -6,8 +6,10 @@ from itertools import chain, groupby, islice
 from typing import Any
 
 from django.conf import settings
+from msgspec.json import decode
 
-from scheduling.diagnosis import Diagnoser
+from scheduling.diagnosis.diagnoser import Diagnoser
+from scheduling.diagnosis.documents import Diagnosis
 from scheduling.diagnosis.real_scheduler import RealScheduler
 from scheduling.engine.attempt import Attempt
 from scheduling.engine.snapshot import Snapshot
@@ -18,7 +20,7 @@ from scheduling.models import Cluster, Run, Setup, StoredAttempt
 from scheduling.models.run import UNFINISHED
 from scheduling.profiles import Recorder, replaying
 from scheduling.services import attempts, backlog, bulk, clusters, history, inventory, runs
-from scheduling.services.attempts.log import diagnosed, storable, store_diagnoses
+from scheduling.services.attempts.log import cause_columns, diagnosed, store_diagnoses
 from scheduling.services.attempts.packing import Packer
 from scheduling.services.imports.caveats import caveats_at
 from scheduling.services.judging import Account, Options, freeze, setup_in
@@ -103,11 +105,13 @@ def run_diagnosis(work: runs.Work) -> runs.Outcome:
             break
     if not done:
         return {"attempts": work.checkpoint.get("count", 0)}
-    blobs = {id_: packer.finish(diagnosis) for id_, diagnosis in done.items()}
+    blobs = {id_: packer.finish(diagnosis.advice) for id_, diagnosis in done.items()}
     with work.transaction():
         ids = store_diagnoses(clusters.lock(work.cluster), blobs.values())
         for id_, found in done.items():
-            StoredAttempt.objects.filter(id=id_).update(diagnosis=ids[blobs[id_]], cause=storable(found["cause"]))
+            text, spans, length = cause_columns(found.cause)
+            cause = {"cause_text": text, "cause_spans": decode(spans), "headline_length": length}
+            StoredAttempt.objects.filter(id=id_).update(diagnosis=ids[blobs[id_]], **cause)
         work.checkpoint.update(after=max(done), count=work.checkpoint.get("count", 0) + len(done))
     return runs.Again()
 
@@ -209,7 +213,7 @@ def _explain_one(work: runs.Work) -> dict[str, Any]:
     return {"revision": plan["revision"], "attempt": work.checkpoint["attempt"], **Account(work.checkpoint).result()}
 
 
-def _diagnose_again(row: StoredAttempt, cache: dict[str, Any]) -> Manifest:
+def _diagnose_again(row: StoredAttempt, cache: dict[str, Any]) -> Diagnosis:
     scheduler = attempts.scheduler_of(row.setup, replaying(attempts.load(row).replies))
     with attempts.state_seen(row, cache) as (snapshot, pod):
         return Diagnoser(scheduler, snapshot).diagnose(scheduler.schedule(pod, snapshot, row.cursor))

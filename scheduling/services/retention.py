@@ -33,7 +33,7 @@ ALWAYS_KEPT = timedelta(minutes=10)
 _BATCH = 2000
 # For each table: about what a row takes with its indexes, and the columns whose length varies much.
 _FOOTPRINTS: tuple[tuple[type[Model], int, tuple[str | Cast, ...]], ...] = (
-    (StoredAttempt, 800, ("message", "cause", "observed_message", "pod_values", "details")),
+    (StoredAttempt, 800, ("message", "cause_text", "observed_message", "pod_values", "details")),
     (models.StoredMatrix, 60, ("data",)),
     (models.StoredDiagnosis, 40, ("data",)),
     (models.NodeSet, 100, ("data",)),

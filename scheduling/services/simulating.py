@@ -10,7 +10,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from scheduling.diagnosis import Diagnoser
+from scheduling.diagnosis.diagnoser import Diagnoser
 from scheduling.engine.attempt import Attempt, Matrix, Preemption
 from scheduling.engine.memo import Memo
 from scheduling.engine.scheduler import Scheduler

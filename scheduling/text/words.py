@@ -1,14 +1,14 @@
 """The small pieces that sentences are made of."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from typing import TypeVar
 
 from scheduling.kube.quantity import format_amount, is_bytes
 
+T = TypeVar("T")
 _BINARY_UNITS = (("Pi", 2**50), ("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20), ("Ki", 2**10))
 _LONGEST_EXACT = len("1536Mi")
-_NAME = re.compile(r"[\w/-]+(?:\.[\w/-]+)*")
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:
@@ -20,26 +20,21 @@ def agreeing(number: int, singular: str, plural: str) -> str:
 
 
 def listing(items: Sequence[str], limit: int = 3, total: int | None = None, joint: str = "and") -> str:
-    """`a, b and 4 more`. `total` is how many there are, when `items` holds only the first of them."""
-    shown = list(items[:limit])
+    """Returns `a, b and 4 more`. `total` is how many there are, when `items` holds only the first of them."""
+    return "".join(listing_parts(items, limit, total, joint))
+
+
+def listing_parts(items: Sequence[T], limit: int, total: int | None, joint: str) -> Iterator[T | str]:
+    shown: list[T | str] = list(items[:limit])
     if rest := (len(items) if total is None else total) - len(shown):
         shown.append(f"{rest:,} more")
-    return f"{', '.join(shown[:-1])} {joint} {shown[-1]}" if len(shown) > 1 else "".join(shown)
+    for position, item in enumerate(shown):
+        yield from ("" if not position else f" {joint} " if position == len(shown) - 1 else ", ", item)
 
 
 def sentences(*parts: str) -> str:
-    """Those that are not empty, each with its full stop. None is capitalised, since many start with a name."""
+    """Joins the parts that are not empty, each with a full stop. None is capitalised: many start with a name."""
     return " ".join(part if part.endswith(".") else f"{part}." for part in parts if part)
-
-
-def first_sentence(text: str) -> str:
-    """Without its full stop."""
-    return text.partition(". ")[0].removesuffix(".")
-
-
-def mentions(text: str, name: str) -> bool:
-    """As a whole name, so that node-10 is no mention of node-1."""
-    return name in _NAME.findall(text)
 
 
 def capitalised(text: str) -> str:
@@ -52,7 +47,7 @@ def resource_name(resource: str) -> str:
 
 @lru_cache(maxsize=4096)
 def show_amount(resource: str, amount: int) -> str:
-    """Exact where that is readable. Patches use `format_amount`, which is always exact."""
+    """Formats an amount, exactly where that is readable. Patches use `format_amount`, which is always exact."""
     exact = format_amount(resource, amount)
     if resource == "cpu" and amount >= 100_000:
         return f"{amount / 1000:,.3f}".rstrip("0").rstrip(".")

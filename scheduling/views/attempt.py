@@ -4,11 +4,14 @@ from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import get_object_or_404
 from django.views.decorators.http import require_safe
 
-from scheduling.diagnosis import compare, funnel, markdown
+from scheduling.diagnosis.comparison import NodeComparison, compare
+from scheduling.diagnosis.documents import Diagnosis, RealOutcome
+from scheduling.diagnosis.funnel import funnel
+from scheduling.diagnosis.markdown import markdown
 from scheduling.engine.attempt import Attempt
 from scheduling.kube.errors import InputError
-from scheduling.kube.manifest import Manifest
 from scheduling.models import StoredAttempt
+from scheduling.models.visibility import redact_for_viewer
 from scheduling.services import attempts
 from scheduling.services.imports.caveats import caveats_at
 from scheduling.views import attempt_tables
@@ -30,7 +33,7 @@ def attempt_detail(request: HttpRequest, attempt_id: int) -> HttpResponseBase:
         return page(request, "attempts/damaged.html", scope, "attempts", record=record, error=error)
     real_message = record.observed_message or attempt.pod.condition("PodScheduled").get("message", "")
     if wants_markdown(request):
-        return text_response(_as_markdown(request, record, attempt, real_message))
+        return text_response(_as_markdown(request, record, attempt, diagnosis, real_message))
 
     places = attempts.node_summaries_seen(record)
     in_order = [places.get(name, ("", "")) for name in attempt.matrix.names]
@@ -51,8 +54,8 @@ def attempt_detail(request: HttpRequest, attempt_id: int) -> HttpResponseBase:
         own_caveats=True,
         caveats=caveats_at(record.cluster, record.revision).about(attempt),
         attempt=attempt,
-        diagnosis=diagnosis,
-        facts=diagnosis["facts"],
+        advice=diagnosis.advice,
+        facts=diagnosis.advice.facts,
         real_message=real_message,
         observed=attempts.details_of(record).observed,
         node=node,
@@ -69,20 +72,19 @@ def attempt_detail(request: HttpRequest, attempt_id: int) -> HttpResponseBase:
     )
 
 
-def _funnel(attempt: Attempt, group_of_node: list[str]) -> Manifest | None:
+def _funnel(attempt: Attempt, group_of_node: list[str]) -> dict[str, object] | None:
     """A row for each stage, and a column for each pool or zone."""
-    counted = funnel(attempt.matrix, group_of_node if len(set(group_of_node)) > 1 else None)
-    steps, groups = counted["steps"], counted["groups"]
-    stages = [("were judged", counted["total"], [group["total"] for group in groups])]
-    stages += [(step["label"], step["left"], [group["left"][at] for group in groups]) for at, step in enumerate(steps)]
-    return {"groups": [group["name"] for group in groups], "stages": stages} if steps else None
+    total, steps, groups = funnel(attempt.matrix, group_of_node if len(set(group_of_node)) > 1 else None)
+    stages = [("were evaluated", total, [group.total for group in groups])]
+    stages += [(step.label, step.left, [group.left[at] for group in groups]) for at, step in enumerate(steps)]
+    return {"groups": [group.name for group in groups], "stages": stages} if steps else None
 
 
-def _comparison(attempt: Attempt, node: str, other: str) -> Manifest | None:
+def _comparison(attempt: Attempt, node: str, other: str) -> NodeComparison | dict[str, str] | None:
     if not node or (len(attempt.matrix.names) < 2 and not other):
         return None
     try:
-        return compare(attempt.matrix, node, other or None)
+        return redact_for_viewer(compare(attempt.matrix, node, other or None))
     except InputError as error:
         return {"error": str(error)}
 
@@ -107,15 +109,15 @@ def _newer(record: StoredAttempt) -> StoredAttempt | None:
     return None
 
 
-def _as_markdown(request: HttpRequest, record: StoredAttempt, attempt: Attempt, real_message: str) -> str:
+def _as_markdown(
+    request: HttpRequest, record: StoredAttempt, attempt: Attempt, diagnosis: Diagnosis, real_message: str
+) -> str:
     basis = {
         "Cluster": f"{record.cluster.name} (demo)" if record.cluster.demo else record.cluster.name,
         "Data from": f"{record.at:%Y-%m-%d %H:%M:%S} UTC",
         "Release": f"{record.setup.release} ({record.setup.release_why})",
         "Profile": f"{record.profile} ({record.setup.title})",
     }
-    text = markdown(
-        attempts.document(record, attempt) | {"observed": {"message": real_message, "node": record.observed_node}},
-        basis,
-    )
+    real = RealOutcome(record.placed_on or record.observed_node, real_message)
+    text = markdown(attempt, diagnosis, basis, real, caveats_at(record.cluster, record.revision).about(attempt))
     return f"{text}\n<{request.build_absolute_uri(request.path)}>\n"

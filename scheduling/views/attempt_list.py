@@ -6,6 +6,7 @@ from django.views.decorators.http import require_safe
 
 from scheduling.models import StoredAttempt
 from scheduling.services import attempts
+from scheduling.text.references import Text
 from scheduling.views.downloads import csv_response
 from scheduling.views.frame import page
 from scheduling.views.narrowing import named, narrowed
@@ -21,8 +22,11 @@ _COLUMNS = (
     Column("Nodes that fit", numeric=True),
     Column("Origin"),
 )
-_EXPORTED = ("id", "at", "namespace", "name", "origin", "outcome", "node", "observed_node", "agreement", "cause")
-_SHOWN = (*_EXPORTED, "cause_title", "category", "placed_on", "run", "nominated_node", "node_count", "feasible_count")
+_EXPORTED = ("id", "at", "namespace", "name", "origin", "outcome", "node", "observed_node", "agreement")
+_SHOWN = (
+    *(*_EXPORTED, "cause_text", "cause_spans", "cause_title", "category"),
+    *("placed_on", "run", "nominated_node", "node_count", "feasible_count"),
+)
 
 
 @require_safe
@@ -65,4 +69,5 @@ def attempt_table(
 
 
 def attempts_as_csv(name: str, table: Table[StoredAttempt]) -> HttpResponseBase:
-    return csv_response(name, _EXPORTED, table.ordered.values_list(*_EXPORTED).iterator())
+    rows = table.ordered.values_list(*_EXPORTED, "cause_text", "cause_spans").iterator()
+    return csv_response(name, (*_EXPORTED, "cause"), ((*row[:-2], Text.from_spans(*row[-2:])) for row in rows))

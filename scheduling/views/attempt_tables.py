@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 from django.http import HttpRequest, HttpResponseBase
+from msgspec import structs
 
-from scheduling.diagnosis import like_nodes, node_entry, ranked_rows
+from scheduling.diagnosis.funnel import like_nodes, ranked_rows
+from scheduling.diagnosis.node_entries import FailureEntry, NodeEntry, Score, node_entry
+from scheduling.diagnosis.node_with_pods import NodeWithPods
 from scheduling.engine.attempt import Attempt, Matrix
 from scheduling.engine.release import release_for
-from scheduling.kube.manifest import Manifest
 from scheduling.models import StoredAttempt
 from scheduling.services import attempts
 from scheduling.views.downloads import csv_response
@@ -22,11 +24,11 @@ _BARS = 7
 
 class Cell(NamedTuple):
     evaluated: bool
-    failures: list[Manifest]
+    failures: list[FailureEntry]
 
 
 class Verdict(NamedTuple):
-    entry: Manifest
+    entry: NodeEntry
     place: str
     others: int  # like nodes that this one stands for
     others_url: str
@@ -78,7 +80,7 @@ class Verdicts:
     def _alike(self) -> list[list[int]]:
         """The chosen node stands for its group."""
         groups, names = like_nodes(self._matrix, self._pools), self._matrix.names
-        return [sorted(group["rows"], key=lambda row: names[row] != self._chosen) for group in groups]
+        return [sorted(group.rows, key=lambda row: names[row] != self._chosen) for group in groups]
 
     def _selected(self) -> list[list[int]]:
         """The rows of the table, each the nodes that it stands for."""
@@ -100,32 +102,27 @@ class Verdicts:
             return [[row] for row in self.ranked if kept[row]]
         return [some for rows in self._alike if (some := [row for row in rows if kept[row]])]
 
-    def _verdict(self, rows: list[int], entry: Manifest) -> Verdict:
+    def _verdict(self, rows: list[int], entry: NodeEntry) -> Verdict:
         zones = sorted({self._zones[row] for row in rows})
         place = (self._pools[rows[0]], zones[0] if len(zones) == 1 else f"{len(zones)} zones")
         cells = [
-            Cell(plugin not in entry.get("not_evaluated", ()), [f for f in entry["failures"] if f["plugin"] == plugin])
+            Cell(plugin not in entry.not_evaluated, [f for f in entry.failures if f.plugin == plugin])
             for plugin in self.plugins
         ]
-        others_url = with_query(self._request, like=entry["name"], **{"node-page": None})
+        others_url = with_query(self._request, like=entry.name, **{"node-page": None})
         return Verdict(entry, " · ".join(filter(None, place)), len(rows) - 1, others_url, cells)
 
     def _lines(self) -> Iterator[Sequence[object]]:
         """From the matrix alone: reading the pods of every node would be building a snapshot."""
-        release = release_for(self._record.setup.release)
+        unknown = NodeWithPods(None, (), release_for(self._record.setup.release))
         for row in (row for rows in self.table.ordered for row in rows):
-            entry = node_entry(self._matrix, row, self._attempt.pod, None, (), release)
-            node = (entry["name"], self._pools[row], self._zones[row], entry["feasible"], entry["total"])
-            told = [(failure["plugin"], failure["reason"], failure["detail"]) for failure in entry["failures"]]
-            told += [(plugin, "not evaluated", "") for plugin in entry.get("not_evaluated", ())]
+            entry = node_entry(self._matrix, row, self._attempt.pod, unknown)
+            node = (entry.name, self._pools[row], self._zones[row], entry.feasible, entry.total)
+            told: list[tuple[str, str, object]] = [
+                (failure.plugin, failure.reason, failure.detail) for failure in entry.failures
+            ]
+            told += [(plugin, "not evaluated", "") for plugin in entry.not_evaluated]
             yield from ((*node, *failure) for failure in told or [("", "", "")])
-
-
-class Score(NamedTuple):
-    raw: int
-    normalized: int
-    weight: int
-    weighted: int
 
 
 class Scored(NamedTuple):
@@ -177,11 +174,11 @@ class Scores:
 
     def as_csv(self, name: str) -> HttpResponseBase:
         lines = (
-            (node.name, node.rank, node.total, column.plugin, *score)
+            (node.name, node.rank, node.total, column.plugin, *structs.astuple(score))
             for node in map(self._scored, self.table.ordered)
             for column, score in zip(self.plugins, node.scores, strict=True)
         )
-        return csv_response(f"{name}-scores", ("node", "rank", "total", "plugin", *Score._fields), lines)
+        return csv_response(f"{name}-scores", ("node", "rank", "total", "plugin", *Score.__struct_fields__), lines)
 
     def _name(self, at: int) -> str:
         return self._matrix.names[self._matrix.scored.item(at)]

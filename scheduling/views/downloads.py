@@ -10,7 +10,8 @@ from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.template.loader import render_to_string
 from django.utils.http import content_disposition_header
 
-from scheduling.models.visibility import shown
+from scheduling.models.visibility import redact_for_viewer
+from scheduling.text.references import Text
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
 
@@ -38,10 +39,10 @@ def text_response(text: str) -> HttpResponse:
 def _chunks(rows: Iterator[Sequence[object]]) -> Iterator[str]:
     while batch := list(islice(rows, 500)):
         buffer = io.StringIO()
-        csv.writer(buffer).writerows([_inert(cell) for cell in shown(row)] for row in batch)
+        csv.writer(buffer).writerows([_inert(cell) for cell in redact_for_viewer(row)] for row in batch)
         yield buffer.getvalue()
 
 
 def _inert(cell: object) -> object:
     """A spreadsheet runs a cell that starts like a formula."""
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+    return f"'{cell!s}" if isinstance(cell, str | Text) and _FORMULA.match(str(cell)) else cell

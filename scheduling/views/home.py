@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from django.http import HttpRequest, HttpResponseBase
 from django.views.decorators.http import require_safe
 
-from scheduling.diagnosis import CATEGORIES
-from scheduling.kube.manifest import Manifest
+from scheduling.diagnosis.causes import CATEGORIES
+from scheduling.diagnosis.fixes.report import Fix
 from scheduling.models import StoredAttempt
 from scheduling.models.run import UNFINISHED
 from scheduling.services import attempts, backlog, history, inventory
@@ -41,7 +41,7 @@ class Entry(NamedTuple):
 
     group: triage.CauseGroup
     lead: StoredAttempt | None
-    fix: Manifest | None
+    fix: Fix | None
 
 
 @require_safe
@@ -116,7 +116,7 @@ def _entries(groups: list[triage.CauseGroup]) -> dict[str, Entry]:
     leads = attempts.stored().select_related("diagnosis", "shape").in_bulk(ids or [0])
     entries = {}
     for group, lead in zip(groups, map(leads.get, ids), strict=True):
-        fixes = attempts.diagnosis_of(lead)["fixes"] if lead else []
+        fixes = attempts.diagnosis_of(lead).advice.fixes if lead else []
         entries[group.key] = Entry(group, lead, fixes[0] if fixes else None)
     return entries
 

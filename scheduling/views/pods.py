@@ -99,7 +99,7 @@ def pod_detail(request: HttpRequest, cluster: str, key: str) -> HttpResponseBase
         rules={name: rule for name, rule in life.pod.manifest["spec"].items() if name in _RULES} if life else {},
         events=pod_events.of_pod(scope.cluster, namespace, name).filter(first_seen__lte=stamp(scope.time))[:10],
         evictions=_evictions(scope, namespace, name),
-        diagnosis=attempts.diagnosis_of(answer) if answer else None,
+        advice=attempts.diagnosis_of(answer).advice if answer else None,
         tolerations=[Taint(t.key or "*", t.value, t.effect or "*") for t in life.pod.shape.tolerations] if life else [],
     )
 

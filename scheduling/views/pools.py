@@ -6,11 +6,11 @@ from types import MappingProxyType
 from django.http import HttpRequest, HttpResponseBase
 from django.views.decorators.http import require_safe
 
-from scheduling.diagnosis import show_amount
 from scheduling.services import inventory
 from scheduling.services.dashboard import capacity
 from scheduling.services.dashboard.capacity import NodeGroup
 from scheduling.services.inventory import NodeSummary
+from scheduling.text.words import show_amount
 from scheduling.views.downloads import csv_response
 from scheduling.views.frame import page
 from scheduling.views.scope import scope_of

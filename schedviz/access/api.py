@@ -14,7 +14,7 @@ class Admitted(BaseAuthentication):
         return (user, None) if isinstance(user, User) else None
 
 
-class BearerScheme(OpenApiAuthenticationExtension):  # type: ignore[no-untyped-call]
+class BearerScheme(OpenApiAuthenticationExtension):
     target_class = Admitted
     name = "token"
 

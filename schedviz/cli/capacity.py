@@ -6,7 +6,7 @@ from itertools import chain
 
 import msgspec
 
-from scheduling.diagnosis import Diagnoser
+from scheduling.diagnosis.diagnoser import Diagnoser
 from scheduling.whatif.capacity import DEFAULT_LIMIT, Count, subject_among
 from scheduling.whatif.scenario import WhatIf
 from scheduling.whatif.unapplied import take_unapplied
@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> int:
     count = Count(WhatIf(scheduler, snapshot, subject.others, args.changes), subject.of, args.max)
     for _ in progress(chain(count.settle(), count.copies()), None, "Counting"):
         pass
-    result = count.to_json(Diagnoser(scheduler, snapshot).cause(count.refused).text if count.refused else "")
+    result = count.to_json(str(Diagnoser(scheduler, snapshot).cause(count.refused).text) if count.refused else "")
     if args.output == "json":
         sys.stdout.buffer.write(msgspec.json.encode(result) + b"\n")
     else:

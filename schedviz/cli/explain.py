@@ -5,7 +5,7 @@ import dataclasses
 import sys
 from collections.abc import Iterable
 
-from scheduling.diagnosis import Diagnoser
+from scheduling.diagnosis.diagnoser import Diagnoser
 from scheduling.engine.attempt import Attempt
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.errors import InputError

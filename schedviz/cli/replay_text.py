@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from itertools import groupby
 
-from scheduling.diagnosis import CATEGORIES, show_amount
+from scheduling.diagnosis.causes import CATEGORIES
 from scheduling.kube.manifest import Manifest
 from scheduling.replay import wording
-from scheduling.text.words import counted
+from scheduling.text.words import counted, show_amount
 from schedviz.cli.text import Terminal
 
 _MOST_LINES = 15

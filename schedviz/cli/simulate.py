@@ -8,7 +8,8 @@ import sys
 
 import msgspec
 
-from scheduling.diagnosis import Diagnoser, attempt_summary
+from scheduling.diagnosis.diagnoser import Diagnoser
+from scheduling.diagnosis.documents import AttemptOutcome
 from scheduling.kube.manifest import Manifest
 from scheduling.whatif.comparison import Outcomes, Reading
 from scheduling.whatif.scenario import WhatIf
@@ -42,10 +43,10 @@ def run(args: argparse.Namespace) -> int:
     for attempt in progress(what_if, total, "Scheduling"):
         if as_text:
             needs_words = not attempt.node or attempt.decided_by == "algorithm"
-            outcomes.see(attempt, diagnoser.cause(attempt).text if needs_words else "")
+            outcomes.see(attempt, str(diagnoser.cause(attempt).text) if needs_words else "")
         else:
             outcomes.see(attempt)
-            summaries.append(attempt_summary(attempt))
+            summaries.append(AttemptOutcome.of(attempt))
     result: Manifest = outcomes.to_json(before, Reading(snapshot, scheduler.release)) if before else {}
     if as_text:
         write_what_if(Terminal(sys.stdout), session, result)

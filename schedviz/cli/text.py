@@ -8,6 +8,7 @@ from types import MappingProxyType
 from typing import TextIO
 
 from scheduling.kube.errors import printable
+from scheduling.text.references import Text
 
 _STYLES = MappingProxyType({"bold": "1", "dim": "2", "bad": "1;31", "good": "1;32", "warn": "33", "code": "36"})
 _WIDEST, _NARROWEST = 120, 40
@@ -22,9 +23,9 @@ class Terminal:
         self._coloured = interactive and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
         self._width = min(_WIDEST, shutil.get_terminal_size().columns) if interactive else None
 
-    def line(self, text: str = "", style: str = "", indent: int = 0, lead: str = "") -> None:
+    def line(self, text: str | Text = "", style: str = "", indent: int = 0, lead: str = "") -> None:
         """`lead` starts the first line, and later lines hang after it. Code is never wrapped, since people copy it."""
-        text, lead = (printable(part).replace("\n", "\\n") for part in (text, " " * indent + lead))
+        text, lead = (printable(part).replace("\n", "\\n") for part in (str(text), " " * indent + lead))
         lines = [text]
         if self._width and style != "code":
             width = max(_NARROWEST, self._width - len(lead))

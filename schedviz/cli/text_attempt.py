@@ -3,42 +3,45 @@
 import math
 from collections.abc import Iterator
 
-from scheduling.diagnosis import funnel, like_nodes, ranked_rows
-from scheduling.diagnosis.facts import told_facts
-from scheduling.diagnosis.stages import RESOURCE_PLUGINS
+from scheduling.diagnosis.comparison import NodeComparison
+from scheduling.diagnosis.documents import Diagnosis
+from scheduling.diagnosis.facts import CloseNode, Fact
+from scheduling.diagnosis.fixes.report import Fix
+from scheduling.diagnosis.funnel import funnel, like_nodes, ranked_rows
+from scheduling.diagnosis.topics.requests import RequestFact
+from scheduling.diagnosis.topics.spread import Domain, SpreadFact
 from scheduling.engine.attempt import Attempt, Matrix
 from scheduling.engine.snapshot import Snapshot
-from scheduling.kube.manifest import Manifest
 from scheduling.text.words import counted, listing
 from schedviz.cli.text import Terminal
 
 _GROUPS_SHOWN, _SCORES_SHOWN, _LONGEST_BAR, _MESSAGE_LINES = 5, 4, 30, 6
 
 
-def write_details(terminal: Terminal, attempt: Attempt, diagnosis: Manifest, snapshot: Snapshot) -> None:
-    facts, matrix = diagnosis["facts"], attempt.matrix
-    if diagnosis["fixes"]:
+def write_details(terminal: Terminal, attempt: Attempt, diagnosis: Diagnosis, snapshot: Snapshot) -> None:
+    facts, fixes, matrix = diagnosis.advice.facts, diagnosis.advice.fixes, attempt.matrix
+    if fixes:
         _heading(terminal, "Fixes, each re-run through the engine")
-        for number, fix in enumerate(diagnosis["fixes"], 1):
+        for number, fix in enumerate(fixes, 1):
             _write_fix(terminal, number, fix)
-    elif attempt.outcome == "unschedulable" and not attempt.preemption and diagnosis["category"] != "waiting":
+    elif attempt.outcome == "unschedulable" and not attempt.preemption and diagnosis.cause.category != "waiting":
         _heading(terminal, "No fix was found among the changes that schedviz tries.")
-    if told := [fact for fact in told_facts(facts) if not _is_plain(fact)]:
+    if told := [fact for fact in facts.in_reading_order() if not _is_plain(fact)]:
         _heading(terminal, "Details")
         for fact in told:
-            terminal.line(fact["text"], indent=4, lead="- ")
-            terminal.table(_domain_bars(fact), indent=8)
-    if "comparison" in facts and len(matrix.scored) > 1:
+            terminal.line(fact.text, indent=4, lead="- ")
+            terminal.table(_domain_bars(fact.domains) if isinstance(fact, SpreadFact) else (), indent=8)
+    if facts.comparison and len(matrix.scored) > 1:
         sample = "" if matrix.sampled is None else f"; only the {len(matrix.scored):,} that were sampled are scored"
         _heading(
             terminal, f"Weighted scores ({int(matrix.feasible.sum()):,} of {len(matrix.names):,} nodes fit{sample})"
         )
-        _write_scores(terminal, matrix, facts["comparison"])
-    if closest := facts.get("closest"):
-        steps = (f"{step['left']:,} {step['label']}" for step in funnel(matrix)["steps"] if step["rejected"])
+        _write_scores(terminal, matrix, facts.comparison)
+    if closest := facts.closest:
+        steps = (f"{step.left:,} {step.label}" for step in funnel(matrix).steps if step.rejected)
         _heading(terminal, " -> ".join((counted(len(matrix.names), "node"), *steps)))
         terminal.table(_failure_rows(closest), indent=4)
-        _write_other_nodes(terminal, matrix, snapshot, {entry["name"] for entry in closest})
+        _write_other_nodes(terminal, matrix, snapshot, {entry.name for entry in closest})
 
 
 def write_messages(terminal: Terminal, attempt: Attempt, reported: str | None) -> None:
@@ -56,9 +59,9 @@ def write_messages(terminal: Terminal, attempt: Attempt, reported: str | None) -
                 terminal.line(f"({counted(len(lines) - _MESSAGE_LINES, 'more line')})", "dim", indent=4)
 
 
-def _is_plain(fact: Manifest) -> bool:
+def _is_plain(fact: Fact) -> bool:
     """A request that comes from one container, as written, needs no adding up."""
-    return len(fact.get("parts", ())) == 1 and not fact["parts"][0]["note"]
+    return isinstance(fact, RequestFact) and len(fact.parts) == 1 and not fact.parts[0].note
 
 
 def _heading(terminal: Terminal, text: str) -> None:
@@ -66,61 +69,60 @@ def _heading(terminal: Terminal, text: str) -> None:
     terminal.line(text, "bold", indent=2)
 
 
-def _write_fix(terminal: Terminal, number: int, fix: Manifest) -> None:
-    terminal.line(fix["summary"], indent=4, lead=f"{number}. ")
-    where = listing(fix["nodes"], total=fix["node_count"], joint="or")
-    verb = "preempt" if fix["preempts"] else "fit"
-    result = f"may {verb}" if fix["not_evaluated"] else f"{verb}s"
-    terminal.line(f"Then it {result} on {where}. {fix['disruption']}", "dim", indent=7)
-    for gap in fix["not_evaluated"]:
+def _write_fix(terminal: Terminal, number: int, fix: Fix) -> None:
+    terminal.line(fix.summary, indent=4, lead=f"{number}. ")
+    where = listing(fix.nodes, total=fix.node_count, joint="or")
+    verb = "preempt" if fix.preempts else "fit"
+    result = f"may {verb}" if fix.not_evaluated else f"{verb}s"
+    terminal.line(f"Then it {result} on {where}. {fix.disruption!s}", "dim", indent=7)
+    for gap in fix.not_evaluated:
         terminal.line(gap, "warn", indent=7)
-    for command in fix["commands"]:
+    for command in fix.commands:
         terminal.line(command, "code", indent=9)
 
 
-def _domain_bars(fact: Manifest) -> Iterator[tuple[str, str, str]]:
-    highest = max((domain["count"] for domain in fact.get("domains", ())), default=0)
-    for domain in fact.get("domains", ()):
-        bar = "#" * math.ceil(domain["count"] * _LONGEST_BAR / max(highest, _LONGEST_BAR))
-        if not domain["usable_nodes"]:
+def _domain_bars(domains: list[Domain]) -> Iterator[tuple[str, str, str]]:
+    highest = max((domain.count for domain in domains), default=0)
+    for domain in domains:
+        bar = "#" * math.ceil(domain.count * _LONGEST_BAR / max(highest, _LONGEST_BAR))
+        if not domain.usable_nodes:
             note = "no node here can take this pod"
         else:
-            note = "" if domain["allowed"] else "one more is too many"
-        yield domain["name"], f"{domain['count']:,} {bar}", note
+            note = "" if domain.allowed else "one more is too many"
+        yield str(domain.name), f"{domain.count:,} {bar}", note
 
 
-def _failure_rows(closest: list[Manifest]) -> Iterator[tuple[str, str, str]]:
+def _failure_rows(closest: list[CloseNode]) -> Iterator[tuple[str, str, str]]:
     for entry in closest:
         told: dict[str, str] = {}
-        for failure in entry["failures"]:
-            resource = failure["data"].get("resource") if failure["plugin"] in RESOURCE_PLUGINS else None
-            told.setdefault(failure["detail"], resource or failure["plugin"])
+        for failure in entry.failures:
+            told.setdefault(str(failure.detail), failure.data.get("resource", failure.plugin))
         for number, (detail, subject) in enumerate(told.items()):
-            yield "" if number else entry["name"], subject, detail
+            yield "" if number else entry.name, subject, detail
 
 
 def _write_other_nodes(terminal: Terminal, matrix: Matrix, snapshot: Snapshot, shown: set[str]) -> None:
     rows = []
     for group in like_nodes(matrix, [node.pool for node in snapshot.nodes.nodes]):
-        names = [name for row in group["rows"] if (name := matrix.names[row]) not in shown]
-        if names and not group["feasible"]:
-            pool = f" in {group['group']}" if group["group"] else ""
-            rows.append((len(names), names[0] if len(names) == 1 else f"{len(names):,} more{pool}", group["reasons"]))
+        names = [name for row in group.rows if (name := matrix.names[row]) not in shown]
+        if names and not group.feasible:
+            pool = f" in {group.group}" if group.group else ""
+            rows.append((len(names), names[0] if len(names) == 1 else f"{len(names):,} more{pool}", group.reasons))
     table = [(who, "; ".join(reasons)) for _, who, reasons in rows[:_GROUPS_SHOWN]]
     if rest := sum(count for count, _, _ in rows[_GROUPS_SHOWN:]):
         table.append((f"{rest:,} more", "further from fitting"))
     terminal.table(table, indent=4)
 
 
-def _write_scores(terminal: Terminal, matrix: Matrix, comparison: Manifest) -> None:
+def _write_scores(terminal: Terminal, matrix: Matrix, comparison: NodeComparison) -> None:
     rows = ranked_rows(matrix)[: min(_SCORES_SHOWN, len(matrix.scored))].tolist()
-    if comparison["total"] is not None and (own := matrix.names.index(comparison["node"])) not in rows:
+    if comparison.total is not None and (own := matrix.names.index(comparison.node)) not in rows:
         rows[-1] = own
     positions = [matrix.score_position(row) for row in rows]
     table = [["", *(matrix.names[row] for row in rows)], ["Total", *(str(matrix.totals[at]) for at in positions)]]
     for column in matrix.scores:
-        if column.plugin not in comparison["constant"]:
+        if column.plugin not in comparison.constant:
             table.append([column.plugin, *(str(column.normalized[at] * column.weight) for at in positions)])
     terminal.table(table, indent=4)
-    if comparison["constant"]:
-        terminal.line(f"The same on every node: {', '.join(comparison['constant'])}.", "dim", indent=4)
+    if comparison.constant:
+        terminal.line(f"The same on every node: {', '.join(comparison.constant)}.", "dim", indent=4)

@@ -7,7 +7,8 @@ from typing import TextIO
 
 import msgspec
 
-from scheduling.diagnosis import Diagnoser, attempt_json
+from scheduling.diagnosis.diagnoser import Diagnoser
+from scheduling.diagnosis.documents import RealOutcome, explained
 from scheduling.engine.attempt import Attempt
 from scheduling.engine.memo import Memo
 from schedviz.cli.shared import Session
@@ -19,7 +20,7 @@ def write_json(
     stream: TextIO, session: Session, diagnoser: Diagnoser, attempts: Iterable[Attempt], placed_on: str = ""
 ) -> bool:
     """Returns whether every pod fits."""
-    encode = msgspec.json.Encoder().encode
+    encode = msgspec.json.Encoder(enc_hook=str).encode
     encoded_nodes = Memo(min(512, _ENTRIES_KEPT // (session.snapshot.nodes.size + 1) + 1))
 
     def nodes_of(attempt: Attempt) -> msgspec.Raw:
@@ -41,10 +42,10 @@ def write_json(
     stream.write(text_of(context)[:-1] + ',"attempts":[')
     all_fit, separator = True, "\n"
     for attempt in attempts:
-        document = attempt_json(attempt, diagnoser.diagnose(attempt, placed_on))
+        nodes = encoded_nodes.get(attempt.matrix, partial(nodes_of, attempt))
+        document = explained(attempt, diagnoser.diagnose(attempt, placed_on), nodes)
         if (message := session.real.message(attempt.pod)) or placed_on:
-            document["observed"] = {"node": placed_on or None, "message": None if placed_on else message}
-        document["nodes"] = encoded_nodes.get(attempt.matrix, partial(nodes_of, attempt))
+            document.observed = RealOutcome(placed_on or None, None if placed_on else message)
         stream.write(separator + text_of(document))
         all_fit, separator = all_fit and attempt.outcome == "scheduled", ",\n"
     stream.write("\n]}\n")

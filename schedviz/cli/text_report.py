@@ -5,11 +5,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from scheduling.diagnosis import Cause, Diagnoser, slips
+from scheduling.diagnosis.cause import Cause
+from scheduling.diagnosis.diagnoser import Diagnoser
+from scheduling.diagnosis.likely_typos import likely_typos
 from scheduling.diagnosis.real_scheduler import CONTRADICTED
 from scheduling.engine.attempt import Attempt
 from scheduling.kube.pod import Pod
 from scheduling.kube.workloads import workload_of
+from scheduling.text.references import Text
 from scheduling.text.words import agreeing, counted, listing
 from schedviz.cli.shared import Session
 from schedviz.cli.text import Terminal
@@ -28,6 +31,7 @@ class _Alike:
     verdict: str
     fits: bool  # and the real scheduler does not say otherwise
     has_node: bool
+    is_forced: bool
     gaps: tuple[str, ...]
     pods: list[Pod] = field(default_factory=list)
     attempt: Attempt | None = None  # only where making it again would call an extender
@@ -35,7 +39,7 @@ class _Alike:
     @property
     def impact(self) -> tuple[bool, bool, int, int]:
         """Sorts the most pressing first."""
-        return self.fits, not (self.fits and slips(self.pods[0])), -self.pods[0].shape.priority, -len(self.pods)
+        return self.fits, not (self.fits and likely_typos(self.pods[0])), -self.pods[0].shape.priority, -len(self.pods)
 
 
 class Report:
@@ -82,7 +86,9 @@ class Report:
             fits, verdict = cause.category == "scheduled", _verdict(attempt, cause.key)
             key = (pod.shape, attempt.decided_by == "algorithm" and verdict) if fits else (pod.shape.digest, cause)
             kept = attempt if self._session.scheduler.configuration.extenders else None
-            alike = _Alike(cause, verdict, fits, bool(attempt.node), attempt.not_evaluated, attempt=kept)
+            alike = _Alike(
+                cause, verdict, fits, bool(attempt.node), _is_forced(attempt), attempt.not_evaluated, attempt=kept
+            )
             groups.setdefault(key, alike).pods.append(pod)
         return sorted(groups.values(), key=lambda group: group.impact)
 
@@ -112,7 +118,7 @@ class Report:
                 causes[group.cause.title] += len(group.pods)
         fitting = total - causes.total()
         self._terminal.line()
-        forced = sum(len(group.pods) for group in groups if group.verdict.endswith(_FORCED))
+        forced = sum(len(group.pods) for group in groups if group.is_forced)
         result = f"{fitting:,} placed, {forced:,} of them {_FORCED}" if forced else f"{fitting:,} would fit"
         self._terminal.line(f"{counted(total, 'pending pod')}, each judged alone: {result}.", "bold")
         rows = causes.most_common(_CAUSES_SHOWN)
@@ -122,9 +128,9 @@ class Report:
 
     def _write_in_full(self, attempt: Attempt, pods: list[Pod], placed_on: str = "") -> None:
         diagnosis = self._diagnoser.diagnose(attempt, placed_on)
-        verdict = f"runs on {placed_on}" if placed_on else _verdict(attempt, diagnosis["key"])
-        fits = diagnosis["category"] == "scheduled"
-        self._write_opening(pods, verdict, fits, diagnosis["cause"], diagnosis["warnings"], attempt.not_evaluated)
+        cause, warnings = diagnosis.cause, diagnosis.advice.warnings
+        verdict = f"runs on {placed_on}" if placed_on else _verdict(attempt, cause.key)
+        self._write_opening(pods, verdict, cause.category == "scheduled", cause.text, warnings, attempt.not_evaluated)
         if len(self._session.scheduler.frameworks) > 1:
             self._terminal.line(attempt.profile, indent=2, lead="Profile: ")
         write_details(self._terminal, attempt, diagnosis, self._session.snapshot)
@@ -132,7 +138,7 @@ class Report:
             write_messages(self._terminal, attempt, self._session.real.message(attempt.pod))
 
     def _write_opening(
-        self, pods: list[Pod], verdict: str, fits: bool, cause: str, warnings: Iterable[str], gaps: Iterable[str]
+        self, pods: list[Pod], verdict: str, fits: bool, cause: Text, warnings: Iterable[Text], gaps: Iterable[str]
     ) -> None:
         terminal, workload = self._terminal, workload_of(pods[0], self._session.snapshot.get)
         terminal.line()
@@ -150,11 +156,12 @@ def _verdict(attempt: Attempt, cause_key: str) -> str:
     if cause_key == CONTRADICTED:
         return "unschedulable, says the real scheduler"
     if attempt.node:
-        is_forced = (
-            attempt.decided_by == "algorithm" and not attempt.matrix.feasible[attempt.matrix.names.index(attempt.node)]
-        )
-        return f"would go to {attempt.node}, {_FORCED}" if is_forced else f"would fit on {attempt.node}"
+        return f"would go to {attempt.node}, {_FORCED}" if _is_forced(attempt) else f"would fit on {attempt.node}"
     return f"unschedulable, preempts on {attempt.preemption.node}" if attempt.preemption else attempt.outcome
+
+
+def _is_forced(attempt: Attempt) -> bool:
+    return attempt.decided_by == "algorithm" and not attempt.matrix.feasible[attempt.matrix.names.index(attempt.node)]
 
 
 def _age(newest: str) -> str:

@@ -8,11 +8,13 @@ from pathlib import Path
 
 import yaml
 
-from scheduling.diagnosis import Diagnoser, attempt_json
+from scheduling.diagnosis import documents
+from scheduling.diagnosis.diagnoser import Diagnoser
 from scheduling.engine.release import release_for
 from scheduling.engine.snapshot import Snapshot
 from scheduling.intake import Source, load
 from scheduling.profiles import SchedulerSpec, build_scheduler
+from scheduling.text.references import as_json
 
 DATA = Path(__file__).parents[1] / "data"
 INCIDENTS = sorted(path.name for path in (DATA / "incidents").iterdir() if path.is_dir())
@@ -32,8 +34,8 @@ class Explained:
 
     def document(self, key=None):
         attempt = self.attempt(key)
-        document = attempt_json(attempt, self.diagnoser.diagnose(attempt)) | {"nodes": self.diagnoser.nodes(attempt)}
-        return json.loads(json.dumps(document))
+        diagnosis, nodes = self.diagnoser.diagnose(attempt), self.diagnoser.nodes(attempt)
+        return json.loads(json.dumps(as_json(documents.explained(attempt, diagnosis, nodes))))
 
     def after(self, fix):
         return Explained(changed(self.objects, fix["changes"]), self.version, self.config)

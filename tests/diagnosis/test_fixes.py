@@ -3,6 +3,7 @@
 import shlex
 
 from scheduling.kube.pod import node_pin
+from scheduling.text.references import as_json
 from tests.diagnosis.clusters import Explained, explained, incident
 from tests.diagnosis.scenarios import SCENARIOS
 from tests.diagnosis.scenarios.parts import avoiding, priority_class, spreading
@@ -120,7 +121,7 @@ def test_text_from_the_cluster_stays_one_word_in_a_command():
 def test_alike_pods_share_the_search_but_each_fix_names_its_own_pod():
     cluster = Explained([node("a"), pod("one", "4100m"), pod("two", "4100m")])
     attempts = cluster.scheduler.explain(list(cluster.snapshot.pending.values()), cluster.snapshot)
-    fixes = [cluster.diagnoser.diagnose(attempt)["fixes"][0] for attempt in attempts]
+    fixes = [as_json(cluster.diagnoser.diagnose(attempt).advice.fixes[0]) for attempt in attempts]
     assert [fix["changes"][0]["name"] for fix in fixes] == ["one", "two"]
     assert "get pod two " in fixes[1]["commands"][0]
 

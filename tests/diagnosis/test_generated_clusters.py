@@ -18,7 +18,7 @@ def test_every_pod_has_a_cause_and_every_fix_holds(monkeypatch, family, as_large
     scenario = build(family, seed=1 if as_large else 2)
     cluster = Explained(scenario.objects + scenario.pending, config=scenario.config and CONFIGURATION | scenario.config)
     attempts = {key: cluster.attempt(key) for key in cluster.snapshot.pending}
-    assert all(cluster.diagnoser.cause(attempt).text.endswith(".") for attempt in attempts.values())
+    assert all(str(cluster.diagnoser.cause(attempt).text).endswith(".") for attempt in attempts.values())
     blocked = [key for key, attempt in attempts.items() if attempt.outcome == "unschedulable"]
     documents = [cluster.document(key) for key in blocked[-PODS_CHECKED:]]
     assert any(document["fixes"] for document in documents)

@@ -40,7 +40,7 @@ def test_an_incident_gets_the_sentence_that_its_operator_needed(name):
 )
 def test_the_first_sentence_alone_names_the_cause(name, phrases):
     cluster = Explained(incident(name))
-    first = cluster.diagnoser.cause(cluster.attempt()).text.split(". ")[0]
+    first = str(cluster.diagnoser.cause(cluster.attempt()).headline)
     assert [phrase for phrase in phrases if phrase not in first] == [], first
 
 

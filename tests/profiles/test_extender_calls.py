@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from scheduling.diagnosis import markdown
+from scheduling.diagnosis.markdown import markdown
 from schedviz.plugins import explain
 from tests.engine.manifests import container, node, pod
 from tests.profiles.loopback import serving

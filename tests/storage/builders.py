@@ -6,7 +6,9 @@ from datetime import UTC, datetime, timedelta
 from scheduling.intake import Source, load
 from scheduling.profiles import replaying
 from scheduling.services import attempts, clusters, history
+from scheduling.services.attempts.documents import detail
 from scheduling.services.imports.storing import submit_import
+from scheduling.text.references import as_json
 from tests.support.runs import drain
 
 NOON = datetime(2025, 6, 1, 12, tzinfo=UTC)
@@ -93,3 +95,7 @@ def assert_replays(row, cache=None):
     with attempts.state_seen(row, {} if cache is None else cache) as (snapshot, judged):
         again = attempts.scheduler_of(row.setup, replaying(replies)).schedule(judged, snapshot, row.cursor)
     assert answer(again) == answer(stored)
+
+
+def document(row):
+    return as_json(detail(row))

@@ -2,12 +2,12 @@ from pathlib import Path
 
 import pytest
 
-from scheduling.diagnosis import Diagnoser
+from scheduling.diagnosis.diagnoser import Diagnoser
 from scheduling.engine.simulation import Simulation
 from scheduling.kube.errors import InputError
 from scheduling.models import NodeSet, OverlayChange, StoredMatrix
 from scheduling.services import attempts, backlog, explaining, history
-from tests.storage.builders import assert_replays, imported, keys_at, minute, node, objects, pod, record
+from tests.storage.builders import assert_replays, document, imported, keys_at, minute, node, objects, pod, record
 from tests.support.runs import drain
 
 CASES = Path(__file__).parents[1] / "data" / "conformance" / "1.34"
@@ -134,7 +134,7 @@ def test_an_observation_shows_both_answers_and_gets_its_fixes_later(cluster):
     )
     log.flush()
 
-    before = attempts.document(backlog.latest_attempts(cluster).get())
+    before = document(backlog.latest_attempts(cluster).get())
     explaining.request_diagnosis(cluster)
     drain()
 
@@ -145,7 +145,7 @@ def test_an_observation_shows_both_answers_and_gets_its_fixes_later(cluster):
         [],
     )
     assert before["observed"] == {"node": None, "message": "no room\ufffd", "rank": None, "note": None, "victims": []}
-    assert attempts.document(attempts.stored().get())["fixes"]
+    assert document(attempts.stored().get())["fixes"]
 
 
 def test_triage_has_the_latest_attempt_of_each_pod_that_was_pending_then(cluster):

@@ -30,7 +30,7 @@ def test_an_import_stores_the_export_and_explains_its_pending_pods(db):
     big = attempts.stored().get(name="big")
     assert big.message.startswith("0/1 nodes are available: 1 Insufficient cpu.")
     assert (big.run, big.category, big.setup.release) == (run, "resources", "1.34.3")
-    assert attempts.diagnosis_of(big)["fixes"]
+    assert attempts.diagnosis_of(big).advice.fixes
 
 
 def test_a_later_export_closes_only_what_it_covers(db):

@@ -9,7 +9,7 @@ from django.utils import timezone
 from scheduling import models
 from scheduling.models import Cluster, Run, StoredAttempt, Watch
 from scheduling.services import attempts, backlog, history, inventory
-from tests.storage.builders import answer, contents, export
+from tests.storage.builders import answer, contents, document, export
 from tests.storage.exports import (
     everything,
     in_namespace,
@@ -47,7 +47,7 @@ def answers(name="prod"):
     cluster = Cluster.objects.get(name=name)
     told = ("cause", "fixes", "facts", "caveats")
     pods = {
-        row.pod: (answer(attempts.load(row).attempt), [attempts.document(row)[part] for part in told])
+        row.pod: (answer(attempts.load(row).attempt), [document(row)[part] for part in told])
         for row in backlog.latest_attempts(cluster)
     }
     revision = history.revision(cluster)

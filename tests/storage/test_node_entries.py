@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from scheduling.diagnosis import node_entry
+from scheduling.diagnosis.node_entries import node_entry
+from scheduling.diagnosis.node_with_pods import NodeWithPods
 from scheduling.engine.release import release_for
 from scheduling.services import attempts, simulating
 from tests.storage.builders import imported, node, pod
@@ -20,9 +21,9 @@ def test_the_three_largest_holders_are_named_and_the_rest_counted(db):
     held = {"e": "1", "d": "1", "c": "500m", "b": "500m", "a": "100m", "idle": "0"}
     imported(node("n"), *(pod(name, cpu, on="n") for name, cpu in held.items()), pod("web", "2"))
 
-    ((failure,),) = (entry["failures"] for entry in entries(attempts.stored().get()))
+    ((failure,),) = (entry.failures for entry in entries(attempts.stored().get()))
 
-    assert failure["detail"].endswith("held by shop/d (1), shop/e (1), shop/b (500m) and 2 more")
+    assert str(failure.detail).endswith("held by shop/d (1), shop/e (1), shop/b (500m) and 2 more")
 
 
 def test_the_entries_are_those_that_the_whole_snapshot_gives(db):
@@ -34,7 +35,7 @@ def test_the_entries_are_those_that_the_whole_snapshot_gives(db):
         matrix, release = attempts.load(row).attempt.matrix, release_for(row.setup.release)
         with attempts.state_seen(row, cache) as (snapshot, judged):
             whole = [
-                node_entry(matrix, number, judged, host, snapshot.pods_on(host.name), release)
+                node_entry(matrix, number, judged, NodeWithPods(host, snapshot.pods_on(host.name), release))
                 for number, host in enumerate(snapshot.nodes.nodes)
             ]
         assert entries(row) == whole, row.pod

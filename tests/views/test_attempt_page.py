@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from scheduling.diagnosis import Diagnoser
+from scheduling.diagnosis.diagnoser import Diagnoser
 from scheduling.models import StoredMatrix
 from scheduling.services import attempts, clusters, history
 from tests.storage.builders import imported, node, pod, record
@@ -32,7 +32,7 @@ def scored():
 def test_every_incident_leads_with_its_cause(client, incident):
     imported(data=(incident / "cluster.yaml").read_bytes())
     for row in attempts.stored():
-        assert " ".join(row.cause.split()) in read(client, f"/attempts/{row.id}/", "cause")
+        assert " ".join(row.cause_text.split()) in read(client, f"/attempts/{row.id}/", "cause")
 
 
 def test_every_failing_filter_of_a_node_is_shown_with_its_numbers(client):

@@ -24,7 +24,7 @@ def test_the_demo_tells_its_story_through_the_engine_and_only_once(client):
     causes = dict(backlog.latest_attempts(cluster).values_list("shape__workload_name", "cause_key"))
     assert causes["llm-finetune"] == "resources:nvidia.com/gpu:fragmented"
     assert [causes[name].split(":")[0] for name in ("checkout", "gateway")] == ["spread", "affinity"]
-    assert "data-postgres-2" in attempts.stored().filter(name="postgres-2").latest("id").cause
+    assert "data-postgres-2" in attempts.stored().filter(name="postgres-2").latest("id").cause_text
 
     assert set(attempts.stored().values_list("origin", flat=True)) == {"simulated"}
     assert not any(attempts.details_of(row).not_evaluated for row in attempts.stored())

@@ -18,14 +18,14 @@ def objects(cluster):
 
 def replays(cluster):
     """For each observed attempt, whether making it again from the stored history gives the same record."""
-    from scheduling.diagnosis import attempt_summary
+    from scheduling.diagnosis.documents import AttemptOutcome
     from scheduling.services import attempts
 
     def record(attempt):
         matrix = attempt.matrix
         failures = [list(matrix.failures(row)) for row in range(len(matrix.names))]
         scores = [(column.plugin, column.normalized.tolist()) for column in matrix.scores]
-        return attempt_summary(attempt), matrix.names, failures, scores
+        return AttemptOutcome.of(attempt), matrix.names, failures, scores
 
     cache, identical = {}, {}
     for row in attempts.stored().filter(cluster=cluster, origin="observed").order_by("id"):

@@ -37,7 +37,7 @@ def test_a_failure_that_we_cannot_account_for_is_in_triage_as_such(db):
     story.wait()
     (row,) = backlog.latest_attempts(story.cluster)
     assert (row.agreement, row.node, row.category) == ("disagrees", "a", "other")
-    assert "quota is spent" in row.cause
+    assert "quota is spent" in row.cause_text
 
 
 def test_a_pod_that_no_scheduler_tries_is_explained_after_a_while(db):

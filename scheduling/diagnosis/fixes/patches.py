@@ -8,7 +8,7 @@ changes, and so cannot wipe a container's environment or mounts.
 from types import MappingProxyType
 from typing import Any
 
-from scheduling.diagnosis.fixes.remedy import compact
+from scheduling.diagnosis.remedy import compact
 from scheduling.kube.manifest import Manifest, section
 
 _MERGE_KEYS = MappingProxyType(

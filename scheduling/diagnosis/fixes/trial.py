@@ -6,9 +6,9 @@ from functools import cached_property
 
 import msgspec
 
-from scheduling.diagnosis.case import Case
-from scheduling.diagnosis.fixes.remedy import Remedy
+from scheduling.diagnosis.context import DiagnosisContext
 from scheduling.diagnosis.fixes.supposed import SupposedSnapshot
+from scheduling.diagnosis.remedy import Remedy
 from scheduling.engine.memo import Memo
 from scheduling.engine.plugins.inter_pod_affinity import repels
 from scheduling.engine.registry import NODE_LOCAL_FILTERS
@@ -16,20 +16,21 @@ from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.objects import KubeObject, parse_object
 from scheduling.kube.pod import Pod
+from scheduling.text.references import Text
 
 LARGE_CLUSTER = 300  # nodes; above this, building a node table for one trial is felt
 
 
 class Plan:
-    """Remedies for one case, applied in order."""
+    """Remedies for one context, applied in order."""
 
-    def __init__(self, case: Case, remedies: Sequence[Remedy]) -> None:
-        self.case, self.remedies = case, tuple(remedies)
+    def __init__(self, context: DiagnosisContext, remedies: Sequence[Remedy]) -> None:
+        self.context, self.remedies = context, tuple(remedies)
         self.cost = sum(remedy.cost for remedy in remedies)
         self.kinds = frozenset(remedy.kind for remedy in remedies)
 
     @property
-    def texts(self) -> frozenset[str]:
+    def texts(self) -> frozenset[str | Text]:
         return frozenset(remedy.text for remedy in self.remedies)
 
     @property
@@ -58,30 +59,34 @@ class Plan:
     def is_slow(self) -> bool:
         """Whether trying it means work in proportion to a large cluster, which no other pod would share."""
         one_off = any(remedy.one_off for remedy in self.remedies)
-        return self.case.table.size > LARGE_CLUSTER and (self.preempts or (one_off and not _is_node_local(self.case)))
+        return self.context.table.size > LARGE_CLUSTER and (
+            self.preempts or (one_off and not _is_node_local(self.context))
+        )
 
     @contextmanager
     def applied(self) -> Iterator[tuple[Pod, Snapshot]]:
         nodes = [manifest for _, manifest in self.changes if manifest["kind"] == "Node"]
         others = [parse_object(manifest) for _, manifest in self.changes if manifest["kind"] != "Node"]
-        pod, snapshot = next((obj for obj in others if isinstance(obj, Pod)), self.case.pod), self.case.snapshot
-        alone = bool(nodes) and snapshot.nodes.size > LARGE_CLUSTER and _is_node_local(self.case)
+        pod, snapshot = next((obj for obj in others if isinstance(obj, Pod)), self.context.pod), self.context.snapshot
+        alone = bool(nodes) and snapshot.nodes.size > LARGE_CLUSTER and _is_node_local(self.context)
         with snapshot.trial():
             snapshot.update([obj for obj in others if obj is not pod], self.deletes)
             yield pod, SupposedSnapshot(snapshot, nodes, alone) if nodes else snapshot
 
-    def evaluate(self, pod: Pod, snapshot: Snapshot) -> Case:
-        """Runs the filters while the plan is applied, and returns the new case. Raises SchedulingError."""
-        case = self.case
-        is_unchanged = snapshot is case.snapshot and not self.deletes
-        matrix = case.scheduler.filter(pod, snapshot).matrix
-        return Case(pod, matrix, snapshot, case.scheduler, case.known if is_unchanged else Memo())
+    def evaluate(self, pod: Pod, snapshot: Snapshot) -> DiagnosisContext:
+        """Runs the filters while the plan is applied, and returns the new context. Raises SchedulingError."""
+        context = self.context
+        is_unchanged = snapshot is context.snapshot and not self.deletes
+        matrix = context.scheduler.filter(pod, snapshot).matrix
+        return DiagnosisContext(
+            pod, matrix, snapshot, context.scheduler, context.known if is_unchanged else Memo(), context.stages
+        )
 
     def _original(self, target: KubeObject) -> KubeObject:
         """Returns the object as it was before the plan. `target` may hold the edits of earlier remedies."""
         if isinstance(target, Pod):
-            return self.case.pod
-        return self.case.snapshot.find(target.kind, target.name, target.namespace) or target
+            return self.context.pod
+        return self.context.snapshot.find(target.kind, target.name, target.namespace) or target
 
 
 def _copy(manifest: Manifest) -> Manifest:
@@ -89,10 +94,10 @@ def _copy(manifest: Manifest) -> Manifest:
     return copy
 
 
-def _is_node_local(case: Case) -> bool:
+def _is_node_local(context: DiagnosisContext) -> bool:
     """Whether a changed node can be evaluated without the rest of the cluster."""
-    if not case.scheduler.handles(case.pod):  # the profile that it ends up with may have other filters
+    if not context.scheduler.handles(context.pod):  # the profile that it ends up with may have other filters
         return False
-    if not all(column.skipped or column.plugin in NODE_LOCAL_FILTERS for column in case.matrix.filters):
+    if not all(column.skipped or column.plugin in NODE_LOCAL_FILTERS for column in context.matrix.filters):
         return False
-    return not any(map(repels, case.snapshot.census.terms_selecting(case.pod.labels)))
+    return not any(map(repels, context.snapshot.census.terms_selecting(context.pod.labels)))

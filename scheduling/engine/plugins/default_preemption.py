@@ -8,7 +8,7 @@ import numpy as np
 
 from scheduling.engine import message
 from scheduling.engine.arrays import Array, Mask
-from scheduling.engine.attempt import Preemption
+from scheduling.engine.attempt import NoPreemption, Preemption
 from scheduling.engine.chance import draw
 from scheduling.engine.errors import SchedulingError
 from scheduling.engine.extender import Victims, skipped_call_note, with_verb
@@ -45,8 +45,10 @@ class DefaultPreemption(InTreePlugin):
         self._absolute = args.get("minCandidateNodesAbsolute", 100)
 
     def post_filter(self, cycle: Cycle, resolvable: Mask) -> PostFilterResult:
-        if bar := _ineligibility(cycle, resolvable):
-            return PostFilterResult(f"preemption: not eligible due to {bar}.")
+        if cycle.pod.shape.spec.get("preemptionPolicy") == "Never":
+            return _ineligible("preemptionPolicy=Never", NoPreemption("policy"))
+        if _awaits_victims(cycle, resolvable):
+            return _ineligible("a terminating pod on the nominated node", NoPreemption("victims-leaving"))
         size, helpful = cycle.snapshot.nodes.size, int(np.count_nonzero(resolvable))
         rows = np.flatnonzero(resolvable & (cycle.snapshot.tally(Outranked(cycle.pod.shape.priority)) > 0))
         reasons = Counter({NOT_HELPFUL: size - helpful, NO_VICTIMS: helpful - len(rows)})
@@ -56,7 +58,8 @@ class DefaultPreemption(InTreePlugin):
                 return self._nominate(cycle, candidates, helpful)
             reasons += still_failing
         text = message.no_fit(size, message.histogram(reasons))
-        return PostFilterResult(f"preemption: {text}", clears_nomination=True)
+        why = NoPreemption("no-candidate", reasons[NOT_HELPFUL], reasons[NO_VICTIMS])
+        return PostFilterResult(f"preemption: {text}", no_preemption=why, clears_nomination=True)
 
     def _nominate(self, cycle: Cycle, candidates: Candidates, helpful: int) -> PostFilterResult:
         roster, names = cycle.snapshot.roster(), cycle.snapshot.nodes.names
@@ -138,16 +141,14 @@ def is_being_preempted(pod: Pod) -> bool:
     return pod.shape.terminating and is_marked_as_victim(pod)
 
 
-def _ineligibility(cycle: Cycle, resolvable: Mask) -> str | None:
-    pod = cycle.pod
-    if pod.shape.spec.get("preemptionPolicy") == "Never":
-        return "preemptionPolicy=Never"
-    row = cycle.snapshot.nodes.row_of.get(pod.nominated_node)
-    if row is not None and resolvable[row]:
-        residents = cycle.snapshot.pods_on(pod.nominated_node)
-        if any(other.shape.priority < pod.shape.priority and is_being_preempted(other) for other in residents):
-            return "a terminating pod on the nominated node"
-    return None
+def _ineligible(reason: str, why: NoPreemption) -> PostFilterResult:
+    return PostFilterResult(f"preemption: not eligible due to {reason}.", no_preemption=why)
+
+
+def _awaits_victims(cycle: Cycle, resolvable: Mask) -> bool:
+    pod, row = cycle.pod, cycle.snapshot.nodes.row_of.get(cycle.pod.nominated_node)
+    residents = cycle.snapshot.pods_on(pod.nominated_node) if row is not None and resolvable[row] else ()
+    return any(other.shape.priority < pod.shape.priority and is_being_preempted(other) for other in residents)
 
 
 def _after_extenders(cycle: Cycle, roster: Roster, candidates: Candidates) -> Candidates:

@@ -43,6 +43,36 @@ INVALID_POOLS_REASON = "invalid resource pools were encountered"
 _MOST_CHOICES = 8
 
 
+class DeviceFault(Fault, frozen=True):
+    """A pod's device claims cannot be met."""
+
+
+class UnknownDeviceClass(DeviceFault, frozen=True, kw_only=True):
+    claim: str
+    request: str
+    device_class: str
+
+
+class TooFewDevices(DeviceFault, frozen=True, kw_only=True):
+    claim: str
+    request: str
+    device_class: str
+    wanted: int
+    matching: int
+    free: int
+
+
+class ConflictingClaims(DeviceFault, frozen=True, kw_only=True):
+    """Each request can be met alone, but not all of them together."""
+
+    claims: list[str]
+
+
+class AllocatedElsewhere(DeviceFault, frozen=True, kw_only=True):
+    claim: str
+    terms: list[str]
+
+
 class DeviceCheck(FixedCheck):
     def __init__(
         self, cycle: Cycle, claims: Sequence[Resource], backed: Manifest, allocator: Allocator, release: Release
@@ -103,7 +133,7 @@ class DeviceCheck(FixedCheck):
                 return self._error(row, SchedulingError(f"node {node.name}: {TIMEOUT_REASON}"))
             if (TIMEOUT_REASON,) not in self._faults:
                 self._cycle.not_evaluated.append("The device search reached its bound; kube-scheduler may get further.")
-            return self._faults.setdefault((TIMEOUT_REASON,), Fault(TIMEOUT_REASON))
+            return self._faults.setdefault((TIMEOUT_REASON,), DeviceFault(TIMEOUT_REASON))
         except SchedulingError as error:
             return self._error(row, error)
 
@@ -114,9 +144,9 @@ class DeviceCheck(FixedCheck):
         invalid = self._release.reports_invalid_pools and reachable.invalid_pools
         reason = INVALID_POOLS_REASON if invalid else CANNOT_ALLOCATE_REASON
         shortage = allocator.shortage(claims, reachable)
-        data = dict(zip(("claim", "request", "deviceClass", "wanted", "matching", "free"), shortage, strict=True))
-        data = data if shortage.claim else {"claims": [claim.name for claim in claims]}
-        return self._faults.setdefault((reason, *shortage), Fault(reason, data=data))
+        if not shortage.claim:
+            return self._faults.setdefault((reason,), ConflictingClaims(reason, claims=[c.name for c in claims]))
+        return self._faults.setdefault((reason, *shortage), TooFewDevices(reason, **shortage._asdict()))
 
     def _extended_claim(self, node: Node) -> list[Resource]:
         requests = [request for resource, request in self._backed.items() if not node.allocatable.get(resource)]
@@ -126,7 +156,7 @@ class DeviceCheck(FixedCheck):
 
     def _error(self, row: int, error: SchedulingError) -> Fault:
         self._errors[row] = error
-        return self._faults.setdefault((str(error),), Fault(str(error), detail=str(error)))
+        return self._faults.setdefault((str(error),), DeviceFault(str(error), detail=str(error)))
 
 
 class DynamicResources(InTreePlugin):
@@ -147,15 +177,15 @@ class DynamicResources(InTreePlugin):
         try:
             claims = claims_of(cycle.pod, cycle.snapshot)
         except ClaimUnavailable as error:
-            return Fault(str(error))
+            return DeviceFault(str(error))
         backed = self._backed_requests(cycle) if self.release.extended_devices else {}
         if not claims and not backed:
             return None
         for claim in (claim for claim in claims if "allocation" not in claim.status):
             for name, request in (request for choices in choices_of(claim) for request in choices):
                 if cycle.snapshot.get("DeviceClass", wanted := request.get("deviceClassName", "")) is None:
-                    data = {"claim": claim.name, "request": name, "deviceClass": wanted}
-                    return Fault(f"request {name}: device class {wanted} does not exist", data=data)
+                    reason = f"request {name}: device class {wanted} does not exist"
+                    return UnknownDeviceClass(reason, claim=claim.name, request=name, device_class=wanted)
         return DeviceCheck(cycle, claims, backed, Allocator(cycle.snapshot, self.release, self._selects), self.release)
 
     def post_filter(self, cycle: Cycle, resolvable: Mask) -> PostFilterResult:
@@ -215,7 +245,7 @@ class DynamicResources(InTreePlugin):
 
 def _elsewhere(claim: Resource, cycle: Cycle) -> list[Finding]:
     terms = node_terms(section(claim.status, "allocation").get("nodeSelector"))
-    fault = Fault(ELSEWHERE_REASON, data={"claim": claim.name, "terms": [str(term) for term in terms or ()]})
+    fault = AllocatedElsewhere(ELSEWHERE_REASON, claim=claim.name, terms=[str(term) for term in terms or ()])
     return where(~cycle.snapshot.nodes.matching_terms(terms), fault)
 
 

@@ -25,6 +25,29 @@ ANTI_AFFINITY_REASON = "node(s) didn't match pod anti-affinity rules"
 EXISTING_REASON = "node(s) didn't satisfy existing pods anti-affinity rules"
 
 
+class UnmetTerm(Fault, frozen=True, kw_only=True):
+    """A required term does not hold. The reason says whose term it is, and of which kind."""
+
+    topology_key: str
+    selector: str | None
+    namespaces: list[str]
+    namespace_selector: str | None
+
+    @classmethod
+    def of(cls, term: AffinityTerm, reason: str) -> "UnmetTerm":
+        return cls(
+            reason,
+            reason == AFFINITY_REASON,
+            topology_key=term.topology_key,
+            selector=str(term.selector) if term.selector else None,
+            namespaces=sorted(term.namespaces),
+            namespace_selector=str(term.namespace_selector) if term.namespace_selector else None,
+        )
+
+    def is_about(self, term: AffinityTerm) -> bool:
+        return term.weight is None and self == self.of(term, self.reason)
+
+
 class Rule(NamedTuple):
     """A required term, with the pods that it concerns in each node's domain."""
 
@@ -43,16 +66,7 @@ class Rule(NamedTuple):
         return counts if change is None else counts + change * view.take(self.topology.present)
 
     def findings(self, failed: Mask, reason: str) -> list[Finding]:
-        if not np.count_nonzero(failed):
-            return []
-        term = self.term
-        data = {
-            "topologyKey": term.topology_key,
-            "selector": str(term.selector) if term.selector else None,
-            "namespaces": sorted(term.namespaces),
-            "namespaceSelector": str(term.namespace_selector) if term.namespace_selector else None,
-        }
-        return where(failed, Fault(reason, reason == AFFINITY_REASON, data))
+        return where(failed, UnmetTerm.of(self.term, reason)) if np.count_nonzero(failed) else []
 
 
 class AffinityCheck(SharedCheck):

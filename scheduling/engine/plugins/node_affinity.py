@@ -6,7 +6,7 @@ from scheduling.engine.arithmetic import max_normalize
 from scheduling.engine.arrays import Ints, Mask, Rows
 from scheduling.engine.node_table import NodeTable
 from scheduling.engine.plugin import Check, Cycle, FixedCheck, Handle, InTreePlugin, Scores
-from scheduling.engine.verdict import Fault, Finding, coded, first_of, where
+from scheduling.engine.verdict import Fault, Finding, OnlyNodes, coded, first_of, where
 from scheduling.kube.manifest import Manifest, section
 from scheduling.kube.placement import NodeRules, node_preferences
 from scheduling.kube.selectors import NODE_NAME_FIELD, NodeTerm
@@ -14,6 +14,27 @@ from scheduling.kube.selectors import NODE_NAME_FIELD, NodeTerm
 REASON = "node(s) didn't match Pod's node affinity/selector"
 ENFORCED_REASON = "node(s) didn't match scheduler-enforced node affinity"
 CONFLICT_REASON = "pod affinity terms conflict"
+
+
+class UnmetSelector(Fault, frozen=True, kw_only=True):
+    """The requirements that a node fails: those of the nodeSelector, and those of each term."""
+
+    node_selector: list[str]
+    terms: list[list[str]]
+
+
+class UnmetTerms(Fault, frozen=True, kw_only=True):
+    """The profile's terms do not hold, or the pod's own contradict each other."""
+
+    terms: list[str]
+
+
+class NotTheNamedNode(OnlyNodes, frozen=True):
+    """The pod's node affinity names other nodes."""
+
+
+class _AffinityCheck(FixedCheck):
+    outside_names = NotTheNamedNode
 
 
 class NodeAffinity(InTreePlugin):
@@ -47,9 +68,9 @@ class NodeAffinity(InTreePlugin):
     def _prepare(self, table: NodeTable, rules: NodeRules) -> Check | Fault:
         names = _named_nodes(rules.terms or ())
         if names is not None and not names:
-            return Fault(CONFLICT_REASON, data={"terms": [str(term) for term in rules.terms or ()]})
-        added = Fault(ENFORCED_REASON, data={"terms": [str(term) for term in self._added_rules.terms or ()]})
-        return FixedCheck(first_of(where(~table.matching(self._added_rules), added), _unmet(table, rules)), names)
+            return UnmetTerms(CONFLICT_REASON, terms=[str(term) for term in rules.terms or ()])
+        added = UnmetTerms(ENFORCED_REASON, terms=[str(term) for term in self._added_rules.terms or ()])
+        return _AffinityCheck(first_of(where(~table.matching(self._added_rules), added), _unmet(table, rules)), names)
 
 
 def _named_nodes(terms: tuple[NodeTerm, ...]) -> frozenset[str] | None:
@@ -84,7 +105,7 @@ def _unmet(table: NodeTable, rules: NodeRules) -> list[Finding]:
         texts = [
             [text for term, text, unmet in parts if term == n and unmet[row]] for n in range(-1, len(rules.terms or ()))
         ]
-        return Fault(REASON, data={"nodeSelector": texts[0], "terms": texts[1:] if no_term[row] else []})
+        return UnmetSelector(REASON, node_selector=texts[0], terms=texts[1:] if no_term[row] else [])
 
     codes = np.zeros(table.size, np.intp)
     codes[failing] = kinds + 1

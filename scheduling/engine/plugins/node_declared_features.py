@@ -10,6 +10,10 @@ from scheduling.kube.node import Node
 REASON = "node(s) didn't match Pod's required features"
 
 
+class MissingFeatures(Fault, frozen=True, kw_only=True):
+    features: list[str]
+
+
 class NodeDeclaredFeatures(InTreePlugin):
     points = ("preFilter", "filter")
 
@@ -21,7 +25,7 @@ class NodeDeclaredFeatures(InTreePlugin):
             by_category(
                 cycle.snapshot.nodes.column("declared features", _declared, tuple[str, ...]()),
                 lambda declared: tuple(feature for feature in needed if feature not in declared) or None,
-                lambda missing: Fault(REASON, data={"features": list(missing)}),
+                lambda missing: MissingFeatures(REASON, features=list(missing)),
             )
         )
 

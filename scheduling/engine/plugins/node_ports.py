@@ -13,6 +13,16 @@ from scheduling.kube.shape import ANY_ADDRESS, HostPort, Shape
 REASON = "node(s) didn't have free ports for the requested pod ports"
 
 
+class PortTaken(Fault, frozen=True, kw_only=True):
+    protocol: str
+    port: int
+    address: str
+
+    @property
+    def host_port(self) -> HostPort:
+        return HostPort(self.protocol, self.port, self.address)
+
+
 class ByHostPort(Facet, frozen=True):
     def values(self, shape: Shape) -> Iterable[Hashable]:
         return [port.port for container in shape.containers for port in container.host_ports]
@@ -39,7 +49,8 @@ class _PortsCheck(Check):
         self._holders = holders
 
     def filter(self, view: View) -> Sequence[Finding]:
-        return first_of(*(where(view.count(h) > 0, Fault(REASON, False, h.wanted._asdict())) for h in self._holders))
+        clashes = (where(view.count(h) > 0, PortTaken(REASON, False, **h.wanted._asdict())) for h in self._holders)
+        return first_of(*clashes)
 
 
 class NodePorts(InTreePlugin):

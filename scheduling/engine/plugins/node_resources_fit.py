@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
+from msgspec import structs
 
 from scheduling.engine.arithmetic import broken_line, percent, round_half_away
 from scheduling.engine.arrays import Ints, Mask, Rows
@@ -15,6 +16,13 @@ from scheduling.engine.tally import PodCount, Requested, Tally
 from scheduling.engine.verdict import Fault, Finding
 from scheduling.engine.view import View
 from scheduling.kube.manifest import Manifest, section
+
+
+class Insufficient(Fault, frozen=True, kw_only=True):
+    """The node lacks room. The operands are `free` and `allocatable`."""
+
+    resource: str
+    requested: int
 
 
 class _FitCheck(SharedCheck):
@@ -34,12 +42,11 @@ class _FitCheck(SharedCheck):
             if not np.count_nonzero(failed):
                 continue
             reason = "Too many pods" if resource == "pods" else f"Insufficient {resource}"
-            data = {"resource": resource, "requested": amount}
-            codes, faults = failed.view(np.uint8), [Fault(reason, False, data)]
+            codes, faults = failed.view(np.uint8), [Insufficient(reason, False, resource=resource, requested=amount)]
             if self._release.oversized_is_unresolvable and resource != "pods":
                 oversized = failed & (allocatable < amount)
                 if np.count_nonzero(oversized):
-                    codes, faults = codes + oversized, [*faults, Fault(reason, True, data)]
+                    codes, faults = codes + oversized, [*faults, structs.replace(faults[0], unresolvable=True)]
             findings.append(Finding(failed, codes, tuple(faults), {"free": free, "allocatable": allocatable}))
         return findings
 

@@ -9,6 +9,10 @@ from scheduling.engine.verdict import Fault, where
 from scheduling.kube.taints import CORDON, untolerated
 
 
+class Cordoned(Fault, frozen=True):
+    """The node is marked unschedulable."""
+
+
 class NodeUnschedulable(InTreePlugin):
     points = ("filter",)
 
@@ -19,6 +23,6 @@ class NodeUnschedulable(InTreePlugin):
             if not untolerated([CORDON], tolerations):
                 return FixedCheck(())
             cordoned = table.column("unschedulable", attrgetter("unschedulable"), False).map(bool, np.bool_)
-            return FixedCheck(where(cordoned, Fault("node(s) were unschedulable")))
+            return FixedCheck(where(cordoned, Cordoned("node(s) were unschedulable")))
 
         return table.memo((self.name, tolerations), build)

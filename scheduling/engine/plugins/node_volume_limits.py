@@ -12,9 +12,16 @@ from scheduling.engine.verdict import Fault, Finding, everywhere, first_of, wher
 from scheduling.engine.view import View
 from scheduling.engine.volumes import claims as pvc
 from scheduling.engine.volumes.attachable import Attachable, attachables, attached_handles, limits_of
+from scheduling.engine.volumes.faults import ClaimNotFound, claim_not_found
 from scheduling.kube.shape import Shape
 
 REASON = "node(s) exceed max volume count"
+
+
+class TooManyVolumes(Fault, frozen=True, kw_only=True):
+    """The driver cannot attach more. The operands are `used`, `new` and `limit`."""
+
+    driver: str
 
 
 class VolumeCount(Tally, frozen=True):
@@ -44,7 +51,7 @@ class _LimitsCheck(Check):
             in_use = _handles(residents, driver)
             used[position] = len(in_use | attached.get(name, set()))
             new[position] = len(_handles(self._wanted, driver) - in_use)
-        fault = Fault(REASON, False, {"driver": driver})
+        fault = TooManyVolumes(REASON, False, driver=driver)
         return where((new > 0) & (used + new > limits), fault, used=used, new=new, limit=limits)
 
     def _attachables(self, shape: Shape) -> list[Attachable]:
@@ -66,9 +73,8 @@ class NodeVolumeLimits(InTreePlugin):
             return None
         for use in shape.claims:
             if snapshot.get(pvc.CLAIM, use.name, shape.namespace) is None:
-                missing = pvc.claim_not_found(use.name)
-                fault = Fault(f"looking up PVC {shape.namespace}/{use.name}: {missing.reason}", data=missing.data)
-                return FixedCheck(everywhere(snapshot.nodes.size, fault))
+                reason = f"looking up PVC {shape.namespace}/{use.name}: {claim_not_found(use.name).reason}"
+                return FixedCheck(everywhere(snapshot.nodes.size, ClaimNotFound(reason, claim=use.name)))
         wanted = list(attachables(shape, snapshot))
         if self.release.in_tree_limit_plugins and any(volume.in_tree for volume in wanted):
             cycle.not_evaluated.append("EBSLimits, GCEPDLimits and AzureDiskLimits, which limit unmigrated volumes.")

@@ -23,12 +23,28 @@ from scheduling.kube.pod import Pod
 from scheduling.kube.shape import Shape
 
 REASON = "node(s) didn't match pod topology spread constraints"
-MISSING_LABEL_REASON = f"{REASON} (missing required label)"
+_UNLABELLED = f"{REASON} (missing required label)"
 _SYSTEM_DEFAULTS = tuple(
     SpreadConstraint.parse({"topologyKey": key, "maxSkew": skew, "whenUnsatisfiable": "ScheduleAnyway"})
     for key, skew in ((HOSTNAME, 3), (ZONE, 5))
 )
 _NO_DOMAIN = 2**31 - 1
+
+
+class MissingTopologyLabel(Fault, frozen=True, kw_only=True):
+    topology_key: str
+
+
+class TooMuchSkew(Fault, frozen=True, kw_only=True):
+    """The operands are the domain's `count`, and the `minimum` over all domains."""
+
+    topology_key: str
+    max_skew: int
+    selector: str
+    counts_itself: bool
+    domains: int
+    min_domains: int
+    emptiest_domain: str | None
 
 
 class Contributors(NamedTuple):
@@ -65,7 +81,7 @@ class Skew:
         too_many = counts > minimum + (constraint.max_skew - self._own)
         unlabelled: list[Finding] = []
         if not self.topology.everywhere:
-            unlabelled = where(codes == 0, Fault(MISSING_LABEL_REASON, True, {"topologyKey": constraint.topology_key}))
+            unlabelled = where(codes == 0, MissingTopologyLabel(_UNLABELLED, topology_key=constraint.topology_key))
             too_many &= codes != 0
         if not np.count_nonzero(too_many):
             return unlabelled
@@ -83,18 +99,16 @@ class Skew:
     def _fault(self) -> Fault:
         constraint, domains = self.constraint, self.contributors.domains
         emptiest = domains[self.counts[domains] == self.minimum][:1]
-        return Fault(
+        return TooMuchSkew(
             REASON,
             False,
-            {
-                "topologyKey": constraint.topology_key,
-                "maxSkew": constraint.max_skew,
-                "selector": str(constraint.selector),
-                "countsItself": bool(self._own),
-                "domains": len(domains),
-                "minDomains": constraint.min_domains,
-                "emptiestDomain": self.topology.values[emptiest[0]] if len(emptiest) else None,
-            },
+            topology_key=constraint.topology_key,
+            max_skew=constraint.max_skew,
+            selector=str(constraint.selector),
+            counts_itself=bool(self._own),
+            domains=len(domains),
+            min_domains=constraint.min_domains,
+            emptiest_domain=self.topology.values[emptiest[0]] if len(emptiest) else None,
         )
 
 

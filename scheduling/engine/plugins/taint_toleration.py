@@ -7,6 +7,10 @@ from scheduling.engine.verdict import Fault, by_category
 from scheduling.kube.taints import Taint, untolerated
 
 
+class UntoleratedTaints(Fault, frozen=True, kw_only=True):
+    taints: list[Taint]
+
+
 class TaintToleration(InTreePlugin):
     points = ("filter", "preScore", "score")
 
@@ -30,4 +34,4 @@ class TaintToleration(InTreePlugin):
 
     def _fault(self, taints: tuple[Taint, ...]) -> Fault:
         reason = self.release.taint_reason.format(key=taints[0].key, value=taints[0].value)
-        return Fault(reason, data={"taints": [{"key": t.key, "value": t.value, "effect": t.effect} for t in taints]})
+        return UntoleratedTaints(reason, taints=list(taints))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from msgspec import structs
 
 from scheduling.engine.arithmetic import broken_line, percent, round_half_away
 from scheduling.engine.arrays import Ints, Mask, Rows
@@ -11,6 +12,18 @@ from scheduling.engine.release import Release
 from scheduling.engine.snapshot import Snapshot
 from scheduling.engine.verdict import Fault, Finding, everywhere, first_of, where
 from scheduling.engine.volumes import claims as pvc
+from scheduling.engine.volumes.faults import (
+    ClaimBeingDeleted,
+    ClaimNotCreated,
+    ClaimNotOwned,
+    ClaimUnbound,
+    NoVolume,
+    OutsideVolumeHosts,
+    ProvisioningElsewhere,
+    VolumeNotFound,
+    VolumeOutOfReach,
+    claim_not_found,
+)
 from scheduling.engine.volumes.matching import NO_MATCH, Matches, match_claims
 from scheduling.engine.volumes.provisioning import allowed_topologies, can_provision, largest_volumes, provisioner_of
 from scheduling.kube.manifest import Manifest, Resource
@@ -25,6 +38,8 @@ MISSING_VOLUME_REASON = "node(s) unavailable due to one or more pvc(s) bound to 
 
 
 class BindingCheck(FixedCheck):
+    outside_names = OutsideVolumeHosts
+
     def __init__(
         self, bound: Sequence[Resource], waiting: Sequence[Resource], snapshot: Snapshot, release: Release
     ) -> None:
@@ -34,7 +49,7 @@ class BindingCheck(FixedCheck):
         self.matches[:0] = [Matches(claim, (), np.full(snapshot.nodes.size, NO_MATCH)) for claim in selected]
         of_bound = first_of(*(self._bound_findings(claim, release) for claim in bound))
         of_waiting = first_of(*map(self._selection_findings, selected), *map(self._provision_findings, self.matches))
-        findings = sorted(of_bound + of_waiting, key=lambda finding: finding.faults[0].reason == MISSING_VOLUME_REASON)
+        findings = sorted(of_bound + of_waiting, key=lambda finding: isinstance(finding.faults[0], VolumeNotFound))
         super().__init__(findings, _hosts_of(bound, snapshot) if release.volume_binding_narrows else None)
 
     def reserve(self, row: int) -> Sequence[Resource]:
@@ -54,37 +69,35 @@ class BindingCheck(FixedCheck):
         return changed
 
     def _bound_findings(self, claim: Resource, release: Release) -> list[Finding]:
-        table, data = self._snapshot.nodes, {"claim": claim.name, "volume": pvc.volume_name(claim)}
-        volume = self._snapshot.get(pvc.VOLUME, pvc.volume_name(claim))
-        if volume is None:
-            return everywhere(table.size, Fault(MISSING_VOLUME_REASON, data=data))
-        terms = pvc.volume_terms(volume)
-        fault = Fault(release.volume_affinity_reason, data={**data, "terms": [str(term) for term in terms or ()]})
+        table, name = self._snapshot.nodes, pvc.volume_name(claim)
+        if (volume := self._snapshot.get(pvc.VOLUME, name)) is None:
+            return everywhere(table.size, VolumeNotFound(MISSING_VOLUME_REASON, claim=claim.name, volume=name))
+        terms, reason = pvc.volume_terms(volume), release.volume_affinity_reason
+        fault = VolumeOutOfReach(reason, claim=claim.name, volume=name, terms=[str(term) for term in terms or ()])
         return where(~pvc.reach_of(terms, table), fault)
 
     def _selection_findings(self, claim: Resource) -> list[Finding]:
         selected = claim.annotations[pvc.SELECTED_NODE]
-        fault = Fault(NO_VOLUME_REASON, data=_about(claim) | {"selectedNode": selected})
+        fault = ProvisioningElsewhere(NO_VOLUME_REASON, **_about(claim), selected_node=selected)
         return where(~self._snapshot.nodes.named([selected]), fault)
 
     def _provision_findings(self, matches: Matches) -> list[Finding]:
         claim, unmatched = matches.claim, matches.chosen == NO_MATCH
         storage_class = pvc.class_of(claim, self._snapshot)
         assert storage_class  # or the claim would not be waiting
-        data = _about(claim) | {
-            "provisioner": provisioner_of(storage_class),
-            "allowedTopologies": [str(term) for term in allowed_topologies(storage_class)],
-            "suitableVolumes": len(matches.volumes),
-        }
-        findings = where(
-            unmatched & ~can_provision(storage_class, self._snapshot.nodes), Fault(NO_VOLUME_REASON, data=data)
+        fault = NoVolume(
+            NO_VOLUME_REASON,
+            **_about(claim),
+            provisioner=provisioner_of(storage_class),
+            allowed_topologies=[str(term) for term in allowed_topologies(storage_class)],
+            suitable_volumes=len(matches.volumes),
         )
+        findings = where(unmatched & ~can_provision(storage_class, self._snapshot.nodes), fault)
         largest, size = largest_volumes(storage_class, self._snapshot), pvc.requested_bytes(claim)
         if largest is None or not size:
             return findings
-        return first_of(
-            findings, where(unmatched & (largest < size), Fault(NO_SPACE_REASON, data=data), largest=largest)
-        )
+        no_space = structs.replace(fault, reason=NO_SPACE_REASON)
+        return first_of(findings, where(unmatched & (largest < size), no_space, largest=largest))
 
 
 class VolumeBinding(InTreePlugin):
@@ -109,8 +122,8 @@ class VolumeBinding(InTreePlugin):
         for claim in unbound:
             storage_class = pvc.class_of(claim, snapshot)
             if pvc.volume_name(claim) or not pvc.waits_for_consumer(storage_class):
-                facts = {"volume": pvc.volume_name(claim), "classExists": storage_class is not None}
-                return Fault(UNBOUND_REASON, data=_about(claim) | facts)
+                volume, exists = pvc.volume_name(claim), storage_class is not None
+                return ClaimUnbound(UNBOUND_REASON, **_about(claim), volume=volume, class_exists=exists)
         return BindingCheck([claim for claim in claims if pvc.is_bound(claim)], unbound, snapshot, self.release)
 
     def score(self, cycle: Cycle, rows: Rows) -> Scores | None:
@@ -132,25 +145,28 @@ class VolumeBinding(InTreePlugin):
 
 
 def _about(claim: Resource) -> Manifest:
-    return {"claim": claim.name, "storageClass": pvc.class_name(claim), "requested": pvc.requested_bytes(claim)}
+    return {"claim": claim.name, "storage_class": pvc.class_name(claim), "requested": pvc.requested_bytes(claim)}
 
 
 def _usable_claim(use: ClaimUse, pod: Pod, snapshot: Snapshot) -> Resource | Fault:
     claim = snapshot.get(pvc.CLAIM, use.name, pod.namespace)
-    quoted, data = f'persistentvolumeclaim "{use.name}"', {"claim": use.name}
+    quoted = f'persistentvolumeclaim "{use.name}"'
     if claim is None:
-        waiting = Fault(f"waiting for ephemeral volume controller to create the {quoted}", data=data)
-        return waiting if use.ephemeral else pvc.claim_not_found(use.name)
+        waiting = ClaimNotCreated(f"waiting for ephemeral volume controller to create the {quoted}", claim=use.name)
+        return waiting if use.ephemeral else claim_not_found(use.name)
     if claim.status.get("phase") == "Lost":
         volume = pvc.volume_name(claim)
-        return Fault(f'{quoted} bound to non-existent persistentvolume "{volume}"', data={**data, "volume": volume})
+        reason = f'{quoted} bound to non-existent persistentvolume "{volume}"'
+        return VolumeNotFound(reason, claim=use.name, volume=volume)
     if claim.terminating:
-        return Fault(f"{quoted} is being deleted", data=data)
+        return ClaimBeingDeleted(f"{quoted} is being deleted", claim=use.name)
     if use.ephemeral:
         owner = controller_of(claim.metadata)
         # Unapplied manifests have no UIDs, so their names have to do.
         if owner is None or (owner.uid != pod.uid if pod.uid else owner.name != pod.name):
-            return Fault(f"PVC {claim.key} was not created for pod {pod.key} (pod is not owner)", data=data)
+            return ClaimNotOwned(
+                f"PVC {claim.key} was not created for pod {pod.key} (pod is not owner)", claim=use.name
+            )
     return claim
 
 

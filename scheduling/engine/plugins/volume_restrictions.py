@@ -10,9 +10,21 @@ from scheduling.engine.tally import Facet, Scope, Tally
 from scheduling.engine.verdict import Fault, Finding, first_of, where
 from scheduling.engine.view import View
 from scheduling.engine.volumes import claims as pvc
+from scheduling.engine.volumes.faults import claim_not_found
 from scheduling.kube.shape import Shape
 
 DISK_REASON = "node(s) had no available disk"
+
+
+class DiskInUse(Fault, frozen=True, kw_only=True):
+    source: str
+    disk: str
+
+
+class ClaimsInUse(Fault, frozen=True, kw_only=True):
+    """Another pod uses these ReadWriteOncePod claims."""
+
+    claims: list[str]
 
 
 class Disk(NamedTuple):
@@ -81,13 +93,11 @@ class _RestrictionsCheck(Check):
         self._disks, self._in_use = disks, len(in_use)
         # Upstream adjusts its counter by claim name alone, whatever the namespace.
         self._uses = ClaimUses(exclusive, None)
-        self._fault = Fault(reason, False, {"claims": list(in_use or sorted(exclusive))})
+        self._fault = ClaimsInUse(reason, False, claims=list(in_use or sorted(exclusive)))
 
     def filter(self, view: View) -> Sequence[Finding]:
         clashes = [
-            where(
-                view.count(DiskHolders(disk)) > 0, Fault(DISK_REASON, False, {"source": disk.source, "disk": disk.name})
-            )
+            where(view.count(DiskHolders(disk)) > 0, DiskInUse(DISK_REASON, False, source=disk.source, disk=disk.name))
             for disk in self._disks
         ]
         change = view.change(self._uses) if self._uses.names else None
@@ -105,7 +115,7 @@ class VolumeRestrictions(InTreePlugin):
         exclusive = set()
         for name in (use.name for use in shape.claims if not use.ephemeral):
             if (claim := snapshot.get(pvc.CLAIM, name, shape.namespace)) is None:
-                return pvc.claim_not_found(name)
+                return claim_not_found(name)
             if "ReadWriteOncePod" in claim.spec.get("accessModes", ()):
                 exclusive.add(name)
         in_use = [

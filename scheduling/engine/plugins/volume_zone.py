@@ -7,7 +7,8 @@ from scheduling.engine.plugin import Check, Cycle, FixedCheck, InTreePlugin
 from scheduling.engine.snapshot import Snapshot
 from scheduling.engine.verdict import Fault, Finding, first_of, where
 from scheduling.engine.volumes import claims as pvc
-from scheduling.kube.manifest import Resource
+from scheduling.engine.volumes.faults import StorageClassNotFound, VolumeInOtherZone, ZoneUnknown, claim_not_found
+from scheduling.kube.manifest import Manifest, Resource
 from scheduling.kube.node import BETA_REGION, BETA_ZONE, REGION, ZONE
 from scheduling.kube.selectors import Requirement
 
@@ -33,16 +34,16 @@ class VolumeZone(InTreePlugin):
 def _volume_of(name: str, namespace: str, snapshot: Snapshot) -> Resource | Fault | None:
     claim = snapshot.get(pvc.CLAIM, name, namespace)
     if claim is None:
-        return pvc.claim_not_found(name)
+        return claim_not_found(name)
     volume, class_name = pvc.volume_name(claim), pvc.class_name(claim)
-    data = {"claim": name, "volume": volume, "storageClass": class_name}
+    about: Manifest = {"claim": name, "volume": volume, "storage_class": class_name}
     if volume:
-        return snapshot.get(pvc.VOLUME, volume) or Fault(f'persistentvolume "{volume}" not found', data=data)
+        return snapshot.get(pvc.VOLUME, volume) or ZoneUnknown(f'persistentvolume "{volume}" not found', **about)
     if not class_name:
-        return Fault("PersistentVolumeClaim had no pv name and storageClass name", data=data)
+        return ZoneUnknown("PersistentVolumeClaim had no pv name and storageClass name", **about)
     if (storage_class := pvc.class_of(claim, snapshot)) is None:
-        return Fault(f'storageclass.storage.k8s.io "{class_name}" not found', data=data)
-    return None if pvc.waits_for_consumer(storage_class) else Fault("PersistentVolume had no name", data=data)
+        return StorageClassNotFound(f'storageclass.storage.k8s.io "{class_name}" not found', **about)
+    return None if pvc.waits_for_consumer(storage_class) else ZoneUnknown("PersistentVolume had no name", **about)
 
 
 def _outside(table: NodeTable, claim: str, volume: Resource, key: str) -> list[Finding]:
@@ -52,5 +53,5 @@ def _outside(table: NodeTable, claim: str, volume: Resource, key: str) -> list[F
     zoned = table.topology(ZONE).present | table.topology(REGION).present
     zoned = zoned | table.topology(BETA_ZONE).present | table.topology(BETA_REGION).present
     stands_in = ~table.topology(key).present & table.meeting(Requirement(_LABELS[key], "In", values))
-    fault = Fault(REASON, data={"claim": claim, "volume": volume.name, "label": key, "values": list(values)})
+    fault = VolumeInOtherZone(REASON, claim=claim, volume=volume.name, label=key, values=list(values))
     return where(zoned & ~(table.meeting(Requirement(key, "In", values)) | stands_in), fault)

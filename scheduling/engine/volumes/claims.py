@@ -5,7 +5,6 @@ import numpy as np
 from scheduling.engine.arrays import Mask
 from scheduling.engine.node_table import NodeTable
 from scheduling.engine.snapshot import Snapshot
-from scheduling.engine.verdict import Fault
 from scheduling.kube.manifest import Resource, section
 from scheduling.kube.quantity import amount
 from scheduling.kube.selectors import NodeTerm, Selector, node_terms
@@ -14,10 +13,6 @@ CLAIM, VOLUME, CLASS = "PersistentVolumeClaim", "PersistentVolume", "StorageClas
 BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 _BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
-
-
-def claim_not_found(name: str) -> Fault:
-    return Fault(f'persistentvolumeclaim "{name}" not found', data={"claim": name})
 
 
 def class_name(claim_or_volume: Resource) -> str:

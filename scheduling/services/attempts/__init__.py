@@ -6,13 +6,11 @@ from scheduling.services.attempts.packing import DamagedRecord
 from scheduling.services.attempts.reading import (
     Loaded,
     diagnosis_of,
-    document,
     listed,
     load,
     pin,
     pod_of,
     stored,
-    summary,
 )
 from scheduling.services.attempts.seen import node_summaries_seen, nodes_seen, state_seen
 from scheduling.services.attempts.setups import scheduler_of, setup_for, spec_of
@@ -27,7 +25,6 @@ __all__ = [
     "Observed",
     "details_of",
     "diagnosis_of",
-    "document",
     "listed",
     "load",
     "node_entries",
@@ -41,5 +38,4 @@ __all__ = [
     "spec_of",
     "state_seen",
     "stored",
-    "summary",
 ]

@@ -1,25 +1,38 @@
-"""The parts of an attempt that have no column of their own."""
+"""The parts of an attempt that have no column of their own. They are stored, so their names are fixed."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from msgspec import Struct, convert
+from msgspec import Struct
 from msgspec.json import decode
 
 from scheduling.kube.manifest import Manifest
 from scheduling.models import StoredAttempt
-from scheduling.models.visibility import is_limited, shown
+from scheduling.models.visibility import redact_for_viewer
+
+
+class LastSpace(Struct, frozen=True):
+    """The pod that took the last room which this one could have used."""
+
+    pod: str
+    node: str
+    resources: list[str]
+    at: str
+
+
+class ObservedDetails(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    nominated_node: str | None = None
+    victims: list[str] | None = None
+    agreement_as_recorded: str | None = None  # where another order of decisions explains it better
+    last_space: LastSpace | None = None
 
 
 class Details(Struct, frozen=True, omit_defaults=True):
-    """This is stored, so its names are fixed."""
-
     victims: list[str] = []
     not_evaluated: list[str] = []
     rejected_by: list[str] = []
     changed: list[Manifest] = []
     clears_nomination: bool = False
-    observed: dict[str, Any] = {}
+    observed: ObservedDetails | None = None
 
 
 class Observed(NamedTuple):
@@ -30,8 +43,8 @@ class Observed(NamedTuple):
     message: str = ""
     rank: int | None = None
     note: str = ""
-    details: Mapping[str, Any] | None = None
+    details: ObservedDetails | None = None
 
 
 def details_of(row: StoredAttempt) -> Details:
-    return convert(shown(decode(row.details)), Details) if is_limited() else decode(row.details, type=Details)
+    return redact_for_viewer(decode(row.details, type=Details))

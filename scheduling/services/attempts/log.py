@@ -8,7 +8,10 @@ import numpy as np
 from django.db import transaction
 from django.utils import timezone
 
-from scheduling.diagnosis import Cause, Diagnoser, slips
+from scheduling.diagnosis.cause import Cause
+from scheduling.diagnosis.diagnoser import Diagnoser
+from scheduling.diagnosis.documents import Advice
+from scheduling.diagnosis.likely_typos import likely_typos
 from scheduling.engine.attempt import Attempt
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.pod import Pod
@@ -29,7 +32,7 @@ _OWN_COLUMNS = (
     *("overlay", "step", "cursor", "next_cursor"),
     *("namespace", "name", "uid", "priority", "created", "placed_on", "pod_values"),
     *("profile", "outcome", "node", "decided_by", "nominated_node", "node_count", "feasible_count", "message"),
-    *("cause", "category", "cause_key", "cause_title"),
+    *("cause", "cause_spans", "headline_length", "category", "cause_key", "cause_title"),
     *("agreement", "observed_node", "observed_message", "rank", "note", "details"),
 )
 _UNOBSERVED = Observed("")
@@ -83,7 +86,7 @@ class AttemptLog:
         self,
         attempt: Attempt,
         cause: Cause,
-        diagnosis: Manifest | None = None,
+        advice: Advice | None = None,
         *,
         replies: Sequence[Manifest] = (),
         placed_on: str = "",
@@ -98,7 +101,7 @@ class AttemptLog:
             list(attempt.rejected_by),
             [obj.manifest for obj in attempt.changed],
             attempt.clears_nomination,
-            dict(seen.details or {}),
+            seen.details,
         )
         values = (
             *(self.vantage.overlay, self.vantage.step, attempt.cursor, attempt.next_cursor),
@@ -106,13 +109,18 @@ class AttemptLog:
             *(placed_on, own_values(pod), attempt.profile, attempt.outcome, attempt.node or ""),
             *(attempt.decided_by or "", preemption.node if preemption else ""),
             *(len(matrix.names), int(np.count_nonzero(matrix.feasible)), storable(attempt.message or "")),
-            *(storable(cause.text), cause.category, storable(cause.key), storable(cause.title)),
+            *(
+                *cause_columns(cause),
+                cause.category,
+                storable(cause.key),
+                storable(cause.title),
+            ),
             *(seen.agreement, seen.node, storable(seen.message), seen.rank, storable(seen.note)),
             bulk.json_bytes(details).decode(),
         )
         packed = self._matrices.add(matrix, preemption, replies)
-        findings = self._packer.finish(diagnosis) if diagnosis else None
-        self._entries.append(_Entry(pod, self.vantage.revision, at, packed, findings, values))
+        blob = self._packer.finish(advice) if advice else None
+        self._entries.append(_Entry(pod, self.vantage.revision, at, packed, blob, values))
         self._changes += self.vantage.take_unseen()
         return len(self._entries) - 1
 
@@ -152,13 +160,18 @@ class AttemptLog:
         return list(ids)
 
 
-def diagnosed(
-    attempt: Attempt, diagnoser: Diagnoser, fixes: bool, placed_on: str = ""
-) -> tuple[Cause, Manifest | None]:
-    if placed_on or (fixes and (not attempt.node or slips(attempt.pod))):
-        found = diagnoser.diagnose(attempt, placed_on)
-        return Cause(found["cause"], found["category"], found["key"], found["title"]), found
+def diagnosed(attempt: Attempt, diagnoser: Diagnoser, fixes: bool, placed_on: str = "") -> tuple[Cause, Advice | None]:
+    """Returns the cause, and the advice where there is something to say."""
+    if placed_on or (fixes and (not attempt.node or likely_typos(attempt.pod))):
+        diagnosis = diagnoser.diagnose(attempt, placed_on)
+        return diagnosis.cause, diagnosis.advice
     return diagnoser.cause(attempt), None
+
+
+def cause_columns(cause: Cause) -> tuple[str, str, int]:
+    """Returns the cause's text, its spans as JSON, and the length of its headline."""
+    text = cause.text
+    return storable(str(text)), bulk.json_text(list(text.spans())), len(str(cause.headline))
 
 
 def store_diagnoses(cluster: Cluster, blobs: Iterable[bytes]) -> dict[bytes, int]:

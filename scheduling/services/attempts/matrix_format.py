@@ -1,6 +1,7 @@
 """A matrix as a blob. Stored blobs must stay readable: add fields only at the end, with defaults."""
 
 from collections.abc import Sequence
+from itertools import cycle
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +10,9 @@ from msgspec import Struct
 from scheduling.engine.arrays import Ints, Rows
 from scheduling.engine.attempt import FilterColumn, Matrix, Preemption, ScoreColumn
 from scheduling.engine.names import Picked
-from scheduling.engine.verdict import Fault, Finding
+from scheduling.engine.verdict import Finding
 from scheduling.kube.manifest import Manifest
+from scheduling.services.attempts.fault_types import stored_fault
 from scheduling.services.attempts.name_sets import NOT_SHARED, Names
 from scheduling.services.attempts.packing import Bits, Numbers, Packer, Unpacker, damaged
 
@@ -22,6 +24,7 @@ class _Finding(Struct, array_like=True):
     failed: Bits
     codes: Numbers  # like the operands, only of the nodes that fail
     operands: dict[str, Numbers]
+    types: list[str] = []  # the class of each fault, or of all if they are alike; formats 1 and 2 lack it
 
 
 class _Filter(Struct, array_like=True):
@@ -107,7 +110,7 @@ def decode(blob: bytes | memoryview, name_set: Names) -> Decoded:
         raise damaged("it is for another set of nodes")
     filters = []
     for column in header.filters:
-        findings = [_unpack_finding(source, finding, size) for finding in column.findings]
+        findings = [_unpack_finding(source, column.plugin, finding, size) for finding in column.findings]
         asked = source.bits(column.asked[0], size) if column.asked else None
         filters.append(FilterColumn(column.plugin, findings, column.skipped, asked))
     feasible = source.bits(header.feasible, size)
@@ -127,7 +130,7 @@ def decode(blob: bytes | memoryview, name_set: Names) -> Decoded:
 
 def _pack_finding(packer: Packer, finding: Finding) -> _Finding:
     failed = packer.bits(finding.failed)
-    one_fault = len(finding.faults) == 1
+    one_fault, types = len(finding.faults) == 1, [type(fault).__name__ for fault in finding.faults]
     rows = None if failed or (one_fault and not finding.operands) else finding.failed.nonzero()[0]
 
     def pack(values: Ints) -> Numbers:
@@ -138,10 +141,11 @@ def _pack_finding(packer: Packer, finding: Finding) -> _Finding:
         failed,
         (1, 0, 0) if one_fault else pack(finding.codes),
         {name: pack(values) for name, values in finding.operands.items()},
+        types if len(set(types)) > 1 else types[:1],
     )
 
 
-def _unpack_finding(source: Unpacker, finding: _Finding, size: int) -> Finding:
+def _unpack_finding(source: Unpacker, plugin: str, finding: _Finding, size: int) -> Finding:
     failed = source.bits(finding.failed, size)
     rows = np.flatnonzero(failed)
 
@@ -154,7 +158,8 @@ def _unpack_finding(source: Unpacker, finding: _Finding, size: int) -> Finding:
     if not _all_within(codes[rows], 1, len(finding.faults)):
         raise damaged("a verdict has no reason")
     operands = {name: unpack(form) for name, form in finding.operands.items()}
-    faults = tuple(Fault(*fault) for fault in finding.faults)
+    types = cycle(finding.types or [""])
+    faults = tuple(stored_fault(next(types), plugin, *fault) for fault in finding.faults)
     return Finding(failed, codes.astype(np.min_scalar_type(len(faults))), faults, operands)
 
 

@@ -4,7 +4,7 @@ An integer array is cut into as few planes as its range needs, and a constant on
 """
 
 from collections.abc import Iterable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -14,11 +14,14 @@ from scheduling.engine.arithmetic import extremes
 from scheduling.engine.arrays import Array, Ints, Mask
 from scheduling.kube.errors import InputError
 from scheduling.services.bulk import json_bytes
+from scheduling.services.replaying.options import Span
+from scheduling.text.references import Text
 
 T = TypeVar("T")
 Bits = bool | None  # a constant mask, or None for one that has a plane
 Numbers = tuple[int, int, int]  # the least value, the low bits that no value adds to it, and the planes
 
+_StoredText = tuple[str, list[Span]]
 VERSION = 1
 _MOST_BYTES = 1 << 28
 _WIDEST_TEXT = 1 << 16
@@ -105,7 +108,7 @@ class Unpacker:
     def header(self, form: type[T]) -> T:
         length = int.from_bytes(self._take(4).tobytes(), "little")
         try:
-            return msgspec.json.decode(self._take(length).tobytes(), type=form)
+            return msgspec.json.decode(self._take(length).tobytes(), type=form, dec_hook=_unpack_text)
         except (ValueError, RecursionError) as error:
             raise damaged(error) from None
 
@@ -140,8 +143,17 @@ class Unpacker:
 
 
 def unpack(blob: bytes | memoryview, form: type[T]) -> T:
-    """A blob that is only a header."""
+    """Reads a blob that is only a header."""
     unpacker = Unpacker(blob)
     value = unpacker.header(form)
     unpacker.end()
     return value
+
+
+def _unpack_text(form: type, stored: Any) -> Text:
+    """Reads what `bulk.json_bytes` wrote, or the plain string of formats 1 and 2."""
+    return (
+        Text.from_spans(stored, None)
+        if isinstance(stored, str)
+        else Text.from_spans(*msgspec.convert(stored, _StoredText))
+    )

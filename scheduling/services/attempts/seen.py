@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, cast
 
 from msgspec.json import decode
 
-from scheduling.diagnosis import HOLDERS_SHOWN
+from scheduling.diagnosis.node_with_pods import HOLDERS_SHOWN
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.collector import collector_paused
 from scheduling.kube.manifest import Resource

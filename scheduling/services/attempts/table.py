@@ -4,15 +4,18 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from scheduling.diagnosis import names_any_pod, node_entry, ranked_rows
+from scheduling.diagnosis.funnel import ranked_rows
+from scheduling.diagnosis.node_entries import NodeEntry, node_entry
+from scheduling.diagnosis.node_with_pods import NodeWithPods
+from scheduling.diagnosis.topics import STAGES
 from scheduling.engine.arrays import Mask, Rows
-from scheduling.engine.attempt import Attempt, Failure, Matrix
+from scheduling.engine.attempt import Attempt, Matrix
+from scheduling.engine.plugins.node_resources_fit import Insufficient
 from scheduling.engine.release import release_for
 from scheduling.engine.verdict import Fault
 from scheduling.kube.errors import InputError
-from scheduling.kube.manifest import Manifest
 from scheduling.models import StoredAttempt
-from scheduling.models.visibility import shown
+from scheduling.models.visibility import redact_for_viewer
 from scheduling.services.attempts.seen import nodes_seen
 
 SORTS = ("rank", "name", "-name", "total", "-total")
@@ -37,25 +40,21 @@ def select_rows(
     return rows[kept[rows]]
 
 
-def node_entries(row: StoredAttempt, attempt: Attempt, rows: Iterable[int]) -> list[Manifest]:
-    """The entries of `nodes` for these rows of the matrix."""
+def node_entries(row: StoredAttempt, attempt: Attempt, rows: Iterable[int]) -> list[NodeEntry]:
+    """Returns the entries for these rows of the matrix, as far as the viewer may see them."""
     matrix, release = attempt.matrix, release_for(row.setup.release)
     names = {int(number): matrix.names[number] for number in rows}
-    rejected = {name: list(matrix.failures(number)) for number, name in names.items() if not matrix.feasible[number]}
+    rejected = {name: [f.fault for f in matrix.failures(at)] for at, name in names.items() if not matrix.feasible[at]}
     holders_of = {
-        name: _lacking(failures) for name, failures in rejected.items() if not any(map(names_any_pod, failures))
+        name: {fault.resource for fault in faults if isinstance(fault, Insufficient)}
+        for name, faults in rejected.items()
+        if not any(STAGES.of_fault(fault).reads_every_pod(fault) for fault in faults)
     }
-    hosts = nodes_seen(row, rejected, holders_of)
-    entries = []
+    seen, entries = nodes_seen(row, rejected, holders_of), []
     for number, name in names.items():
-        node, pods, unlisted = hosts.get(name, (None, [], {}))
-        entries.append(shown(node_entry(matrix, number, attempt.pod, node, pods, release, unlisted)))
-    return entries
-
-
-def _lacking(failures: list[Failure]) -> set[str]:
-    resources = (failure.fault.data.get("resource") for failure in failures)
-    return {resource for resource in resources if isinstance(resource, str)}  # a custom plugin's data may be anything
+        node, pods, unlisted = seen.get(name, (None, [], {}))
+        entries.append(node_entry(matrix, number, attempt.pod, NodeWithPods(node, pods, release, unlisted)))
+    return redact_for_viewer(entries)
 
 
 def _rejected(matrix: Matrix, matches: Callable[[str, Fault], bool]) -> Mask:

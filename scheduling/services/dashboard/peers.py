@@ -3,11 +3,11 @@
 from collections import Counter
 from typing import NamedTuple
 
-from scheduling.diagnosis import show_amount
 from scheduling.kube.node import BETA_ZONE, ZONE
 from scheduling.kube.taints import CORDON, Taint
 from scheduling.models import Cluster, NodeVersion
 from scheduling.services import inventory
+from scheduling.text.words import show_amount
 
 _PEERS_READ = 200
 _MEANT_TO_DIFFER = (ZONE, BETA_ZONE)

@@ -5,19 +5,19 @@ from typing import Any, NamedTuple
 
 from django.db.models import Count, Max, Min, QuerySet
 
-from scheduling.diagnosis import node_entry
+from scheduling.diagnosis.node_entries import NodeEntry, node_entry
+from scheduling.diagnosis.node_with_pods import NodeWithPods
 from scheduling.engine.release import release_for
 from scheduling.kube.errors import InputError
-from scheduling.kube.manifest import Manifest
 from scheduling.models import Cluster, StoredAttempt
-from scheduling.models.visibility import shown
+from scheduling.models.visibility import redact_for_viewer
 from scheduling.services import attempts, backlog
 
 
 class Answer(NamedTuple):
     record: StoredAttempt
     others: int  # pods of the same workload that wait for the same cause
-    entry: Manifest | None  # None if that attempt did not judge this node
+    entry: NodeEntry | None  # None if that attempt did not judge this node
 
 
 def waiting_groups(cluster: Cluster, revision: int) -> QuerySet[Any]:
@@ -38,7 +38,7 @@ def answers_of(node: str, groups: Sequence[Any]) -> list[Answer]:
     return [Answer(record, pods - 1, _entry(record, node)) for record, pods in found]
 
 
-def _entry(record: StoredAttempt, node: str) -> Manifest | None:
+def _entry(record: StoredAttempt, node: str) -> NodeEntry | None:
     try:
         attempt = attempts.load(record).attempt
     except InputError:
@@ -46,4 +46,5 @@ def _entry(record: StoredAttempt, node: str) -> Manifest | None:
     matrix = attempt.matrix
     if node not in matrix.names or not (matrix.filters or matrix.feasible.any()):
         return None
-    return shown(node_entry(matrix, matrix.names.index(node), attempt.pod, None, (), release_for(record.setup.release)))
+    unknown = NodeWithPods(None, (), release_for(record.setup.release))
+    return redact_for_viewer(node_entry(matrix, matrix.names.index(node), attempt.pod, unknown))

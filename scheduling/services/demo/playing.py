@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
-from scheduling.diagnosis import Diagnoser
+from scheduling.diagnosis.diagnoser import Diagnoser
 from scheduling.engine.simulation import Simulation
 from scheduling.engine.snapshot import Snapshot
 from scheduling.intake import admit, trim

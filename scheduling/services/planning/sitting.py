@@ -7,7 +7,7 @@ are stored already.
 from collections.abc import Callable, Generator
 from typing import Any
 
-from scheduling.diagnosis import Diagnoser
+from scheduling.diagnosis.diagnoser import Diagnoser
 from scheduling.engine.attempt import Attempt
 from scheduling.kube.objects import parse_object
 from scheduling.profiles import Recorder
@@ -45,9 +45,9 @@ class Sitting:
             self._diagnosed.add(digest)
         self._kept += 1
         if self._kept > self.work.checkpoint.get("stored", 0):
-            self.log.add(attempt, cause, self._diagnoser.diagnose(attempt) if in_full else None, replies=replies)
+            self.log.add(attempt, cause, self._diagnoser.diagnose(attempt).advice if in_full else None, replies=replies)
             self.pass_over(attempt)
-        return cause.text
+        return str(cause.text)
 
     def pass_over(self, attempt: Attempt) -> None:
         """Forgets what extenders have said of an attempt that is not kept."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 
-from scheduling.diagnosis import Diagnoser
+from scheduling.diagnosis.diagnoser import Diagnoser
 from scheduling.engine.attempt import Attempt
 from scheduling.engine.scheduler import ENGINE_VERSION
 from scheduling.engine.snapshot import Snapshot

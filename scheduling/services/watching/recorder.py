@@ -7,7 +7,9 @@ from itertools import islice
 
 from django.db import transaction
 
-from scheduling.diagnosis import Cause, Diagnoser, placement_cause
+from scheduling.diagnosis.cause import Cause
+from scheduling.diagnosis.comparison import placement_cause
+from scheduling.diagnosis.diagnoser import Diagnoser
 from scheduling.engine.memo import Memo
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
@@ -22,8 +24,10 @@ from scheduling.observation.unattempted import Unattempted
 from scheduling.profiles import Recorder as ReplyRecorder
 from scheduling.profiles import SchedulerSpec
 from scheduling.services import attempts, clusters, history
+from scheduling.services.attempts.details import LastSpace, ObservedDetails
 from scheduling.services.attempts.name_sets import Namer
 from scheduling.services.profiles import connect_allowed, spec_for
+from scheduling.text.references import Text, quoted
 
 _SAMPLING = "percentageOfNodesToScore"
 _EXPLAINED_AT_ONCE = 200
@@ -104,8 +108,9 @@ class Recorder:
         if decision.node and decision.node != attempt.node:
             cause = placement_cause(attempt.matrix, decision.node)
         elif decision.message and attempt.node:
-            text = f"It fits on {attempt.node} by this profile, but the real scheduler says: {decision.message}"
-            cause = Cause(text, "other", "other:disagrees", "Refused by a rule that this profile lacks")
+            says = f"It fits on {attempt.node} by this profile, but the real scheduler says: "
+            title = "Refused by a rule that this profile lacks"
+            cause = Cause.of(("other", "disagrees"), title, Text(says, quoted(decision.message)))
         else:
             cause = diagnoser.cause(attempt)
         self.failures += not decision.node
@@ -177,17 +182,18 @@ def _batch(steps: Sequence[Step]) -> history.Batch:
     return history.Batch(put, remove, _moment(max((step.time for step in steps), default=0)))
 
 
-def _details(observation: Observation) -> Manifest:
-    decision = observation.decision
-    details: Manifest = {}
-    if decision.nominated_node:
-        details |= {"nominated_node": decision.nominated_node, "victims": sorted(decision.victims)}
-    if observation.as_recorded:
-        details["agreement_as_recorded"] = observation.as_recorded.agreement
-    if taker := observation.last_space:
+def _details(observation: Observation) -> ObservedDetails | None:
+    decision, taker, last_space = observation.decision, observation.last_space, None
+    if taker:
         at = _moment(taker.time).isoformat().replace("+00:00", "Z")
-        details["last_space"] = {"pod": taker.pod.key, "node": taker.node, "resources": taker.resources, "at": at}
-    return details
+        last_space = LastSpace(taker.pod.key, taker.node, taker.resources, at)
+    details = ObservedDetails(
+        nominated_node=decision.nominated_node or None,
+        victims=sorted(decision.victims) if decision.nominated_node else None,
+        agreement_as_recorded=observation.as_recorded.agreement if observation.as_recorded else None,
+        last_space=last_space,
+    )
+    return None if details == ObservedDetails() else details
 
 
 def _moment(time: float) -> datetime:

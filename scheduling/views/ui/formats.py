@@ -1,23 +1,21 @@
 """Times, amounts and Markdown text."""
 
 import itertools
-import json
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
+import msgspec
 from django import template
 from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from scheduling.diagnosis import resource_name, show_amount
 from scheduling.diagnosis.markdown import inline
 from scheduling.kube.quantity import is_bytes
-from scheduling.text.words import counted, first_sentence
+from scheduling.text.words import counted, resource_name, show_amount
 
 register = template.Library()
 register.filter(counted)
-register.filter(first_sentence)
 
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 
@@ -93,7 +91,7 @@ def lines(texts: Iterable[str]) -> str:
 
 @register.filter
 def as_json(value: object) -> str:
-    return json.dumps(value, indent=2, ensure_ascii=False)
+    return msgspec.json.format(msgspec.json.encode(value)).decode()
 
 
 @register.filter

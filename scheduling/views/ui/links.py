@@ -3,9 +3,10 @@
 from django import template
 from django.template import Context
 from django.urls import reverse
-from django.utils.html import format_html
+from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
+from scheduling.text.references import ObjectRef, Part, Text
 from scheduling.views.permissions import may
 from scheduling.views.ui import icons
 
@@ -30,6 +31,18 @@ def pod_link(context: Context, key: str) -> SafeString:
 @register.simple_tag(takes_context=True)
 def node_link(context: Context, name: str) -> SafeString:
     return format_html('<a href="{}">{}</a>', link(context, "node", name), name)
+
+
+@register.simple_tag(takes_context=True)
+def linked(context: Context, text: Text) -> SafeString:
+    """Renders a text with links to the pods and nodes that it refers to."""
+
+    def render(part: Part) -> str:
+        if isinstance(part, ObjectRef) and part.kind in ("Pod", "Node"):
+            return format_html('<a href="{}">{}</a>', link(context, part.kind.lower(), str(part)), str(part))
+        return str(part)
+
+    return format_html_join("", "{}", ((render(part),) for part in text.parts))
 
 
 @register.simple_tag(takes_context=True)

@@ -11,6 +11,11 @@ from scheduling.kube.shape import Shape
 Holding = tuple[str, str | int]  # such as ("host port", 8080)
 
 
+class Conflict(Fault, frozen=True, kw_only=True):
+    kind: str
+    name: str | int
+
+
 class ByHolding(Facet, frozen=True):
     def values(self, shape: Shape) -> Iterable[Hashable]:
         return [holding for holding, _ in (*_ports(shape), *_disks(shape))]
@@ -37,7 +42,7 @@ class _ConflictCheck(Check):
 
     def _conflict(self, view: View, holding: Holding, shareable: bool) -> list[Finding]:
         kind, name = holding
-        fault = Fault(self._reason, False, {"kind": kind, "name": name}, f"another pod here uses {kind} {name}")
+        fault = Conflict(self._reason, False, f"another pod here uses {kind} {name}", kind=kind, name=name)
         return where(view.count(Holders(holding, shareable)) > 0, fault)
 
 

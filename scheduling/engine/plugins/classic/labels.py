@@ -13,6 +13,20 @@ from scheduling.kube.manifest import section
 from scheduling.kube.selectors import Requirement
 
 
+class OtherHost(Fault, frozen=True, kw_only=True):
+    host: str
+
+
+class LabelPresence(Fault, frozen=True, kw_only=True):
+    label: str
+    presence: bool
+
+
+class LabelValue(Fault, frozen=True, kw_only=True):
+    label: str
+    value: str
+
+
 def match_node_selector(cycle: Cycle, reason: str) -> Check | None:
     return having_labels(cycle.snapshot.nodes, section(cycle.pod.shape.spec, "nodeSelector"), reason)
 
@@ -20,7 +34,7 @@ def match_node_selector(cycle: Cycle, reason: str) -> Check | None:
 def host_name(cycle: Cycle, reason: str) -> Check | None:
     if not (host := cycle.pod.node_name):
         return None
-    fault = Fault(reason, data={"host": host}, detail=f"the pod names the host {host}")
+    fault = OtherHost(reason, host=host, detail=f"the pod names the host {host}")
     return FixedCheck(where(~cycle.snapshot.nodes.named([host]), fault))
 
 
@@ -31,7 +45,7 @@ def labels_presence(wanted: Sequence[tuple[str, bool]]) -> Predicate:
         checks = []
         for label, presence in wanted:
             detail = f"lacks the label {label}" if presence else f"has the label {label}"
-            fault = Fault(reason, data={"label": label, "presence": presence}, detail=detail)
+            fault = LabelPresence(reason, label=label, presence=presence, detail=detail)
             checks.append(where(cycle.snapshot.nodes.topology(label).present != presence, fault))
         return FixedCheck(first_of(*checks))
 
@@ -52,6 +66,6 @@ def equal_priority(cycle: Cycle, rows: Rows) -> Ints:
 def having_labels(table: NodeTable, labels: Mapping[str, str], reason: str) -> Check | None:
     checks = []
     for label, value in sorted(labels.items()):
-        fault = Fault(reason, data={"label": label, "value": value}, detail=f"lacks the label {label}={value}")
+        fault = LabelValue(reason, label=label, value=value, detail=f"lacks the label {label}={value}")
         checks.append(where(~table.meeting(Requirement(label, "In", (value,))), fault))
     return FixedCheck(first_of(*checks)) if checks else None

@@ -9,8 +9,9 @@ from scheduling.engine.arithmetic import percent
 from scheduling.engine.arrays import Ints, Rows
 from scheduling.engine.plugin import Check, Cycle
 from scheduling.engine.plugins.classic.base import TOP_SCORE
+from scheduling.engine.plugins.node_resources_fit import Insufficient
 from scheduling.engine.tally import PodCount, Tally
-from scheduling.engine.verdict import Fault, Finding, first_of, where
+from scheduling.engine.verdict import Finding, first_of, where
 from scheduling.engine.view import View
 from scheduling.kube.quantity import to_amount
 from scheduling.kube.shape import Shape
@@ -42,7 +43,7 @@ class _ResourcesCheck(Check):
         failed = free < amount
         if resource != "pods":
             failed &= allocatable > 0  # none meant unlimited
-        fault = Fault(SHORTAGE + _WORDS[resource], False, {"resource": resource, "requested": amount})
+        fault = Insufficient(SHORTAGE + _WORDS[resource], False, resource=resource, requested=amount)
         return where(failed, fault, free=free, allocatable=allocatable)
 
 

@@ -14,7 +14,7 @@ _MI, _GI = 2**20, 2**30
 _FEWEST_BYTES = 100_000  # no container starts with less
 
 
-class UnitSlip(NamedTuple):
+class UnitTypo(NamedTuple):
     container: str
     resource: str
     written: str
@@ -26,7 +26,7 @@ class UnitSlip(NamedTuple):
         return f"{wrote}, {self.why}; {self.meant} was probably meant."
 
     def correct(self, pod: Manifest) -> None:
-        """Edits a manifest in place. A limit that would fall below the request has the same slip."""
+        """Edits a manifest in place. A limit that would fall below the request has the same typo."""
         for container in containers_of(pod["spec"]):
             if container["name"] == self.container:
                 limits, requests = (section(container, "resources", side) for side in ("limits", "requests"))
@@ -39,7 +39,7 @@ class UnitSlip(NamedTuple):
                         limits[self.resource] = max(meant, self.meant, key=thousandths)
 
 
-def slips(pod: Pod) -> list[str]:
+def likely_typos(pod: Pod) -> list[str]:
     """Those that show in the pod alone."""
     return [*map(str, tiny_requests(pod.shape)), *idle_rules(pod.shape)]
 
@@ -48,20 +48,20 @@ def containers_of(spec: Manifest) -> list[Manifest]:
     return [*spec.get("initContainers", ()), *spec.get("containers", ())]
 
 
-def tiny_requests(shape: Shape) -> list[UnitSlip]:
-    found: list[UnitSlip] | None = shape.derived.get(UnitSlip)
+def tiny_requests(shape: Shape) -> list[UnitTypo]:
+    found: list[UnitTypo] | None = shape.derived.get(UnitTypo)
     if found is None:
-        found = shape.derived[UnitSlip] = []
+        found = shape.derived[UnitTypo] = []
         for container, resource, count in _requests(shape):
             if 0 < count < _FEWEST_BYTES * 1000 and is_bytes(resource):
                 text = _written(shape, container, resource)
                 found.append(
-                    UnitSlip(container, resource, text, _meant_bytes(text), f"which is {count / 1000:g} bytes")
+                    UnitTypo(container, resource, text, _meant_bytes(text), f"which is {count / 1000:g} bytes")
                 )
     return found
 
 
-def huge_requests(shape: Shape, table: NodeTable) -> Iterator[UnitSlip]:
+def huge_requests(shape: Shape, table: NodeTable) -> Iterator[UnitTypo]:
     """Requests far beyond every node, that would be ordinary in a smaller unit."""
     for container, resource, count in _requests(shape):
         amount, largest = count // 1000, table.largest(resource)
@@ -74,7 +74,7 @@ def huge_requests(shape: Shape, table: NodeTable) -> Iterator[UnitSlip]:
             meant, why = format_amount(resource, amount // 1024), "far more than any node has"
         else:
             continue
-        yield UnitSlip(container, resource, _written(shape, container, resource), meant, why)
+        yield UnitTypo(container, resource, _written(shape, container, resource), meant, why)
 
 
 def idle_rules(shape: Shape) -> Iterator[str]:

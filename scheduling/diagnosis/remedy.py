@@ -9,6 +9,7 @@ import msgspec
 
 from scheduling.kube.manifest import Manifest, merge_patch
 from scheduling.kube.objects import KubeObject
+from scheduling.text.references import Text
 
 
 class Edit(NamedTuple):
@@ -20,16 +21,16 @@ class Edit(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Remedy:
-    """`cost` ranks by disruption: about 1 to correct a slip, 3 to relax a rule, 6 to evict a pod, 25 to lose data."""
+    """`cost` ranks by disruption: about 1 to correct a typo, 3 to relax a rule, 6 to evict a pod, 25 to lose data."""
 
     kind: str  # a pod gets only one fix with the same kinds of remedy
     cost: float
-    text: str  # an instruction, starting in lower case
+    text: str | Text  # an instruction, starting in lower case
     edits: Sequence[Edit] = ()
     deletes: Sequence[KubeObject] = ()
     creates: Sequence[Manifest] = ()
     commands: Sequence[str] = ()  # for all but the edits to the pod, which are gathered into one patch
-    disruption: str = ""
+    disruption: str | Text = ""
     preempts: bool = False
     one_off: bool = False  # it changes a node in a way that other pods are unlikely to try too
 
@@ -43,12 +44,12 @@ def compact(value: Manifest) -> str:
 
 
 def piped_in(manifest: Manifest) -> str:
-    """A command that creates the object."""
+    """Returns a command that creates the object."""
     return f"printf %s {shlex.quote(compact(manifest))} | {kubectl('create', '-f', '-')}"
 
 
 def re_created(kind: str, namespace: str, name: str, patch: Manifest, patch_type: str = "strategic") -> str:
-    """For fields that cannot change. It starts from the live object, so fields that schedviz does not hold survive."""
+    """Returns a command that re-creates the live object with a patch, so fields that schedviz lacks survive."""
     return " | ".join(
         (
             kubectl("get", kind.lower(), name, "-o", "json", namespace=namespace),

@@ -1,4 +1,4 @@
-"""The object that people edit to change a pod."""
+"""How another pod stands to a pending one: whether it is a replica of it, and whether it can be evicted."""
 
 from scheduling.kube.pod import Pod
 from scheduling.kube.workloads import Find, is_tied_to_node, workload_of

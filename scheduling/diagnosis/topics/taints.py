@@ -1,0 +1,188 @@
+"""Taints and cordons: nodes that are set aside for others, and nodes that are out of service."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from types import MappingProxyType
+
+import numpy as np
+
+from scheduling.controllers.node_cloning import is_passing_taint
+from scheduling.diagnosis.cause import Cause
+from scheduling.diagnosis.context import DiagnosisContext, Topic
+from scheduling.diagnosis.node_with_pods import NodeWithPods
+from scheduling.diagnosis.remedy import Edit, Remedy, kubectl, merging
+from scheduling.diagnosis.stages import Description, Stage
+from scheduling.engine.arrays import Mask
+from scheduling.engine.attempt import Failure
+from scheduling.engine.plugins.node_unschedulable import Cordoned
+from scheduling.engine.plugins.taint_toleration import UntoleratedTaints
+from scheduling.engine.verdict import Fault
+from scheduling.kube.manifest import Manifest, section
+from scheduling.kube.node import Node
+from scheduling.kube.pod import Pod
+from scheduling.kube.taints import CORDON, Taint
+from scheduling.text.references import Text
+from scheduling.text.words import agreeing, counted, listing
+
+_CONDITION_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "ToBeDeletedByClusterAutoscaler")
+_CONTROL_PLANE = ("node-role.kubernetes.io/", "CriticalAddonsOnly")
+_STATES = MappingProxyType(
+    {
+        CORDON.key: "cordoned",
+        "node.kubernetes.io/not-ready": "not ready",
+        "node.kubernetes.io/unreachable": "unreachable",
+        "node.kubernetes.io/memory-pressure": "under memory pressure",
+        "node.kubernetes.io/disk-pressure": "under disk pressure",
+        "node.kubernetes.io/pid-pressure": "under PID pressure",
+        "node.kubernetes.io/network-unavailable": "without a network",
+        "node.cloudprovider.kubernetes.io/uninitialized": "not yet initialised",
+        "ToBeDeletedByClusterAutoscaler": "being scaled down",
+    }
+)
+
+
+def _describe(failure: Failure[UntoleratedTaints | Cordoned], pod: Pod, node: NodeWithPods) -> Description:
+    if isinstance(failure.fault, Cordoned):
+        return Description("the node is cordoned")
+    taints = failure.fault.taints
+    summary = f"does not tolerate {listing([str(taint) for taint in taints], 5)}"
+    for taint in taints:
+        for near in (toleration for toleration in pod.shape.tolerations if toleration.key == taint.key):
+            limit = f"the value '{near.value}'" if near.effect in ("", taint.effect) else f"{near.effect} only"
+            return Description(summary, f"its toleration of {taint.key} is for {limit}")
+    return Description(summary)
+
+
+def _taint_cause(context: DiagnosisContext, among: Mask, row: int) -> Cause:
+    failure, count = context.failures(row, TAINT)[0], int(np.count_nonzero(among))
+    taints, described = failure.fault.taints, context.describe(failure, row)
+    nodes_with: Counter[Taint] = Counter()
+    for finding in context.findings(UntoleratedTaints):
+        counts = np.bincount(finding.codes[among], minlength=len(finding.faults) + 1)[1:].tolist()
+        for fault, nodes in zip(finding.faults, counts, strict=True):
+            nodes_with.update(dict.fromkeys(_taints_of(fault) if nodes else (), nodes))
+    sharing = min(nodes_with[taint] for taint in taints)
+    more = f" and {counted(sharing - 1, 'more node')}" if sharing > 1 and len(taints) == 1 else ""
+    rest = [f"{taint} on {nodes:,}" for taint, nodes in nodes_with.most_common(4) if taint not in taints]
+    return Cause.of(
+        ("taint", taints[0].key),
+        f"Does not tolerate {taints[0].key}",
+        Text.join("; ", (Text("It ", described.summary, " on ", context.node(row), more), described.rest)),
+        f"Other taints stop it too: {listing(rest)}" if rest and sharing < count else "",
+    )
+
+
+def _cordon_cause(context: DiagnosisContext, among: Mask, row: int) -> Cause:
+    state = _state(context, row)
+    text = Text("Every node that it could use is out of service: ", out_of_service(context, among))
+    return Cause.of(("cordon", state.replace(" ", "-")), f"Its nodes are {state}", text)
+
+
+def out_of_service(context: DiagnosisContext, nodes: Mask, joint: str = "") -> Text:
+    """Names the nodes, and says what state they are in."""
+    rows = np.flatnonzero(nodes)
+    states = dict.fromkeys(_state(context, row) for row in rows[:: len(rows) // 20 + 1].tolist())
+    return context.named(nodes) + f"{joint} {agreeing(len(rows), 'is', 'are')} {listing(list(states), joint='or')}"
+
+
+def _state(context: DiagnosisContext, row: int) -> str:
+    key = _taints_of(context.failures(row, CORDON_STAGE)[0].fault)[0].key
+    return _STATES.get(key, f"tainted {key}")
+
+
+def _remedies(context: DiagnosisContext, row: int, failure: Failure[Fault]) -> Iterator[Remedy]:
+    """Deals with one kind of taint at a time. The search comes back for the rest."""
+    node, taints = context.node(row), _taints_of(failure.fault)
+    if reserving := _reserving(failure.fault):
+        yield from _reserved(context, node, reserving)
+    elif ailing := [taint for taint in taints if taint != CORDON]:
+        text = f"bring {node.name} back into service, which clears {listing([taint.key for taint in ailing])}"
+        command = kubectl("describe", "node", node.name)
+        yield Remedy("repair", 5, text, [_untainting(node, ailing)], commands=[command])
+    else:
+        edits = [merging(node, {"spec": {"unschedulable": None}}), _untainting(node, [CORDON])]
+        command, note = kubectl("uncordon", node.name), "First find out why it was cordoned."
+        yield Remedy("uncordon", 3, f"uncordon {node.name}", edits, commands=[command], disruption=note)
+
+
+def _reserved(context: DiagnosisContext, node: Node, taints: Sequence[Taint]) -> Iterator[Remedy]:
+    names = listing([str(taint) for taint in taints], 4)
+    control_plane = any(taint.key.startswith(_CONTROL_PLANE) for taint in taints)
+    intended = {taint.key for taint in taints} <= {*(t.key for t in context.pod.shape.tolerations), *context.requests}
+    # A pod that selects nothing but nodes with this taint is surely meant for them.
+    rules, table = context.pod.shape.node_rules, context.table
+    intended |= bool(rules) and not (table.matching(rules) & table.tolerated_by(context.pod.shape.tolerations)).any()
+
+    def tolerate(pod: Manifest) -> None:
+        for taint in taints:
+            match = {"operator": "Equal", "value": taint.value} if taint.value else {"operator": "Exists"}
+            pod["spec"].setdefault("tolerations", []).append({"key": taint.key, **match, "effect": taint.effect})
+
+    beside = (
+        "It would run on a control-plane node."
+        if control_plane
+        else "It may then use nodes that are set aside for others."
+    )
+    cost = (1.5 if intended else 9.5 if control_plane else 4.5) + 0.5 * (len(taints) - 1)
+    yield Remedy(
+        "taint", cost, f"tolerate {names}", [Edit(context.pod, tolerate)], disruption="" if intended else beside
+    )
+    yield Remedy(
+        "untaint",
+        cost + 7,
+        f"remove the taint {names} from {node.name}",
+        [_untainting(node, taints)],
+        commands=[kubectl("taint", "node", node.name, *(f"{taint}-" for taint in taints))],
+        disruption=f"Any pod may then land on {node.name}.",
+    )
+
+
+def _untainting(node: Node, taints: Sequence[Taint]) -> Edit:
+    def apply(manifest: Manifest) -> None:
+        spec = section(manifest, "spec")
+        if kept := [taint for taint in spec.pop("taints", ()) if Taint.parse(taint) not in taints]:
+            spec["taints"] = kept
+
+    return Edit(node, apply)
+
+
+def _stays_on_a_copy(context: DiagnosisContext, row: int, fault: Fault, labels: Collection[str]) -> bool:
+    return not all(is_passing_taint(taint.key) for taint in _taints_of(fault))
+
+
+def _taints_of(fault: Fault) -> list[Taint]:
+    return fault.taints if isinstance(fault, UntoleratedTaints) else [CORDON]
+
+
+def _reserving(fault: Fault) -> list[Taint]:
+    """Returns the taints that set the node aside for someone, rather than report its state."""
+    return [taint for taint in _taints_of(fault) if not taint.key.startswith(_CONDITION_TAINTS)]
+
+
+TAINT = Stage(
+    "taint",
+    50,
+    (UntoleratedTaints,),
+    _describe,
+    category=("taint", "Taints"),
+    passing_nodes="have no taint that it does not tolerate",
+    obstacle="taints",
+    distance=12,
+    takes=lambda fault: bool(_reserving(fault)),
+    further=lambda fault: len(fault.taints),
+)
+CORDON_STAGE = Stage[UntoleratedTaints | Cordoned](
+    "cordon",
+    70,
+    (UntoleratedTaints, Cordoned),
+    _describe,
+    category=("cordon", "Cordoned or unhealthy nodes"),
+    passing_nodes="are healthy and not cordoned",
+    obstacle="being out of service",
+    distance=4,
+    further=lambda fault: len(_taints_of(fault)),
+)
+TOPICS = (
+    Topic(TAINT, _taint_cause, _remedies, _stays_on_a_copy),
+    Topic(CORDON_STAGE, _cordon_cause, _remedies, _stays_on_a_copy),
+)

@@ -1,0 +1,135 @@
+"""Text that knows which objects it names, so that pages can link them and redaction can hide them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NoReturn, Union
+
+import msgspec
+from msgspec import Struct
+
+from scheduling.kube.objects import KubeObject
+from scheduling.text.words import capitalised, listing_parts
+
+Span = tuple[int, int, str]  # where a part starts and ends, and the kind of its object; no kind for a quote
+
+
+class ObjectRef(Struct, frozen=True):
+    kind: str
+    namespace: str
+    name: str
+
+    @classmethod
+    def of(cls, kind: str, key: str) -> "ObjectRef":
+        namespace, _, name = key.rpartition("/")
+        return cls(kind, namespace, name)
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+
+class Quote(Struct, frozen=True):
+    """Words that are not ours, such as a scheduler's or an extender's. They may name any object."""
+
+    words: str
+
+    def __str__(self) -> str:
+        return self.words
+
+
+Part = str | ObjectRef | Quote
+Piece = Union[Part, KubeObject, "Text"]
+
+
+class Text:
+    """Our own words, references and quotes, in order: `Text("held by ", pod)`.
+
+    A plain string is taken for our own words, so it must not name an object of another namespace than the pod's.
+    """
+
+    __slots__ = ("parts",)
+    parts: tuple[Part, ...]
+
+    def __init__(self, *pieces: Piece) -> None:
+        parts: list[Part] = []
+        for piece in pieces:
+            if isinstance(piece, Text):
+                parts += piece.parts
+            elif not isinstance(piece, str | ObjectRef | Quote):
+                parts.append(ObjectRef(piece.kind, piece.namespace, piece.name))
+            elif piece:
+                parts.append(piece)
+        self.parts = tuple(parts)
+
+    @classmethod
+    def join(cls, separator: str, pieces: Iterable[Piece]) -> "Text":
+        """Joins the pieces that are not empty."""
+        return cls(*[part for piece in pieces if piece for part in (separator, piece)][1:])
+
+    @classmethod
+    def listing(cls, items: Sequence[Piece], limit: int = 3, total: int | None = None, joint: str = "and") -> "Text":
+        return cls(*listing_parts(items, limit, total, joint))
+
+    @classmethod
+    def sentences(cls, *pieces: Piece) -> "Text":
+        """Joins the pieces that are not empty, each with a full stop."""
+        texts = filter(None, map(cls, pieces))
+        return cls.join(" ", (text if str(text.parts[-1]).endswith(".") else text + "." for text in texts))
+
+    @classmethod
+    def from_spans(cls, plain: str, spans: Iterable[Span] | None) -> "Text":
+        """Rebuilds stored text. Formats 1 and 2 have no spans, so their text counts as one quote."""
+        if spans is None:
+            return cls(Quote(plain))
+        pieces: list[Piece] = []
+        done = 0
+        for start, end, kind in spans:
+            pieces += (plain[done:start], ObjectRef.of(kind, plain[start:end]) if kind else Quote(plain[start:end]))
+            done = end
+        return cls(*pieces, plain[done:])
+
+    def spans(self) -> Iterator[Span]:
+        end = 0
+        for part in self.parts:
+            start, end = end, end + len(str(part))
+            if not isinstance(part, str):
+                yield start, end, part.kind if isinstance(part, ObjectRef) else ""
+
+    def capitalised(self) -> "Text":
+        first = self.parts[0] if self.parts else ""
+        if isinstance(first, ObjectRef):
+            return self
+        return Text(capitalised(first) if isinstance(first, str) else Quote(capitalised(first.words)), *self.parts[1:])
+
+    def __contains__(self, piece: Piece) -> bool:
+        """Whether it was built from this object or clause."""
+        wanted = Text(piece).parts
+        return any(self.parts[start : start + len(wanted)] == wanted for start in range(len(self.parts)))
+
+    def __add__(self, other: Piece) -> "Text":
+        return Text(self, other)
+
+    def __bool__(self) -> bool:
+        return bool(self.parts)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Text) and str(self) == str(other)
+
+    def __hash__(self) -> int:
+        return hash(str(self))
+
+    def __str__(self) -> str:
+        return "".join(map(str, self.parts))
+
+    def __repr__(self) -> str:
+        return f"Text{self.parts!r}"
+
+    def __format__(self, spec: str) -> NoReturn:
+        raise TypeError("An f-string would drop the references. Build a Text, or use !s where the text is shown.")
+
+
+def quoted(words: str) -> Text:
+    return Text(Quote(words)) if words else Text()
+
+
+def as_json(result: object) -> Any:
+    """Converts a result to the plain values that commands print and the API sends."""
+    return msgspec.to_builtins(result, enc_hook=str)
