@@ -19,7 +19,7 @@ from django.db import connections
 from django.http import FileResponse, HttpResponseBase, StreamingHttpResponse
 from django.urls import set_script_prefix
 
-from scheduling.services.runs.faults import storage_fault
+from scheduling.services.runs.storage_faults import storage_fault
 from schedviz import bodies
 from schedviz.middleware import refuse
 

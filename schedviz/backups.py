@@ -20,7 +20,7 @@ from django.db import connection, models, transaction
 from django.db.migrations.executor import MigrationExecutor
 
 from scheduling.kube.errors import InputError
-from scheduling.services.planning.submitting import with_trimmed_groups
+from scheduling.services.run_kinds.planning import with_trimmed_groups
 
 MAGIC = b"schedviz backup 1\n"
 LEFT_OUT = ("scheduling.uploadchunk", "sessions.session")  # these may hold secrets

@@ -10,7 +10,7 @@ from django.core.exceptions import DisallowedHost
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.utils.deprecation import MiddlewareMixin
 
-from scheduling.services.runs.faults import storage_fault
+from scheduling.services.runs.storage_faults import storage_fault
 from schedviz import health
 from schedviz.environment import is_loopback
 

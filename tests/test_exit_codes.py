@@ -30,17 +30,17 @@ def test_an_unexpected_error_is_one_line_that_quotes_nothing(name, monkeypatch, 
 
 def test_the_traceback_is_shown_on_request(monkeypatch, capsys):
     monkeypatch.setenv("SCHEDVIZ_LOG_LEVEL", "debug")
-    monkeypatch.setattr("schedviz.cli.explain.run", crash)
+    monkeypatch.setattr("schedviz.cli.commands.explain.run", crash)
 
     assert main(["explain"]) == 2
     assert capsys.readouterr().err.endswith("KeyError: 'hunter2'\n")
 
 
 def test_a_broken_installation_is_not_an_answer(monkeypatch, capsys):
-    monkeypatch.setitem(sys.modules, "schedviz.cli.explain", None)
+    monkeypatch.setitem(sys.modules, "schedviz.cli.commands.explain", None)
 
     assert main(["explain"]) == 2
-    assert "schedviz.cli.explain" in capsys.readouterr().err
+    assert "schedviz.cli.commands.explain" in capsys.readouterr().err
 
 
 @pytest.mark.skipif(not os.access("/dev/full", os.W_OK), reason="needs /dev/full, a device that is always full")

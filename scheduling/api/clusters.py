@@ -20,11 +20,12 @@ from scheduling.api.runs import RunSerializer, accepted
 from scheduling.models import Cluster, Revision
 from scheduling.models.cluster import NAME_PATTERN
 from scheduling.models.history import OPEN
-from scheduling.profiles import ALGORITHMS
-from scheduling.services import clusters, explaining, history, retention, runs, simulating
+from scheduling.services import clusters, history
 from scheduling.services.imports.choices import MODES
-from scheduling.services.imports.storing import submit_import
-from scheduling.services.imports.undoing import submit_undo
+from scheduling.services.run_kinds import retention
+from scheduling.services.run_kinds.importing import submit_import
+from scheduling.services.run_kinds.undo_import import submit_undo
+from scheduling.services.runs.uploads import Upload
 
 
 class MomentQuery(serializers.Serializer[Any]):
@@ -140,19 +141,6 @@ class UndoSerializer(serializers.Serializer[Any]):
     run = serializers.IntegerField(required=False, help_text="Refuse unless this run is the latest import.")
 
 
-class SimulationSerializer(MomentQuery):
-    profile = serializers.CharField(required=False, max_length=253, help_text="A stored profile, by name.")
-    algorithm = serializers.ChoiceField(ALGORITHMS, required=False)
-    kube_version = KubeVersionField()
-    seed = serializers.IntegerField(required=False, min_value=-(2**63), max_value=2**63 - 1, help_text="Breaks ties.")
-
-
-class ExplanationSerializer(SimulationSerializer):
-    pod = serializers.CharField(
-        required=False, max_length=320, help_text="One pod, as namespace/name. A placed pod answers 'why that node'."
-    )
-
-
 class ClusterViewSet(viewsets.ModelViewSet[Cluster]):
     """A cluster holds a history and the attempts made on it. Deleting it deletes those too."""
 
@@ -194,24 +182,6 @@ class ClusterViewSet(viewsets.ModelViewSet[Cluster]):
         asked = checked(UndoSerializer, request.data)
         return accepted(submit_undo(self.get_object(), user=request.user.get_username(), **asked), request)
 
-    @extend_schema(request=ExplanationSerializer, responses={202: RunSerializer})
-    @action(detail=True, methods=["post"])
-    def explanations(self, request: Request, name: str) -> Response:
-        """Judges each pending pod, or one pod, alone on every node."""
-        cluster = self.get_object()
-        return accepted(
-            explaining.submit_explanation(cluster, **run_options(request, cluster, ExplanationSerializer)), request
-        )
-
-    @extend_schema(request=SimulationSerializer, responses={202: RunSerializer})
-    @action(detail=True, methods=["post"])
-    def simulations(self, request: Request, name: str) -> Response:
-        """Schedules the pending pods in queue order; each placement or preemption counts for the next."""
-        cluster = self.get_object()
-        return accepted(
-            simulating.submit_simulation(cluster, **run_options(request, cluster, SimulationSerializer)), request
-        )
-
 
 class RevisionSerializer(serializers.ModelSerializer[Revision]):
     """A viewer of only some namespaces gets null for `pods` and `pending`, and no `changes`."""
@@ -245,19 +215,11 @@ class RevisionViewSet(ClusterScoped, mixins.ListModelMixin, viewsets.GenericView
         return Revision.objects.filter(cluster=self.cluster)
 
 
-def run_options(request: Request, cluster: Cluster, form: type[SimulationSerializer]) -> dict[str, Any]:
-    """The body of a request for a run, as the arguments of its service."""
-    options = checked(form, request.data)
-    options["revision"] = revision_asked(cluster, options)
-    options.pop("at", None)
-    return options | {"user": request.user.get_username()}
-
-
-def _files(request: Request, filename: str) -> list[runs.Upload]:
+def _files(request: Request, filename: str) -> list[Upload]:
     if request.content_type.lower().startswith("multipart/form-data"):
         try:
             sent = [file for _, files in request._request.FILES.lists() for file in files]
         except MultiPartParserError as error:
             raise ParseError(f"The multipart form cannot be read: {error}") from None
-        return [runs.Upload(file.name or filename, cast(Callable[[], BinaryIO], file.open)) for file in sent]
-    return [] if request.stream is None else [runs.Upload(filename, lambda: cast(BinaryIO, request.stream))]
+        return [Upload(file.name or filename, cast(Callable[[], BinaryIO], file.open)) for file in sent]
+    return [] if request.stream is None else [Upload(filename, lambda: cast(BinaryIO, request.stream))]

@@ -13,7 +13,7 @@ from rest_framework.views import exception_handler
 from scheduling.kube.errors import InputError, printable
 from scheduling.services.attempts import DamagedRecord
 from scheduling.services.history import RevisionGone
-from scheduling.services.runs import TooManyRuns
+from scheduling.services.runs.queue import TooManyRuns
 from scheduling.services.runs.uploads import UploadTooLarge
 
 _STATUSES = ((TooManyRuns, 429), (UploadTooLarge, 413), (RevisionGone, 404), (DamagedRecord, 410))

@@ -16,13 +16,14 @@ from scheduling.api.clusters import ClusterScoped, MomentQuery, revision_asked
 from scheduling.api.reading import AlwaysJson, KubeVersionField, checked
 from scheduling.api.runs import RunSerializer, accepted
 from scheduling.api.timeline import SpanQuery
+from scheduling.engine.chance import MAX_SEED, MIN_SEED
 from scheduling.kube.errors import InputError
 from scheduling.models import Run, StoredAttempt
 from scheduling.profiles import ALGORITHMS
-from scheduling.services.replaying.attempt import stored_attempt, submit_replay
 from scheduling.services.replaying.options import DEFAULT_PROFILE, Variation
-from scheduling.services.replaying.state import FILES_KEPT, file_of, submit_state
-from scheduling.services.replaying.window import submit_window
+from scheduling.services.run_kinds.replay import stored_attempt, submit_replay
+from scheduling.services.run_kinds.state import FILES_KEPT, file_of, submit_state
+from scheduling.services.run_kinds.window import submit_window
 
 
 class VariationSerializer(serializers.Serializer[Any]):
@@ -31,11 +32,11 @@ class VariationSerializer(serializers.Serializer[Any]):
     )
     algorithm = serializers.ChoiceField(ALGORITHMS, required=False, allow_blank=True)
     kube_version = KubeVersionField()
-    seed = serializers.IntegerField(required=False, min_value=-(2**63), max_value=2**63 - 1)
+    seed = serializers.IntegerField(required=False, min_value=MIN_SEED, max_value=MAX_SEED)
 
 
 class ReplaySerializer(VariationSerializer, MomentQuery):
-    at = serializers.DateTimeField(required=False, help_text="Judge the pod against the cluster as it was then.")
+    at = serializers.DateTimeField(required=False, help_text="Evaluate the pod against the cluster as it was then.")
 
 
 class WindowSerializer(VariationSerializer, SpanQuery):

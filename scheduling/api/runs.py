@@ -8,13 +8,15 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.reverse import reverse
 
+from scheduling.api.schema import RunResultField
 from scheduling.models import Run
-from scheduling.services import runs
+from scheduling.services.runs import queue
 
 
 class RunSerializer(serializers.ModelSerializer[Run]):
     cluster = serializers.CharField(source="cluster.name", read_only=True)
     error = serializers.SerializerMethodField()
+    result = RunResultField(read_only=True)
 
     class Meta:
         model = Run
@@ -28,7 +30,7 @@ class RunSerializer(serializers.ModelSerializer[Run]):
 
 
 def accepted(run: Run, request: Request) -> Response:
-    """The answer of every route that starts a run."""
+    """Returns the answer of every route that starts a run."""
     location = reverse("api:run-detail", args=[run.id], request=request)
     return Response(RunSerializer(run).data, status=202, headers={"Location": location})
 
@@ -55,4 +57,4 @@ class RunViewSet(viewsets.ReadOnlyModelViewSet[Run]):
     @action(detail=True, methods=["post"])
     def cancel(self, request: Request, pk: str) -> Response:
         """Stops a run. What it has already stored is kept. A finished run is left as it is."""
-        return Response(RunSerializer(runs.cancel(self.get_object())).data)
+        return Response(RunSerializer(queue.cancel(self.get_object())).data)

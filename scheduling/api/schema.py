@@ -3,9 +3,12 @@
 from typing import Any
 
 import msgspec
-from drf_spectacular.extensions import OpenApiSerializerExtension
+from drf_spectacular.extensions import OpenApiSerializerExtension, OpenApiSerializerFieldExtension
 from drf_spectacular.openapi import AutoSchema
 from drf_spectacular.plumbing import ComponentIdentity, ResolvedComponent
+from rest_framework import serializers
+
+from scheduling.services.runs.kinds import run_kinds
 
 _ERROR = {
     "type": "object",
@@ -47,3 +50,16 @@ class StructExtension(OpenApiSerializerExtension):
 
     def get_identity(self, auto_schema: AutoSchema, direction: str) -> Any:
         return ComponentIdentity(self.target.__name__)
+
+
+class RunResultField(serializers.JSONField):
+    """The result of any kind of run. A run that was refused may have another object there."""
+
+
+class RunResultExtension(OpenApiSerializerFieldExtension):
+    target_class = RunResultField
+
+    def map_serializer_field(self, auto_schema: AutoSchema, direction: Any) -> dict[str, Any]:
+        results: list[Any] = [kind.result for kind in run_kinds().values() if kind.routes]
+        schemas = [auto_schema.resolve_serializer(result, direction).ref for result in results]
+        return {"anyOf": [*schemas, {"type": ["object", "null"]}]}

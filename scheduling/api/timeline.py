@@ -12,9 +12,10 @@ from scheduling.api.clusters import ClusterScoped
 from scheduling.api.reading import query
 from scheduling.api.watching import GapSerializer
 from scheduling.kube.errors import InputError
-from scheduling.services.replaying.moments import compare_moments
+from scheduling.services.replaying.moments import Moments, compare_moments
 from scheduling.services.replaying.options import parse_moment, revision_in_force
 from scheduling.services.replaying.timeline import timeline_of
+from scheduling.text.references import as_json
 
 
 class SpanQuery(serializers.Serializer[Any]):
@@ -59,25 +60,6 @@ class MomentsQuery(serializers.Serializer[Any]):
     after = MomentField(required=False, help_text="A time or a revision. By default, now.")
 
 
-class MomentFiguresSerializer(serializers.Serializer[Any]):
-    revision = serializers.IntegerField()
-    at = serializers.DateTimeField()
-    nodes = serializers.IntegerField()
-    cordoned = serializers.IntegerField()
-    pods = serializers.IntegerField()
-    pending = serializers.IntegerField()
-
-
-class MomentsSerializer(serializers.Serializer[Any]):
-    before = MomentFiguresSerializer()
-    after = MomentFiguresSerializer()
-    nodes = serializers.DictField(help_text="How many were `added`, `removed` and `changed`, and the first `items`.")
-    taints = serializers.ListField(child=serializers.DictField(), help_text="The nodes with each, before and after.")
-    pods = serializers.DictField(help_text="How many `arrived`, `left`, were `placed` and `moved`, and by workload.")
-    backlog = serializers.ListField(child=serializers.DictField(), help_text="Pending pods by cause.")
-    capacity = serializers.ListField(child=serializers.DictField(), help_text="Of the nodes that are not cordoned.")
-
-
 class TimelineView(ClusterScoped, APIView):
     @extend_schema(parameters=[SpanQuery], responses=TimelineSerializer)
     def get(self, request: Request, cluster: str) -> Response:
@@ -86,9 +68,9 @@ class TimelineView(ClusterScoped, APIView):
 
 
 class MomentsView(ClusterScoped, APIView):
-    @extend_schema(parameters=[MomentsQuery], responses=MomentsSerializer)
+    @extend_schema(parameters=[MomentsQuery], responses=Moments)
     def get(self, request: Request, cluster: str) -> Response:
         """What differs between two moments."""
         asked = query(request, MomentsQuery)
         before, after = (revision_in_force(self.cluster, asked.get(side)) for side in ("before", "after"))
-        return Response(compare_moments(self.cluster, before, after))
+        return Response(as_json(compare_moments(self.cluster, before, after)))

@@ -9,13 +9,13 @@ from scheduling.api import (
     docs,
     errors,
     inventory,
-    planning,
     profiles,
     replay,
     runs,
     timeline,
     watching,
 )
+from scheduling.discovery import modules_in
 from scheduling.models.cluster import NAME_PATTERN
 
 app_name = "api"
@@ -40,9 +40,6 @@ urlpatterns: list[URLPattern | URLResolver] = [
         name="pod-detail",
     ),
     re_path(rf"^{IN_CLUSTER}/profile/$", profiles.ClusterProfileView.as_view(), name="cluster-profile"),
-    re_path(rf"^{IN_CLUSTER}/what-ifs/$", planning.WhatIfView.as_view(), name="what-if"),
-    re_path(rf"^{IN_CLUSTER}/capacity/$", planning.CapacityView.as_view(), name="capacity"),
-    re_path(rf"^{IN_CLUSTER}/scale-ups/$", planning.ScaleUpView.as_view(), name="scale-up"),
     re_path(rf"^{IN_CLUSTER}/watch/$", watching.WatchView.as_view(), name="watch"),
     re_path(rf"^{IN_CLUSTER}/agreement/$", watching.AgreementView.as_view(), name="agreement"),
     re_path(rf"^{IN_CLUSTER}/gaps/$", watching.GapList.as_view(), name="gap-list"),
@@ -53,6 +50,7 @@ urlpatterns: list[URLPattern | URLResolver] = [
     re_path(rf"^{IN_CLUSTER}/replays/$", replay.WindowView.as_view(), name="replay-window"),
     re_path(rf"^{IN_CLUSTER}/timeline/$", timeline.TimelineView.as_view(), name="timeline"),
     re_path(rf"^{IN_CLUSTER}/moments/$", timeline.MomentsView.as_view(), name="moments"),
+    *(route for module in modules_in("scheduling.api") for route in getattr(module, "ROUTES", ())),
     path("", include(router.urls)),
     re_path(r"^.+/$", errors.no_such_route, name="unknown"),  # stays last
 ]

@@ -6,11 +6,9 @@ present. It is topped up while that leaves pods out, and a pod that is still lef
 """
 
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import cast
 
 from scheduling.autoscale.expanders.base import Expander
 from scheduling.autoscale.expanders.chain import build_chain, default_expander
@@ -25,7 +23,8 @@ from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.objects import KubeObject
 from scheduling.kube.workloads import is_daemon
-from scheduling.text.words import counted
+from scheduling.steps import Progress, Steps, drive
+from scheduling.text.words import counted, not_evaluated_notes
 from scheduling.whatif.scenario import WhatIf
 
 EXPENDABLE_BELOW = -10
@@ -76,23 +75,14 @@ class _Result:
 
 
 def plan_scale_up(
-    scheduler: Scheduler,
-    snapshot: Snapshot,
-    settings: Settings | None = None,
-    manifests: Sequence[KubeObject] = (),
-    report: Callable[[str], object] = lambda stage: None,
+    scheduler: Scheduler, snapshot: Snapshot, settings: Settings | None = None, manifests: Sequence[KubeObject] = ()
 ) -> Plan:
-    """For the pending pods and those of the manifests. The snapshot is left as it was. `report` is called often."""
-    with closing(Planner(scheduler, snapshot, settings or Settings(), manifests).work()) as work:
-        try:
-            while True:
-                report(next(work))
-        except StopIteration as end:
-            return cast(Plan, end.value)
+    """Plans for the pending pods and those of the manifests. The snapshot is left as it was."""
+    return drive(Planner(scheduler, snapshot, settings or Settings(), manifests).steps())
 
 
 class Planner:
-    """`work` yields what it is doing, often, so that a worker can attend to other runs in between."""
+    """Drafts a plan, simulates it and tops it up, until it holds."""
 
     def __init__(
         self, scheduler: Scheduler, snapshot: Snapshot, settings: Settings, manifests: Sequence[KubeObject]
@@ -110,19 +100,14 @@ class Planner:
         self._gaps: dict[str, None] = {}
         self._results: list[_Result] = []
 
-    @property
-    def progress(self) -> float:
-        """From 0 to 1, as if the plan took the most drafts."""
-        return (len(self._results) + 1) / (MOST_DRAFTS + 3)
-
-    def work(self) -> Generator[str, None, Plan]:
-        """The snapshot is in use until it ends or is closed."""
+    def steps(self) -> Steps[Plan]:
+        """Works out the plan. The snapshot is in use until the steps end or are closed."""
         yield from self._try_drafts()
         best = yield from self._trimmed(max(self._results, key=lambda result: result.rank))
         not_helped = yield from self._reasons(best)
         return self._plan(best, not_helped)
 
-    def _try_drafts(self) -> Iterator[str]:
+    def _try_drafts(self) -> Steps[None]:
         """Simulates the draft, which is empty at first, and adds nodes for what is left, until that adds none."""
         results, draft, boost = self._results, dict[Step, int](), 1
         while True:
@@ -142,7 +127,7 @@ class Planner:
             boost = boost * 2 if slow else 1
             draft = _topped_up(draft, more, boost, room)
 
-    def _simulate(self, draft: Mapping[Step, int]) -> Generator[str, None, _Result]:
+    def _simulate(self, draft: Mapping[Step, int]) -> Steps[_Result]:
         """Leaves the snapshot as the simulation did, so it is for use inside a trial."""
         snapshot, taken = self._snapshot, {node.name for node in self._present}
         names = {
@@ -155,7 +140,7 @@ class Planner:
         stage = f"Checking a plan of {counted(len(added), 'node')}" if draft else "Scheduling"
         last: dict[str, tuple[str | None, str]] = {}
         for attempt in WhatIf(self._scheduler, snapshot, [*self._manifests, *objects]):
-            yield stage
+            yield Progress((len(self._results) + 1) / (MOST_DRAFTS + 3), stage)
             self._gaps |= dict.fromkeys(attempt.not_evaluated)
             if not (is_daemon(attempt.pod) and home_of(attempt.pod) in added):
                 last[attempt.pod.key] = attempt.node, _hopeless(attempt)
@@ -168,7 +153,7 @@ class Planner:
             room.add(step.group, step.template.node, count)
         return room
 
-    def _trimmed(self, result: _Result) -> Generator[str, None, _Result]:
+    def _trimmed(self, result: _Result) -> Steps[_Result]:
         """Without the nodes that stayed empty, as long as the same pods are placed."""
         for _ in range(3):
             used = set(result.placed.values())
@@ -190,17 +175,16 @@ class Planner:
         for key, node in sorted(result.placed.items()):
             if pods and (key in promised or key not in baseline.placed):
                 pods[promised.get(key) or step_on.get(node) or next(iter(pods))].append(key)
-        gaps = [f"Not evaluated: {gap}" for gap in list(self._gaps)[:20]]
         return Plan(
             steps=[PlannedStep(step, names, pods[step]) for step, names in result.nodes.items()],
             not_helped=not_helped,
             fit_already=sorted((baseline.placed.keys() & result.placed.keys()) - promised.keys()),
             groups=self._groups,
             expanders=self._expanders,
-            notes=[*self._notes, *self._rounds.notes, *gaps],
+            notes=[*self._notes, *self._rounds.notes, *not_evaluated_notes(self._gaps)],
         )
 
-    def _reasons(self, result: _Result) -> Generator[str, None, dict[str, dict[str, str]]]:
+    def _reasons(self, result: _Result) -> Steps[dict[str, dict[str, str]]]:
         reasons: dict[str, dict[str, str]] = {key: {} for key in sorted(result.unplaced)}
         if not reasons:
             return reasons
@@ -210,7 +194,7 @@ class Planner:
             yield from self._simulate(draft)
             pods = [self._snapshot.pending[key] for key in reasons if key in self._snapshot.pending]
             for group in self._groups:
-                yield "Finding out why some pods are not helped"
+                yield Progress(stage="Finding out why some pods are not helped")
                 by_zone = [(each.node, objections_of(each, group, pods)) for each in group.templates]
                 for pod in pods:
                     fitting = [node for node, objections in by_zone if not objections[pod.shape]]

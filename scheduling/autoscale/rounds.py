@@ -1,7 +1,7 @@
 """cluster-autoscaler's loop: an option for each group, one winner, and again with the pods that are left."""
 
 from collections import Counter
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import count
 
@@ -21,6 +21,7 @@ from scheduling.engine.locality import passing_local_filters
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.pod import Pod
+from scheduling.steps import Progress, Steps
 from scheduling.text.words import counted
 
 
@@ -47,7 +48,7 @@ class Rounds:
         self.notes: dict[str, None] = {}
         self.dropped_by: dict[str, str] = {}  # by group, where the expanders left no option
 
-    def run(self, pods: Sequence[Pod], room: Room) -> Generator[str, None, list[Step]]:
+    def run(self, pods: Sequence[Pod], room: Room) -> Steps[list[Step]]:
         """Yields what it is doing, before each estimate."""
         steps = []
         self._recall = Recall(self._snapshot, self.fresh_nodes.ties)
@@ -57,11 +58,11 @@ class Rounds:
             pods = [pod for pod in pods if pod.key in self._snapshot.pending]
         return steps
 
-    def _step(self, pods: Sequence[Pod], room: Room) -> Generator[str, None, Step | None]:
+    def _step(self, pods: Sequence[Pod], room: Room) -> Steps[Step | None]:
         offers: dict[Option, tuple[NodeTemplate, Packing]] = {}
         skipped, alike = {}, equivalence_groups(pods)
         for group in self._groups:
-            yield f"Estimating nodes for {counted(len(pods), 'pod')}"
+            yield Progress(stage=f"Estimating nodes for {counted(len(pods), 'pod')}")
             able = [template for template in group.templates if not room.obstacle(group, template.node)]
             if not able:
                 skipped[group.name] = room.obstacle(group, group.templates[0].node if group.templates else None)

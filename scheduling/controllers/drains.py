@@ -10,12 +10,23 @@ from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from scheduling.controllers.rollouts import scaled
 from scheduling.engine.snapshot import Snapshot
-from scheduling.kube.manifest import Manifest, Resource
+from scheduling.kube.manifest import Resource
 from scheduling.kube.pod import Pod
 from scheduling.kube.selectors import Selector
 from scheduling.text.words import counted
+
+
+class Blocker(Struct):
+    """What stops a drain, with the pods that it holds back."""
+
+    kind: str
+    name: str
+    pods: list[str]
+    reason: str
 
 
 class _Standing(NamedTuple):
@@ -58,16 +69,16 @@ class Drain:
                         self._budgets[budget.key] = _Guarded(standing, lenient, [])
                     self._budgets[budget.key].pods.extend(covered)
 
-    def blockers(self, pending: Container[str]) -> list[Manifest]:
+    def blockers(self, pending: Container[str]) -> list[Blocker]:
         found = [
-            _blocker("Pod", key, [key], "has no controller, so the drain needs --force and the pod does not come back")
+            Blocker("Pod", key, [key], "has no controller, so the drain needs --force and the pod does not come back")
             for key in sorted(self._bare)
         ]
         budgets_of = Counter(pod.key for guarded in self._budgets.values() for pod in guarded.pods)
         for name, guarded in sorted(self._budgets.items()):
             if refusals := dict(self._refusals(guarded, budgets_of, pending)):
                 held = sorted(key for keys in refusals.values() for key in keys)
-                found.append(_blocker("PodDisruptionBudget", name, held, ", and ".join(refusals)))
+                found.append(Blocker("PodDisruptionBudget", name, held, ", and ".join(refusals)))
         return found
 
     def _refusals(
@@ -128,7 +139,3 @@ def _worked_out(budget: Resource, covered: Sequence[Pod]) -> _Standing:
         needed = scaled(budget.spec.get("minAvailable", 0), len(covered), True)
     healthy = sum(map(_is_ready, covered))
     return _Standing(max(healthy - needed, 0), healthy, needed)
-
-
-def _blocker(kind: str, name: str, pods: list[str], why: str) -> Manifest:
-    return {"kind": kind, "name": name, "pods": pods, "reason": why}

@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
+from msgspec import Struct
+
 from scheduling.controllers.cluster import Origin, SimulatedCluster
-from scheduling.kube.manifest import Manifest, Resource
+from scheduling.kube.manifest import Resource
 from scheduling.kube.pod import Pod
 
 
@@ -14,6 +16,17 @@ def scaled(value: int | str, total: int, round_up: bool) -> int:
         return int(value)
     hundredths = int(value[:-1]) * total
     return -(-hundredths // 100) if round_up else hundredths // 100
+
+
+class RolloutState(Struct):
+    kind: str
+    workload: str
+    replicas: int
+    updated: int
+    max_surge: int
+    max_unavailable: int
+    complete: bool
+    waiting: list[str]  # the first of its pods that have no node
 
 
 class Rollout:
@@ -36,18 +49,12 @@ class Rollout:
         """Those that are yet to leave."""
         raise NotImplementedError
 
-    def to_json(self) -> Manifest:
+    def state(self) -> RolloutState:
         self._forget_placed()
-        return {
-            "kind": self._workload.kind,
-            "workload": self._workload.key,
-            "replicas": self._total,
-            "updated": self._total - self.outstanding(),
-            "max_surge": self._surge,
-            "max_unavailable": self._unavailable,
-            "complete": not self.outstanding(),
-            "waiting": self._waiting[:20],
-        }
+        workload, left, limits = self._workload, self.outstanding(), (self._surge, self._unavailable)
+        return RolloutState(
+            workload.kind, workload.key, self._total, self._total - left, *limits, not left, self._waiting[:20]
+        )
 
     def _forget_placed(self) -> None:
         self._waiting = [key for key in self._waiting if key in self._cluster.snapshot.pending]

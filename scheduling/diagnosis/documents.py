@@ -40,6 +40,10 @@ class ChosenPreemption(Struct):
     node: str
     victims: list[str]
 
+    @classmethod
+    def of(cls, preemption: Preemption | None) -> "ChosenPreemption | None":
+        return cls(preemption.node, preemption.victims) if preemption else None
+
 
 class PreemptionEntry(ChosenPreemption):
     """`candidates` has the victims on every node where preemption works."""

@@ -1,7 +1,7 @@
 """The record of one scheduling attempt. It holds no reference to the snapshot, which may change afterwards."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from typing import Generic, Literal, NamedTuple, TypeVar
@@ -135,3 +135,8 @@ class Attempt:
     # For the diagnosis, and not stored:
     no_preemption: NoPreemption | None = None
     gated_by: str = ""  # the plugin that keeps the pod out of the queue
+
+    def with_tie_for(self, node: str) -> "Attempt":
+        """Returns the attempt with this node as its choice, if it is among those that tie for the best score."""
+        tied = self.decided_by == "tie" and node in map(self.matrix.names.__getitem__, self.matrix.best)
+        return replace(self, node=node) if tied else self

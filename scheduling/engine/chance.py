@@ -2,6 +2,8 @@
 
 import hashlib
 
+MIN_SEED, MAX_SEED = -(2**63), 2**63 - 1  # what a stored attempt can hold
+
 
 def draw(seed: int, subject: str) -> int:
     return int.from_bytes(hashlib.blake2b(f"{seed}:{subject}".encode(), digest_size=8).digest())

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from scheduling.engine.attempt import Attempt, Matrix, Outcome
+from scheduling.engine.chance import MAX_SEED, MIN_SEED
 from scheduling.engine.errors import SchedulingError
 from scheduling.engine.framework import Framework, Judgement
 from scheduling.engine.memo import Memo
@@ -16,6 +17,7 @@ from scheduling.engine.profile import Configuration
 from scheduling.engine.registry import default_configuration, in_tree_registry
 from scheduling.engine.release import Release
 from scheduling.engine.snapshot import Snapshot
+from scheduling.kube.errors import InputError
 from scheduling.kube.kinds import missing_kinds
 from scheduling.kube.pod import Pod
 from scheduling.kube.shape import DEFAULT_SCHEDULER
@@ -32,6 +34,8 @@ class Scheduler:
         registry: Registry | None = None,
         seed: int = 0,
     ) -> None:
+        if not MIN_SEED <= seed <= MAX_SEED:
+            raise InputError("the seed must fit in 64 bits")
         self.release, self.seed = release, seed
         self.configuration = configuration or default_configuration(release)
         registry, handle = registry or in_tree_registry(), Handle(release, seed)

@@ -19,7 +19,7 @@ def drop_uploads(apps: Apps, schema_editor: BaseDatabaseSchemaEditor) -> None:
 
 
 def trim_node_groups(apps: Apps, schema_editor: BaseDatabaseSchemaEditor) -> None:
-    from scheduling.services.planning.submitting import with_trimmed_groups
+    from scheduling.services.run_kinds.planning import with_trimmed_groups
 
     plans = apps.get_model("scheduling", "Run").objects.filter(kind="scale-up")
     changed = False

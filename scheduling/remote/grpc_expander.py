@@ -2,11 +2,13 @@
 
 import re
 import ssl
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 from scheduling.autoscale.expanders import Context, Narrowed, Option
+from scheduling.autoscale.expanders.base import Expander
 from scheduling.kube.errors import InputError
 
 _DEADLINE_SECONDS = 5
@@ -70,3 +72,14 @@ def _request(options: Sequence[Option]) -> Any:
         request.nodeMap[option.group.id].CopyFrom(node)
         request.nodeBytesMap[option.group.id] = node.SerializeToString()
     return request
+
+
+def grpc_expander_if_in(names: Container[str], url: str, certificate_file: str | None) -> dict[str, Expander]:
+    """Returns the custom expanders of a chain: the gRPC one, if the chain names it."""
+    try:
+        certificate = Path(certificate_file).read_bytes() if certificate_file and "grpc" in names else b""
+    except OSError as error:
+        raise InputError(
+            f"the gRPC expander's certificate {certificate_file} cannot be read: {error.strerror}"
+        ) from None
+    return {"grpc": GrpcExpander(url, certificate)} if "grpc" in names else {}

@@ -4,13 +4,67 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import UNSET, Struct, UnsetType
 from msgspec.json import encode
 
+from scheduling.diagnosis.documents import ChosenPreemption
+from scheduling.diagnosis.node_entries import Score
 from scheduling.engine.attempt import Attempt, Matrix
 from scheduling.kube.manifest import Manifest
 
 MOST_NODES = 50
 _MOST_CANDIDATES = 10
+
+
+class Reason(Struct):
+    plugin: str
+    reason: str
+
+
+class NodeSide(Struct):
+    feasible: bool
+    failures: list[Reason]
+    not_evaluated: list[str]
+    scores: dict[str, Score]
+    total: int | None
+
+
+class NodeDifference(Struct):
+    name: str
+    change: str | None
+    recorded: NodeSide | None
+    replayed: NodeSide | None
+
+
+class PluginSide(Struct):
+    rejects: int = 0
+    weight: int | None = None
+
+
+class PluginDifference(Struct):
+    """A plugin that rejects another number of nodes, has another weight, or scores some nodes otherwise."""
+
+    plugin: str
+    recorded: PluginSide
+    replayed: PluginSide
+    rescored: int
+
+
+class Difference(Struct):
+    """A field with its two values, or for `nodes`, how many have each kind of change."""
+
+    field: str
+    recorded: Any = UNSET
+    replayed: Any = UNSET
+    changes: dict[str, int] | UnsetType = UNSET
+
+
+class Differences(Struct):
+    identical: bool
+    differences: list[Difference]
+    plugins: list[PluginDifference]
+    changed_nodes: int
+    nodes: list[NodeDifference]
 
 
 class _Rejection(NamedTuple):
@@ -20,17 +74,11 @@ class _Rejection(NamedTuple):
     operands: tuple[tuple[str, int], ...]
 
 
-class _Score(NamedTuple):
-    raw: int
-    normalized: int
-    weight: int
-
-
 class _Verdict(NamedTuple):
     feasible: bool
     rejections: list[_Rejection]
     not_asked: list[str]
-    scores: dict[str, _Score]
+    scores: dict[str, Score]
     total: int | None
 
     @property
@@ -39,34 +87,52 @@ class _Verdict(NamedTuple):
 
     @property
     def points(self) -> dict[str, int]:
-        return {plugin: score.normalized * score.weight for plugin, score in self.scores.items()}
+        return {plugin: score.weighted for plugin, score in self.scores.items()}
 
 
-def compare_attempts(recorded: Attempt, replayed: Attempt) -> Manifest:
-    """`differences` is empty exactly when the two say the same. The size of the answer is bounded."""
+class SchedulerSetup(Struct):
+    scheduler: str
+    kube_version: str
+    seed: int
+
+
+class ReplaySide(SchedulerSetup):
+    engine_version: int
+    revision: int
+    at: str
+    attempt: int | None  # None for a replay that was not stored
+    outcome: str
+    node: str | None
+    message: str | None
+    decided_by: str | None
+    preemption: ChosenPreemption | None
+    node_count: int
+    feasible_count: int
+
+
+class ReplayResult(Differences):
+    pod: str
+    varied: bool
+    recorded: ReplaySide
+    replayed: ReplaySide
+    notes: list[str]
+
+
+def compare_attempts(recorded: Attempt, replayed: Attempt) -> Differences:
+    """Compares two attempts. `differences` is empty exactly when they say the same, and every list is bounded."""
     old, new = _verdicts(recorded.matrix), _verdicts(replayed.matrix)
     changes = {name: _change(old.get(name), new.get(name)) for name in sorted(old.keys() | new.keys())}
     differences = [
-        {"field": field, "recorded": shown(ours), "replayed": shown(theirs)}
-        for field, read, shown in _FIELDS
+        Difference(field, show(ours), show(theirs))
+        for field, read, show in _FIELDS
         if (ours := read(recorded)) != (theirs := read(replayed))
     ]
     counts = {kind: count for kind in _CHANGES if (count := list(changes.values()).count(kind))}
     if counts:
-        differences.append({"field": "nodes", "changes": counts})
+        differences.append(Difference("nodes", changes=counts))
     listed = _worth_listing(changes, (recorded, replayed), (old, new)) if differences else []
-    return {
-        "identical": not differences,
-        "differences": differences,
-        "recorded": _headline(recorded),
-        "replayed": _headline(replayed),
-        "plugins": _plugins(old, new) if counts else [],
-        "changed_nodes": sum(counts.values()),
-        "nodes": [
-            {"name": name, "change": changes[name], "recorded": _side(old.get(name)), "replayed": _side(new.get(name))}
-            for name in listed
-        ],
-    }
+    nodes = [NodeDifference(name, changes[name], _side(old.get(name)), _side(new.get(name))) for name in listed]
+    return Differences(not differences, differences, _plugins(old, new) if counts else [], sum(counts.values()), nodes)
 
 
 def _verdicts(matrix: Matrix) -> dict[str, _Verdict]:
@@ -85,7 +151,7 @@ def _verdicts(matrix: Matrix) -> dict[str, _Verdict]:
                 rows[row].rejections.append(_Rejection(column.plugin, reason, particulars, own))
     for plugin, weight, raw, normalized in matrix.scores:
         for row, before, after in zip(totals, raw.tolist(), normalized.tolist(), strict=True):
-            rows[row].scores[plugin] = _Score(before, after, weight)
+            rows[row].scores[plugin] = Score(before, after, weight, after * weight)
     for verdict in rows:
         verdict.rejections.sort()
     return dict(zip(matrix.names, rows, strict=True))
@@ -112,7 +178,7 @@ def _change(old: _Verdict | None, new: _Verdict | None) -> str | None:
 def _worth_listing(
     changes: dict[str, str | None], attempts: tuple[Attempt, Attempt], sides: tuple[dict[str, _Verdict], ...]
 ) -> list[str]:
-    """The winners, then the best nodes of each kind of change in turn, so that a common kind hides no rare one."""
+    """Returns the winners, then the best nodes of each kind of change in turn, so that no rare kind is hidden."""
     winners = [each.node or (each.preemption.node if each.preemption else "") for each in attempts]
 
     def best_total(name: str) -> int:
@@ -127,58 +193,34 @@ def _worth_listing(
     return list(dict.fromkeys([*filter(None, winners), *(name for _, _, name in chosen)]))[:MOST_NODES]
 
 
-def _side(verdict: _Verdict | None) -> Manifest | None:
+def _side(verdict: _Verdict | None) -> NodeSide | None:
     if verdict is None:
         return None
-    return {
-        "feasible": verdict.feasible,
-        "failures": [{"plugin": each.plugin, "reason": each.reason} for each in verdict.rejections],
-        "not_evaluated": verdict.not_asked,
-        "scores": {plugin: verdict.scores[plugin]._asdict() | {"weighted": n} for plugin, n in verdict.points.items()},
-        "total": verdict.total,
-    }
+    failures = [Reason(each.plugin, each.reason) for each in verdict.rejections]
+    return NodeSide(verdict.feasible, failures, verdict.not_asked, verdict.scores, verdict.total)
 
 
-def _plugins(old: dict[str, _Verdict], new: dict[str, _Verdict]) -> list[Manifest]:
-    """Each plugin that rejects another number of nodes, has another weight, or scores some node otherwise."""
-    sides = _by_plugin(old), _by_plugin(new)
-    found = []
+def _plugins(old: dict[str, _Verdict], new: dict[str, _Verdict]) -> list[PluginDifference]:
+    sides, found = (_by_plugin(old), _by_plugin(new)), []
     for plugin in sorted(sides[0].keys() | sides[1].keys()):
-        ours, theirs = (side.get(plugin, {"rejects": 0, "weight": None}) for side in sides)
+        ours, theirs = (side.get(plugin, PluginSide()) for side in sides)
         rescored = sum(
             verdict.scores.get(plugin) != new[name].scores.get(plugin)
             for name, verdict in old.items()
             if verdict.total is not None and name in new and new[name].total is not None
         )
         if rescored or ours != theirs:
-            found.append({"plugin": plugin, "recorded": ours, "replayed": theirs, "rescored": rescored})
+            found.append(PluginDifference(plugin, ours, theirs, rescored))
     return found
 
 
-def _by_plugin(verdicts: dict[str, _Verdict]) -> dict[str, Manifest]:
+def _by_plugin(verdicts: dict[str, _Verdict]) -> dict[str, PluginSide]:
     scored = next((verdict.scores for verdict in verdicts.values() if verdict.scores), {})
-    found: dict[str, Manifest] = {plugin: {"rejects": 0, "weight": score.weight} for plugin, score in scored.items()}
+    found = {plugin: PluginSide(weight=score.weight) for plugin, score in scored.items()}
     for verdict in verdicts.values():
         for plugin in {each.plugin for each in verdict.rejections}:
-            found.setdefault(plugin, {"rejects": 0, "weight": None})["rejects"] += 1
+            found.setdefault(plugin, PluginSide()).rejects += 1
     return found
-
-
-def _headline(attempt: Attempt) -> Manifest:
-    return {
-        "outcome": attempt.outcome,
-        "node": attempt.node,
-        "message": attempt.message,
-        "decided_by": attempt.decided_by,
-        "preemption": _preemption(attempt),
-        "node_count": len(attempt.matrix.names),
-        "feasible_count": int(np.count_nonzero(attempt.matrix.feasible)),
-    }
-
-
-def _preemption(attempt: Attempt) -> Manifest | None:
-    chosen = attempt.preemption
-    return {"node": chosen.node, "victims": chosen.victims} if chosen else None
 
 
 def _same(value: Any) -> Any:
@@ -195,7 +237,7 @@ _FIELDS: tuple[tuple[str, Callable[[Attempt], Any], Callable[[Any], Any]], ...] 
     ("node", lambda attempt: attempt.node, _same),
     ("decided_by", lambda attempt: attempt.decided_by, _same),
     ("message", lambda attempt: attempt.message or None, _same),
-    ("preemption", _preemption, _same),
+    ("preemption", lambda attempt: ChosenPreemption.of(attempt.preemption), _same),
     ("candidates", lambda attempt: attempt.preemption.candidates if attempt.preemption else {}, _some_candidates),
     ("not_evaluated", lambda attempt: list(attempt.not_evaluated), _same),
     ("claims", lambda attempt: {f"{obj.kind} {obj.key}": obj.manifest for obj in attempt.changed}, _same),

@@ -5,17 +5,18 @@ from collections.abc import Container, Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from scheduling.engine.attempt import Attempt
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.simulation import Simulation
 from scheduling.engine.snapshot import Snapshot
-from scheduling.kube.manifest import Manifest
 from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod, PodParser
 from scheduling.kube.workloads import is_mirror
-from scheduling.replay.ledger import Fate, Identity, Ledger
+from scheduling.replay.difference import SchedulerSetup
+from scheduling.replay.metrics import Fate, Identity, ReplayMetrics, WindowSide
+from scheduling.text.words import not_evaluated_notes
 
 _MOST_PODS_LISTED = 50
 _SAMPLES = 72
@@ -27,6 +28,43 @@ class Batch(NamedTuple):
     at: datetime
     put: Sequence[KubeObject]
     remove: Sequence[KubeObject]
+
+
+class PodSide(Struct):
+    node: str | None
+    seconds_pending: float
+    preempted: bool
+
+
+class PodDifference(Struct):
+    pod: str
+    recorded: PodSide
+    replayed: PodSide
+
+
+class Levels(Struct):
+    pending: int
+    nodes_used: int
+
+
+class WindowSample(Struct):
+    at: str
+    recorded: Levels
+    replayed: Levels
+
+
+class WindowResult(SchedulerSetup):
+    since: str
+    until: str
+    recorded: WindowSide
+    replayed: WindowSide
+    arrivals: int
+    departures: int
+    attempts: int
+    differing_pods: int
+    pods: list[PodDifference]
+    series: list[WindowSample]
+    notes: list[str]
 
 
 class WindowReplay:
@@ -42,7 +80,7 @@ class WindowReplay:
         self._scheduler, self._snapshot, self._start, self._parser = scheduler, snapshot, start, parser
         self._victims = victims
         self._simulation = Simulation(scheduler, snapshot)
-        self._recorded, self._replayed = Ledger(snapshot.pods.values()), Ledger(snapshot.pods.values())
+        self._recorded, self._replayed = ReplayMetrics(snapshot.pods.values()), ReplayMetrics(snapshot.pods.values())
         self._spared: dict[tuple[str, object], list[Pod]] = {}
         self._own_claims: set[tuple[str, str]] = set()  # volumes and claims that this scheduler has bound
         self._arrivals = self._departures = self._attempts = 0
@@ -66,25 +104,19 @@ class WindowReplay:
         sides = self._recorded, self._replayed
         self._levels.append((now, sides[0].pending, sides[1].pending, sides[0].nodes_used, sides[1].nodes_used))
 
-    def result(self, end: datetime) -> Manifest:
+    def result(self, end: datetime, setup: SchedulerSetup) -> WindowResult:
         span = (end - self._start).total_seconds()
-        totals = {"recorded": self._recorded.close(span), "replayed": self._replayed.close(span)}
+        recorded, replayed = self._recorded.close(span), self._replayed.close(span)
         old, new = self._recorded.fates, self._replayed.fates
         pairs = [(who[0], old.get(who, Fate()), new.get(who, Fate())) for who in sorted(old.keys() | new.keys())]
-        differing = sorted((pair for pair in pairs if any(_contrast(*pair[1:]))), key=_by_contrast, reverse=True)
-        return {
-            **totals,
-            "arrivals": self._arrivals,
-            "departures": self._departures,
-            "attempts": self._attempts,
-            "not_evaluated": list(self._not_evaluated)[:10],
-            "differing_pods": len(differing),
-            "pods": [
-                {"pod": key, "recorded": _told(ours), "replayed": _told(theirs)}
-                for key, ours, theirs in differing[:_MOST_PODS_LISTED]
-            ],
-            "series": self._series(span),
-        }
+        differing = sorted(
+            (pair for pair in pairs if any(_contrast(*pair[1:]))), key=lambda p: _contrast(*p[1:]), reverse=True
+        )
+        pods = [PodDifference(key, _side(ours), _side(theirs)) for key, ours, theirs in differing[:_MOST_PODS_LISTED]]
+        counts = self._arrivals, self._departures, self._attempts, len(differing)
+        about = setup.scheduler, setup.kube_version, setup.seed, self._start.isoformat(), end.isoformat()
+        notes = not_evaluated_notes(self._not_evaluated)
+        return WindowResult(*about, recorded, replayed, *counts, pods, self._series(span), notes)
 
     def _change_surroundings(self, batch: Batch) -> None:
         remove = [obj for obj in batch.remove if not isinstance(obj, Pod)]
@@ -203,17 +235,12 @@ class WindowReplay:
         self._simulation.update(remove=[pod])
         self._replayed.drop(pod.key)
 
-    def _series(self, span: float) -> list[Manifest]:
+    def _series(self, span: float) -> list[WindowSample]:
         times, series = [level[0] for level in self._levels], []
         for seconds in (span * step / (_SAMPLES - 1) for step in range(_SAMPLES)):
             _, old_pending, new_pending, old_nodes, new_nodes = self._levels[max(0, bisect_right(times, seconds) - 1)]
-            series.append(
-                {
-                    "at": (self._start + timedelta(seconds=seconds)).isoformat(),
-                    "recorded": {"pending": old_pending, "nodes_used": old_nodes},
-                    "replayed": {"pending": new_pending, "nodes_used": new_nodes},
-                }
-            )
+            at = (self._start + timedelta(seconds=seconds)).isoformat()
+            series.append(WindowSample(at, Levels(old_pending, old_nodes), Levels(new_pending, new_nodes)))
         return series
 
 
@@ -235,9 +262,5 @@ def _contrast(old: Fate, new: Fate) -> tuple[bool, bool, int, bool]:
     return bool(old.node) != bool(new.node), old.preempted != new.preempted, longer, old.node != new.node
 
 
-def _by_contrast(pair: tuple[str, Fate, Fate]) -> tuple[bool, bool, int, bool]:
-    return _contrast(pair[1], pair[2])
-
-
-def _told(fate: Fate) -> Manifest:
-    return {"node": fate.node or None, "seconds_pending": round(fate.waited, 3), "preempted": fate.preempted}
+def _side(fate: Fate) -> PodSide:
+    return PodSide(fate.node or None, round(fate.waited, 3), fate.preempted)

@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 
 from msgspec.json import encode
 
-from scheduling.kube.manifest import Manifest
-from scheduling.text.words import counted, listing, show_amount
+from scheduling.replay.difference import NodeSide, ReplayResult, ReplaySide
+from scheduling.replay.metrics import WindowSide
+from scheduling.replay.window import PodSide, WindowResult
+from scheduling.text.words import counted, listing
 
 CHANGES = MappingProxyType(
     {
@@ -21,7 +23,6 @@ CHANGES = MappingProxyType(
         "details": "Other amounts",
     }
 )
-_SIDES = ("recorded", "replayed")
 _DECISIONS = MappingProxyType(
     {
         "score": "best score",
@@ -54,33 +55,33 @@ class NodeRow(NamedTuple):
     scores: str  # the plugins whose weighted scores differ
 
 
-def headline(result: Manifest) -> str:
-    old, new = (result[side] for side in _SIDES)
-    if result["identical"]:
-        return f"Identical: the same outcome, and the same verdicts and scores on {counted(old['node_count'], 'node')}."
+def headline(result: ReplayResult) -> str:
+    old, new = result.recorded, result.replayed
+    if result.identical:
+        return f"Identical: the same outcome, and the same verdicts and scores on {counted(old.node_count, 'node')}."
     if _fate(old) != _fate(new):
         return f"In the replay the pod {_fate(new)}. As recorded, it {_fate(old)}."
-    nodes = f"on {counted(result['changed_nodes'], 'node')}" if result["changed_nodes"] else "in its details"
+    nodes = f"on {counted(result.changed_nodes, 'node')}" if result.changed_nodes else "in its details"
     return f"The pod still {_fate(new)}, but the replay differs {nodes}."
 
 
-def attempt_rows(result: Manifest) -> list[Row]:
-    readers: tuple[tuple[str, Callable[[Manifest], object]], ...] = (
-        ("Scheduler", lambda side: side["scheduler"]),
-        ("Release", lambda side: side["kube_version"]),
-        ("Seed", lambda side: side["seed"]),
-        ("Moment", lambda side: f"{side['at'][:19].replace('T', ' ')} UTC, revision {side['revision']}"),
-        ("Outcome", lambda side: side["outcome"]),
-        ("Node", lambda side: side["node"] and f"{side['node']} ({_DECISIONS[side['decided_by']]})"),
-        ("Nodes that fit", lambda side: f"{side['feasible_count']:,} of {side['node_count']:,}"),
-        ("Preemption", lambda side: (p := side["preemption"]) and f"{listing(p['victims'], 5)}, on {p['node']}"),
-        ("Message", lambda side: side["message"]),
+def attempt_rows(result: ReplayResult) -> list[Row]:
+    readers: tuple[tuple[str, Callable[[ReplaySide], object]], ...] = (
+        ("Scheduler", lambda side: side.scheduler),
+        ("Release", lambda side: side.kube_version),
+        ("Seed", lambda side: side.seed),
+        ("Moment", lambda side: f"{side.at[:19].replace('T', ' ')} UTC, revision {side.revision}"),
+        ("Outcome", lambda side: side.outcome),
+        ("Node", lambda side: side.node and f"{side.node} ({_DECISIONS[str(side.decided_by)]})"),
+        ("Nodes that fit", lambda side: f"{side.feasible_count:,} of {side.node_count:,}"),
+        ("Preemption", lambda side: (p := side.preemption) and f"{listing(p.victims, 5)}, on {p.node}"),
+        ("Message", lambda side: side.message),
     )
-    read = [(label, [reader(result[side]) for side in _SIDES]) for label, reader in readers]
+    read = [(label, [reader(result.recorded), reader(result.replayed)]) for label, reader in readers]
     read += [
-        (_LESSER_FIELDS[each["field"]], [_lesser(each["field"], each[side]) for side in _SIDES])
-        for each in result["differences"]
-        if each["field"] in _LESSER_FIELDS
+        (_LESSER_FIELDS[each.field], [_lesser(each.field, each.recorded), _lesser(each.field, each.replayed)])
+        for each in result.differences
+        if each.field in _LESSER_FIELDS
     ]
     return [
         Row(label, *("none" if value is None else str(value) for value in values))
@@ -89,48 +90,43 @@ def attempt_rows(result: Manifest) -> list[Row]:
     ]
 
 
-def node_rows(result: Manifest) -> list[NodeRow]:
+def node_rows(result: ReplayResult) -> list[NodeRow]:
     return [
         NodeRow(
-            node["name"],
-            CHANGES.get(node["change"], "Same"),
-            _verdict(node["recorded"]),
-            _verdict(node["replayed"]),
-            ", ".join(_score_changes(node["recorded"], node["replayed"])),
+            node.name,
+            CHANGES.get(node.change or "", "Same"),
+            _verdict(node.recorded),
+            _verdict(node.replayed),
+            ", ".join(_score_changes(node.recorded, node.replayed)),
         )
-        for node in result["nodes"]
+        for node in result.nodes
     ]
 
 
-def window_rows(result: Manifest) -> list[Row]:
-    readers: tuple[tuple[str, Callable[[Manifest], str]], ...] = (
-        ("Pods placed", lambda side: f"{side['placed']:,}"),
-        ("Still pending at the end", lambda side: f"{side['pending']:,}"),
-        ("Time pending, all pods together", lambda side: span(side["seconds_pending"]["total"])),
-        ("Time pending, median", lambda side: span(side["seconds_pending"]["median"])),
-        ("Time pending, longest", lambda side: span(side["seconds_pending"]["longest"])),
-        ("Nodes in use, on average", lambda side: f"{side['nodes_used']['mean']:,.1f}"),
-        ("Nodes in use, at most", lambda side: f"{side['nodes_used']['peak']:,}"),
-        ("Nodes in use at the end", lambda side: f"{side['nodes_used']['end']:,}"),
-        ("Pods preempted", lambda side: f"{side['preempted']:,}"),
+def window_rows(result: WindowResult) -> list[Row]:
+    readers: tuple[tuple[str, Callable[[WindowSide], str]], ...] = (
+        ("Pods placed", lambda side: f"{side.placed:,}"),
+        ("Still pending at the end", lambda side: f"{side.pending:,}"),
+        ("Time pending, all pods together", lambda side: span(side.seconds_pending.total)),
+        ("Time pending, median", lambda side: span(side.seconds_pending.median)),
+        ("Time pending, longest", lambda side: span(side.seconds_pending.longest)),
+        ("Nodes in use, on average", lambda side: f"{side.nodes_used.mean:,.1f}"),
+        ("Nodes in use, at most", lambda side: f"{side.nodes_used.peak:,}"),
+        ("Nodes in use at the end", lambda side: f"{side.nodes_used.end:,}"),
+        ("Pods preempted", lambda side: f"{side.preempted:,}"),
     )
-    return [Row(label, *(reader(result[side]) for side in _SIDES)) for label, reader in readers]
+    return [Row(label, reader(result.recorded), reader(result.replayed)) for label, reader in readers]
 
 
-def pod_rows(result: Manifest) -> list[Row]:
-    def told(fate: Manifest) -> str:
-        waited = span(fate["seconds_pending"])
-        placed = f"{fate['node']} after {waited}" if fate["node"] else f"not placed in {waited}"
-        if not fate["node"] and not fate["seconds_pending"]:
-            return "preempted" if fate["preempted"] else "left as it was"
-        return f"{placed}; preempted" if fate["preempted"] else placed
+def pod_rows(result: WindowResult) -> list[Row]:
+    def words(fate: PodSide) -> str:
+        waited = span(fate.seconds_pending)
+        placed = f"{fate.node} after {waited}" if fate.node else f"not placed in {waited}"
+        if not fate.node and not fate.seconds_pending:
+            return "preempted" if fate.preempted else "left as it was"
+        return f"{placed}; preempted" if fate.preempted else placed
 
-    return [Row(pod["pod"], *(told(pod[side]) for side in _SIDES)) for pod in result["pods"]]
-
-
-def node_change(node: Manifest) -> str:
-    """For one of the nodes that differ between two moments."""
-    return "; ".join(map(_detail, node["details"])) or str(node["change"])
+    return [Row(pod.pod, words(pod.recorded), words(pod.replayed)) for pod in result.pods]
 
 
 def span(seconds: float) -> str:
@@ -140,12 +136,12 @@ def span(seconds: float) -> str:
     return f"{minutes}m {rest}s" if minutes < 60 else f"{minutes // 60:,}h {minutes % 60}m"
 
 
-def _fate(side: Manifest) -> str:
-    if side["node"]:
-        return f"goes to {side['node']}"
-    if side["preemption"]:
-        return f"preempts on {side['preemption']['node']}"
-    return {"unschedulable": "fits no node", "error": "meets an error"}.get(side["outcome"], f"is {side['outcome']}")
+def _fate(side: ReplaySide) -> str:
+    if side.node:
+        return f"goes to {side.node}"
+    if side.preemption:
+        return f"preempts on {side.preemption.node}"
+    return {"unschedulable": "fits no node", "error": "meets an error"}.get(side.outcome, f"is {side.outcome}")
 
 
 def _lesser(field: str, value: Any) -> str | None:
@@ -157,35 +153,21 @@ def _lesser(field: str, value: Any) -> str | None:
     return " ".join(value) or None
 
 
-def _verdict(side: Manifest | None) -> str:
+def _verdict(side: NodeSide | None) -> str:
     if side is None:
         return "no such node"
-    if side["failures"]:
-        text = "; ".join(dict.fromkeys(each["reason"] or each["plugin"] for each in side["failures"]))
-    elif not side["feasible"]:
-        text = "not judged"
+    if side.failures:
+        text = "; ".join(dict.fromkeys(each.reason or each.plugin for each in side.failures))
+    elif not side.feasible:
+        text = "not evaluated"
     else:
-        text = f"fits, {side['total']:,} points" if side["scores"] else "fits, not scored"
-    return f"{text} (not evaluated: {', '.join(side['not_evaluated'])})" if side["not_evaluated"] else text
+        text = f"fits, {side.total:,} points" if side.scores else "fits, not scored"
+    return f"{text} (not evaluated: {', '.join(side.not_evaluated)})" if side.not_evaluated else text
 
 
-def _score_changes(old: Manifest | None, new: Manifest | None) -> Iterator[str]:
-    if old and new and old["scores"] and new["scores"]:
-        for plugin in sorted(old["scores"].keys() | new["scores"].keys()):
-            was, now = (side["scores"].get(plugin, {}).get("weighted", "–") for side in (old, new))
+def _score_changes(old: NodeSide | None, new: NodeSide | None) -> Iterator[str]:
+    if old and new and old.scores and new.scores:
+        for plugin in sorted(old.scores.keys() | new.scores.keys()):
+            was, now = (side.scores[plugin].weighted if plugin in side.scores else "–" for side in (old, new))
             if was != now:
                 yield f"{plugin} {was} → {now}"
-
-
-def _detail(detail: Manifest) -> str:
-    name, was, now = detail["name"], detail["before"], detail["after"]
-    match detail["aspect"]:
-        case "cordon":
-            return "cordoned" if now else "uncordoned"
-        case "taint":
-            return f"tainted {name}" if now else f"cleared of taint {name}"
-        case "allocatable":
-            return f"{name} {show_amount(name, was or 0)} → {show_amount(name, now or 0)}"
-        case "label" if was is None or now is None:
-            return f"labelled {name}={now}" if was is None else f"lost label {name}={was}"
-    return f"{name or detail['aspect']} {was} → {now}"

@@ -12,7 +12,7 @@ from scheduling.kube.errors import InputError
 from scheduling.kube.node import Node
 from scheduling.models import Cluster, Revision, StoredAttempt
 from scheduling.models.run import UNFINISHED
-from scheduling.services import runs
+from scheduling.services.runs import queue
 
 
 def ensure(name: str, *, provisional: bool = False, **defaults: Any) -> Cluster:
@@ -36,7 +36,7 @@ def lock(cluster: Cluster) -> Cluster:
 
 def delete(cluster: Cluster) -> None:
     for run in cluster.runs.filter(parent=None, status__in=UNFINISHED):
-        runs.cancel(run)  # which also discards its uploads
+        queue.cancel(run)  # which also discards its uploads
     with transaction.atomic():
         locked = Cluster.every.select_for_update().filter(id=cluster.id)
         if locked.first():

@@ -19,7 +19,9 @@ from scheduling.models import Cluster, ProfileAssignment, ProfileVersion, Stored
 from scheduling.profiles import SchedulerSpec, resolve
 from scheduling.profiles.extenders.config import EXTENDER
 from scheduling.profiles.kube_config.schema import ARGS
-from scheduling.services import clusters, explaining, profiles, runs
+from scheduling.services import clusters, profiles
+from scheduling.services.run_kinds import explain
+from scheduling.services.runs import queue
 from scheduling.services.stored_text import stored_text
 
 LONGEST_TEXT = 256 * 2**10
@@ -189,5 +191,5 @@ def _release_accepting(spec: SchedulerSpec, cluster: Cluster) -> Release:
 def _explain_again(changed: Sequence[Cluster], user: str) -> None:
     for cluster in changed:
         if cluster.revision:
-            with suppress(runs.TooManyRuns):  # the change stands, and counts from the cluster's next run
-                explaining.submit_explanation(cluster, user=user)
+            with suppress(queue.TooManyRuns):  # the change stands, and counts from the cluster's next run
+                explain.submit_explanation(cluster, user=user)

@@ -1,7 +1,8 @@
 """The small pieces that sentences are made of."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import islice
 from typing import TypeVar
 
 from scheduling.kube.quantity import format_amount, is_bytes
@@ -63,3 +64,7 @@ def show_amount(resource: str, amount: int) -> str:
 
 def amount_of(resource: str, amount: int) -> str:
     return f"{show_amount(resource, amount)} {resource_name(resource)}"
+
+
+def not_evaluated_notes(gaps: Iterable[str]) -> list[str]:
+    return [f"Not evaluated: {gap}" for gap in islice(gaps, 20)]

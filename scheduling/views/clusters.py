@@ -20,8 +20,8 @@ from scheduling.models import Cluster, Revision, Run
 from scheduling.models.visibility import is_limited
 from scheduling.services import clusters
 from scheduling.services.imports.choices import MEANINGS
-from scheduling.services.imports.storing import submit_import
-from scheduling.services.imports.undoing import submit_undo
+from scheduling.services.run_kinds.importing import submit_import
+from scheduling.services.run_kinds.undo_import import submit_undo
 from scheduling.views.frame import page, refusal
 from scheduling.views.runs import run_in_scope
 from scheduling.views.scope import scope_of

@@ -1,75 +1,74 @@
-"""Asking a what-if, how many more fit, or for a scale-up plan."""
+"""The pages of what-ifs, counts and scale-up plans: asking, and the answers."""
 
 from collections.abc import Callable
+from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import yaml
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.urls import URLPattern, path
 from django.views.decorators.http import require_http_methods
 
+from scheduling.autoscale.document import ScaleUpResult, alike_unhelped, show_cost, working_of
 from scheduling.autoscale.expanders.chain import BUILT_IN
-from scheduling.kube.errors import InputError
-from scheduling.models import ObjectVersion, Run
-from scheduling.services import inventory, planning
-from scheduling.views.frame import page
+from scheduling.models import ObjectVersion, Revision, Run, Setup
+from scheduling.services import inventory
+from scheduling.services.run_kinds.planning import (
+    CAPACITY,
+    SCALE_UP,
+    WHAT_IF,
+    submit_capacity,
+    submit_scale_up,
+    submit_what_if,
+)
+from scheduling.services.runs.kinds import RunKind
+from scheduling.text.references import as_json
+from scheduling.views.downloads import csv_response
 from scheduling.views.planning_forms import ChangeRows, HowManyForm, QuestionForm, ScaleUpForm
-from scheduling.views.runs import listed_runs
+from scheduling.views.runs import earlier_runs, result_route, sent, start_or_show
 from scheduling.views.scope import Scope, scope_of
+from scheduling.views.tables import Column, table_of
+from scheduling.whatif.capacity import CapacityResult
 from scheduling.whatif.changes import ACTIONS, Change
+from scheduling.whatif.comparison import WhatIfResult
+from scheduling.whatif.wording import alike, rollout_text, totals_rows
 
-_METHODS = ["GET", "HEAD", "POST"]
+_MOST_SHOWN = 50
+_MOST_UNHELPED = 15  # kinds of pod, each with a reason for every group
+_PLACED = (
+    Column("Pod", "pod", attrgetter("pod")),
+    Column("Goes to", "node", attrgetter("node")),
+    Column("Was on", "was-on", lambda pod: pod.was_on or ""),
+    Column("Why it needed a node", "origin", attrgetter("origin")),
+)
+_NODES = (Column("Node", "name", attrgetter("name")), Column("Change"), Column("Pods"), Column("CPU"), Column("Memory"))
+_ROOM = (
+    *(Column(name.title() if name != "name" else "Node", name, attrgetter(name)) for name in ("name", "pool", "zone")),
+    Column("More pods", "fit", attrgetter("fit"), numeric=True),
+    Column("First of them"),
+)
 _MOST_SUGGESTED = 300
 
 
-@require_http_methods(_METHODS)
-def what_if(request: HttpRequest, cluster: str) -> HttpResponse:
-    return _ask(request, cluster, "what-if", QuestionForm, planning.submit_what_if)
-
-
-@require_http_methods(_METHODS)
-def how_many(request: HttpRequest, cluster: str) -> HttpResponse:
-    return _ask(request, cluster, "capacity", HowManyForm, planning.submit_capacity)
-
-
-@require_http_methods(_METHODS)
-def scale_up(request: HttpRequest, cluster: str) -> HttpResponse:
-    return _ask(request, cluster, "scale-up", ScaleUpForm, planning.submit_scale_up)
-
-
+@require_http_methods(["GET", "HEAD", "POST"])
 def _ask(
-    request: HttpRequest, cluster: str, kind: str, form_class: type[QuestionForm], submit: Callable[..., Run]
+    request: HttpRequest, cluster: str, kind: RunKind[Any, Any], asking: type[QuestionForm], submit: Callable[..., Run]
 ) -> HttpResponse:
-    scope, sent = scope_of(request, cluster), request.POST if request.method == "POST" else None
-    runs = listed_runs().filter(cluster=scope.cluster, kind=kind)
-    initial = _initial(request, runs.filter(id=_earlier_id(request)).first())
-    form = form_class(sent, initial=initial)
-    rows = (
-        None if kind == "scale-up" else ChangeRows(sent, initial=None if sent else initial["changes"], prefix="change")
-    )
-    if form.is_valid() and (rows is None or rows.is_valid()):
-        asked = form.question()
-        if rows is not None:
-            asked["changes"] = [row["change"] for row in rows.cleaned_data if "change" in row]
-        try:
-            run = submit(scope.cluster, revision=scope.revision or None, user=request.user.get_username(), **asked)
-        except InputError as error:
-            form.add_error(None, str(error))
-        else:
-            return redirect(scope.url("run", run.id))
-    return page(
+    scope, data = scope_of(request, cluster), sent(request)
+    earlier = earlier_runs(scope, kind)
+    initial = _initial(request, earlier.filter(id=_earlier_id(request)).first())
+    rows = None if kind is SCALE_UP else ChangeRows(data, initial=None if data else initial["changes"], prefix="change")
+    form = asking(data, initial=initial, rows=rows)
+    return start_or_show(
         request,
-        f"planning/{kind.replace('-', '_')}_form.html",
-        scope,
-        "scale-up" if rows is None else "what-if",
-        status=400 if sent is not None else 200,
-        form=form,
+        form,
+        lambda user: submit(scope.cluster, revision=scope.revision or None, user=user, **form.question()),
+        (_template(kind, "form"), scope, _section(kind)),
         rows=rows,
         actions={name: action._asdict() for name, action in ACTIONS.items()},
         suggestions={"EXPANDER": BUILT_IN} if rows is None else _suggestions(scope),
-        earlier=runs.order_by("-id").values(
-            "id", "status", "created_at", "error", "result__summary", "parameters__changes"
-        )[:10],
+        earlier=earlier.values("id", "status", "created_at", "error", "result__summary", "parameters__changes")[:10],
     )
 
 
@@ -79,7 +78,7 @@ def _earlier_id(request: HttpRequest) -> int:
 
 
 def _initial(request: HttpRequest, earlier: Run | None) -> dict[str, Any]:
-    """From an earlier run, or from the link that led here."""
+    """Returns the form's values from an earlier run, or from the link that led here."""
     if earlier is None:
         linked = {name: request.GET[name] for name in (*Change._fields, "pod", "workload") if name in request.GET}
         return linked | {"changes": [linked] if "action" in linked else []}
@@ -94,7 +93,7 @@ def _initial(request: HttpRequest, earlier: Run | None) -> dict[str, Any]:
 
 
 def _suggestions(scope: Scope) -> dict[str, list[str]]:
-    """For each kind of target."""
+    """Returns names to suggest for each kind of target."""
     nodes = inventory.nodes(scope.cluster, scope.revision)
 
     def distinct(column: str) -> list[str]:
@@ -115,3 +114,67 @@ def _suggestions(scope: Scope) -> dict[str, list[str]]:
         "ZONE": distinct("zone"),
         "WORKLOAD": [f"{kind.lower()}/{namespace}/{name}" for kind, namespace, name in workloads],
     }
+
+
+def _what_if_values(request: HttpRequest, result: WhatIfResult) -> dict[str, Any]:
+    return {
+        "totals": totals_rows(result.before, result.after),
+        "rollouts": [(each.complete, rollout_text(each)) for each in result.rollouts],
+        "unplaced": alike(result.unplaced)[:_MOST_SHOWN],
+        "table": table_of(request, result.placed, _PLACED, size=25),
+        "nodes": table_of(request, result.nodes, _NODES, size=25, prefix="nodes-"),
+    }
+
+
+def _capacity_values(request: HttpRequest, result: CapacityResult) -> dict[str, Any]:
+    return {"table": table_of(request, result.nodes, _ROOM)}
+
+
+def _scale_up_values(request: HttpRequest, result: ScaleUpResult) -> dict[str, Any]:
+    unhelped = alike_unhelped(result.not_helped)[:_MOST_UNHELPED]
+    return {
+        "additions": [(each, show_cost(each.cost_per_hour)) for each in result.additions],
+        "steps": [(step.group, working_of(step, result.expanders)) for step in result.steps[:_MOST_SHOWN]],
+        "cost": show_cost(result.totals.cost_per_hour),
+        "unhelped": unhelped,
+        "unhelped_not_shown": result.totals.not_helped - sum(len(pods) for pods, _ in unhelped),
+    }
+
+
+def _routes(
+    kind: RunKind[Any, Any], form: type[QuestionForm], submit: Callable[..., Run], prefix: str, own: Callable[..., Any]
+) -> tuple[URLPattern, URLPattern]:
+    def values_of(request: HttpRequest, run: Run, scope: Scope, result: Any) -> dict[str, Any] | HttpResponseBase:
+        values, asked = own(request, result) if result else {}, kind.parameters_of(run)
+        if (table := values.get("table")) and table.wants_csv:
+            rows = as_json(list(table.ordered))
+            columns = list(rows[0]) if rows else []
+            return csv_response(f"{kind.name}-{run.id}", columns, ([row.get(key) for key in columns] for row in rows))
+        return {
+            **values,
+            "own_caveats": True,
+            "form_route": name,
+            "moment": Revision.objects.filter(cluster=run.cluster, number=asked.revision).first(),
+            "setup": Setup.objects.filter(id=asked.setup).first(),
+            "changes": list(map(str, asked.changes)),
+            "applied": [f"{each['kind']} {each['metadata']['name']}" for each in asked.manifests],
+        }
+
+    name = kind.routes[0]
+    asking = path(f"clusters/<cluster>/{name}/", partial(_ask, kind=kind, asking=form, submit=submit), name=name)
+    return asking, result_route(kind, prefix, _template(kind, "result"), _section(kind), values_of)
+
+
+def _template(kind: RunKind[Any, Any], part: str) -> str:
+    return f"planning/{kind.name.replace('-', '_')}_{part}.html"
+
+
+def _section(kind: RunKind[Any, Any]) -> str:
+    return "scale-up" if kind is SCALE_UP else "what-if"
+
+
+ROUTES = (
+    *_routes(WHAT_IF, QuestionForm, submit_what_if, "what-ifs", _what_if_values),
+    *_routes(CAPACITY, HowManyForm, submit_capacity, "counts", _capacity_values),
+    *_routes(SCALE_UP, ScaleUpForm, submit_scale_up, "scale-ups", _scale_up_values),
+)

@@ -10,9 +10,10 @@ from scheduling.kube.taints import Taint
 from scheduling.models import PodShape, PodVersion, StoredAttempt
 from scheduling.models.history import POD_INDEX_TAIL
 from scheduling.models.watch import Eviction
-from scheduling.services import attempts, backlog, bulk, explaining, inventory, pod_events
+from scheduling.services import attempts, backlog, bulk, inventory, pod_events
 from scheduling.services.dashboard.lives import life_of
 from scheduling.services.history.recording import FINISHED_PHASES
+from scheduling.services.run_kinds import explain
 from scheduling.views.attempt_list import attempt_table, attempts_as_csv, attempts_until
 from scheduling.views.downloads import csv_response
 from scheduling.views.frame import page, refusal
@@ -109,7 +110,7 @@ def explain_pod(request: HttpRequest, cluster: str) -> HttpResponseBase:
     """Judges one pod, or with no `pod` every pending one, at the page's moment."""
     scope = scope_of(request, cluster)
     try:
-        run = explaining.submit_explanation(
+        run = explain.submit_explanation(
             scope.cluster, pod=request.POST.get("pod", ""), revision=scope.revision, user=request.user.get_username()
         )
     except InputError as error:

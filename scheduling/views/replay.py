@@ -4,23 +4,25 @@ from datetime import datetime
 from types import MappingProxyType
 from typing import Any
 
+from django.forms import Form
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect
-from django.views.decorators.http import require_http_methods, require_safe
+from django.shortcuts import get_object_or_404
+from django.urls import path
+from django.views.decorators.http import require_http_methods
 
-from scheduling.kube.errors import InputError
-from scheduling.kube.manifest import Manifest
-from scheduling.models import StoredAttempt
+from scheduling.models import Run, StoredAttempt
+from scheduling.replay.difference import ReplayResult
+from scheduling.replay.window import WindowResult
 from scheduling.replay.wording import CHANGES, attempt_rows, headline, node_rows, pod_rows, window_rows
 from scheduling.services import attempts
-from scheduling.services.replaying.attempt import submit_replay
 from scheduling.services.replaying.options import span_of
-from scheduling.services.replaying.state import submit_state
-from scheduling.services.replaying.window import submit_window
-from scheduling.views.frame import page
+from scheduling.services.run_kinds.replay import REPLAY, submit_replay
+from scheduling.services.run_kinds.state import STATE, submit_state
+from scheduling.services.run_kinds.window import WINDOW, submit_window
+from scheduling.text.references import as_json
 from scheduling.views.replay_forms import ReplayForm, WindowForm
-from scheduling.views.runs import listed_runs, run_in_scope
-from scheduling.views.scope import scope_of
+from scheduling.views.runs import earlier_runs, result_route, sent, start_or_show
+from scheduling.views.scope import Scope, scope_of
 from scheduling.views.ui.charts import Bucket, TimeChart
 
 _MEASURES = MappingProxyType({"pending": "Pending pods", "nodes_used": "Nodes in use"})
@@ -28,83 +30,56 @@ _MEASURES = MappingProxyType({"pending": "Pending pods", "nodes_used": "Nodes in
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def replay_attempt(request: HttpRequest, attempt_id: int) -> HttpResponse:
-    record = _attempt(attempt_id)
-    scope = scope_of(request, record.cluster)
-    form = ReplayForm(request.POST if request.method == "POST" else None, unchanged="As recorded")
-    if form.is_valid():
-        try:
-            run = submit_replay(record, form.variation, form.cleaned_data["moment"], user=request.user.get_username())
-            return redirect("run-replay", run.id)
-        except InputError as error:
-            form.add_error(None, str(error))
-    status = 400 if form.errors else 200
-    return page(request, "replay/form.html", scope, "attempts", status=status, record=record, form=form)
+    record, form = _attempt(attempt_id), ReplayForm(sent(request), unchanged="As recorded")
+
+    def submit(user: str) -> Run:
+        return submit_replay(record, form.variation, form.cleaned_data["moment"], user=user)
+
+    where = "replay/form.html", scope_of(request, record.cluster), "attempts"
+    return start_or_show(request, form, submit, where, record=record)
 
 
-@require_safe
-def replay_result(request: HttpRequest, run_id: int) -> HttpResponse:
-    run, scope = run_in_scope(request, run_id, "replay")
-    values: dict[str, Any] = {}
-    if result := run.result:
-        changes: Manifest = next((each["changes"] for each in result["differences"] if each["field"] == "nodes"), {})
-        values = {
-            "headline": headline(result),
-            "rows": attempt_rows(result),
-            "nodes": node_rows(result),
-            "changes": [(CHANGES[kind], changes[kind]) for kind in CHANGES if kind in changes],
-            "form": ReplayForm(unchanged="As recorded"),
-        }
-    return page(request, "replay/result.html", scope, "attempts", run=run, result=run.result, **values)
+def _replay_values(request: HttpRequest, run: Run, scope: Scope, result: ReplayResult | None) -> dict[str, Any]:
+    if result is None:
+        return {}
+    changes = next((each.changes for each in result.differences if each.changes), {})
+    return {
+        "headline": headline(result),
+        "rows": attempt_rows(result),
+        "nodes": node_rows(result),
+        "changes": [(CHANGES[kind], changes[kind]) for kind in CHANGES if kind in changes],
+        "form": ReplayForm(unchanged="As recorded"),
+    }
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def attempt_state(request: HttpRequest, attempt_id: int) -> HttpResponse:
-    record = _attempt(attempt_id)
-    if request.method == "POST":
-        return redirect(
-            "run-state", submit_state(record, "anonymize" in request.POST, user=request.user.get_username()).id
-        )
-    return page(request, "replay/state_form.html", scope_of(request, record.cluster), "attempts", record=record)
-
-
-@require_safe
-def state_result(request: HttpRequest, run_id: int) -> HttpResponse:
-    run, scope = run_in_scope(request, run_id, "state")
-    return page(request, "replay/state.html", scope, "attempts", run=run, result=run.result)
+    record, anonymize, form = _attempt(attempt_id), "anonymize" in request.POST, Form(sent(request))
+    where = "replay/state_form.html", scope_of(request, record.cluster), "attempts"
+    return start_or_show(request, form, lambda user: submit_state(record, anonymize, user=user), where, record=record)
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def replay_window(request: HttpRequest, cluster: str) -> HttpResponse:
     scope = scope_of(request, cluster)
     initial: dict[str, Any] = span_of(scope.cluster, None, scope.time)._asdict() if scope.revision else {}
-    initial |= request.GET.dict()
-    form = WindowForm(
-        request.POST if request.method == "POST" else None, initial=initial, unchanged="The cluster's own"
-    )
-    if form.is_valid():
-        since, until = form.cleaned_data["since"], form.cleaned_data["until"]
-        try:
-            run = submit_window(scope.cluster, since, until, form.variation, user=request.user.get_username())
-            return redirect("run-replay-window", run.id)
-        except InputError as error:
-            form.add_error(None, str(error))
-    earlier = listed_runs().filter(cluster=scope.cluster, kind="replay-window").order_by("-id")[:10]
-    status = 400 if form.errors else 200
-    return page(request, "replay/window_form.html", scope, "timeline", status=status, form=form, earlier=earlier)
+    form = WindowForm(sent(request), initial=initial | request.GET.dict(), unchanged="The cluster's own")
+
+    def submit(user: str) -> Run:
+        span = form.cleaned_data["since"], form.cleaned_data["until"]
+        return submit_window(scope.cluster, *span, form.variation, user=user)
+
+    where = "replay/window_form.html", scope, "timeline"
+    return start_or_show(request, form, submit, where, earlier=earlier_runs(scope, WINDOW)[:10])
 
 
-@require_safe
-def window_result(request: HttpRequest, run_id: int) -> HttpResponse:
-    run, scope = run_in_scope(request, run_id, "replay-window")
-    values: dict[str, Any] = {}
-    if result := run.result:
-        values = {"rows": window_rows(result), "pods": pod_rows(result), "charts": _charts(result["series"])}
-    return page(request, "replay/window.html", scope, "timeline", run=run, result=run.result, **values)
+def _window_values(request: HttpRequest, run: Run, scope: Scope, result: WindowResult | None) -> dict[str, Any]:
+    return {"rows": window_rows(result), "pods": pod_rows(result), "charts": _charts(result)} if result else {}
 
 
-def _charts(series: list[Manifest]) -> list[tuple[str, TimeChart]]:
-    """The two sides of each measure share a scale, so that they can be compared by eye."""
-    sides = ("recorded", "replayed")
+def _charts(result: WindowResult) -> list[tuple[str, TimeChart]]:
+    """Returns a chart for each side of each measure. The sides share a scale, so that they can be compared by eye."""
+    series, sides = as_json(result.series), ("recorded", "replayed")
     return [
         (
             f"{title}, {side}",
@@ -121,3 +96,13 @@ def _charts(series: list[Manifest]) -> list[tuple[str, TimeChart]]:
 
 def _attempt(attempt_id: int) -> StoredAttempt:
     return get_object_or_404(attempts.stored().select_related("cluster", "setup"), id=attempt_id)
+
+
+ROUTES = (
+    path("attempts/<int:attempt_id>/replay/", replay_attempt, name="replay"),
+    path("attempts/<int:attempt_id>/state/", attempt_state, name="state"),
+    path("clusters/<cluster>/replay/", replay_window, name="replay-window"),
+    result_route(REPLAY, "replays", "replay/result.html", "attempts", _replay_values),
+    result_route(STATE, "states", "replay/state.html", "attempts"),
+    result_route(WINDOW, "windows", "replay/window.html", "timeline", _window_values),
+)

@@ -4,6 +4,7 @@ from typing import Any
 
 from django import forms
 
+from scheduling.engine.chance import MAX_SEED, MIN_SEED
 from scheduling.profiles import ALGORITHMS
 from scheduling.services.profiles import current_versions
 from scheduling.services.replaying.options import DEFAULT_PROFILE, Variation
@@ -24,7 +25,7 @@ class VariationForm(forms.Form):
     profile = forms.ChoiceField(required=False)
     algorithm = forms.ChoiceField(required=False)
     kube_version = forms.CharField(label="Release", required=False, max_length=32)
-    seed = forms.IntegerField(required=False, min_value=0, max_value=2**63 - 1)
+    seed = forms.IntegerField(required=False, min_value=MIN_SEED, max_value=MAX_SEED)
 
     def __init__(self, *arguments: Any, unchanged: str, **options: Any) -> None:
         """`unchanged` says what an empty field means."""

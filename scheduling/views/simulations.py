@@ -6,20 +6,24 @@ from django import forms
 from django.db.models import Count
 from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import redirect
-from django.views.decorators.http import require_http_methods, require_safe
+from django.urls import path
+from django.views.decorators.http import require_http_methods
 
-from scheduling.kube.errors import InputError
+from scheduling.engine.chance import MAX_SEED, MIN_SEED
 from scheduling.models import Cluster, Import, Run, StoredProfile
 from scheduling.profiles import ALGORITHMS
-from scheduling.services import attempts, clusters, simulating
+from scheduling.services import attempts, clusters
 from scheduling.services.imports.caveats import caveats_at
-from scheduling.services.imports.undoing import latest_import
+from scheduling.services.run_basis import AttemptCounts
+from scheduling.services.run_kinds.explain import EXPLAIN, ExplanationResult
+from scheduling.services.run_kinds.importing import IMPORT, ImportResult
+from scheduling.services.run_kinds.simulate import SIMULATE, submit_simulation
+from scheduling.services.run_kinds.undo_import import latest_import
 from scheduling.text.words import listing
 from scheduling.views.attempt_list import OUTCOMES, attempt_table, attempts_as_csv
-from scheduling.views.frame import page
 from scheduling.views.narrowing import named, narrowed
-from scheduling.views.runs import listed_runs, run_in_scope
-from scheduling.views.scope import scope_of
+from scheduling.views.runs import earlier_runs, result_route, sent, start_or_show
+from scheduling.views.scope import Scope, scope_of
 
 
 def _profiles() -> list[tuple[str, str]]:
@@ -35,69 +39,60 @@ class SimulationForm(forms.Form):
         help_text="Another one, to compare against.",
     )
     kube_version = forms.CharField(label="Release", required=False, max_length=32, help_text="Such as 1.33 or 1.34.3.")
-    seed = forms.IntegerField(initial=0, min_value=0, max_value=2**31 - 1, help_text="It breaks ties.")
+    seed = forms.IntegerField(initial=0, min_value=MIN_SEED, max_value=MAX_SEED, help_text="It breaks ties.")
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def simulate(request: HttpRequest, cluster: str) -> HttpResponseBase:
     scope = scope_of(request, cluster)
-    form = SimulationForm(request.POST if request.method == "POST" else None)
+    form, revision = SimulationForm(sent(request)), scope.revision if scope.past else None
     form.fields["kube_version"].widget.attrs["placeholder"] = clusters.release_of(scope.cluster).release.version
-    if form.is_valid():
-        try:
-            user, revision = request.user.get_username(), scope.revision if scope.past else None
-            run = simulating.submit_simulation(scope.cluster, revision=revision, user=user, **form.cleaned_data)
-        except InputError as error:
-            form.add_error(None, str(error))
-        else:
-            return redirect(scope.url("run", run.id))
-    earlier = listed_runs().filter(cluster=scope.cluster, kind="simulate").order_by("-id")[:10]
-    status = 400 if form.errors else 200
-    return page(request, "runs/simulate.html", scope, "simulate", status=status, form=form, earlier=earlier)
+
+    def submit(user: str) -> Run:
+        return submit_simulation(scope.cluster, revision=revision, user=user, **form.cleaned_data)
+
+    where = "runs/simulate.html", scope, "simulate"
+    return start_or_show(request, form, submit, where, earlier=earlier_runs(scope, SIMULATE)[:10])
 
 
-@require_safe
-def run_attempts(request: HttpRequest, run_id: int) -> HttpResponseBase:
-    run, scope = run_in_scope(request, run_id, "import", "explain", "simulate")
+def _values(
+    request: HttpRequest, run: Run, scope: Scope, result: AttemptCounts | ImportResult | None
+) -> dict[str, Any] | HttpResponseBase:
+    if result is None:
+        return {}
+    if isinstance(result, ExplanationResult) and result.attempt:
+        return redirect(scope.url("attempt", result.attempt))
     made = attempts.stored().filter(cluster=scope.cluster, run=run)
-    if run.status != Run.Status.SUCCEEDED:
-        return page(request, "runs/attempts.html", scope, "runs", run=run)
-    if run.kind == "explain" and run.result.get("attempt"):
-        return redirect(scope.url("attempt", run.result["attempt"]))
     table = attempt_table(request, named(narrowed(made, request, "outcome"), request.GET.get("q", "")), "time")
     if table.wants_csv:
         return attempts_as_csv(f"run-{run.id}", table)
     by_outcome = made.order_by("outcome").values_list("outcome").annotate(Count("id"))
-    counts = [("would fit" if outcome == "scheduled" else outcome, count) for outcome, count in by_outcome]
-    return page(
-        request,
-        "runs/attempts.html",
-        scope,
-        "runs",
-        run=run,
-        table=table,
-        counts=counts,
-        outcomes=OUTCOMES,
-        own_caveats=True,
-        caveats=caveats_at(scope.cluster, run.result["revision"]).notices,
-        **(_import_summary(run, scope.cluster) if run.kind == "import" else {}),
-    )
+    return {
+        "table": table,
+        "counts": [("would fit" if outcome == "scheduled" else outcome, count) for outcome, count in by_outcome],
+        "outcomes": OUTCOMES,
+        "own_caveats": True,
+        "caveats": caveats_at(scope.cluster, result.revision).notices,
+        **(_import_values(run, scope.cluster, result) if isinstance(result, ImportResult) else {}),
+    }
 
 
-def _import_summary(run: Run, cluster: Cluster) -> dict[str, Any]:
-    result, latest = run.result, latest_import(cluster)
+def _import_values(run: Run, cluster: Cluster, result: ImportResult) -> dict[str, Any]:
+    def some(keys: list[str] | None, count: int) -> str:
+        return listing(keys, len(keys), max(count, len(keys))) if keys else ""
 
-    def named_some(side: str, kind: str, count: int) -> str:
-        return listing(keys, len(keys), max(count, len(keys))) if (keys := result.get(side, {}).get(kind)) else ""
-
+    added, closed, latest = result.added, result.closed or {}, latest_import(cluster)
     changes = [
-        (
-            kind,
-            counts,
-            named_some("added", kind, counts.get("added", 0)),
-            named_some("closed", kind, counts.get("removed", 0)),
-        )
-        for kind, counts in sorted(result["changes"].items(), key=lambda entry: entry[0] not in ("Node", "Pod"))
+        (kind, counts, some(added.get(kind), counts.get("added", 0)), some(closed.get(kind), counts.get("removed", 0)))
+        for kind, counts in sorted(result.changes.items(), key=lambda entry: entry[0] not in ("Node", "Pod"))
     ]
-    undone = "closed" in result and not Import.objects.filter(run=run).exists()
+    undone = result.closed is not None and not Import.objects.filter(run=run).exists()
     return {"changes": changes, "undone": undone, "can_undo": latest is not None and latest.run_id == run.id}
+
+
+ROUTES = (
+    path("clusters/<cluster>/simulate/", simulate, name="simulate"),
+    result_route(IMPORT, "imports", "runs/attempts.html", "runs", _values),
+    result_route(EXPLAIN, "explanations", "runs/attempts.html", "runs", _values),
+    result_route(SIMULATE, "simulations", "runs/attempts.html", "runs", _values),
+)

@@ -9,7 +9,6 @@ from django.views.decorators.http import require_safe
 
 from scheduling.kube.errors import InputError
 from scheduling.models import Revision
-from scheduling.replay.wording import node_change
 from scheduling.services.dashboard.happenings import Happening
 from scheduling.services.replaying.moments import MOST_LISTED, compare_moments
 from scheduling.services.replaying.options import parse_moment, revision_in_force, span_of
@@ -86,10 +85,10 @@ def moments(request: HttpRequest, cluster: str) -> HttpResponse:
             for side, revision in (("before", before), ("after", after))
         },
         "figures": [
-            (name.capitalize(), found["before"][name], found["after"][name])
+            (name.capitalize(), getattr(found.before, name), getattr(found.after, name))
             for name in ("nodes", "cordoned", "pods", "pending")
         ],
-        "nodes": [(node, node_change(node)) for node in found["nodes"]["items"]],
+        "nodes": [(node, str(node)) for node in found.nodes.items],
     }
     return page(request, "timeline/moments.html", scope, "timeline", before=before, after=after, **values)
 

@@ -1,6 +1,9 @@
+"""The pages' routes. A module that lists its own in `ROUTES`, as those of runs do, is found without being named."""
+
 from django.contrib.auth.views import LogoutView
 from django.urls import URLPattern, URLResolver, path
 
+from scheduling.discovery import modules_in
 from scheduling.views import (
     account,
     attempt,
@@ -10,15 +13,11 @@ from scheduling.views import (
     home,
     nodes,
     people,
-    planning,
-    planning_results,
     pods,
     pools,
     profiles,
-    replay,
     runs,
     search,
-    simulations,
     timeline,
 )
 
@@ -46,34 +45,19 @@ urlpatterns: list[URLPattern | URLResolver] = [
     path("runs/<int:run_id>/", runs.run_detail, name="run"),
     path("runs/<int:run_id>/progress/", runs.run_progress, name="run-progress"),
     path("runs/<int:run_id>/cancel/", runs.run_cancel, name="run-cancel"),
-    path("imports/<int:run_id>/", simulations.run_attempts, name="run-import"),
     path("imports/<int:run_id>/undo/", clusters.undo_import, name="undo-import"),
-    path("explanations/<int:run_id>/", simulations.run_attempts, name="run-explain"),
-    path("simulations/<int:run_id>/", simulations.run_attempts, name="run-simulate"),
     path("clusters/<cluster>/", home.cluster_home, name="triage"),
     path("clusters/<cluster>/pulse/", frame.pulse, name="pulse"),
     path("clusters/<cluster>/delete/", clusters.delete_cluster, name="cluster-delete"),
     path("clusters/<cluster>/search/", search.search, name="search"),
     path("clusters/<cluster>/attempts/", attempt_list.attempt_list, name="attempts"),
     path("clusters/<cluster>/explain/", pods.explain_pod, name="explain"),
-    path("clusters/<cluster>/simulate/", simulations.simulate, name="simulate"),
     path("clusters/<cluster>/pods/", pods.pod_list, name="pods"),
     path("clusters/<cluster>/pods/<path:key>/", pods.pod_detail, name="pod"),
     path("clusters/<cluster>/nodes/", nodes.node_list, name="nodes"),
     path("clusters/<cluster>/nodes/<path:name>/", nodes.node_detail, name="node"),
     path("clusters/<cluster>/capacity/", pools.capacity_by_group, name="capacity"),
-    path("clusters/<cluster>/what-if/", planning.what_if, name="what-if"),
-    path("clusters/<cluster>/how-many/", planning.how_many, name="how-many"),
-    path("clusters/<cluster>/scale-up/", planning.scale_up, name="scale-up"),
-    path("what-ifs/<int:run_id>/", planning_results.what_if_result, name="run-what-if"),
-    path("counts/<int:run_id>/", planning_results.capacity_result, name="run-capacity"),
-    path("scale-ups/<int:run_id>/", planning_results.scale_up_result, name="run-scale-up"),
     path("clusters/<cluster>/timeline/", timeline.timeline, name="timeline"),
     path("clusters/<cluster>/moments/", timeline.moments, name="moments"),
-    path("clusters/<cluster>/replay/", replay.replay_window, name="replay-window"),
-    path("attempts/<int:attempt_id>/replay/", replay.replay_attempt, name="replay"),
-    path("attempts/<int:attempt_id>/state/", replay.attempt_state, name="state"),
-    path("replays/<int:run_id>/", replay.replay_result, name="run-replay"),
-    path("windows/<int:run_id>/", replay.window_result, name="run-replay-window"),
-    path("states/<int:run_id>/", replay.state_result, name="run-state"),
+    *(route for module in modules_in("scheduling.views") for route in getattr(module, "ROUTES", ())),
 ]

@@ -3,22 +3,26 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import count, islice
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from scheduling.controllers.cluster import MAX_PODS, SimulatedCluster
 from scheduling.controllers.pod_making import renamed
 from scheduling.controllers.replicas import job_of, member_of, missing_claims, replica_set_of, replicas_of
 from scheduling.controllers.revisions import hash_of, same_template
 from scheduling.controllers.workload_controllers import WorkloadEdit
-from scheduling.engine.attempt import Attempt
 from scheduling.engine.simulation import effects_of
 from scheduling.kube.errors import InputError
 from scheduling.kube.kinds import WORKLOAD_KINDS
-from scheduling.kube.manifest import Manifest, Resource
+from scheduling.kube.manifest import Resource
+from scheduling.kube.node import Node
 from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod
 from scheduling.kube.workloads import template_of
-from scheduling.text.words import counted, listing
+from scheduling.steps import Progress, Steps
+from scheduling.text.words import counted, listing, not_evaluated_notes
+from scheduling.whatif.answers import Answer, Question
+from scheduling.whatif.changes import Change
 from scheduling.whatif.scenario import WhatIf
 from scheduling.whatif.targets import is_named, spelt, workload_named
 from scheduling.whatif.workload_edits import edited
@@ -26,105 +30,99 @@ from scheduling.whatif.workload_edits import edited
 DEFAULT_LIMIT = 10_000
 
 
-class Subject(NamedTuple):
-    """What to count, and the manifests that are applied first."""
+class NodeRoom(Struct, omit_defaults=True):
+    name: str
+    pool: str
+    zone: str
+    fit: int
+    attempt: int | None = None  # of the first copy there, in a stored run
 
-    of: Pod | Resource
-    others: list[KubeObject]
+
+class RefusedCopy(Struct, omit_defaults=True):
+    outcome: str
+    cause: str
+    message: str | None
+    could_preempt: bool
+    attempt: int | None = None
 
 
-def subject_among(objects: Sequence[KubeObject], manifests: Sequence[KubeObject], pod: str, workload: str) -> Subject:
-    """The named pod or workload, or else the only one in the manifests. An unapplied one is counted, not applied."""
+class CapacityResult(Answer, kw_only=True):
+    subject: str
+    fit: int
+    nodes: list[NodeRoom]
+    next: RefusedCopy | None  # None if counting stopped at the limit
+
+
+def capacity_steps(
+    question: Question, changes: Sequence[Change], pod: str, workload: str, limit: int
+) -> Steps[CapacityResult]:
+    """Counts copies of the named pod or workload, or of the only one in the manifests, which is then not applied."""
+    if not 1 <= limit <= MAX_PODS:
+        raise InputError(f"the most copies to try must be from 1 to {MAX_PODS:,}")
+    scheduler, snapshot = question.scheduler, question.snapshot
+    subject = _subject(list(snapshot.objects()), question.manifests, pod, workload)
+    others = [found for found in question.manifests if found is not subject]
+    what_if = WhatIf(scheduler, snapshot, others, changes, question.changed)
+    for change in what_if.changes:
+        if isinstance(subject, Resource) and change.edits_workload and is_named(subject, change.target):
+            subject = edited(WorkloadEdit(subject, subject), change).new
+    for attempt in what_if.attempts(backlog=False):  # the pods that were already pending take no room
+        question.pass_over(attempt)
+        yield Progress(0, "Placing new and displaced pods")
+    cluster, cursor, refused = what_if.cluster, 0, None
+    if left := [key for key in cluster.origins if key in snapshot.pending]:
+        cluster.note(f"Even before any copy, there is no node for {listing(left)}.")
+    per_node, gaps = Counter[str](), dict[str, None]()
+    for number, copy in enumerate(islice(_copies(cluster, subject), limit)):
+        if copy.node_name:
+            raise InputError(f"its template names the node {copy.node_name}, so no scheduler places its pods")
+        cluster.create([copy])
+        attempt = scheduler.schedule(snapshot.pods[copy.key], snapshot, cursor)
+        gaps |= dict.fromkeys(attempt.not_evaluated)
+        if not attempt.node:
+            refused = RefusedCopy(attempt.outcome, question.keep(attempt), attempt.message, bool(attempt.preemption))
+            break
+        (question.pass_over if attempt.node in per_node else question.keep)(attempt)
+        per_node[attempt.node] += 1
+        snapshot.update(effects_of(attempt, snapshot).put)
+        cursor = attempt.next_cursor
+        yield Progress(number / limit, f"{number + 1:,} fit so far")
+    nodes = [
+        NodeRoom(n.name, n.pool, n.zone, per_node[n.name]) for n in filter(None, map(snapshot.nodes.get, per_node))
+    ]
+    kept: list[NodeRoom | RefusedCopy] = [*nodes, *filter(None, [refused])]
+    for entry, id_ in zip(kept, question.kept_ids() or (), strict=False):
+        entry.attempt = id_
+    total, name = per_node.total(), f"pod {subject.key}" if isinstance(subject, Pod) else spelt(subject)
+    room = f"Room for {'' if refused else 'at least '}{total:,} more of {name}, on {counted(len(nodes), 'node')}."
+    return CapacityResult(
+        summary=room if total else f"No room for another {name}.",
+        subject=name,
+        fit=total,
+        nodes=sorted(nodes, key=lambda node: (-node.fit, node.name)),
+        next=refused,
+        notes=[*what_if.notes, *not_evaluated_notes(gaps)],
+    )
+
+
+def _subject(objects: Sequence[KubeObject], manifests: Sequence[KubeObject], pod: str, workload: str) -> Pod | Resource:
     everything = list({(found.kind, found.key): found for found in (*objects, *manifests)}.values())
-    chosen: Pod | Resource
     if pod and workload:
         raise InputError("name a pod or a workload, not both")
+    if workload:
+        return workload_named((w for w in everything if isinstance(w, Resource) and w.kind in WORKLOAD_KINDS), workload)
+    found: Sequence[Pod | Resource]
     if pod:
-        pods = [found for found in everything if isinstance(found, Pod) and pod in (found.key, found.name)]
-        if len(pods) != 1:
-            raise InputError(
-                f"name the pod as NAMESPACE/NAME, such as {pods[0].key}" if pods else f"there is no pod {pod}"
-            )
-        chosen = pods[0]
-    elif workload:
-        chosen = workload_named(
-            (w for w in everything if isinstance(w, Resource) and w.kind in WORKLOAD_KINDS), workload
-        )
+        found = [each for each in everything if isinstance(each, Pod) and pod in (each.key, each.name)]
+        problem = f"name the pod as NAMESPACE/NAME, such as {found[0].key}" if found else f"there is no pod {pod}"
     else:
-        chosen = _only_one(manifests or [found for found in objects if isinstance(found, Pod) and found.pending])
-    return Subject(chosen, [found for found in manifests if found is not chosen])
-
-
-class Count:
-    """Go through `settle`, and then `copies`. Each attempt takes effect when the next is asked for."""
-
-    def __init__(self, what_if: WhatIf, subject: Pod | Resource, limit: int = DEFAULT_LIMIT) -> None:
-        if not 1 <= limit <= MAX_PODS:
-            raise InputError(f"the most copies to try must be from 1 to {MAX_PODS:,}")
-        for change in what_if.changes:
-            if isinstance(subject, Resource) and change.edits_workload and is_named(subject, change.target):
-                subject = edited(WorkloadEdit(subject, subject), change).new
-        self._what_if, self._subject, self._limit = what_if, subject, limit
-        self._per_node: Counter[str] = Counter()
-        self._not_evaluated: dict[str, None] = {}
-        self.refused: Attempt | None = None
-
-    def settle(self) -> Iterator[Attempt]:
-        """The pods that the what-if makes or displaces take their room first. Those that were pending take none."""
-        yield from self._what_if.attempts(backlog=False)
-        cluster = self._what_if.cluster
-        if left := [key for key in cluster.origins if key in cluster.snapshot.pending]:
-            cluster.note(f"Even before any copy, there is no node for {listing(left)}.")
-
-    def copies(self) -> Iterator[Attempt]:
-        cluster, cursor = self._what_if.cluster, 0
-        for copy in islice(_copies(cluster, self._subject), self._limit):
-            if copy.node_name:
-                raise InputError(f"its template names the node {copy.node_name}, so no scheduler places its pods")
-            cluster.create([copy])
-            attempt = self._what_if.scheduler.schedule(cluster.snapshot.pods[copy.key], cluster.snapshot, cursor)
-            self._not_evaluated |= dict.fromkeys(attempt.not_evaluated)
-            self.refused = None if attempt.node else attempt
-            yield attempt
-            if not attempt.node:
-                return
-            self._per_node[attempt.node] += 1
-            cluster.update(effects_of(attempt, cluster.snapshot).put, ())
-            cursor = attempt.next_cursor
-
-    def to_json(self, cause: str) -> Manifest:
-        """`cause` is that of the refused copy."""
-        total, table = self._per_node.total(), self._what_if.snapshot.nodes
-        name = f"pod {self._subject.key}" if isinstance(self._subject, Pod) else spelt(self._subject)
-        nodes = [
-            table.nodes[table.row_of[node]] for node in sorted(self._per_node, key=lambda n: (-self._per_node[n], n))
-        ]
-        room = f"Room for {'' if self.refused else 'at least '}{total:,} more of {name}"
-        refused = self.refused and {
-            "outcome": self.refused.outcome,
-            "cause": cause,
-            "message": self.refused.message,
-            "could_preempt": self.refused.preemption is not None,
-        }
-        return {
-            "summary": f"{room}, on {counted(len(nodes), 'node')}." if total else f"No room for another {name}.",
-            "subject": name,
-            "fit": total,
-            "nodes": [{"name": n.name, "pool": n.pool, "zone": n.zone, "fit": self._per_node[n.name]} for n in nodes],
-            "next": refused,
-            "notes": [*self._what_if.notes, *(f"Not evaluated: {gap}" for gap in list(self._not_evaluated)[:20])],
-        }
-
-
-def _only_one(objects: Sequence[KubeObject]) -> Pod | Resource:
-    found = [
-        each
-        for each in objects
-        if isinstance(each, Pod) or (isinstance(each, Resource) and each.kind in WORKLOAD_KINDS)
-    ]
+        given = manifests or [each for each in objects if isinstance(each, Pod) and each.pending]
+        found = [each for each in given if not isinstance(each, Node) and each.kind in ("Pod", *WORKLOAD_KINDS)]
+        problem = "say which pod or workload to count, " + (
+            f"such as {found[0].key}" if found else "or give its manifest"
+        )
     if len(found) != 1:
-        such_as = f", such as {found[0].key}" if found else ", or give its manifest"
-        raise InputError(f"say which pod or workload to count{such_as}")
+        raise InputError(problem)
     return found[0]
 
 

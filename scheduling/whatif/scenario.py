@@ -3,13 +3,15 @@
 from collections.abc import Iterator, Sequence
 
 from scheduling.controllers.cluster import Origin, SimulatedCluster, Update
+from scheduling.controllers.drains import Blocker
+from scheduling.controllers.rollouts import RolloutState
 from scheduling.controllers.workload_controllers import WorkloadControllers, WorkloadEdit
 from scheduling.engine.attempt import Attempt
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.simulation import Simulation
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.kinds import WORKLOAD_KINDS
-from scheduling.kube.manifest import Manifest, Resource
+from scheduling.kube.manifest import Resource
 from scheduling.kube.node import Node
 from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod
@@ -78,11 +80,11 @@ class WhatIf:
     def origin_of(self, pod_key: str) -> Origin:
         return self.cluster.origins.get(pod_key) or Origin("backlog")
 
-    def blockers(self) -> list[Manifest]:
+    def blockers(self) -> list[Blocker]:
         return self._nodes.drain.blockers(self.snapshot.pending)
 
-    def rollouts(self) -> list[Manifest]:
-        return [rollout.to_json() for rollout in self._controllers.rollouts]
+    def rollouts(self) -> list[RolloutState]:
+        return [rollout.state() for rollout in self._controllers.rollouts]
 
     def _apply(self, manifests: Sequence[KubeObject]) -> dict[tuple[str, str], WorkloadEdit]:
         edits, put, pods = {}, [], []

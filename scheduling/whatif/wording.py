@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
-from scheduling.kube.manifest import Manifest
+from scheduling.controllers.rollouts import RolloutState
 from scheduling.text.words import capitalised, listing, resource_name, show_amount
+from scheduling.whatif.comparison import PodOutcome, Totals
 
 _COUNTS = (
     ("Nodes", "nodes"),
@@ -13,37 +14,37 @@ _COUNTS = (
 )
 
 
-def totals_rows(before: Manifest, after: Manifest) -> list[tuple[str, str, str]]:
-    """A label, and its value before and after."""
-    counts = [(label, f"{before[key]:,}", f"{after[key]:,}") for label, key in _COUNTS]
-    resources = [name for name in before["resources"] | after["resources"] if name != "pods"]
+def totals_rows(before: Totals, after: Totals) -> list[tuple[str, str, str]]:
+    """Returns rows of a label, and its value before and after."""
+    counts = [(label, f"{getattr(before, key):,}", f"{getattr(after, key):,}") for label, key in _COUNTS]
+    resources = [name for name in before.resources | after.resources if name != "pods"]
     return counts + [(f"{_label(name)} requested", _share(name, before), _share(name, after)) for name in resources]
 
 
-def rollout_text(rollout: Manifest) -> str:
-    name = f"{rollout['kind']} {rollout['workload']}"
-    settings = f"maxSurge {rollout['max_surge']}, maxUnavailable {rollout['max_unavailable']}"
-    if rollout["complete"]:
+def rollout_text(rollout: RolloutState) -> str:
+    name = f"{rollout.kind} {rollout.workload}"
+    settings = f"maxSurge {rollout.max_surge}, maxUnavailable {rollout.max_unavailable}"
+    if rollout.complete:
         return f"{name} has room to roll ({settings})."
-    progress = f"{rollout['updated']:,} of {rollout['replicas']:,} updated"
-    return f"{name} gets stuck with {progress} ({settings}): no node for {listing(rollout['waiting'], 2)}."
+    progress = f"{rollout.updated:,} of {rollout.replicas:,} updated"
+    return f"{name} gets stuck with {progress} ({settings}): no node for {listing(rollout.waiting, 2)}."
 
 
-def alike(pods: Iterable[Manifest]) -> list[list[Manifest]]:
-    """Unplaced pods, by workload and cause. The largest groups come first, and those that were already pending last."""
-    groups: dict[object, list[Manifest]] = {}
+def alike(pods: Iterable[PodOutcome]) -> list[list[PodOutcome]]:
+    """Groups unplaced pods by workload and cause: the largest first, and those that were already pending last."""
+    groups: dict[object, list[PodOutcome]] = {}
     for pod in pods:
-        groups.setdefault((pod["workload"], pod["origin"], pod["outcome"], pod.get("cause")), []).append(pod)
-    return sorted(groups.values(), key=lambda group: (group[0]["origin"] == "backlog", -len(group)))
+        groups.setdefault((pod.workload, pod.origin, pod.outcome, pod.cause), []).append(pod)
+    return sorted(groups.values(), key=lambda group: (group[0].origin == "backlog", -len(group)))
 
 
 def _label(resource: str) -> str:
     return resource if "/" in resource else capitalised(resource_name(resource))
 
 
-def _share(resource: str, totals: Manifest) -> str:
-    amounts = totals["resources"].get(resource)
-    if not amounts or not amounts["allocatable"]:
+def _share(resource: str, totals: Totals) -> str:
+    amounts = totals.resources.get(resource)
+    if not amounts or not amounts.allocatable:
         return "none offered"
-    requested, allocatable = amounts["requested"], amounts["allocatable"]
+    requested, allocatable = amounts.requested, amounts.allocatable
     return f"{requested / allocatable:.0%} ({show_amount(resource, requested)} of {show_amount(resource, allocatable)})"

@@ -1,35 +1,21 @@
-"""The `schedviz` command. Each subcommand is a module with `add_arguments` and `run`, imported only when called."""
+"""The `schedviz` command. A subcommand's module is imported only when it is called."""
 
 import argparse
 import atexit
 import gc
 import importlib
 import os
+import pkgutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from types import MappingProxyType
+from types import MappingProxyType, ModuleType
 
 from scheduling.kube.collector import collector_paused
 from scheduling.kube.errors import InputError, printable
+from schedviz.cli import commands
 
-COMMANDS = MappingProxyType(
-    {
-        "explain": "judge each pending pod alone, on every node",
-        "simulate": "schedule the pending pods in queue order, after any what-if changes",
-        "capacity": "count how many more of a pod fit",
-        "scale-up": "plan new nodes for the pods that do not fit",
-        "serve": "run the dashboard, the API and a worker",
-        "replay": "recompute a stored attempt or a time window",
-        "web": "run only the dashboard and the API",
-        "worker": "run only a worker",
-        "watch": "record a live cluster into the database",
-        "migrate": "create or upgrade the database",
-        "create-admin": "create an administrator",
-        "backup": "write everything stored to one file",
-        "restore": "load a backup into an empty database",
-    }
-)
+COMMANDS = tuple(module.name.replace("_", "-") for module in pkgutil.iter_modules(commands.__path__))
 FAILED, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
 
 
@@ -60,12 +46,16 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(name: str, arguments: Sequence[str]) -> int:
     with collector_paused():
-        command = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
+        command = _module_of(name)
     parser = argparse.ArgumentParser(prog=f"schedviz {name}", description=command.__doc__, allow_abbrev=False)
     command.add_arguments(parser)
     status: int = command.run(parser.parse_intermixed_args(arguments))
     sys.stdout.flush()
     return status
+
+
+def _module_of(name: str) -> ModuleType:
+    return importlib.import_module(f"{commands.__name__}.{name.replace('-', '_')}")
 
 
 def _describe(error: BaseException) -> str:
@@ -95,7 +85,7 @@ def _overview() -> argparse.ArgumentParser:
 
     parser = argparse.ArgumentParser(prog="schedviz", description="The flight recorder for Kubernetes scheduling.")
     parser.add_argument("--version", action="version", version=f"schedviz {version('schedviz')}")
-    commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for name, summary in COMMANDS.items():
-        commands.add_parser(name, help=summary)
+    subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name in COMMANDS:
+        subparsers.add_parser(name, help=str(_module_of(name).__doc__).splitlines()[0])
     return parser

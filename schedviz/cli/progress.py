@@ -2,8 +2,12 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
+
+from scheduling.steps import Steps, drive
 
 if TYPE_CHECKING:
     from tqdm import tqdm
@@ -24,3 +28,41 @@ def terminal_bar(**options: Any) -> "tqdm[Any]":
 
     columns, rows = os.get_terminal_size(sys.stderr.fileno())
     return tqdm(ncols=(columns or 80) - 1, nrows=rows or 24, delay=QUIET_SECONDS, leave=False, **options)
+
+
+_TICK_SECONDS = 0.2
+
+
+@contextmanager
+def stages(first: str) -> Iterator[Callable[[float | None, str | None], None]]:
+    """Shows a stage and its share done. A thread draws it, so that the clock runs on and reporting costs little."""
+    latest: tuple[float | None, str] = None, first
+
+    def report(share: float | None, stage: str | None) -> None:
+        nonlocal latest
+        latest = share, stage or latest[1]
+
+    if not sys.stderr.isatty():
+        yield report
+        return
+    done = threading.Event()
+    with terminal_bar(bar_format="{desc} [{elapsed}]", miniters=0) as line:
+
+        def draw() -> None:
+            while not done.wait(_TICK_SECONDS):
+                share, stage = latest
+                line.set_description_str(stage if share is None else f"{stage}: {share:.0%}", refresh=False)
+                line.update(0)
+
+        drawing = threading.Thread(target=draw, daemon=True)
+        drawing.start()
+        try:
+            yield report
+        finally:
+            done.set()
+            drawing.join()
+
+
+def drive_on_terminal(steps: Steps[T]) -> T:
+    with stages("Starting") as report:
+        return drive(steps, lambda progress: report(*progress))

@@ -2,8 +2,16 @@
 
 from collections.abc import Sequence
 
-from scheduling.autoscale.document import alike_unhelped, show_cost, working_of
-from scheduling.kube.manifest import Manifest
+from scheduling.autoscale.document import (
+    Addition,
+    OptionEntry,
+    PlanStep,
+    ScaleUpResult,
+    UnhelpedPod,
+    alike_unhelped,
+    show_cost,
+    working_of,
+)
 from scheduling.text.words import counted, listing
 from schedviz.cli.shared import Session
 from schedviz.cli.text import Terminal
@@ -12,66 +20,66 @@ from schedviz.cli.what_if_text import ROWS_SHOWN, write_context, write_notes, wr
 _STEPS_WORKED, _OPTIONS_SHOWN, _REASONS_SHOWN = 5, 8, 6
 
 
-def write_plan(terminal: Terminal, session: Session, plan: Manifest) -> None:
+def write_plan(terminal: Terminal, session: Session, plan: ScaleUpResult) -> None:
     write_context(terminal, session)
-    terminal.line(plan["summary"], "bad" if plan["not_helped"] else "good")
-    steps = plan["steps"]
+    terminal.line(plan.summary, "bad" if plan.not_helped else "good")
+    steps = plan.steps
     rows = [
-        (_place(step), f"+{step['nodes']:,}", _sizes(step), show_cost(step["cost_per_hour"]), listing(step["pods"], 2))
-        for step in plan["additions"]
+        (_place(step), f"+{step.nodes:,}", _sizes(step), show_cost(step.cost_per_hour), listing(step.pods, 2))
+        for step in plan.additions
     ]
     write_section(terminal, "The plan", rows, ("Group", "Nodes", "Size", "An hour", "Pods"))
-    if extra := plan["totals"]["topped_up"]:
+    if extra := plan.totals.topped_up:
         terminal.line(
             f"That is {counted(extra, 'node')} more than the estimator's tight packing, "
             "since the scheduler spreads the first pods over the room that later ones need.",
             "dim",
             indent=2,
         )
-    _write_unhelped(terminal, alike_unhelped(plan["not_helped"]))
+    _write_unhelped(terminal, plan.not_helped)
     for number, step in enumerate(steps[:_STEPS_WORKED], 1):
-        _write_working(terminal, number, step, plan["expanders"])
+        _write_working(terminal, number, step, plan.expanders)
     if len(steps) > _STEPS_WORKED:
         terminal.line("--output json has the working of every step.", "dim", indent=2)
-    write_notes(terminal, plan["notes"])
+    write_notes(terminal, plan.notes)
 
 
-def _place(entry: Manifest) -> str:
-    group, zone = str(entry["group"]), entry["zone"]
+def _place(entry: Addition | OptionEntry) -> str:
+    group, zone = entry.group, entry.zone
     return f"{group} in {zone}" if zone and zone not in group else group
 
 
-def _sizes(step: Manifest) -> str:
-    most = "" if step["max_size"] is None else f" (max: {step['max_size']})"
-    return f"{step['size_before']}->{step['size_after']}{most}"
+def _sizes(step: Addition) -> str:
+    most = "" if step.max_size is None else f" (max: {step.max_size})"
+    return f"{step.size_before}->{step.size_after}{most}"
 
 
-def _write_unhelped(terminal: Terminal, alike: Sequence[Manifest]) -> None:
-    if alike:
+def _write_unhelped(terminal: Terminal, pods: Sequence[UnhelpedPod]) -> None:
+    if alike := alike_unhelped(pods):
         terminal.line()
         terminal.line("No new node helps", "bold")
-    for entry in alike[:ROWS_SHOWN]:
-        terminal.line(listing(entry["pods"]), "bad", indent=2)
-        for each in entry["reasons"][:_REASONS_SHOWN]:
-            terminal.line(f"{listing(each['groups'])}: {each['reason']}", indent=4)
-        if rest := sum(len(each["groups"]) for each in entry["reasons"][_REASONS_SHOWN:]):
+    for names, reasons in alike[:ROWS_SHOWN]:
+        terminal.line(listing(names), "bad", indent=2)
+        for reason, groups in reasons[:_REASONS_SHOWN]:
+            terminal.line(f"{listing(groups)}: {reason}", indent=4)
+        if rest := sum(len(groups) for _, groups in reasons[_REASONS_SHOWN:]):
             terminal.line(f"and {counted(rest, 'more group')}", "dim", indent=4)
     write_rest(terminal, len(alike))
 
 
-def _write_working(terminal: Terminal, number: int, step: Manifest, expanders: Sequence[str]) -> None:
+def _write_working(terminal: Terminal, number: int, step: PlanStep, expanders: Sequence[str]) -> None:
     working = working_of(step, expanders)
-    options = working["options"]
+    options = working.options
     rows = [
         (
-            *(_place(option), f"{option['nodes']:,}", f"{option['pods']:,}", *option["cells"]),
-            f"dropped by {option['dropped_by']}" if option["dropped_by"] else "chosen",
+            *(_place(option), f"{option.nodes:,}", f"{option.pods:,}", *cells),
+            f"dropped by {option.dropped_by}" if option.dropped_by else "chosen",
         )
-        for option in options[:_OPTIONS_SHOWN]
+        for option, cells in options[:_OPTIONS_SHOWN]
     ]
-    header = ("Option", "Nodes", "Pods", *working["compared"], "")
-    write_section(terminal, f"Step {number}: why {step['group']}", rows, header)
+    header = ("Option", "Nodes", "Pods", *working.compared, "")
+    write_section(terminal, f"Step {number}: why {step.group}", rows, header)
     if len(options) > _OPTIONS_SHOWN:
         terminal.line(f"and {counted(len(options) - _OPTIONS_SHOWN, 'more option')}", "dim", indent=2)
-    for reason, groups in working["skipped"]:
+    for reason, groups in working.skipped:
         terminal.line(f"Skipped {listing(groups)}: {reason}", indent=2)

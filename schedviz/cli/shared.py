@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
+
 from scheduling.diagnosis.partial_input import Omission, omissions_in, partial_notice
 from scheduling.diagnosis.real_scheduler import RealScheduler
 from scheduling.engine.release import ReleaseChoice, choose_release, parse_version
@@ -140,6 +142,10 @@ def configuration_at(path: str) -> Any:
     return document_at(path, lambda remark: warn([remark]))
 
 
+def print_json(result: object) -> None:
+    sys.stdout.buffer.write(msgspec.json.encode(result) + b"\n")
+
+
 def warn(warnings: Iterable[str]) -> None:
     for warning in warnings:
         print(f"schedviz: warning: {printable(warning)}", file=sys.stderr)
@@ -147,7 +153,7 @@ def warn(warnings: Iterable[str]) -> None:
 
 def _read_live(args: argparse.Namespace) -> tuple[Export, str | None]:
     from scheduling.remote.live import read_live_cluster
-    from schedviz.cli.stages import stages
+    from schedviz.cli.progress import stages
 
     try:
         return read_live_cluster(args.kubeconfig, args.context, stages("Reading the cluster"))

@@ -100,7 +100,7 @@ class Report:
         if finished := self._session.export.finished_pods:
             size += f" ({counted(finished, 'finished pod')} left out)"
         profiles = listing(list(self._session.scheduler.frameworks))
-        assumed = f"Judged as Kubernetes {choice.release.version} ({choice.why}), with {profiles}"
+        assumed = f"Evaluated as Kubernetes {choice.release.version} ({choice.why}), with {profiles}"
         self._terminal.line(f"{size}. {_age(self._session.export.newest)}. {assumed}.", "dim")
 
     def _write_summary(self, groups: list[_Alike]) -> None:
@@ -120,7 +120,7 @@ class Report:
         self._terminal.line()
         forced = sum(len(group.pods) for group in groups if group.is_forced)
         result = f"{fitting:,} placed, {forced:,} of them {_FORCED}" if forced else f"{fitting:,} would fit"
-        self._terminal.line(f"{counted(total, 'pending pod')}, each judged alone: {result}.", "bold")
+        self._terminal.line(f"{counted(total, 'pending pod')}, each evaluated alone: {result}.", "bold")
         rows = causes.most_common(_CAUSES_SHOWN)
         if others := causes.total() - sum(count for _, count in rows):
             rows.append(("Other causes", others))

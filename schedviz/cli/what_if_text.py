@@ -3,9 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from scheduling.kube.manifest import Manifest
+from scheduling.controllers.drains import Blocker
 from scheduling.text.words import counted, listing
+from scheduling.whatif.capacity import CapacityResult
 from scheduling.whatif.changes import Change
+from scheduling.whatif.comparison import PodOutcome, WhatIfResult
 from scheduling.whatif.wording import alike, rollout_text, totals_rows
 from schedviz.cli.shared import Session
 from schedviz.cli.text import Terminal
@@ -17,7 +19,7 @@ def write_context(terminal: Terminal, session: Session, changes: Sequence[Change
     choice, profiles = session.choice, listing(list(session.scheduler.frameworks))
     for caveat in session.caveats:
         terminal.line(caveat, "bad")
-    terminal.line(f"Judged as Kubernetes {choice.release.version} ({choice.why}), with {profiles}.", "dim")
+    terminal.line(f"Evaluated as Kubernetes {choice.release.version} ({choice.why}), with {profiles}.", "dim")
     if changes:
         terminal.line("; ".join(map(str, changes)), "dim", lead="Changes: ")
     terminal.line()
@@ -43,73 +45,66 @@ def write_notes(terminal: Terminal, notes: Sequence[str]) -> None:
         terminal.line(note, "warn", lead="Note: ")
 
 
-def write_what_if(terminal: Terminal, session: Session, result: Manifest) -> None:
-    write_context(terminal, session, [Change(**change) for change in result["changes"]])
-    terminal.line(result["summary"], "good" if result["fits"] and not result["unplaced"] else "bad")
-    blockers = [[f"{each['kind']} {each['name']} {each['reason']}{_guarded(each)}."] for each in result["blockers"]]
+def write_what_if(terminal: Terminal, session: Session, result: WhatIfResult) -> None:
+    write_context(terminal, session, [Change(**change) for change in result.changes])
+    terminal.line(result.summary, "good" if result.fits and not result.unplaced else "bad")
+    blockers = [[f"{each.kind} {each.name} {each.reason}{_guarded(each)}."] for each in result.blockers]
     write_section(terminal, "Blocks the drain", blockers)
-    write_section(terminal, "Rollouts", [[rollout_text(rollout)] for rollout in result["rollouts"]])
-    _write_unplaced(terminal, result["unplaced"])
-    preempted = [(each["pod"], each["node"], each["by"]) for each in result["preempted"]]
+    write_section(terminal, "Rollouts", [[rollout_text(rollout)] for rollout in result.rollouts])
+    _write_unplaced(terminal, result.unplaced)
+    preempted = [(each.pod, each.node, each.by) for each in result.preempted]
     write_section(terminal, "Preempted", preempted, ("Pod", "On", "By"))
-    write_section(
-        terminal, "Lost, with no controller", [(each["pod"], f"on {each['node']}") for each in result["lost"]]
-    )
-    write_section(terminal, "Placed", _placements(result["placed"]))
-    write_section(terminal, "The cluster", totals_rows(result["before"], result["after"]), ("", "Before", "After"))
-    write_notes(terminal, result["notes"])
+    write_section(terminal, "Lost, with no controller", [(each.pod, f"on {each.node}") for each in result.lost])
+    write_section(terminal, "Placed", _placements(result.placed))
+    write_section(terminal, "The cluster", totals_rows(result.before, result.after), ("", "Before", "After"))
+    write_notes(terminal, result.notes)
 
 
-def write_capacity(terminal: Terminal, session: Session, result: Manifest, changes: Sequence[Change]) -> None:
+def write_capacity(terminal: Terminal, session: Session, result: CapacityResult, changes: Sequence[Change]) -> None:
     write_context(terminal, session, changes)
-    terminal.line(result["summary"], "good" if result["fit"] else "bad")
-    if refused := result["next"]:
-        terminal.line(refused["cause"], lead="The next one: ")
-        if refused["message"] and refused["message"] != refused["cause"]:
-            terminal.line(refused["message"], "dim", indent=2)
+    terminal.line(result.summary, "good" if result.fit else "bad")
+    if refused := result.next:
+        terminal.line(refused.cause, lead="The next one: ")
+        if refused.message and refused.message != refused.cause:
+            terminal.line(refused.message, "dim", indent=2)
     else:
         terminal.line("Counting stopped at the limit; raise it with --max.")
-    rows = [
-        (node["name"], f"{node['fit']:,}", ", ".join(filter(None, (node["pool"], node["zone"]))))
-        for node in result["nodes"]
-    ]
+    rows = [(node.name, f"{node.fit:,}", ", ".join(filter(None, (node.pool, node.zone)))) for node in result.nodes]
     write_section(terminal, "Where", rows, ("Node", "Pods", "Pool and zone" if any(row[2] for row in rows) else ""))
-    write_notes(terminal, result["notes"])
+    write_notes(terminal, result.notes)
 
 
-def _guarded(blocker: Manifest) -> str:
-    return "" if blocker["kind"] == "Pod" else f": {listing(blocker['pods'])}"
+def _guarded(blocker: Blocker) -> str:
+    return "" if blocker.kind == "Pod" else f": {listing(blocker.pods)}"
 
 
-def _write_unplaced(terminal: Terminal, pods: Sequence[Manifest]) -> None:
+def _write_unplaced(terminal: Terminal, pods: Sequence[PodOutcome]) -> None:
     groups = alike(pods)
     if groups:
         terminal.line()
         terminal.line("Without a node", "bold")
     for group in groups[:ROWS_SHOWN]:
         first = group[0]
-        was_on = f"was on {first['was_on']}" if first["was_on"] and len(group) == 1 else ""
-        about = ", ".join(
-            filter(None, (first["workload"], "already pending" if first["origin"] == "backlog" else was_on))
-        )
-        names = listing([pod["pod"] for pod in group], 2)
-        terminal.line(f"{names}{f' ({about})' if about else ''}: {first['outcome']}", "bad", indent=2)
-        terminal.line(first["cause"], indent=4)
-        if first["message"] and first["message"] != first["cause"]:
-            terminal.line(first["message"], "dim", indent=4)
+        was_on = f"was on {first.was_on}" if first.was_on and len(group) == 1 else ""
+        about = ", ".join(filter(None, (first.workload, "already pending" if first.origin == "backlog" else was_on)))
+        names = listing([pod.pod for pod in group], 2)
+        terminal.line(f"{names}{f' ({about})' if about else ''}: {first.outcome}", "bad", indent=2)
+        terminal.line(first.cause, indent=4)
+        if first.message and first.message != first.cause:
+            terminal.line(first.message, "dim", indent=4)
     write_rest(terminal, len(groups))
 
 
-def _placements(pods: Sequence[Manifest]) -> list[tuple[str, str]]:
+def _placements(pods: Sequence[PodOutcome]) -> list[tuple[str, str]]:
     """Pod by pod while they are few, and by workload beyond that."""
     if len(pods) <= ROWS_SHOWN:
-        return [(pod["pod"], _move(pod)) for pod in pods]
+        return [(pod.pod, _move(pod)) for pod in pods]
     by_workload: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for pod in pods:
-        by_workload[pod["workload"] or pod["pod"]][pod["node"]] += 1
+        by_workload[pod.workload or pod.pod][str(pod.node)] += 1
     return [(name, f"{counted(nodes.total(), 'pod')} on {listing(list(nodes))}") for name, nodes in by_workload.items()]
 
 
-def _move(pod: Manifest) -> str:
-    path = f"{pod['was_on']} -> {pod['node']}" if pod["was_on"] else pod["node"]
-    return f"{path}  {pod['cause']}" if "cause" in pod else str(path)
+def _move(pod: PodOutcome) -> str:
+    path = f"{pod.was_on} -> {pod.node}" if pod.was_on else pod.node
+    return f"{path}  {pod.cause}" if pod.cause else str(path)

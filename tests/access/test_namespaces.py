@@ -7,10 +7,11 @@ import pytest
 
 from scheduling.intake import Source
 from scheduling.models import Cluster, StoredAttempt
-from scheduling.services import clusters, explaining, simulating
+from scheduling.services import clusters
 from scheduling.services.access.roles import Level
 from scheduling.services.access.routes import level_for
-from scheduling.services.imports.storing import submit_import
+from scheduling.services.run_kinds import explain, simulate
+from scheduling.services.run_kinds.importing import submit_import
 from tests.access.urlmap import routes, url_of
 from tests.engine.manifests import HOST, REQUIRED, container, node, pod, term
 from tests.support.runs import drain
@@ -82,8 +83,8 @@ def urls(db):
 
     store(json.dumps({"kind": "List", "items": first_export()}))
     cluster = Cluster.objects.get()
-    drain(explaining.submit_explanation(cluster, pod="shop/running"))
-    run = drain(simulating.submit_simulation(cluster))
+    drain(explain.submit_explanation(cluster, pod="shop/running"))
+    run = drain(simulate.submit_simulation(cluster))
     store(watch_stream())
     assert StoredAttempt.objects.filter(origin="observed", namespace="shop").exists()
     pods = [

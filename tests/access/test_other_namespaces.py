@@ -13,7 +13,7 @@ from scheduling.models import Cluster, Run, StoredAttempt
 from scheduling.services import clusters
 from scheduling.services.access.roles import Level
 from scheduling.services.access.routes import level_for
-from scheduling.services.imports.storing import submit_import
+from scheduling.services.run_kinds.importing import submit_import
 from tests.access.urlmap import routes, url_of
 from tests.engine.manifests import obj
 from tests.storage.builders import export, minute, node, pod

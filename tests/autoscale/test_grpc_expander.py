@@ -15,7 +15,8 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 
 from scheduling.intake import trim
 from scheduling.remote.grpc_messages import message_class, object_message
-from scheduling.services import clusters, planning
+from scheduling.services import clusters
+from scheduling.services.run_kinds import planning
 from tests.autoscale.clusters import CLOSED, group, groups, reasons, steps
 from tests.engine.manifests import PREFERRED, REQUIRED, container, mounting, node, pod, term
 from tests.lab.api import path_of

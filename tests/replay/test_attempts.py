@@ -3,10 +3,11 @@ import json
 import pytest
 
 from scheduling.models import Setup, StoredAttempt
-from scheduling.services import attempts, backlog, clusters, explaining, profile_edits, simulating
-from scheduling.services.imports.storing import submit_import
-from scheduling.services.replaying.attempt import submit_replay
+from scheduling.services import attempts, backlog, clusters, profile_edits
 from scheduling.services.replaying.options import Variation
+from scheduling.services.run_kinds import explain, simulate
+from scheduling.services.run_kinds.importing import submit_import
+from scheduling.services.run_kinds.replay import submit_replay
 from tests.profiles.loopback import serving
 from tests.profiles.running import configuration
 from tests.replay.stories import store_packing
@@ -45,7 +46,7 @@ def test_the_api_replays_an_attempt_after_its_pod_and_nodes_are_gone(web, client
 
 def test_each_attempt_of_a_simulation_and_of_a_real_watch_stream_replays(cluster):
     record(cluster, node("a"), pod("low", "3", on="a"), pod("high", "3", priority=9), pod("p", "1"), pod("q", "1"))
-    drain(simulating.submit_simulation(cluster))
+    drain(simulate.submit_simulation(cluster))
     drain(submit_import(clusters.ensure("saved"), sources("everything.json", "watch-pods.json")))
     rows = list(attempts.stored())
 
@@ -95,7 +96,7 @@ def test_another_release_words_a_taint_otherwise(db):
 
 def test_against_another_moment_the_pod_is_judged_as_if_it_had_just_arrived(cluster):
     record(cluster, node("a"), node("gone", "1"), pod("old", "3", on="a"), pod("web", "3"), at=minute(0))
-    drain(explaining.submit_explanation(cluster))
+    drain(explain.submit_explanation(cluster))
     record(cluster, pod("web", "3", on="a"), remove=[pod("old"), node("gone")], at=minute(5))
 
     result = replayed(attempts.stored().get(), minute(7))
@@ -107,7 +108,7 @@ def test_against_another_moment_the_pod_is_judged_as_if_it_had_just_arrived(clus
 
 def test_a_shortfall_that_changed_is_a_difference_though_the_reason_is_the_same(cluster):
     record(cluster, node("a"), pod("old", "3", on="a"), pod("web", "3"))
-    drain(explaining.submit_explanation(cluster))
+    drain(explain.submit_explanation(cluster))
     later = record(cluster, pod("old", "2", on="a"))
 
     assert replayed(attempts.stored().get(), later)["differences"] == [{"field": "nodes", "changes": {"details": 1}}]
@@ -115,7 +116,7 @@ def test_a_shortfall_that_changed_is_a_difference_though_the_reason_is_the_same(
 
 def test_the_difference_is_bounded_and_a_rare_change_is_not_crowded_out(cluster):
     record(cluster, *(node(f"n{number:03}") for number in range(300)), pod("web"))
-    drain(explaining.submit_explanation(cluster))
+    drain(explain.submit_explanation(cluster))
     later = record(cluster, *(node(f"n{number:03}", "8") for number in range(299)), node("n299", unschedulable=True))
 
     result = replayed(attempts.stored().get(), later)
@@ -131,7 +132,7 @@ def test_an_extender_answers_from_its_stored_replies_and_is_never_called(cluster
         extender = {"urlPrefix": server.url, "filterVerb": "filter", "nodeCacheCapable": True}
         profile_edits.save("extended", profile_edits.Draft(json.dumps(configuration(extenders=[extender]))))
         record(cluster, node("busy"), node("idle"), pod("old", "2", on="busy"), pod("web"))
-        drain(explaining.submit_explanation(cluster, profile="extended"))
+        drain(explain.submit_explanation(cluster, profile="extended"))
         row, calls = attempts.stored().get(), len(server.requests)
 
         same, other = replayed(row), replayed(row, record(cluster, node("new")))

@@ -5,7 +5,8 @@ import shlex
 
 import pytest
 
-from scheduling.services import attempts, explaining
+from scheduling.services import attempts
+from scheduling.services.run_kinds import explain
 from schedviz import startup
 from schedviz.cli import main
 from tests.replay.stories import PACKING
@@ -17,7 +18,7 @@ from tests.support.runs import drain
 def web(cluster, monkeypatch):
     monkeypatch.setattr(startup, "open_database", lambda _: None)
     record(cluster, node("busy"), node("idle"), pod("old", "2", on="busy"), pod("web"), at=minute(0))
-    drain(explaining.submit_explanation(cluster))
+    drain(explain.submit_explanation(cluster))
     record(cluster, pod("web", on="idle"), at=minute(1))
     record(cluster, node("idle", unschedulable=True), at=minute(2))
     return attempts.stored().get().id

@@ -15,10 +15,13 @@ from scheduling.engine.release import release_for
 from scheduling.engine.snapshot import Snapshot
 from scheduling.intake import Source, load
 from scheduling.profiles import SchedulerSpec, build_scheduler
-from scheduling.replay.state import cut_state, file
-from scheduling.services import attempts, explaining, planning
-from scheduling.services.replaying import state
-from scheduling.services.replaying.attempt import submit_replay
+from scheduling.replay.state import file
+from scheduling.replay.state.selection import manifests_for
+from scheduling.services import attempts
+from scheduling.services.run_kinds import planning, state
+from scheduling.services.run_kinds.explain import submit_explanation
+from scheduling.services.run_kinds.replay import submit_replay
+from scheduling.steps import drive
 from tests.conformance.comparison import compared, explain
 from tests.conformance.test_recorded import DATA, INCIDENTS
 from tests.engine import manifests as typed
@@ -37,19 +40,15 @@ def snapshot_from(data):
     return Snapshot(load([Source.of_bytes("cluster", data)]).objects)
 
 
-def finished(cutting):
-    try:
-        while True:
-            next(cutting)
-    except StopIteration as end:
-        return end.value
-
-
 def cut(snapshot, key, anonymize=True, document=None, algorithm=None, version="1.34.3"):
     spec, release = SchedulerSpec.of(document, algorithm), release_for(version)
     attempt = build_scheduler(spec, release).schedule(snapshot.pending[key], snapshot)
-    cutting = cut_state(attempt, snapshot, spec, release, 0, filename="state.json.gz", anonymize=anonymize)
-    return attempt, finished(cutting)
+    return attempt, state_of(attempt, snapshot, spec, release, anonymize)
+
+
+def state_of(attempt, snapshot, spec, release, anonymize=False):
+    manifests = manifests_for(attempt.pod, snapshot)
+    return drive(file.state_steps(attempt, manifests, (spec, release, 0), "state.json.gz", anonymize))
 
 
 def run_command(made, folder):
@@ -191,7 +190,7 @@ def test_a_file_that_cannot_reproduce_its_attempt_says_so():
     snapshot, spec = snapshot_from(export(node("a"), node("b"), pod("web"))), SchedulerSpec.of(algorithm="round-robin")
     second_in_line = build_scheduler(spec, release_for("1.34")).schedule(snapshot.pending["shop/web"], snapshot, 1)
 
-    made = finished(cut_state(second_in_line, snapshot, spec, release_for("1.34"), 0, filename="state.json.gz"))
+    made = state_of(second_in_line, snapshot, spec, release_for("1.34"))
 
     assert (made.reproduces, made.notes[0]) == (False, "The file's answer differs from the recorded one in: node.")
 
@@ -199,7 +198,7 @@ def test_a_file_that_cannot_reproduce_its_attempt_says_so():
 def test_the_file_from_the_api_is_reproduced_by_its_command_in_a_shell(cluster, client, tmp_path):
     store_packing()
     record(cluster, node("busy"), node("idle"), pod("old", "2", on="busy"), pod("web"), pod("other"))
-    drain(explaining.submit_explanation(cluster, pod="shop/web", profile="packing"))
+    drain(submit_explanation(cluster, pod="shop/web", profile="packing"))
 
     answer = client.post(f"/api/v1/attempts/{attempts.stored().get().id}/state/", {}, content_type="application/json")
     drain()
@@ -229,7 +228,7 @@ def test_the_attempts_of_a_what_if_replay_and_are_reproduced_with_the_claims_mad
 @pytest.mark.parametrize("cache", [None, {}], ids=["changing workers", "one worker"])
 def test_other_runs_go_on_while_a_file_is_made_and_do_not_alter_it(cluster, monkeypatch, cache):
     record(cluster, node("a"), node("b"), pod("old", on="a"), pod("web"))
-    drain(explaining.submit_explanation(cluster))
+    drain(submit_explanation(cluster))
     row = attempts.stored().get()
     whole = drain(state.submit_state(row, anonymize=True))
     monkeypatch.setattr(file, "_OBJECTS_A_STEP", 1)
@@ -237,7 +236,7 @@ def test_other_runs_go_on_while_a_file_is_made_and_do_not_alter_it(cluster, monk
 
     run_slice(cache, brief=True)
     record(cluster, node("c"), pod("later"))
-    other, order = explaining.submit_explanation(cluster, pod="shop/later"), []
+    other, order = submit_explanation(cluster, pod="shop/later"), []
     while run := run_slice(cache, brief=True):
         order.append(run.id)
 
@@ -251,7 +250,7 @@ def test_other_runs_go_on_while_a_file_is_made_and_do_not_alter_it(cluster, monk
 def test_only_the_newest_files_are_kept(cluster, client, monkeypatch):
     monkeypatch.setattr(state, "FILES_KEPT", 2)
     record(cluster, node("a"), pod("web"))
-    drain(explaining.submit_explanation(cluster))
+    drain(submit_explanation(cluster))
 
     made = [drain(state.submit_state(attempts.stored().get())) for _ in range(3)]
 

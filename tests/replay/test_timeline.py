@@ -2,8 +2,8 @@ import pytest
 
 from scheduling.models import Gap
 from scheduling.services import clusters
-from scheduling.services.explaining import explain_now
-from scheduling.services.imports.storing import submit_import
+from scheduling.services.run_kinds.explain import explain_now
+from scheduling.services.run_kinds.importing import submit_import
 from tests.replay.stories import replica
 from tests.storage.builders import minute, node, pod, record
 from tests.support.runs import drain

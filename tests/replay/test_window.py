@@ -3,10 +3,11 @@
 import pytest
 
 from scheduling.kube.errors import InputError
-from scheduling.services import clusters, runs
-from scheduling.services.imports.storing import submit_import
-from scheduling.services.replaying import window
+from scheduling.services import clusters
 from scheduling.services.replaying.options import Variation
+from scheduling.services.run_kinds import window
+from scheduling.services.run_kinds.importing import submit_import
+from scheduling.services.runs import queue
 from tests.replay.stories import preempted, replica, store_packing, store_without_preemption
 from tests.storage.builders import minute, node, pod, record
 from tests.support.runs import drain, run_slice
@@ -148,7 +149,7 @@ def test_it_can_be_cancelled_between_slices(fragmented):
     run = submit(fragmented)
     run_slice(brief=True)
 
-    runs.cancel(run)
+    queue.cancel(run)
 
     assert (drain(run).status, run.result) == ("cancelled", None)
 

@@ -7,7 +7,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from scheduling.intake import Source
 from scheduling.models import Run, StoredAttempt, Watch
 from scheduling.services import clusters
-from scheduling.services.imports.storing import submit_import
+from scheduling.services.run_kinds.importing import submit_import
 from tests.runtime.exports import export
 from tests.support.runs import drain
 

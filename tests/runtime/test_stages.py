@@ -6,7 +6,7 @@ import termios
 
 import pytest
 
-from schedviz.cli import progress, stages
+from schedviz.cli import progress
 
 
 @pytest.mark.parametrize("size", [(24, 80), (0, 0)])
@@ -17,7 +17,7 @@ def test_a_terminal_shows_the_latest_stage_while_the_work_is_silent(monkeypatch,
     with os.fdopen(screen, "rb", buffering=0) as shown, os.fdopen(device, "w") as terminal:
         monkeypatch.setattr(sys, "stderr", terminal)
         seen = b""
-        with stages.stages("Starting") as report:
+        with progress.stages("Starting") as report:
             report(0.25, "Restoring")
             while b"Restoring: 25% [00:" not in seen:
                 assert select.select([shown], [], [], 30)[0], seen
@@ -26,6 +26,6 @@ def test_a_terminal_shows_the_latest_stage_while_the_work_is_silent(monkeypatch,
 
 def test_a_pipe_gets_no_progress(monkeypatch, capsys):
     monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
-    with stages.stages("Starting") as report:
+    with progress.stages("Starting") as report:
         report(0.25, "Restoring")
     assert capsys.readouterr().err == ""

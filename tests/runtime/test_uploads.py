@@ -8,8 +8,8 @@ import pytest
 
 from scheduling.kube.errors import InputError
 from scheduling.models import Run, UploadChunk
-from scheduling.services import runs
-from scheduling.services.runs import uploads
+from scheduling.services.runs import queue, uploads
+from tests.runtime import small_kinds
 from tests.support.runs import drain
 
 
@@ -20,7 +20,9 @@ def anything_held(settings, tmp_path):
 
 
 def submit(cluster, **files):
-    return runs.submit("read", cluster, files=[runs.Upload(n, lambda d=d: io.BytesIO(d)) for n, d in files.items()])
+    return small_kinds.submit(
+        "read", cluster, files=[uploads.Upload(n, lambda d=d: io.BytesIO(d)) for n, d in files.items()]
+    )
 
 
 def test_files_reach_the_worker_whole_and_are_then_deleted(cluster, anything_held):
@@ -31,7 +33,7 @@ def test_files_reach_the_worker_whole_and_are_then_deleted(cluster, anything_hel
 
 
 def test_cancelling_deletes_them(cluster, anything_held):
-    runs.cancel(submit(cluster, one=b"secret"))
+    queue.cancel(submit(cluster, one=b"secret"))
     assert not anything_held()
 
 
@@ -66,7 +68,7 @@ class Trickle(io.BytesIO):
 @pytest.mark.parametrize("size", [uploads.CHUNK_BYTES * 2, uploads.CHUNK_BYTES * 2 + 5])
 def test_a_held_file_can_be_read_from_any_place(cluster, anything_held, size):
     data, edge = random.Random(0).randbytes(size), uploads.CHUNK_BYTES
-    (upload,) = uploads.fetch(uploads.hold([runs.Upload("zip", lambda: Trickle(data))]))
+    (upload,) = uploads.fetch(uploads.hold([uploads.Upload("zip", lambda: Trickle(data))]))
 
     with upload.open() as file:
         assert file.seek(-22, io.SEEK_END) == size - 22

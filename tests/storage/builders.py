@@ -7,7 +7,7 @@ from scheduling.intake import Source, load
 from scheduling.profiles import replaying
 from scheduling.services import attempts, clusters, history
 from scheduling.services.attempts.documents import detail
-from scheduling.services.imports.storing import submit_import
+from scheduling.services.run_kinds.importing import submit_import
 from scheduling.text.references import as_json
 from tests.support.runs import drain
 

@@ -9,7 +9,8 @@ from django.core.management import call_command
 from django.urls import resolve
 
 from scheduling.models import Cluster, StoredMatrix
-from scheduling.services import attempts, explaining
+from scheduling.services import attempts
+from scheduling.services.run_kinds import explain
 from tests.storage.builders import export, minute, node, pod, record
 from tests.support.runs import drain
 
@@ -24,7 +25,7 @@ def prod(cluster):
     nodes = [node("roomy", "8", {"pool": "big"}), node("snug", "2"), node("tainted", "1", taints=[TAINT])]
     record(cluster, *nodes, pod("holder", "1", on="roomy"), at=minute(0))
     record(cluster, pod("web", "2"), pod("huge", "9", namespace="ml"), pod("urgent", "8", priority=9), at=minute(10))
-    explaining.explain_now(cluster, 2)
+    explain.explain_now(cluster, 2)
     return cluster
 
 

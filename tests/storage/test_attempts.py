@@ -6,7 +6,8 @@ from scheduling.diagnosis.diagnoser import Diagnoser
 from scheduling.engine.simulation import Simulation
 from scheduling.kube.errors import InputError
 from scheduling.models import NodeSet, OverlayChange, StoredMatrix
-from scheduling.services import attempts, backlog, explaining, history
+from scheduling.services import attempts, backlog, history
+from scheduling.services.run_kinds import explain
 from tests.storage.builders import assert_replays, document, imported, keys_at, minute, node, objects, pod, record
 from tests.support.runs import drain
 
@@ -58,7 +59,7 @@ def test_unlike_pods_share_a_matrix_only_if_they_are_rejected_alike(db):
 def test_a_placed_pod_is_explained_without_counting_against_itself(cluster):
     record(cluster, node("a", "2"), node("b", "1"), pod("web", "2", on="a"))
 
-    run = drain(explaining.submit_explanation(cluster, pod="shop/web"))
+    run = drain(explain.submit_explanation(cluster, pod="shop/web"))
 
     row = attempts.stored().get(id=run.result["attempt"])
     assert (row.outcome, row.node, row.placed_on) == ("scheduled", "a", "a")
@@ -68,16 +69,16 @@ def test_a_placed_pod_is_explained_without_counting_against_itself(cluster):
 
 def test_explaining_an_unknown_pod_or_an_empty_cluster_is_refused_at_once(cluster):
     with pytest.raises(InputError, match="no data yet"):
-        explaining.submit_explanation(cluster)
+        explain.submit_explanation(cluster)
     record(cluster, node("a"))
     with pytest.raises(InputError, match="no pod shop/ghost"):
-        explaining.submit_explanation(cluster, pod="shop/ghost")
+        explain.submit_explanation(cluster, pod="shop/ghost")
 
 
 def test_an_explanation_keeps_its_release_and_seed_and_stays_out_of_triage(cluster):
     record(cluster, node("a", taints=[{"key": "k", "value": "v", "effect": "NoSchedule"}]), pod("web"))
 
-    drain(explaining.submit_explanation(cluster, kube_version="1.30", seed=9))
+    drain(explain.submit_explanation(cluster, kube_version="1.30", seed=9))
 
     row = attempts.stored().get()
     assert "untolerated taint {k: v}" in row.message
@@ -87,10 +88,10 @@ def test_an_explanation_keeps_its_release_and_seed_and_stays_out_of_triage(clust
 
 def test_a_large_explanation_is_split_where_there_can_be_many_workers(cluster, settings, monkeypatch):
     settings.BROKER_URL = "redis://unused"
-    monkeypatch.setattr(explaining, "PART_SIZE", 3)
+    monkeypatch.setattr(explain, "PART_SIZE", 3)
     record(cluster, node("a"), *(pod(f"p{n}", f"{n % 3 + 1}00m") for n in range(8)))
 
-    run = drain(explaining.submit_explanation(cluster))
+    run = drain(explain.submit_explanation(cluster))
 
     assert (run.parts.count(), run.result["outcomes"]) == (3, {"scheduled": 8})
     assert sorted(attempts.stored().filter(run=run).values_list("name", flat=True)) == [f"p{n}" for n in range(8)]
@@ -135,7 +136,7 @@ def test_an_observation_shows_both_answers_and_gets_its_fixes_later(cluster):
     log.flush()
 
     before = document(backlog.latest_attempts(cluster).get())
-    explaining.request_diagnosis(cluster)
+    explain.request_diagnosis(cluster)
     drain()
 
     assert (before["origin"], before["agreement"], before["at"], before["fixes"]) == (
@@ -153,10 +154,10 @@ def test_triage_has_the_latest_attempt_of_each_pod_that_was_pending_then(cluster
         rows = backlog.pending_with_attempts(cluster, revision).values_list("name", "attempt_id")
         return dict(rows)
 
-    first = explaining.explain_now(
+    first = explain.explain_now(
         cluster, record(cluster, node("a"), pod("bound"), pod("reborn", "2"), pod("stuck", "9"))
     )
-    second = explaining.explain_now(cluster, record(cluster, pod("bound", on="a")))
+    second = explain.explain_now(cluster, record(cluster, pod("bound", on="a")))
     record(cluster, pod("reborn", "2", uid="again"))
     backlog.note(cluster, 3)
 

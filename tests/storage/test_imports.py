@@ -7,7 +7,7 @@ from scheduling.kube.node import HOSTNAME
 from scheduling.kube.placement import REQUIRED
 from scheduling.models import Cluster, PodEvent, PodVersion, Revision, StoredAttempt
 from scheduling.services import attempts, backlog, history, pod_events
-from scheduling.services.imports.storing import submit_import
+from scheduling.services.run_kinds.importing import submit_import
 from tests.storage.builders import export, imported, keys_at, minute, node, pod
 from tests.support.runs import drain, run_slice
 

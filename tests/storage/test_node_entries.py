@@ -5,7 +5,8 @@ from pathlib import Path
 from scheduling.diagnosis.node_entries import node_entry
 from scheduling.diagnosis.node_with_pods import NodeWithPods
 from scheduling.engine.release import release_for
-from scheduling.services import attempts, simulating
+from scheduling.services import attempts
+from scheduling.services.run_kinds import simulate
 from tests.storage.builders import imported, node, pod
 from tests.support.runs import drain
 
@@ -28,7 +29,7 @@ def test_the_three_largest_holders_are_named_and_the_rest_counted(db):
 
 def test_the_entries_are_those_that_the_whole_snapshot_gives(db):
     cluster = imported(data=(CASES / "mixed-1" / "cluster.json.gz").read_bytes()).cluster
-    drain(simulating.submit_simulation(cluster))  # whose attempts also see each other's placements
+    drain(simulate.submit_simulation(cluster))  # whose attempts also see each other's placements
 
     cache = {}
     for row in attempts.stored():

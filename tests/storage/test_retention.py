@@ -22,21 +22,14 @@ from scheduling.models import (
     StoredMatrix,
 )
 from scheduling.models.cluster import ClusterRecord
-from scheduling.services import (
-    attempts,
-    backlog,
-    clusters,
-    explaining,
-    history,
-    planning,
-    pod_events,
-    retention,
-    simulating,
-)
-from scheduling.services.replaying.attempt import submit_replay
+from scheduling.services import attempts, backlog, clusters, history, pod_events
 from scheduling.services.replaying.options import Variation
-from scheduling.services.replaying.state import submit_state
-from scheduling.services.replaying.window import submit_window
+from scheduling.services.run_kinds import explain, planning, retention, simulate
+from scheduling.services.run_kinds.replay import submit_replay
+from scheduling.services.run_kinds.state import submit_state
+from scheduling.services.run_kinds.window import submit_window
+from scheduling.services.runs import queue
+from scheduling.services.runs.kinds import Nothing
 from scheduling.whatif.changes import Change
 from tests.storage.builders import assert_replays, export, imported, keys_at, minute, node, objects, pod, record
 from tests.support.runs import drain, run_slice
@@ -55,7 +48,7 @@ def prune(cluster, **settings):
     for name, value in settings.items():
         setattr(cluster, name, value)
     cluster.save(update_fields=settings)
-    retention.start_due()
+    queue.submit(retention.HOUSEKEEPING, None, Nothing())
     drain()
     cluster.refresh_from_db()
 
@@ -72,7 +65,7 @@ def aged(cluster):
             backdate(30)
         gone = [pod(f"p{n - 1}"), node(f"n{n - 1}")]
         record(cluster, node(f"n{n}"), pod(f"p{n}", f"{n}00m"), remove=gone, at=minute(n))
-        explaining.explain_now(cluster, n)
+        explain.explain_now(cluster, n)
     return cluster
 
 
@@ -116,7 +109,7 @@ def test_a_pinned_attempt_still_replays_and_goes_once_it_is_unpinned(aged):
 
 
 def test_a_recent_attempt_on_an_old_revision_keeps_that_revision(aged):
-    (recent,) = explaining.explain_now(aged, 1)
+    (recent,) = explain.explain_now(aged, 1)
 
     prune(aged, retention_days=7)
 
@@ -124,8 +117,8 @@ def test_a_recent_attempt_on_an_old_revision_keeps_that_revision(aged):
 
 
 def test_a_pod_that_is_still_pending_keeps_its_latest_attempt(cluster):
-    explaining.explain_now(cluster, record(cluster, node("a"), pod("stuck", "9")))
-    latest = explaining.explain_now(cluster, record(cluster, node("b")))
+    explain.explain_now(cluster, record(cluster, node("a"), pod("stuck", "9")))
+    latest = explain.explain_now(cluster, record(cluster, node("b")))
     backdate(30)
 
     prune(cluster, retention_days=7)
@@ -135,7 +128,7 @@ def test_a_pod_that_is_still_pending_keeps_its_latest_attempt(cluster):
 
 def test_an_overlay_lasts_as_long_as_one_of_its_attempts(cluster):
     record(cluster, node("a", "2"), *map(pod, "xyz"))
-    drain(simulating.submit_simulation(cluster))
+    drain(simulate.submit_simulation(cluster))
     last = attempts.stored().get(name="z")
     attempts.pin(last, True)
     backdate(30)
@@ -166,7 +159,7 @@ def prune_while_waiting(cluster, *waiting):
 
 
 def test_a_run_on_the_present_does_not_hold_retention_up(aged):
-    waiting = explaining.submit_explanation(aged)
+    waiting = explain.submit_explanation(aged)
 
     prune_while_waiting(aged, waiting)
 
@@ -177,11 +170,11 @@ def test_a_run_on_the_present_does_not_hold_retention_up(aged):
 def test_retention_ends_though_a_new_run_arrives_before_every_slice(aged):
     aged.retention_days = 7
     aged.save(update_fields=["retention_days"])
-    retention.start_due()
+    queue.submit(retention.HOUSEKEEPING, None, Nothing())
 
     while not Run.objects.get(kind="retention").finished:
         if not aged.runs.filter(finished_at=None).exists():
-            explaining.submit_explanation(aged)
+            explain.submit_explanation(aged)
         run_slice(brief=True)
 
     assert revisions() == [4, 5]
@@ -190,7 +183,7 @@ def test_retention_ends_though_a_new_run_arrives_before_every_slice(aged):
 @pytest.mark.parametrize(
     ("submit", "kept"),
     [
-        (lambda cluster: explaining.submit_explanation(cluster, revision=2), [2, 4, 5]),
+        (lambda cluster: explain.submit_explanation(cluster, revision=2), [2, 4, 5]),
         (lambda cluster: planning.submit_scale_up(cluster, revision=1), [1, 4, 5]),
         (lambda cluster: submit_replay(attempts.stored().get(name="p2")), [2, 4, 5]),
         (lambda cluster: submit_state(attempts.stored().get(name="p3")), [3, 4, 5]),
@@ -209,7 +202,7 @@ def test_only_what_an_unfinished_run_names_waits_for_it(aged, submit, kept):
 
 def test_a_run_that_takes_longer_than_the_limit_keeps_what_it_has_stored(cluster):
     record(cluster, node("a"), *map(pod, "xyz"))
-    waiting = simulating.submit_simulation(cluster)
+    waiting = simulate.submit_simulation(cluster)
     run_slice(brief=True)
     for name in "bc":
         record(cluster, node(name))
@@ -222,7 +215,7 @@ def test_a_run_that_takes_longer_than_the_limit_keeps_what_it_has_stored(cluster
 
 
 def test_it_says_what_it_removed(aged, caplog):
-    with caplog.at_level(logging.INFO, "scheduling.services.retention"):
+    with caplog.at_level(logging.INFO, "scheduling.services.run_kinds.retention"):
         prune(aged, watched=True)
         result = Run.objects.get(kind="retention").result
         prune(aged, watched=True)
@@ -261,7 +254,7 @@ def imported_then_watched(db):
             watcher_sees(cluster, event_of("first"), event_of("w2"))
             drain(planning.submit_scale_up(cluster))
             backdate(30)
-        explaining.explain_now(cluster, record(cluster, pod(f"w{n}", "9"), remove=gone, at=minute(10 * n)))
+        explain.explain_now(cluster, record(cluster, pod(f"w{n}", "9"), remove=gone, at=minute(10 * n)))
         gone = [pod(f"w{n}")]
     return cluster
 
@@ -371,7 +364,7 @@ def test_the_oldest_records_go_until_the_size_fits(cluster):
 
 def test_deleting_a_cluster_leaves_none_of_its_records_and_all_of_anothers(db):
     doomed, other = (imported(node("a"), pod("x"), pod("y", "9"), name=name).cluster for name in ("doomed", "other"))
-    drain(simulating.submit_simulation(doomed))
+    drain(simulate.submit_simulation(doomed))
 
     clusters.delete(doomed)
 

@@ -6,8 +6,9 @@ from django.db.models import Max
 from django.db.models.functions import Length
 
 from scheduling.models import NodeSet, StoredMatrix
-from scheduling.services import attempts, simulating
+from scheduling.services import attempts
 from scheduling.services.attempts.name_sets import names_in
+from scheduling.services.run_kinds import simulate
 from tests.storage.builders import assert_replays, imported, node, pod
 from tests.support.runs import drain
 
@@ -55,7 +56,7 @@ def test_a_small_preemption_names_its_own_victims(db):
 def test_a_simulation_replays_while_its_victims_go_and_others_take_their_place(db):
     cluster = imported(*full_cluster(), *(pod(f"new-{n}", "2", priority=200 - n) for n in range(6))).cluster
 
-    run = drain(simulating.submit_simulation(cluster))
+    run = drain(simulate.submit_simulation(cluster))
 
     rows, cache = attempts.stored().filter(run=run), {}
     assert rows.exclude(nominated_node="").count() == 6

@@ -1,31 +1,28 @@
 """Runs queued work inside the test's own process and transaction, through the worker's own code."""
 
+from itertools import count
+from unittest.mock import PropertyMock, patch
+
 from scheduling.kube.errors import InputError
 from scheduling.services.runs import queue, slices
-from scheduling.services.runs.work import Interrupted, Work
+from scheduling.services.runs.context import Interrupted, RunContext
 
 
-class _Unhurried(Work):
-    out_of_time = False
+def run_slice(cache=None, *, brief=False, steps=0):
+    """Runs the next slice, and returns its run, or None. A bug in its steps is raised, not recorded.
 
-
-class _Hurried(Work):
-    out_of_time = True
-
-
-def run_slice(cache=None, *, brief=False):
-    """Runs the next slice, and returns its run, or None. A handler's bug is raised, not recorded.
-
-    No clock decides where the slice ends: a `brief` one ends at its first chance, and any other never for lack of time.
+    No clock decides where the slice ends: a `brief` one ends after a step, and any other after `steps`, if given.
     """
     run = queue.claim("test")
     if run is not None:
-        work = (_Hurried if brief else _Unhurried)(run, {} if cache is None else cache)
+        context = slices.context_for(run, {} if cache is None else cache)
+        over = (taken == (1 if brief else steps) for taken in count(1))
         try:
-            slices.perform(work)
+            with patch.object(RunContext, "out_of_time", PropertyMock(side_effect=over)):
+                slices.perform(context)
         except (InputError, Interrupted) as error:
-            work.cache.clear()
-            slices.record_failure(work, error)
+            context.cache.clear()
+            slices.record_failure(context, error)
     return run
 
 

@@ -2,8 +2,9 @@ import pytest
 
 from scheduling.kube.errors import InputError
 from scheduling.models import Cluster, Revision
-from scheduling.services import attempts, backlog, clusters, runs
-from scheduling.services.demo import submit_demo
+from scheduling.services import attempts, backlog, clusters
+from scheduling.services.run_kinds.demo import submit_demo
+from scheduling.services.runs import queue
 from tests.storage.builders import assert_replays
 from tests.support.runs import drain, run_slice
 from tests.views.pages import read
@@ -34,7 +35,7 @@ def test_the_demo_tells_its_story_through_the_engine_and_only_once(client):
 
 
 def test_a_demo_that_was_cancelled_is_made_again():
-    first = runs.cancel(submit_demo())
+    first = queue.cancel(submit_demo())
     drain()
     assert submit_demo().cluster_id != first.cluster_id
 

@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from scheduling.models import Gap, Watch
 from scheduling.services import clusters
-from scheduling.services.explaining import explain_now
+from scheduling.services.run_kinds.explain import explain_now
 from tests.storage.builders import minute, node, pod, record
 from tests.views.pages import attempt_page, first_words, markup_of, read, rows
 

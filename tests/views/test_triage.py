@@ -1,7 +1,7 @@
 from datetime import timedelta
 
 from scheduling.services import clusters
-from scheduling.services.explaining import explain_now
+from scheduling.services.run_kinds.explain import explain_now
 from tests.storage.builders import imported, minute, node, pod, record
 from tests.support.runs import drain
 from tests.views.pages import created, crowd, downloaded, owned, pooled, read

@@ -8,7 +8,7 @@ import pytest
 from scheduling.intake import Source, load
 from scheduling.models import StoredAttempt
 from scheduling.services import clusters, history, watching
-from scheduling.services.imports.storing import submit_import
+from scheduling.services.run_kinds.importing import submit_import
 from tests.support.runs import drain
 from tests.watching import inspection
 

@@ -9,7 +9,8 @@ from django.test.utils import CaptureQueriesContext
 from scheduling.autoscale.groups_file import read_groups
 from scheduling.intake import read_document
 from scheduling.models import Cluster, Run, StoredAttempt
-from scheduling.services import attempts, history, runs
+from scheduling.services import attempts, history
+from scheduling.services.runs import queue
 from tests.engine.manifests import node, pod
 from tests.storage.builders import assert_replays, imported
 from tests.support.runs import drain, run_slice
@@ -169,7 +170,7 @@ def test_more_plans_than_a_worker_can_hold_all_end(ask):
     undisturbed = ask("scale-ups", **question)
     plans, cache, held = [ask("scale-ups", finish=False, **question) for _ in range(6)], {}, []
     while run_slice(cache, brief=True):
-        held.append(len(cache["shelf"]))
+        held.append(len(cache["unfinished runs"]))
     assert (max(held), held[-1]) == (4, 0)
     assert [Run.objects.get(id=plan.id).result for plan in plans] == [undisturbed.result] * 6
 
@@ -177,12 +178,12 @@ def test_more_plans_than_a_worker_can_hold_all_end(ask):
 def test_a_worker_lets_go_of_a_run_that_was_cancelled_between_slices(ask):
     cancelled, cache = ask("capacity", finish=False, workload="web"), {}
     run_slice(cache, brief=True)
-    assert list(cache["shelf"]) == [cancelled.id]
-    runs.cancel(cancelled)
+    assert list(cache["unfinished runs"]) == [cancelled.id]
+    queue.cancel(cancelled)
     simulation = ask("simulations", finish=False)
     while run_slice(cache, brief=True):
-        assert set(cache["shelf"]) <= {simulation.id}
-    assert cache["shelf"] == {}
+        assert set(cache["unfinished runs"]) <= {simulation.id}
+    assert cache["unfinished runs"] == {}
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import gzip
 import itertools
 import re
 import shlex
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from dataclasses import replace
 from io import BytesIO
 from typing import NamedTuple
@@ -20,9 +20,9 @@ from scheduling.intake import Source, load
 from scheduling.kube.errors import InputError
 from scheduling.kube.manifest import Manifest
 from scheduling.profiles import SchedulerSpec, build_scheduler
-from scheduling.replay.difference import compare_attempts
+from scheduling.replay.difference import Difference, compare_attempts
 from scheduling.replay.state.renaming import Anonymizer
-from scheduling.replay.state.selection import manifests_for
+from scheduling.steps import Progress, Steps
 from scheduling.whatif.scenario import WhatIf
 from scheduling.whatif.unapplied import take_unapplied
 
@@ -38,32 +38,15 @@ class State(NamedTuple):
     notes: list[str]
 
 
-Cutting = Generator[tuple[float, str], None, State]  # yields its progress and stage, wherever it may be put aside
-
-
-def cut_state(
-    recorded: Attempt,
-    snapshot: Snapshot,
-    spec: SchedulerSpec,
-    release: Release,
-    seed: int,
-    *,
-    filename: str,
-    anonymize: bool = False,
-) -> Cutting:
-    """The snapshot is the one that the attempt saw. It is read at once, and may change while the rest is done."""
-    return _cutting(recorded, manifests_for(recorded.pod, snapshot), spec, release, seed, filename, anonymize)
-
-
-def _cutting(
+def state_steps(
     recorded: Attempt,
     manifests: list[Manifest],
-    spec: SchedulerSpec,
-    release: Release,
-    seed: int,
+    setup: tuple[SchedulerSpec, Release, int],
     filename: str,
     anonymize: bool,
-) -> Cutting:
+) -> Steps[State]:
+    """Writes the file from what `manifests_for` selects, and tries it. `setup` ends with the seed."""
+    spec, release, seed = setup
     notes = []
     document = spec.document and {key: value for key, value in spec.document.items() if key != "extenders"}
     if spec.document and spec.document.get("extenders"):
@@ -74,7 +57,7 @@ def _cutting(
     if anonymize:
         anonymizer = Anonymizer(manifests)
         for number, batch in enumerate(batches):
-            yield 0.2 + 0.2 * number / len(batches), "Gathering names"
+            yield Progress(0.2 + 0.2 * number / len(batches), "Gathering names")
             anonymizer.gather(batch)
         document, restore, renamed = anonymizer.settle(document), anonymizer.aliases.restore, anonymizer.renamed
     metadata = renamed(manifests[-1:])[0]["metadata"]
@@ -86,12 +69,12 @@ def _cutting(
     with gzip.GzipFile(mode="wb", compresslevel=6, fileobj=written, mtime=0) as file:
         file.write(encode(head)[:-1] + b',"items":[')
         for number, batch in enumerate(batches):
-            yield 0.4 + 0.3 * number / len(batches), "Writing the file"
+            yield Progress(0.4 + 0.3 * number / len(batches), "Writing the file")
             file.write(b"," * bool(number) + encode(renamed(batch))[1:-1])
         file.write(b"]}")
     data = written.getvalue()
 
-    yield 0.7, "Trying the file"
+    yield Progress(0.7, "Trying the file")
     try:
         export = load([Source.of_bytes(filename, data)])
         export.require_nodes()
@@ -110,10 +93,12 @@ def _cutting(
 
 
 def _seed_for(pod: str, recorded: Attempt, seed: int) -> int:
-    """A tie is broken by the seed and the pod's name, so a new name needs another seed to fall the same way."""
+    """Returns a seed that breaks a tie as recorded. A pod's name goes into the draw, so an alias may need another."""
     matrix = recorded.matrix
     choices = {"tie": len(matrix.best), "algorithm": len(matrix.names)}.get(recorded.decided_by or "", 1)
     wanted = draw(seed, recorded.pod.key) % choices
+    if recorded.decided_by == "tie":  # a placed pod's own node won it, whatever the seed
+        wanted = matrix.best.tolist().index(matrix.names.index(recorded.node))
     return next(tried for tried in itertools.chain([seed], itertools.count()) if draw(tried, pod) % choices == wanted)
 
 
@@ -154,15 +139,15 @@ def _restored(attempt: Attempt, restore: Callable[[str], str]) -> Attempt:
 
 
 def _differing(recorded: Attempt, again: Attempt) -> list[str]:
-    def matters(difference: Manifest) -> bool:
-        if difference["field"] == "nodes":
-            return set(difference["changes"]) != {"details"}  # those hold names of their own
-        if difference["field"] == "message":
+    def matters(difference: Difference) -> bool:
+        if difference.field == "nodes":
+            return set(difference.changes or ()) != {"details"}  # those hold names of their own
+        if difference.field == "message":
             # Its reasons are sorted as text, and a well-known name may sort otherwise among aliases.
             return _words(recorded.message) != _words(again.message)
-        return difference["field"] not in ("claims", "not_evaluated")
+        return difference.field not in ("claims", "not_evaluated")
 
-    return [each["field"] for each in compare_attempts(recorded, again)["differences"] if matters(each)]
+    return [each.field for each in compare_attempts(recorded, again).differences if matters(each)]
 
 
 def _words(message: str | None) -> list[str]:

@@ -1,4 +1,4 @@
-"""The role that each route needs. A route that is not listed is for admins, and fails a test until it is listed."""
+"""The role that each route needs. One that neither this nor a kind of run lists is for admins, and fails a test."""
 
 from types import MappingProxyType
 from typing import NamedTuple
@@ -6,6 +6,7 @@ from typing import NamedTuple
 from django.urls import Resolver404, resolve
 
 from scheduling.services.access.roles import Level
+from scheduling.services.runs.kinds import run_kinds
 
 READING = ("GET", "HEAD", "OPTIONS")
 UPLOADS = ("upload", "api:cluster-imports")  # the only routes whose body may be as large as an export
@@ -31,25 +32,22 @@ _ROUTES = (
     # These show results or figures that span namespaces.
     (
         Needs(Level.VIEWER, Level.ADMIN),
-        """metrics runs run run-import run-explain run-simulate run-what-if run-capacity run-scale-up
-        run-replay run-replay-window run-state timeline moments profiles profile
+        """metrics runs run timeline moments profiles profile
         api:run-list api:run-detail api:watch api:agreement api:eviction-list api:timeline api:moments api:run-file
         api:profile-list api:profile-detail api:profile-versions api:profile-resolved api:cluster-profile""",
     ),
-    (
-        Needs(Level.OPERATOR, Level.OPERATOR),
-        """upload explain simulate what-if how-many scale-up replay replay-window state run-cancel
-        undo-import api:cluster-undo-import
-        api:cluster-imports api:cluster-explanations api:cluster-simulations api:what-if api:capacity api:scale-up
-        api:attempt-replay api:attempt-state api:replay-window api:attempt-pin api:run-cancel""",
-    ),
+    (Needs(Level.OPERATOR, Level.OPERATOR), "run-cancel api:attempt-pin api:run-cancel"),
     (
         Needs(Level.ADMIN, Level.ADMIN),
         """cluster-delete new-profile edit-profile assign-profile delete-profile
         people new-user edit-user delete-grant""",
     ),
 )
-NEEDS = MappingProxyType({name: needs for needs, names in _ROUTES for name in names.split()})
+NEEDS = MappingProxyType(
+    {name: needs for needs, names in _ROUTES for name in names.split()}
+    | {route: Needs(kind.role, kind.role) for kind in run_kinds().values() for route in kind.routes}
+    | {f"run-{kind.name}": Needs(Level.VIEWER, Level.ADMIN) for kind in run_kinds().values() if kind.routes}
+)
 
 
 def route_at(path: str) -> str | None:

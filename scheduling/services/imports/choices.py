@@ -7,7 +7,7 @@ from typing import Literal, get_args
 from msgspec import Struct, to_builtins
 
 from scheduling.services.imports.screening import Doubt, Suspicion
-from scheduling.services.runs import RunRefused
+from scheduling.services.runs.context import RunRefused
 
 Mode = Literal["merge", "complete", "replace"]
 MODES: tuple[Mode, ...] = get_args(Mode)
@@ -33,7 +33,7 @@ class Choice(Struct, frozen=True):
     meaning: str
 
 
-class Question(Struct, frozen=True):
+class ModeQuestion(Struct, frozen=True):
     """The result of a refused import. Importing into another cluster is always a choice too."""
 
     looks: Suspicion
@@ -55,4 +55,4 @@ def refusal(doubt: Doubt, cluster: str, modes: Sequence[Mode]) -> RunRefused:
     if choices:
         text += ", or import it again with a mode (?mode= in the API, --import-mode for serve): "
         text += "; ".join(f"{choice.mode}, to {choice.meaning}" for choice in choices)
-    return RunRefused(f"{text}.", {"refused": to_builtins(Question(doubt.looks, doubt.evidence, choices))})
+    return RunRefused(f"{text}.", {"refused": to_builtins(ModeQuestion(doubt.looks, doubt.evidence, choices))})

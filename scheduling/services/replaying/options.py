@@ -1,14 +1,13 @@
 """What a replay may change: the scheduler, and the moment."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 from scheduling.kube.errors import InputError
-from scheduling.kube.manifest import Manifest
 from scheduling.models import Cluster, Revision, Setup
 from scheduling.profiles import SchedulerSpec
+from scheduling.replay.difference import SchedulerSetup
 from scheduling.services import attempts, history
 from scheduling.services.profiles import spec_named
 
@@ -16,7 +15,6 @@ from scheduling.services.profiles import spec_named
 DEFAULT_PROFILE = "(default)"
 
 Moment = datetime | int | None  # a time, a revision's number, or the default
-Report = Callable[[float, str], None]  # of progress, as `Work.report`
 
 
 class Variation(NamedTuple):
@@ -29,7 +27,7 @@ class Variation(NamedTuple):
     config: SchedulerSpec | None = None  # in place of a stored profile
 
     def applied_to(self, setup: Setup) -> Setup:
-        """Raises InputError if there is no such profile, or that release would refuse it."""
+        """Returns the varied setup. Raises InputError if there is no such profile, or the release would refuse it."""
         if self == Variation():
             return setup
         chosen = self.config
@@ -45,14 +43,14 @@ class Variation(NamedTuple):
         )
 
 
-def scheduler_json(setup: Setup) -> Manifest:
+def scheduler_used(setup: Setup) -> SchedulerSetup:
     spec = attempts.spec_of(setup)
     title = f"{spec.algorithm}, with {setup.title}" if spec.algorithm and spec.stored_as else setup.title
-    return {"scheduler": title, "kube_version": setup.release, "seed": setup.seed}
+    return SchedulerSetup(title, setup.release, setup.seed)
 
 
 def parse_moment(text: str) -> datetime | int:
-    """A revision's number, or a time, which is in UTC unless it says otherwise."""
+    """Parses a revision's number, or a time, which is in UTC unless it says otherwise."""
     if text.isascii() and text.isdigit() and len(text) < 10:
         return int(text)
     try:
@@ -65,7 +63,7 @@ def parse_moment(text: str) -> datetime | int:
 
 
 def revision_in_force(cluster: Cluster, moment: Moment) -> Revision:
-    """At a time, by its number, or now."""
+    """Returns the revision at a time, with a number, or the newest."""
     if not isinstance(moment, datetime):
         return history.revision(cluster, moment)
     # Pages and messages show whole seconds, which mean all that happened in that second.
@@ -84,7 +82,7 @@ class Span(NamedTuple):
 
 
 def span_of(cluster: Cluster, since: Moment, until: Moment) -> Span:
-    """Cut down to what is on record, which is also the default."""
+    """Returns the span between two moments, cut down to what is on record, which is also the default."""
     newest = history.revision(cluster)
     last = revision_in_force(cluster, until)
     resumed = history.resumed_at(cluster, last.number)

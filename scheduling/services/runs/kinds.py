@@ -1,36 +1,53 @@
-"""What workers do. Functions are named by dotted path, so that a web process never imports them."""
+"""The one description of a kind of run."""
 
-from types import MappingProxyType
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass
+from datetime import timedelta
+from functools import cache
+from typing import Any, Generic, TypeVar
+
+from msgspec import Struct, convert
+
+from scheduling.discovery import modules_in
+from scheduling.models import Run
+from scheduling.services.access.roles import Level
+from scheduling.services.runs.context import Checkpoint, RunContext
+from scheduling.steps import Steps
+
+P = TypeVar("P", bound=Struct)
+R = TypeVar("R", bound=Struct)
 
 
-class Kind(NamedTuple):
-    handler: str
+class Nothing(Struct):
+    """The parameters or the result of a kind that has none."""
+
+
+@dataclass(frozen=True, eq=False)
+class RunKind(Generic[P, R]):
+    """Its name, parameters, result and checkpoint are stored, so their names are fixed."""
+
+    name: str
+    parameters: type[P]
+    result: type[R]
+    steps: Callable[[RunContext[Any], P], Steps[R]]
+    _: KW_ONLY
+    checkpoint: type[Checkpoint] = Checkpoint
+    # If so, the steps stay in a worker's memory, and one that lacks them takes them all again, so they must repeat
+    # exactly. Otherwise each slice starts them anew, and they go on from the checkpoint.
+    in_memory: bool = True
     serial: bool = False  # serial runs of one cluster go one at a time, oldest first
+    every: timedelta | None = None  # how often the server starts one by itself
+    routes: tuple[str, ...] = ()  # the names of the routes that start one
+    role: Level = Level.OPERATOR  # what those routes need
+
+    def parameters_of(self, run: Run) -> P:
+        return convert(run.parameters, self.parameters)
+
+    def result_of(self, run: Run) -> R | None:
+        return convert(run.result, self.result) if run.status == Run.Status.SUCCEEDED else None
 
 
-KINDS: MappingProxyType[str, Kind] = MappingProxyType(
-    {
-        "housekeeping": Kind("scheduling.services.runs.housekeeping.keep_house"),
-        "demo": Kind("scheduling.services.demo.playing.run_demo", serial=True),
-        "import": Kind("scheduling.services.imports.storing.run_import", serial=True),
-        "undo-import": Kind("scheduling.services.imports.undoing.run_undo", serial=True),
-        "explain": Kind("scheduling.services.explaining.run_explanation"),
-        "explain-part": Kind("scheduling.services.explaining.run_part"),
-        "diagnose": Kind("scheduling.services.explaining.run_diagnosis"),
-        "retention": Kind("scheduling.services.retention.run_retention"),
-        "simulate": Kind("scheduling.services.simulating.run_simulation"),
-        "replay": Kind("scheduling.services.replaying.attempt.run_replay"),
-        "replay-window": Kind("scheduling.services.replaying.window.run_window"),
-        "state": Kind("scheduling.services.replaying.state.run_state"),
-        "what-if": Kind("scheduling.services.planning.handlers.run_what_if"),
-        "capacity": Kind("scheduling.services.planning.handlers.run_capacity"),
-        "scale-up": Kind("scheduling.services.planning.handlers.run_scale_up"),
-    }
-)
-
-# Each is called with no arguments about once an hour. One that returns True is called again in the next slice.
-CHORES: tuple[str, ...] = (
-    "scheduling.services.runs.housekeeping.forget_old_housekeeping",
-    "scheduling.services.retention.start_due",
-)
+@cache
+def run_kinds() -> Mapping[str, RunKind[Any, Any]]:
+    values = (value for module in modules_in("scheduling.services.run_kinds") for value in vars(module).values())
+    return {value.name: value for value in values if isinstance(value, RunKind)}

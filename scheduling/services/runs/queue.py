@@ -1,7 +1,7 @@
 """A run's life: submitted, claimed for a slice at a time, and ended. Every step is a conditional UPDATE."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 from uuid import uuid4
@@ -12,6 +12,7 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.db.models.functions import Coalesce, Now
 from django.utils import timezone
+from msgspec import to_builtins
 
 from scheduling.kube.errors import InputError
 from scheduling.models import Cluster
@@ -28,26 +29,24 @@ class TooManyRuns(InputError):
 
 
 def submit(
-    kind: str,
+    kind: kinds.RunKind[kinds.P, Any],
     cluster: Cluster | None,
-    parameters: Mapping[str, Any] | None = None,
+    parameters: kinds.P,
     *,
     user: str = "",
     files: Iterable[uploads.Readable] = (),
     limited: bool = True,
 ) -> Run:
     """Queues a run. Work that the server starts by itself passes `limited=False`."""
-    if kind not in kinds.KINDS:
-        raise LookupError(f"no run kind named {kind!r}")
     waiting = Run.objects.filter(status__in=UNFINISHED, parent=None, requested_by=user)
     if limited and waiting.count() >= settings.MAX_QUEUED_RUNS:
         raise TooManyRuns(f"You have {settings.MAX_QUEUED_RUNS} unfinished runs. Wait for one to end, or cancel one.")
     held = uploads.hold(files)
     try:
         run = Run.objects.create(
-            kind=kind,
+            kind=kind.name,
             cluster=cluster,
-            parameters=dict(parameters or {}),
+            parameters=to_builtins(parameters),
             uploads=held,
             requested_by=user,
             turn_at=timezone.now(),
@@ -58,6 +57,15 @@ def submit(
         raise
     transaction.on_commit(wake)
     return run
+
+
+def submit_due() -> None:
+    """Starts the periodic runs that are due, each in place of its last."""
+    for kind in kinds.run_kinds().values():
+        earlier = Run.objects.filter(kind=kind.name, cluster=None)
+        if kind.every and not earlier.filter(Q(finished_at=None) | Q(created_at__gt=timezone.now() - kind.every)):
+            earlier.exclude(finished_at=None).delete()
+            submit(kind, None, kind.parameters(), limited=False)
 
 
 def cancel(run: Run) -> Run:
@@ -76,7 +84,7 @@ def wake(workers: int = 1) -> None:
 
 
 def claimable() -> QuerySet[Run]:
-    serial = [name for name, kind in kinds.KINDS.items() if kind.serial]
+    serial = [name for name, kind in kinds.run_kinds().items() if kind.serial]
     ahead = Run.objects.filter(
         kind__in=serial, cluster=OuterRef("cluster"), parent=None, status__in=UNFINISHED, id__lt=OuterRef("id")
     )

@@ -1,52 +1,71 @@
 """Runs one slice of a claimed run, and records how it ended."""
 
 import logging
+from typing import Any
 
 from django.db import transaction
 from django.db.models import Avg, F, QuerySet
 from django.utils import timezone
-from django.utils.module_loading import import_string
+from msgspec import convert
 
 from scheduling.kube.errors import InputError, printable
 from scheduling.models.run import UNFINISHED, Run
 from scheduling.services.runs import kinds, queue, uploads
-from scheduling.services.runs.faults import Fault, storage_fault
-from scheduling.services.runs.work import Again, Interrupted, Outcome, RunRefused, Split, Work
+from scheduling.services.runs.context import Interrupted, RunContext, RunRefused, Split
+from scheduling.services.runs.storage_faults import StorageFault, storage_fault
+from scheduling.steps import Paused, Steps, drive
+from scheduling.text.references import as_json
 
 MAX_INTERRUPTIONS = 3
 MAX_WAKES = 16
+_KEPT, _MOST_KEPT = "unfinished runs", 4  # each may hold a snapshot
 
 log = logging.getLogger(__name__)
 
 
-def perform(work: Work) -> None:
-    """Calls the handler and stores its outcome. Whatever it raises is for `record_failure`."""
-    kind = kinds.KINDS.get(work.run.kind)
+def context_for(run: Run, cache: dict[str, Any]) -> RunContext[Any]:
+    """Starts a slice, with the run's steps if this worker has kept them. Those of runs that have ended are dropped."""
+    kept: dict[int, RunContext[Any]] = cache.setdefault(_KEPT, {})
+    context = kept.pop(run.id, None) or RunContext(cache)
+    for run_id in kept.keys() - set(Run.objects.filter(id__in=kept, finished_at=None).values_list("id", flat=True)):
+        del kept[run_id]
+    return context.begin(run)
+
+
+def perform(context: RunContext[Any]) -> None:
+    """Drives the run's steps for one slice, and stores how that ended. What it raises is for `record_failure`."""
+    run, kind = context.run, kinds.run_kinds().get(context.run.kind)
     if kind is None:
-        raise InputError(f"This worker does not know runs of kind {work.run.kind!r}. Upgrade it.")
-    work.checkpoint.pop("_progress_at_split", None)
-    outcome: Outcome = import_string(kind.handler)(work)
+        raise InputError(f"This worker does not know runs of kind {run.kind!r}. Upgrade it.")
+    context.checkpoint = convert(run.checkpoint, kind.checkpoint)
+    steps = context.steps or kind.steps(context, kind.parameters_of(run))
+    try:
+        outcome = drive(steps, context.after_step)
+    except Paused as pause:
+        outcome = pause
+        if kind.in_memory:
+            context.checkpoint.steps = context.taken
+            _keep(context, steps)
+    context.save()
     with transaction.atomic():
-        queue.lock_family(work.run)
-        if isinstance(outcome, Again):
-            work.update(claim=None, checkpoint=work.checkpoint, interruptions=0, turn_at=timezone.now())
-        elif isinstance(outcome, Split):
-            _split(work, outcome)
+        queue.lock_family(run)
+        if isinstance(outcome, Paused):
+            _release(context, outcome)
         else:
-            work.update()
-            queue.end(work.claimed(), Run.Status.SUCCEEDED, result=dict(outcome), progress=1, stage="")
-            if work.run.parent_id is None and work.run.cluster_id is not None:
-                log.info("Finished %s", work.run, extra={"run": work.run.id})
-        if work.run.parent_id is not None:
-            _report_to_parent(work.run.parent_id, work.run.stage)
+            context.update()
+            queue.end(context.claimed(), Run.Status.SUCCEEDED, result=as_json(outcome), progress=1, stage="")
+            if run.parent_id is None and run.cluster_id is not None:
+                log.info("Finished %s", run, extra={"run": run.id})
+        if run.parent_id is not None:
+            _report_to_parent(run.parent_id, run.stage)
 
 
-def record_failure(work: Work, error: BaseException) -> None:
+def record_failure(context: RunContext[Any], error: BaseException) -> None:
     fault = storage_fault(error)
     if isinstance(error, Interrupted):
-        work.claimed().update(claim=None)
-    elif fault is Fault.UNAVAILABLE:
-        requeue(work.claimed(), "the database was not available")
+        context.claimed().update(claim=None)
+    elif fault is StorageFault.UNAVAILABLE:
+        requeue(context.claimed(), "the database was not available")
     else:
         if isinstance(error, InputError):
             reason = str(error)
@@ -56,12 +75,12 @@ def record_failure(work: Work, error: BaseException) -> None:
             reason = "The worker ran out of memory. Give it more, then try again."
         else:
             reason = f"An internal error ({type(error).__name__}) ended this run. The worker's log has the details."
-            log.error("Error in %s", work.run, exc_info=error, extra={"run": work.run.id})
-        if fault is Fault.DISK_FULL:
-            uploads.discard(work.run.uploads)  # makes room to record the failure
+            log.error("Error in %s", context.run, exc_info=error, extra={"run": context.run.id})
+        if fault is StorageFault.DISK_FULL:
+            uploads.discard(context.run.uploads)  # makes room to record the failure
         result = {"result": error.result} if isinstance(error, RunRefused) else {}
-        queue.end(work.claimed(), Run.Status.FAILED, error=printable(reason), **result)
-        log.warning("Failed %s: %s", work.run, printable(reason).partition("\n")[0], extra={"run": work.run.id})
+        queue.end(context.claimed(), Run.Status.FAILED, error=printable(reason), **result)
+        log.warning("Failed %s: %s", context.run, printable(reason).partition("\n")[0], extra={"run": context.run.id})
 
 
 def requeue(runs: QuerySet[Run], why: str) -> None:
@@ -73,15 +92,25 @@ def requeue(runs: QuerySet[Run], why: str) -> None:
         log.warning("Requeued %d run(s): %s", count, why)
 
 
-def _split(work: Work, split: Split) -> None:
-    run, now = work.run, timezone.now()
-    if run.parent_id is not None:
-        raise ValueError("a part cannot split")
-    checkpoint = {**work.checkpoint, "_progress_at_split": run.progress}
-    work.update(claim=None, checkpoint=checkpoint, interruptions=0, turn_at=None if split.parts else now)
-    shared = {"kind": split.kind, "cluster": run.cluster, "parent": run, "requested_by": run.requested_by}
-    Run.objects.bulk_create(Run(parameters=dict(part), turn_at=now, **shared) for part in split.parts)
-    transaction.on_commit(lambda: queue.wake(min(len(split.parts), MAX_WAKES)))
+def _keep(context: RunContext[Any], steps: Steps[Any]) -> None:
+    """Keeps the steps for the run's next slice, dropping those that have waited longest if too many are kept."""
+    kept = context.cache.setdefault(_KEPT, {})
+    if len(kept) >= _MOST_KEPT:
+        del kept[next(iter(kept))]
+    context.steps, kept[context.run.id] = steps, context
+
+
+def _release(context: RunContext[Any], pause: Paused) -> None:
+    run, now, parts = context.run, timezone.now(), []
+    if isinstance(pause, Split):
+        if run.parent_id is not None:
+            raise ValueError("a part cannot split")
+        context.checkpoint.progress_at_split = run.progress
+        shared = {"kind": pause.kind, "cluster": run.cluster, "parent": run, "requested_by": run.requested_by}
+        parts = [Run(parameters=as_json(part), turn_at=now, **shared) for part in pause.parts]
+        transaction.on_commit(lambda: queue.wake(min(len(parts), MAX_WAKES)))
+    context.update(claim=None, checkpoint=as_json(context.checkpoint), interruptions=0, turn_at=None if parts else now)
+    Run.objects.bulk_create(parts)
 
 
 def _report_to_parent(parent_id: int, stage: str) -> None:

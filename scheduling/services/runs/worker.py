@@ -12,9 +12,9 @@ from django.db import close_old_connections, connection
 from django.db.models.functions import Now
 
 from scheduling.models.run import UNFINISHED, Run
-from scheduling.services.runs import housekeeping, queue, slices, uploads
-from scheduling.services.runs.faults import storage_fault
-from scheduling.services.runs.work import Interrupted, Work
+from scheduling.services.runs import queue, slices, uploads
+from scheduling.services.runs.context import Interrupted, RunContext
+from scheduling.services.runs.storage_faults import storage_fault
 
 HEARTBEAT_SECONDS = 0.5
 SWEEP_SECONDS = 2
@@ -31,7 +31,7 @@ class Worker:
         self.name = name
         self.cache: dict[str, Any] = {}
         self._busy = threading.Lock()
-        self._current: Work | None = None
+        self._current: RunContext[Any] | None = None
         self._stopping = False
 
     def start(self) -> None:
@@ -46,8 +46,8 @@ class Worker:
         A signal calls it, and a second signal can interrupt the first, so it must take no lock, not even an Event's.
         """
         self._stopping = True
-        if work := self._current:
-            work.interrupted = True
+        if context := self._current:
+            context.interrupted = True
 
     def take_turn(self) -> None:
         """Runs one slice, if a run wants one."""
@@ -55,18 +55,18 @@ class Worker:
             try:
                 close_old_connections()
                 if not self._stopping and (run := queue.claim(self.name)):
-                    self._run_slice(Work(run, self.cache))
+                    self._run_slice(slices.context_for(run, self.cache))
                     if queue.claimable().exists():
                         queue.wake()
             except Exception as error:
                 _log_trouble(error)
 
     def beat(self) -> None:
-        if work := self._current:
+        if context := self._current:
             try:
-                work.update()
+                context.update()
             except Interrupted:
-                work.interrupted = True
+                context.interrupted = True
 
     def sweep(self) -> None:
         claimed = Run.objects.filter(status__in=UNFINISHED, claim__isnull=False)
@@ -82,26 +82,26 @@ class Worker:
 
     def tidy(self) -> None:
         uploads.discard_orphans()
-        housekeeping.submit_if_due()
+        queue.submit_due()
 
-    def _run_slice(self, work: Work) -> None:
-        self._current = work
+    def _run_slice(self, context: RunContext[Any]) -> None:
+        self._current = context
         if self._stopping:  # since the run was claimed
-            work.interrupted = True
+            context.interrupted = True
         try:
-            slices.perform(work)
+            slices.perform(context)
         except (Exception, Interrupted) as error:
             self.cache.clear()  # it may describe writes that were rolled back
-            self._record(work, error)
+            self._record(context, error)
         finally:
             self._current = None
 
-    def _record(self, work: Work, error: BaseException) -> None:
+    def _record(self, context: RunContext[Any], error: BaseException) -> None:
         """What ended the slice may also prevent saying so. No other run could go on meanwhile, so wait."""
         while True:
             try:
                 close_old_connections()
-                return slices.record_failure(work, error)
+                return slices.record_failure(context, error)
             except Exception as trouble:
                 if not storage_fault(trouble) or self._stopping:
                     raise

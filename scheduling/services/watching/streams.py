@@ -2,23 +2,25 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from typing import Any
 
 from scheduling.intake import Export
 from scheduling.kube.objects import KubeObject
 from scheduling.observation import Pace
 from scheduling.observation.saved import timeline_of
 from scheduling.observation.steps import identity_of
-from scheduling.services import backlog, history, runs
+from scheduling.services import backlog, history
 from scheduling.services.history.recording import Covers
+from scheduling.services.runs.context import RunContext
 from scheduling.services.watching.recorder import Recorder
 
 _PACE = Pace(hold=2, patience=4, margin=1)  # for times in whole seconds
 _BACKLOG_NOTES = 120
 
 
-def import_stream(work: runs.Work, export: Export, covers: Covers) -> None:
+def import_stream(run: RunContext[Any], export: Export, covers: Covers) -> None:
     """Call it inside a transaction. The rest of the export, on top of what is stored, is the stream's setting."""
-    cluster = work.cluster
+    cluster = run.cluster
     began, opening, changes = timeline_of(export.changes, datetime.now(UTC).timestamp())
     put, remove = _setting(export, history.objects_at(cluster, cluster.revision))
     at = datetime.fromtimestamp(began, UTC)
@@ -34,14 +36,14 @@ def import_stream(work: runs.Work, export: Export, covers: Covers) -> None:
         if event.reason == "Preempted":
             recorder.window.tell(event, None, ended)
     for number, (time, change) in enumerate(changes, 1):
-        work.report(stage=f"Explaining change {number:,} of {len(changes):,}")
+        run.report(stage=f"Explaining change {number:,} of {len(changes):,}")
         recorder.window.change(change.object, time, deleted=change.type == "DELETED")
         while recorder.settle(time):
             if time - noted >= (ended - began) / _BACKLOG_NOTES:
                 backlog.note(cluster, cluster.revision)
                 noted = time
     while recorder.settle(float("inf")):
-        work.report()
+        run.report()
 
 
 def _setting(export: Export, stored: Sequence[KubeObject]) -> tuple[list[KubeObject], list[KubeObject]]:

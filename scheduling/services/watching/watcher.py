@@ -18,7 +18,8 @@ from scheduling.remote.apiserver import ApiServer
 from scheduling.remote.feed import Feed
 from scheduling.remote.listing import COLLECTIONS
 from scheduling.remote.reflector import Changed, EventReceived, Listed, Report
-from scheduling.services import backlog, clusters, explaining, history, inventory, pod_events
+from scheduling.services import backlog, clusters, history, inventory, pod_events
+from scheduling.services.run_kinds import explain
 from scheduling.services.watching.health import Health, open_gap
 from scheduling.services.watching.lease import Lease, LeaseLost
 from scheduling.services.watching.recorder import Recorder
@@ -199,5 +200,5 @@ class Session:
             backlog.note(self._cluster, self._cluster.revision)
         self._backlog_changed = False
         if recorder.failures:
-            explaining.request_diagnosis(self._cluster)
+            explain.request_diagnosis(self._cluster)
             recorder.failures = 0

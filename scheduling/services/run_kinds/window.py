@@ -1,0 +1,111 @@
+"""Replaying a window of history under another scheduler."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import chain
+from typing import Any
+
+from msgspec import Struct
+
+from scheduling.kube.errors import InputError
+from scheduling.kube.objects import KubeObject
+from scheduling.kube.pod import PodParser
+from scheduling.models import Cluster, NodeVersion, ObjectVersion, Revision, Run, Setup
+from scheduling.replay.window import Batch, WindowReplay, WindowResult
+from scheduling.services import attempts, bulk, history, inventory
+from scheduling.services.history.reading import parse_manifests
+from scheduling.services.history.revisions import times_of
+from scheduling.services.history.rows import POD_COLUMNS, build_pods
+from scheduling.services.history.warm import Cache
+from scheduling.services.replaying.options import Moment, Variation, scheduler_used, span_of
+from scheduling.services.replaying.preemptions import preemptions_between
+from scheduling.services.runs import queue
+from scheduling.services.runs.kinds import RunKind
+from scheduling.services.watching.status import gaps_between
+from scheduling.steps import Progress, Steps
+
+_REVISIONS_AT_ONCE = 200
+
+
+class WindowParameters(Struct):
+    since: datetime
+    until: datetime
+    first: int  # the revisions before and after all that happened in it
+    last: int
+    setup: int
+
+
+def window_parameters(cluster: Cluster, since: Moment, until: Moment, variation: Variation) -> WindowParameters:
+    span = span_of(cluster, since, until)
+    if span.first == span.last:
+        raise InputError(
+            f"Nothing changed in {cluster.name} from {span.since.isoformat()} to {span.until.isoformat()}. "
+            "Choose a longer window, or simulate that one moment."
+        )
+    setup = variation.applied_to(attempts.setup_for(cluster, revision=span.first))
+    return WindowParameters(*span, setup.id)
+
+
+def submit_window(cluster: Cluster, since: Moment, until: Moment, variation: Variation, *, user: str = "") -> Run:
+    return queue.submit(WINDOW, cluster, window_parameters(cluster, since, until, variation), user=user)
+
+
+def window_steps(cluster: Cluster, asked: WindowParameters, cache: Cache) -> Steps[WindowResult]:
+    """Each step makes an attempt or reads a revision."""
+    setup, parser, first, last = Setup.objects.get(id=asked.setup), history.parser_of(cache), asked.first, asked.last
+    victims = {victim for each in preemptions_between(cluster, asked.since, asked.until) for victim in each.victims}
+    snapshot = history.take_snapshot(cache, cluster, first)
+    replay = WindowReplay(attempts.scheduler_of(setup), snapshot, asked.since, victims, parser)
+    spans = bulk.chunks(range(first + 1, last + 1), _REVISIONS_AT_ONCE)
+    batches = chain([Batch(asked.since, (), ())], *(_batches(cluster, numbers, parser) for numbers in spans))
+    for done, batch in enumerate(batches):
+        yield (progress := Progress(done / (last - first + 1), "Replaying arrivals and departures"))
+        yield from (progress for _ in replay.play(batch))
+    result = replay.result(asked.until, scheduler_used(setup))
+    result.notes[:0] = setup.warnings
+    if gaps_between(cluster, asked.since, asked.until).exists():
+        result.notes.append("The record has a gap in this window, so some pods are missing from both sides, or late.")
+    if Revision.objects.filter(cluster=cluster, source="import", number__range=(first + 1, last)).exists():
+        result.notes.append(
+            "Part of this window comes from exports, so its times are only as fine as they are frequent."
+        )
+    return result
+
+
+def _batches(cluster: Cluster, numbers: list[int], parser: PodParser) -> Iterator[Batch]:
+    begun, ended = (_versions(cluster, column, numbers, parser) for column in ("from_revision", "to_revision"))
+    times = times_of(cluster, numbers)  # last, since retention removes a revision's own row first
+    for number in numbers:
+        put, gone = begun[number], ended[number]
+        yield Batch(
+            times[number],
+            [put[name] for name in sorted(put)],
+            [gone[name] for name in sorted(gone.keys() - put.keys())],
+        )
+
+
+def _versions(
+    cluster: Cluster, column: str, numbers: list[int], parser: PodParser
+) -> dict[int, dict[tuple[str, str], KubeObject]]:
+    """Returns the objects whose versions begin, or end, at each revision."""
+    within: dict[str, Any] = {f"{column}__range": (numbers[0], numbers[-1])}
+    rows = bulk.fetch(inventory.pod_versions(cluster).filter(**within), column, *POD_COLUMNS)
+    objects: list[KubeObject] = list(build_pods([row[1:] for row in rows], parser))
+    for model in (NodeVersion, ObjectVersion):
+        more = bulk.fetch(model.objects.filter(cluster=cluster, **within), column, "manifest")
+        rows += more
+        objects += parse_manifests([row[1:] for row in more])
+    found: dict[int, dict[tuple[str, str], KubeObject]] = defaultdict(dict)
+    for row, obj in zip(rows, objects, strict=True):
+        found[row[0]][obj.kind, obj.key] = obj
+    return found
+
+
+WINDOW = RunKind(
+    "replay-window",
+    WindowParameters,
+    WindowResult,
+    lambda run, asked: window_steps(run.cluster, asked, run.cache),
+    routes=("replay-window", "api:replay-window"),
+)

@@ -1,0 +1,52 @@
+"""Schedule the pending pods in queue order; each placement or preemption counts for the next.
+
+Manifests that are not applied yet become the pods that their controllers would make.
+"""
+
+import argparse
+import sys
+
+from scheduling.diagnosis.documents import AttemptOutcome
+from scheduling.engine.attempt import Attempt
+from scheduling.whatif.answers import Question
+from scheduling.whatif.comparison import what_if_steps
+from scheduling.whatif.unapplied import take_unapplied
+from schedviz.cli.change_arguments import add_change_arguments
+from schedviz.cli.progress import drive_on_terminal
+from schedviz.cli.shared import Session, add_shared_arguments, open_cluster, print_json, warn
+from schedviz.cli.text import Terminal
+from schedviz.cli.what_if_text import write_what_if
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_shared_arguments(parser)
+    parser.add_argument(
+        "--ignore-backlog", action="store_true", help="pods that were already pending do not count for the exit code"
+    )
+    add_change_arguments(parser)
+
+
+class _Listing(Question):
+    """Keeps each attempt's outcome for the JSON, which gives causes only for a what-if."""
+
+    def __init__(self, session: Session, args: argparse.Namespace) -> None:
+        super().__init__(session.scheduler, session.snapshot, take_unapplied(session.export, session.snapshot))
+        self.is_what_if = bool(self.manifests or args.changes)
+        self.outcomes: list[AttemptOutcome] | None = [] if args.output == "json" else None
+
+    def keep(self, attempt: Attempt) -> str:
+        if self.outcomes is not None:
+            self.outcomes.append(AttemptOutcome.of(attempt))
+        return super().keep(attempt) if self.outcomes is None or self.is_what_if else ""
+
+
+def run(args: argparse.Namespace) -> int:
+    session = open_cluster(args)
+    question = _Listing(session, args)
+    result = drive_on_terminal(what_if_steps(question, args.changes))
+    if question.outcomes is None:
+        write_what_if(Terminal(sys.stdout), session, result)
+    else:
+        warn(result.notes)
+        print_json({"attempts": question.outcomes, **({"what_if": result} if question.is_what_if else {})})
+    return session.exit_code(result.fits and (args.ignore_backlog or not session.snapshot.pending))
