@@ -56,6 +56,7 @@ def serve(listener: socket.socket) -> None:
     from django.urls import get_resolver
 
     from schedviz.asgi import Application
+    from schedviz.connections import Connection
 
     get_resolver().url_patterns  # noqa: B018 - imports the views now, not in the first request
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
@@ -65,7 +66,7 @@ def serve(listener: socket.socket) -> None:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, IDLE_SECONDS * 1000)
     config = uvicorn.Config(
         Application(environment.number("WEB_THREADS", 8, least=1), IDLE_SECONDS),
-        http="schedviz.connections:Connection",
+        http=Connection,
         ws="none",
         lifespan="off",
         log_config=None,

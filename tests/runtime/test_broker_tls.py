@@ -1,38 +1,18 @@
 """`rediss://`, against a real Redis that speaks only TLS."""
 
-import subprocess
-
 import pytest
-import redis
 import trustme
 
 from tests.runtime.exports import export
-from tests.support import free_port, require
 from tests.support.server import Server, run_schedviz
-
-
-@pytest.fixture(scope="module")
-def files(tmp_path_factory):
-    """An authority, its certificate for localhost, and an unrelated authority."""
-    folder, authority = tmp_path_factory.mktemp("tls"), trustme.CA()
-    authority.cert_pem.write_to_path(folder / "ca.pem")
-    authority.issue_cert("localhost").private_key_and_cert_chain_pem.write_to_path(folder / "localhost.pem")
-    trustme.CA().cert_pem.write_to_path(folder / "other.pem")
-    return folder
+from tests.support.tls_redis import tls_redis
 
 
 @pytest.fixture
-def broker(files):
-    """A client of a new server. Its `port` is the server's."""
-    port, pair = free_port(), files / "localhost.pem"
-    options = f"--bind 127.0.0.1 --port 0 --tls-port {port} --tls-auth-clients optional".split()
-    options += ["--tls-cert-file", pair, "--tls-key-file", pair, "--tls-ca-cert-file", files / "ca.pem", "--save", ""]
-    with subprocess.Popen([require("redis-server"), *options], stdout=subprocess.PIPE, text=True) as process:
-        assert any("Ready to accept" in line for line in process.stdout)
-        with redis.Redis("localhost", port, ssl=True, ssl_ca_certs=files / "ca.pem") as client:
-            client.port = port
-            yield client
-        process.kill()
+def broker(tmp_path):
+    trustme.CA().cert_pem.write_to_path(tmp_path / "other.pem")
+    with tls_redis(tmp_path) as client:
+        yield client
 
 
 @pytest.mark.parametrize(
@@ -43,12 +23,12 @@ def broker(files):
         ("?ssl_ca_certs={files}/ca.pem&ssl_cert_reqs=required", ""),
     ],
 )
-def test_work_goes_through_a_broker_that_is_verified(broker, files, new_storage, query, authority):
+def test_work_goes_through_a_broker_that_is_verified(broker, tmp_path, new_storage, query, authority):
     variables = {
         "SCHEDVIZ_BROKER_URL": f"rediss://localhost:{broker.port}/0{query}",
         "SCHEDVIZ_BROKER_CA_FILE": authority,
     }
-    variables = {name: value.format(files=files) for name, value in variables.items()}
+    variables = {name: value.format(files=tmp_path) for name, value in variables.items()}
     with Server("serve", env=new_storage() | variables) as server:
         assert server.get("/readyz").status == 200
         server.import_export("prod", export(nodes=1, pending=1))
@@ -65,10 +45,10 @@ def test_work_goes_through_a_broker_that_is_verified(broker, files, new_storage,
         pytest.param("localhost", "?ssl_cert_reqs=mistyped", "", id="a parameter that Celery reads as none"),
     ],
 )
-def test_no_process_talks_to_a_broker_that_cannot_be_verified(broker, files, new_storage, host, query, authority):
+def test_no_process_talks_to_a_broker_that_cannot_be_verified(broker, tmp_path, new_storage, host, query, authority):
     variables = {
         "SCHEDVIZ_BROKER_URL": f"rediss://{host}:{broker.port}/0{query}",
-        "SCHEDVIZ_BROKER_CA_FILE": authority and str(files / authority),
+        "SCHEDVIZ_BROKER_CA_FILE": authority and str(tmp_path / authority),
     }
     broker.config_resetstat()
     with Server("serve", env=new_storage() | variables) as server:
