@@ -31,7 +31,7 @@ _LINGER_SECONDS, _LINGER_IDLE_SECONDS = 30, 5  # as in nginx
 
 
 class Application(ASGIHandler):
-    """Django's own handler reads any body before the middleware runs, and opens a database connection a request."""
+    """Answers from a fixed pool of threads. Django's own handler reads any body first, and makes a thread a request."""
 
     def __init__(self, threads: int, idle_seconds: float) -> None:
         self.load_middleware(is_async=False)

@@ -119,7 +119,7 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
-    "schedviz.access.middleware.gate",
+    "schedviz.access.middleware.require_role",
     "axes.middleware.AxesMiddleware",
     "schedviz.bodies.stop_before_view",
 ]
@@ -157,7 +157,7 @@ LOGGING = logs.configuration(
 # The API
 
 REST_FRAMEWORK = {
-    "DEFAULT_AUTHENTICATION_CLASSES": ["schedviz.access.api.Admitted"] if LOGIN_REQUIRED else [],
+    "DEFAULT_AUTHENTICATION_CLASSES": ["schedviz.access.api.MiddlewareAuthentication"] if LOGIN_REQUIRED else [],
     "DEFAULT_PERMISSION_CLASSES": [],
     "DEFAULT_FILTER_BACKENDS": ["django_filters.rest_framework.DjangoFilterBackend"],
     "DEFAULT_METADATA_CLASS": "scheduling.api.options.NoMetadata",

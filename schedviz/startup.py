@@ -19,7 +19,7 @@ def add_data_dir(parser: argparse.ArgumentParser) -> None:
 
 
 def load_django(args: argparse.Namespace) -> None:
-    """Flags become variables, so that the settings and every child process see the same values."""
+    """Sets Django up. Flags become variables first, so that the settings and every child process agree."""
     for flag in ("data_dir", "host"):
         if value := getattr(args, flag, None):
             os.environ[f"SCHEDVIZ_{flag.upper()}"] = value
@@ -91,7 +91,7 @@ def _migration_lock() -> Iterator[None]:
 
 
 def _exit_with_parent() -> None:
-    """The supervisor holds the other end of standard input, which closes however it dies."""
+    """Exits when standard input closes, which it does however the supervisor dies."""
     while os.read(sys.stdin.fileno(), 1):
         pass
     os._exit(1)

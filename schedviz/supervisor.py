@@ -39,7 +39,7 @@ class Supervisor:
             child.wait()
 
     def keep_running(self, arguments: Sequence[str], variables: Mapping[str, str] | None = None) -> None:
-        """Runs `schedviz ARGUMENTS`, again and again if it exits."""
+        """Starts `schedviz ARGUMENTS`, and restarts it whenever it exits."""
         environment = {**os.environ, **(variables or {}), SUPERVISED: "1"}
         threading.Thread(target=self._keep, args=(arguments, environment), daemon=True).start()
 

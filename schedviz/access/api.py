@@ -1,4 +1,4 @@
-"""Lets the API's views and its schema know of the user whom the gate let in."""
+"""Passes the user whom the middleware identified on to the API's views, and describes tokens in its schema."""
 
 from typing import Any
 
@@ -8,14 +8,14 @@ from rest_framework.authentication import BaseAuthentication
 from rest_framework.request import Request
 
 
-class Admitted(BaseAuthentication):
+class MiddlewareAuthentication(BaseAuthentication):
     def authenticate(self, request: Request) -> tuple[User, None] | None:
         user = request._request.user
         return (user, None) if isinstance(user, User) else None
 
 
 class BearerScheme(OpenApiAuthenticationExtension):  # type: ignore[no-untyped-call]
-    target_class = Admitted
+    target_class = MiddlewareAuthentication
     name = "token"
 
     def get_security_definition(self, auto_schema: Any) -> dict[str, str]:

@@ -18,7 +18,7 @@ from schedviz.access.identity import identify
 from schedviz.middleware import Handler, StorageFailures, refuse
 
 
-def gate(get_response: Handler) -> Handler:
+def require_role(get_response: Handler) -> Handler:
     def middleware(request: HttpRequest) -> HttpResponse:
         if not settings.LOGIN_REQUIRED:
             vars(request)["access"] = UNRESTRICTED

@@ -49,7 +49,7 @@ def test_only_the_watcher_gets_a_token():
 
 def test_every_scratch_volume_is_bounded():
     limits = [volume["emptyDir"].get("sizeLimit") for spec in pod_specs() for volume in spec["volumes"]]
-    assert limits == ["11Gi", "5Gi", "1Gi"]
+    assert limits == ["11Gi", "1Gi", "1Gi"]
 
 
 def test_every_process_gets_the_secret_key_the_trusted_proxies_and_the_brokers_authority():

@@ -32,7 +32,7 @@ web:
 
 worker:
   replicas: 1
-  scratch: 5Gi # SCHEDVIZ_MAX_UPLOAD_BYTES, plus 1Gi
+  scratch: 1Gi
   resources:
     requests: {cpu: 500m, memory: 1Gi}
     limits: {memory: 3Gi}
