@@ -111,5 +111,5 @@ def test_a_doubtful_import_flag_is_refused_in_the_log_until_a_mode_is_given(star
             run = server.wait_for_run(server.results("/api/v1/runs/")[0])
             ends.append(run["status"])
             if run["error"]:
-                wait_for(lambda: "--import-mode for serve): merge, to add and update" in server.log)
+                server.wait_for_log("--import-mode for serve.: merge, to add and update")
     assert ends == ["succeeded", "failed", "succeeded"]
