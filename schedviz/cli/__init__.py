@@ -9,7 +9,7 @@ import pkgutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from types import MappingProxyType, ModuleType
+from types import ModuleType
 
 from scheduling.kube.collector import collector_paused
 from scheduling.kube.errors import InputError, printable

@@ -110,12 +110,12 @@ def test_a_run_on_a_named_revision_takes_no_later_change_in(cluster, step):
     assert finish(step, run) == [("web", "")]
 
 
-def test_a_run_ends_though_the_cluster_never_stops_changing(cluster, one_attempt_a_slice):
+def test_a_run_ends_though_the_cluster_never_stops_changing(cluster):
     record(cluster, node("a"), pod("web", "9"))
     run, cache = simulate.submit_simulation(cluster), {}
 
     for number in range(50):
-        run_slice(cache)
+        run_slice(cache, brief=True)
         record(cluster, node("a", labels={"beat": str(number)}))
 
     run.refresh_from_db()
