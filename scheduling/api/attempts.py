@@ -75,7 +75,7 @@ class AttemptViewSet(viewsets.GenericViewSet[StoredAttempt]):
         """One attempt, without its nodes."""
         return Response(as_json(detail(self.get_object())))
 
-    @extend_schema(parameters=[AttemptQuery], responses=page_of(AttemptSummary))
+    @extend_schema(parameters=[AttemptQuery], responses=AttemptSummary)
     def list(self, request: Request) -> Response:
         """Attempts, newest first. Those of a what-if appear only when `run` or `purpose` asks for them."""
         # The ids first, which an index finds without reading any row.

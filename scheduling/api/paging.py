@@ -45,7 +45,7 @@ class Paging(CursorPagination):
         return {
             "type": "object",
             "required": ["results", "next"],
-            "properties": {"results": schema, "next": {"type": "string", "format": "uri", "nullable": True}},
+            "properties": {"results": schema, "next": {"type": ["string", "null"], "format": "uri"}},
         }
 
 

@@ -83,7 +83,7 @@ def pod_detail(request: HttpRequest, cluster: str, key: str) -> HttpResponseBase
         node = life.pod.node_name
         about_its_node = Q(observed_node=node) | Q(placed_on=node) | Q(node=node, triage=True)
         own = tried.filter(about_its_node if node else Q(triage=True), uid=life.pod.uid)
-        answer = own.select_related("diagnosis").order_by("-revision", "-id").first()
+        answer = own.select_related("diagnosis", "shape").order_by("-revision", "-id").first()
     return page(
         request,
         "pods/detail.html",

@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from scheduling.diagnosis.markdown import markdown
 from schedviz.plugins import explain
 from tests.engine.manifests import container, node, pod
 from tests.profiles.loopback import serving
@@ -86,7 +85,6 @@ def test_no_fix_promises_a_node_that_the_extender_refused(explained):
     assert len(server.requests) == 1
     assert {name for fix in attempt["fixes"] for name in fix["nodes"]} == {"b", "cordoned", "cordoned-new"}
     assert all(server.url in fix["not_evaluated"][0] for fix in attempt["fixes"])
-    assert markdown(attempt).count("may still refuse") == len(attempt["fixes"])
 
 
 @pytest.mark.parametrize(("priority", "preempted"), [(0, [["a"]]), (5, [])])

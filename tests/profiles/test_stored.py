@@ -151,8 +151,10 @@ def test_the_servers_search_for_fixes_calls_no_extender(api, client, settings):
         api("POST", "profiles", {"name": "tuned", "text": json.dumps(configuration(extenders=[extender]))})
         api("PUT", "clusters/gpus/profile", {"profile": "tuned"})
         drain()
-    page = client.get(f"/attempts/{StoredAttempt.objects.latest('id').id}/").text
+    url = f"/attempts/{StoredAttempt.objects.latest('id').id}/"
+    page = client.get(url).text
 
+    assert "may still refuse the pod" in client.get(f"{url}?format=md").text
     assert [sent["NodeNames"] for _, sent in server.requests] == [["busy"]]
     assert "It then may fit on cordoned." in page
     assert "may still refuse the pod" in page

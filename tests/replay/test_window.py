@@ -141,8 +141,8 @@ def test_workers_that_take_turns_and_lose_their_memory_reach_the_same_result(fra
         slices += 1
 
     run.refresh_from_db()
-    # A slice for each of the four attempts and five revisions, and one that finds nothing left.
-    assert (slices, run.result) == (4 + 5 + 1, whole)
+    # A slice for the start, each of the four attempts and five revisions, and the result.
+    assert (slices, run.result) == (1 + 4 + 5 + 1, whole)
 
 
 def test_it_can_be_cancelled_between_slices(fragmented):

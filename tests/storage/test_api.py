@@ -288,12 +288,11 @@ def test_the_schema_is_valid_and_has_no_warnings(tmp_path):
 
 def test_responses_hold_exactly_what_the_schema_says(client, prod):
     def strict(part):
-        """OpenAPI 3.0's dialect as JSON Schema, with no unlisted field allowed."""
+        """Allows no unlisted field."""
         if not isinstance(part, dict):
             return [strict(item) for item in part] if isinstance(part, list) else part
         part = {key: strict(value) for key, value in part.items()}
-        part |= {"additionalProperties": False} if "properties" in part else {}
-        return {"anyOf": [{"type": "null"}, part]} if part.pop("nullable", False) else part
+        return part | ({"additionalProperties": False} if "properties" in part else {})
 
     schema = strict(client.get(f"{API}/schema/?format=json").json())
     web = attempt_url("web")

@@ -142,7 +142,7 @@ def test_an_observation_shows_both_answers_and_gets_its_fixes_later(cluster):
     assert (before["origin"], before["agreement"], before["at"], before["fixes"]) == (
         "observed",
         "agrees",
-        minute(1),
+        "2025-06-01T12:01:00Z",
         [],
     )
     assert before["observed"] == {"node": None, "message": "no room\ufffd", "rank": None, "note": None, "victims": []}

@@ -131,7 +131,7 @@ def test_slices_on_different_workers_explain_each_pod_once(cluster):
 
     slices = sum(1 for _ in iter(lambda: run_slice(brief=True), None))
 
-    assert slices == 4
+    assert slices == 1 + 4 + 1  # storing, each pod, and the result
     assert sorted(StoredAttempt.objects.values_list("name", flat=True)) == ["p0", "p1", "p2", "p3"]
     assert backlog.over_time(cluster)[0].counts == {"scheduled": {"shop": 4}}
 

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scheduling.engine.attempt import FilterColumn, Matrix, Preemption, ScoreColumn
-from scheduling.engine.verdict import Fault, Finding
+from scheduling.engine.verdict import Finding, OnlyNodes
 from scheduling.services.attempts import matrix_format
 from scheduling.services.attempts.name_sets import NOT_SHARED, Names
 from scheduling.services.attempts.packing import DamagedRecord, Packer
@@ -38,7 +38,9 @@ def random_record(seed, size):
         return chance.integers(least, most, count, np.int64, endpoint=True) & -(1 << int(chance.choice([0, 0, 20])))
 
     def finding():
-        faults = tuple(Fault(f"why {n}", n % 2 == 0, {"n": [n, "é\0"]}, "x") for n in range(chance.choice([1, 3, 300])))
+        faults = tuple(
+            OnlyNodes(f"why {n}", n % 2 == 0, "x", only=[f"{n}é\0"]) for n in range(chance.choice([1, 3, 300]))
+        )
         codes = (chance.integers(1, len(faults), size, endpoint=True) * mask()).astype(np.uint16)
         return Finding(
             codes != 0, codes, faults, {name: numbers(size) for name in ("free", "used")[: chance.integers(3)]}

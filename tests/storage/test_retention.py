@@ -171,6 +171,7 @@ def test_retention_ends_though_a_new_run_arrives_before_every_slice(aged):
     aged.retention_days = 7
     aged.save(update_fields=["retention_days"])
     queue.submit(retention.HOUSEKEEPING, None, Nothing())
+    run_slice()
 
     while not Run.objects.get(kind="retention").finished:
         if not aged.runs.filter(finished_at=None).exists():

@@ -129,6 +129,6 @@ def test_budgets_hold_back_the_pods_that_the_real_eviction_api_refuses(control_p
         held = set()
         for name in names:
             what_if = WhatIf(Scheduler(release_for("1.34")), Snapshot(objects), changes=[Change("drain", name)])
-            if any(blocker["kind"] == "PodDisruptionBudget" for blocker in what_if.blockers()):
+            if any(blocker.kind == "PodDisruptionBudget" for blocker in what_if.blockers()):
                 held.add(name)
         assert held == refused

@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import ValidationError, convert, structs
 
+from scheduling.discovery import modules_in
 from scheduling.engine.verdict import Fault
 from scheduling.services.attempts.packing import damaged
 
@@ -39,7 +40,8 @@ def stored_fault(name: str, plugin: str, reason: str, unresolvable: bool, data: 
 
 @cache
 def _classes() -> dict[str, type[Fault]]:
-    import scheduling.profiles  # noqa: F401 (it imports every plugin, and so every class of fault)
+    for package in ("scheduling.engine.plugins", "scheduling.engine.plugins.classic"):
+        modules_in(package)  # defines every class of fault
 
     def family(parent: type[Fault]) -> Iterator[type[Fault]]:
         yield parent

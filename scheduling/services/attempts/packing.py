@@ -14,8 +14,7 @@ from scheduling.engine.arithmetic import extremes
 from scheduling.engine.arrays import Array, Ints, Mask
 from scheduling.kube.errors import InputError
 from scheduling.services.bulk import json_bytes
-from scheduling.services.replaying.options import Span
-from scheduling.text.references import Text
+from scheduling.text.references import Span, Text
 
 T = TypeVar("T")
 Bits = bool | None  # a constant mask, or None for one that has a plane
