@@ -5,15 +5,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.large_export import write_export
-from benchmarks.measures import (
-    command_seconds,
-    finish,
-    fresh_server,
-    import_file,
-    print_table,
-    timed,
-    worker_megabytes,
-)
+from benchmarks.measures import command_seconds, finish, fresh_server, import_file, print_table, timed, worker_megabytes
 from benchmarks.own_values import OWN_SHAPES, SIX_WAYS
 from benchmarks.pages import API, page_times
 from tests.support.server import Process

@@ -15,7 +15,7 @@ from scheduling.api.reading import AlwaysJson, KubeVersionField, checked
 from scheduling.api.runs import RunSerializer, accepted
 from scheduling.autoscale.limits import Limits
 from scheduling.controllers.cluster import MAX_PODS
-from scheduling.engine.chance import MAX_SEED, MIN_SEED
+from scheduling.engine.seeded_random import MAX_SEED, MIN_SEED
 from scheduling.models import Run
 from scheduling.models.cluster import NAME_PATTERN
 from scheduling.profiles.spec import ALGORITHMS

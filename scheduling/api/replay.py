@@ -16,7 +16,7 @@ from scheduling.api.clusters import ClusterScoped, MomentQuery, revision_asked
 from scheduling.api.reading import AlwaysJson, KubeVersionField, checked
 from scheduling.api.runs import RunSerializer, accepted
 from scheduling.api.timeline import SpanQuery
-from scheduling.engine.chance import MAX_SEED, MIN_SEED
+from scheduling.engine.seeded_random import MAX_SEED, MIN_SEED
 from scheduling.kube.errors import InputError
 from scheduling.models import Run, StoredAttempt
 from scheduling.profiles import ALGORITHMS

@@ -3,18 +3,7 @@ from django.views.decorators.cache import cache_page
 from drf_spectacular.views import SpectacularAPIView
 from rest_framework.routers import SimpleRouter
 
-from scheduling.api import (
-    attempts,
-    clusters,
-    docs,
-    errors,
-    inventory,
-    profiles,
-    replay,
-    runs,
-    timeline,
-    watching,
-)
+from scheduling.api import attempts, clusters, docs, errors, inventory, profiles, replay, runs, timeline, watching
 from scheduling.discovery import modules_in
 from scheduling.models.cluster import NAME_PATTERN
 

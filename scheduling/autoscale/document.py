@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from scheduling.autoscale.plan import Plan, PlannedStep
+from scheduling.autoscale.plan import PlannedStep, ScaleUpPlan
 from scheduling.kube.manifest import Manifest
 from scheduling.text.references import as_json
 from scheduling.text.words import counted
@@ -78,13 +78,13 @@ class ScaleUpResult(Answer, kw_only=True):
     groups: list[GroupEntry]
 
 
-def plan_json(plan: Plan) -> Manifest:
+def plan_json(plan: ScaleUpPlan) -> Manifest:
     """Returns what `schedviz scale-up --output json` prints."""
     document: Manifest = as_json(plan_result(plan))
     return document
 
 
-def plan_result(plan: Plan) -> ScaleUpResult:
+def plan_result(plan: ScaleUpPlan) -> ScaleUpResult:
     sizes = Counter({group.name: group.size for group in plan.groups})
     steps, groups = [], []
     for planned in plan.steps:
@@ -118,7 +118,7 @@ def plan_result(plan: Plan) -> ScaleUpResult:
     )
 
 
-def alike_unhelped(entries: Iterable[UnhelpedPod]) -> list[tuple[list[str], list[tuple[str, list[str]]]]]:
+def group_not_helped(entries: Iterable[UnhelpedPod]) -> list[tuple[list[str], list[tuple[str, list[str]]]]]:
     """Groups the pods that have the same reasons, the most first, and gives each reason with its node groups."""
     pods_by_reasons: dict[tuple[tuple[str, str], ...], list[str]] = {}
     for entry in entries:
@@ -135,7 +135,7 @@ class Working(NamedTuple):
     skipped: list[tuple[str, list[str]]]  # reasons, with their groups
 
 
-def working_of(step: PlanStep, expanders: Sequence[str]) -> Working:
+def options_table(step: PlanStep, expanders: Sequence[str]) -> Working:
     compared = [name for name in expanders if any(name in option.figures for option in step.options)]
     best = next((option.figures for option in step.options if not option.dropped_by), {})
 

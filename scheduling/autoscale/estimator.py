@@ -27,12 +27,12 @@ class Packing:
     pods: list[Pod] = field(default_factory=list)
     effects: list[KubeObject] = field(default_factory=list)  # the pods on their nodes, and the claims that they took
     # A pod that spreads over hosts, and that the newest node would skew, may go to any node of the cluster.
-    spilled: bool = False  # one did
+    spilled: bool = False  # whether such a pod was placed
     stranded: list[str] = field(default_factory=list)  # the keys of those that found none
 
 
 def equivalence_groups(pods: Iterable[Pod]) -> list[list[Pod]]:
-    """Pods of one controller that are alike. Bare and DaemonSet pods stand alone."""
+    """Groups the pods that have the same controller and shape. Bare and DaemonSet pods each form their own group."""
     groups: dict[object, list[Pod]] = {}
     for pod in sorted(pods, key=lambda pod: pod.key):
         groups.setdefault(pod.shape if pod.shape.owner and not is_daemon(pod) else pod.key, []).append(pod)
@@ -53,8 +53,8 @@ def estimate(
     limit: int,
     one_by_one: bool = True,
 ) -> Packing:
-    """Leaves the snapshot as it was. Unless `one_by_one`, nodes join it before they are needed, which is much
-    quicker, and changes nothing as long as no pod's spread counts empty nodes."""
+    """Packs the pods onto at most `limit` new nodes, and leaves the snapshot as it was. Unless `one_by_one`, nodes
+    are added in batches, which is much faster and gives the same result if no pod's spread counts empty nodes."""
 
     def size(pods: Sequence[Pod]) -> float:
         requests, offered = demand_of(pods[0].shape, scheduler.release.accounting).requests, template.node.allocatable
@@ -97,7 +97,7 @@ class _Packer:
             placed += 1
 
     def _on_any_opened(self, pod: Pod) -> bool:
-        """The search resumes after the node that it found last."""
+        """Places the pod on a node already opened, if one fits. The search resumes after the last node found."""
         if not self._opened:
             return False
         judgement = self._judge(pod)
@@ -141,7 +141,7 @@ class _Packer:
         return True
 
     def _judge(self, pod: Pod) -> Judgement:
-        """A pod is asked about up to three times, and mostly nothing changes in between."""
+        """Filters the pod and caches the result: a pod is tried up to three times, mostly with no change between."""
         question = (pod.key, self._snapshot.version)
         if self._last is None or self._last[0] != question:
             self._last = question, filter_without_extenders(self._scheduler, pod, self._snapshot)

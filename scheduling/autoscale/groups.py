@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from scheduling.autoscale.groups_file import StatedGroup
-from scheduling.autoscale.like_nodes import like_groups
+from scheduling.autoscale.groups_file import GroupConfig
+from scheduling.autoscale.similar_nodes import similar_groups
 from scheduling.autoscale.status import NOT_READY, ReportedGroup, config_map, reported_groups
-from scheduling.autoscale.templates import Templates
+from scheduling.autoscale.templates import TemplateBuilder
 from scheduling.controllers.node_cloning import NodeTemplate
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.errors import InputError
@@ -39,9 +39,9 @@ class Discovery:
     notes: list[str] = field(default_factory=list)
 
 
-def discover(snapshot: Snapshot, stated: Sequence[StatedGroup] = ()) -> Discovery:
-    """With a file, only the groups that it names may grow; the cluster fills in what it leaves out."""
-    found, templates, nodes = Discovery(), Templates(snapshot), snapshot.nodes.nodes
+def discover(snapshot: Snapshot, stated: Sequence[GroupConfig] = ()) -> Discovery:
+    """Finds the node groups. With a file, only those that it names may grow, and the cluster fills in the rest."""
+    found, templates, nodes = Discovery(), TemplateBuilder(snapshot), snapshot.nodes.nodes
     labelled = defaultdict(list)
     for node in nodes:
         if node.node_group:
@@ -92,13 +92,16 @@ def _without_file(
     notes.append(
         "No node says which group it is in, so like nodes stand in for groups. A node-groups file names the real ones."
     )
-    return [*(NodeGroup(name, len(like), members=like) for name, like in like_groups(nodes).items()), *groups.values()]
+    return [
+        *(NodeGroup(name, len(like), members=like) for name, like in similar_groups(nodes).items()),
+        *groups.values(),
+    ]
 
 
 def _as_reported(
     known: Mapping[str, NodeGroup], entries: Sequence[ReportedGroup], nodes: Sequence[Node]
 ) -> dict[str, NodeGroup]:
-    """The provider's ids differ from the labels, but hold the label's value, or begin the names of the nodes."""
+    """Builds groups from the autoscaler's status. Its ids contain a group's label value or prefix its node names."""
     by_name = defaultdict(list)
     for entry in entries:
         by_name[_label_in(entry.id, list(known)) or entry.id].append(entry)
@@ -114,7 +117,7 @@ def _as_reported(
 
 
 def _members_by_name(names: Collection[str], nodes: Sequence[Node]) -> dict[str, list[Node]]:
-    """A node is in the group of its pool, or else in the one whose name begins its own for longest."""
+    """Assigns each node to the group named by its pool, or else to the longest name that prefixes its own."""
     stems = sorted(((name.rpartition("/")[2].removesuffix("grp"), name) for name in names), reverse=True)
     members = defaultdict(list)
     for node in nodes:
@@ -133,14 +136,14 @@ def _label_in(group_id: str, labels: Sequence[str]) -> str:
 
 
 def _as_stated(
-    stated: StatedGroup, known: Mapping[str, NodeGroup], nodes: Sequence[Node], templates: Templates
+    stated: GroupConfig, known: Mapping[str, NodeGroup], nodes: Sequence[Node], templates: TemplateBuilder
 ) -> NodeGroup:
     name = stated.name
     group = known.get(name) or next((group for group in known.values() if name in group.ids), None)
     if group is None:
         members = [node for node in nodes if node.pool == name]
         if not members and not stated.template:
-            members = like_groups(nodes).get(name, [])
+            members = similar_groups(nodes).get(name, [])
         group = NodeGroup(name, len(members), members=members)
     if not group.members and not stated.template:
         names = sorted({node.pool for node in nodes} - {""})

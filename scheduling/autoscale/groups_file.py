@@ -18,7 +18,7 @@ _USUAL_POD_LIMIT = "110"
 
 
 @dataclass(frozen=True, slots=True)
-class StatedGroup:
+class GroupConfig:
     name: str
     max_size: int | None = None
     size: int | None = None
@@ -27,13 +27,13 @@ class StatedGroup:
     template: Node | None = None
 
 
-def read_groups(document: Any, source: str) -> list[StatedGroup]:
+def read_groups(document: Any, source: str) -> list[GroupConfig]:
     entries = document.get("groups") if isinstance(document, dict) else None
     if not isinstance(entries, list) or not entries:
         raise InputError(f"{source}: a node-groups file has `groups:` at the top, and under it a list of at least one")
     if len(entries) > MAX_GROUPS:
         raise InputError(f"{source}: groups has more than {MAX_GROUPS:,} entries")
-    groups: dict[str, StatedGroup] = {}
+    groups: dict[str, GroupConfig] = {}
     for index, entry in enumerate(entries):
         try:
             group = _group(entry)
@@ -44,10 +44,10 @@ def read_groups(document: Any, source: str) -> list[StatedGroup]:
     return list(groups.values())
 
 
-def groups_document(groups: Iterable[StatedGroup]) -> Manifest:
-    """The file that `read_groups` reads as these groups, and that says nothing else."""
+def groups_document(groups: Iterable[GroupConfig]) -> Manifest:
+    """Returns a node-groups document that holds only these groups, as the inverse of `read_groups`."""
 
-    def entry(group: StatedGroup) -> Manifest:
+    def entry(group: GroupConfig) -> Manifest:
         template = group.template.manifest if group.template else None
         values = (group.name, group.max_size, group.size, group.price, None if group.exists else False, template)
         return {field: value for field, value in zip(_FIELDS, values, strict=True) if value is not None}
@@ -55,7 +55,7 @@ def groups_document(groups: Iterable[StatedGroup]) -> Manifest:
     return {"groups": [entry(group) for group in groups]}
 
 
-def _group(entry: Any) -> StatedGroup:
+def _group(entry: Any) -> GroupConfig:
     if not isinstance(entry, dict):
         raise InputError("must be a mapping with a name, such as `- name: general`")
     for number, key in enumerate(entry, 1):
@@ -71,7 +71,7 @@ def _group(entry: Any) -> StatedGroup:
         raise InputError("exists: must be true or false")
     sizes = [_whole(entry, field) for field in ("maxSize", "size")]
     node = None if template is None else _template(template)
-    return StatedGroup(name.strip(), sizes[0], sizes[1], _number(entry, "pricePerHour"), exists, node)
+    return GroupConfig(name.strip(), sizes[0], sizes[1], _number(entry, "pricePerHour"), exists, node)
 
 
 def _number(entry: Manifest, field: str) -> float | None:

@@ -13,7 +13,7 @@ CLUSTER_FULL = "max total nodes in cluster reached"
 
 @dataclass(frozen=True, slots=True)
 class Limits:
-    """As cluster-autoscaler's flags of these names. 0 is no limit."""
+    """The limits of cluster-autoscaler's flags of the same names. 0 means no limit."""
 
     max_nodes_total: int = 0
     cores_total: int = 0
@@ -21,8 +21,8 @@ class Limits:
     max_nodes_per_scaleup: int = 1000
 
 
-class Room:
-    """What the limits leave, as nodes are added."""
+class Headroom:
+    """Tracks how much the limits still allow as nodes are added."""
 
     def __init__(self, limits: Limits, nodes: Iterable[Node]) -> None:
         self.limits = limits
@@ -41,7 +41,7 @@ class Room:
         return group.size + self._added[group.name]
 
     def obstacle(self, group: NodeGroup, node: Node | None) -> str:
-        """Why the group cannot get one more such node; empty if it can."""
+        """Returns why the group cannot get one more such node, or "" if it can."""
         if 0 < self.limits.max_nodes_total <= self.node_count:
             return CLUSTER_FULL
         if group.obstacle or node is None:
@@ -52,7 +52,7 @@ class Room:
         return f"max cluster {', '.join(short)} limit reached" if short else ""
 
     def by_count(self, group: NodeGroup) -> int:
-        """The most that the estimator may add."""
+        """Returns how many nodes the node-count limits let the estimator add to the group."""
         bounds = [self.limits.max_nodes_per_scaleup or 2**31]
         if group.max_size is not None:
             bounds.append(group.max_size - self.size_of(group))
@@ -61,7 +61,7 @@ class Room:
         return max(min(bounds), 0)
 
     def by_all(self, group: NodeGroup, node: Node) -> int:
-        """The same within the cluster's cores and memory, which cap only the winner."""
+        """Returns how many nodes all limits allow, including cores and memory, which cap only the winning option."""
         fitting = (left // each for resource, left in self._left.items() if (each := node.capacity.get(resource)))
         return max(min((self.by_count(group), *fitting)), 0)
 

@@ -9,7 +9,7 @@ from scheduling.engine.snapshot import Snapshot
 
 
 def node_stem(group: NodeGroup) -> str:
-    """A group's name may be a URL, and a node's must be a DNS name."""
+    """Returns the group's name as a DNS-safe prefix for node names. The group's name may be a URL."""
     return re.sub(r"[^a-z0-9]+", "-", group.name.rpartition("/")[2].lower()).strip("-") or "node"
 
 

@@ -13,11 +13,11 @@ from itertools import islice
 from scheduling.autoscale.expanders.base import Expander
 from scheduling.autoscale.expanders.chain import build_chain, default_expander
 from scheduling.autoscale.groups import NodeGroup, discover
-from scheduling.autoscale.groups_file import StatedGroup
-from scheduling.autoscale.limits import Limits, Room
+from scheduling.autoscale.groups_file import GroupConfig
+from scheduling.autoscale.limits import Headroom, Limits
 from scheduling.autoscale.naming import node_names, node_stem
-from scheduling.autoscale.rounds import Rounds, Step
-from scheduling.controllers.daemons import home_of
+from scheduling.autoscale.scale_up_loop import ScaleUpLoop, ScaleUpStep
+from scheduling.controllers.daemons import node_or_pin
 from scheduling.engine.attempt import Attempt
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
@@ -35,37 +35,37 @@ _OUTPACKED = "it fits a new node, but the scheduler gives that room to other pod
 @dataclass(frozen=True, slots=True)
 class Settings:
     expanders: Sequence[str] = ()  # by default the release's own
-    groups: Sequence[StatedGroup] = ()
+    groups: Sequence[GroupConfig] = ()
     limits: Limits = field(default_factory=Limits)
     custom_expanders: Mapping[str, Expander] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
 class PlannedStep:
-    step: Step
+    step: ScaleUpStep
     nodes: Sequence[str]  # their names; more than were estimated if the step was topped up
     pods: Sequence[str]
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class ScaleUpPlan:
     steps: Sequence[PlannedStep]
     not_helped: Mapping[str, Mapping[str, str]]  # by pod, then by group
-    fit_already: Sequence[str]  # need no new node, if need be by preempting
+    fit_already: Sequence[str]  # placed without a new node, possibly by preempting
     groups: Sequence[NodeGroup]
     expanders: Sequence[str]
     notes: Sequence[str]
 
     def objects(self) -> list[KubeObject]:
-        """The new nodes, with the pods and objects that they start with."""
+        """Returns the new nodes, with the pods and objects that they start with."""
         return [made for each in self.steps for name in each.nodes for made in each.step.template.copy(name)]
 
 
 @dataclass(frozen=True, slots=True)
 class _Result:
-    """Of one simulation with a draft's nodes present."""
+    """The result of one simulation with a draft's nodes present."""
 
-    nodes: dict[Step, list[str]]
+    nodes: dict[ScaleUpStep, list[str]]
     placed: dict[str, str]  # pod: node
     unplaced: dict[str, str]  # pod: why no node can help, or empty if one might
 
@@ -76,7 +76,7 @@ class _Result:
 
 def plan_scale_up(
     scheduler: Scheduler, snapshot: Snapshot, settings: Settings | None = None, manifests: Sequence[KubeObject] = ()
-) -> Plan:
+) -> ScaleUpPlan:
     """Plans for the pending pods and those of the manifests. The snapshot is left as it was."""
     return drive(Planner(scheduler, snapshot, settings or Settings(), manifests).steps())
 
@@ -96,11 +96,11 @@ class Planner:
             self._present, self._groups = snapshot.nodes.nodes, discovery.groups
             self._notes = what_if.notes + discovery.notes
             chain = build_chain(self._expanders, snapshot, self._groups, settings.custom_expanders)
-            self._rounds = Rounds(scheduler, snapshot, self._groups, chain)
+            self._rounds = ScaleUpLoop(scheduler, snapshot, self._groups, chain)
         self._gaps: dict[str, None] = {}
         self._results: list[_Result] = []
 
-    def steps(self) -> Steps[Plan]:
+    def steps(self) -> Steps[ScaleUpPlan]:
         """Works out the plan. The snapshot is in use until the steps end or are closed."""
         yield from self._try_drafts()
         best = yield from self._trimmed(max(self._results, key=lambda result: result.rank))
@@ -109,7 +109,7 @@ class Planner:
 
     def _try_drafts(self) -> Steps[None]:
         """Simulates the draft, which is empty at first, and adds nodes for what is left, until that adds none."""
-        results, draft, boost = self._results, dict[Step, int](), 1
+        results, draft, boost = self._results, dict[ScaleUpStep, int](), 1
         while True:
             with self._snapshot.trial():
                 result = yield from self._simulate(draft)
@@ -127,8 +127,8 @@ class Planner:
             boost = boost * 2 if slow else 1
             draft = _topped_up(draft, more, boost, room)
 
-    def _simulate(self, draft: Mapping[Step, int]) -> Steps[_Result]:
-        """Leaves the snapshot as the simulation did, so it is for use inside a trial."""
+    def _simulate(self, draft: Mapping[ScaleUpStep, int]) -> Steps[_Result]:
+        """Schedules the pods with the draft's nodes added. It changes the snapshot, so call it inside a trial."""
         snapshot, taken = self._snapshot, {node.name for node in self._present}
         names = {
             node_stem(step.group): (name for name in node_names(snapshot, step.group) if name not in taken)
@@ -142,19 +142,19 @@ class Planner:
         for attempt in WhatIf(self._scheduler, snapshot, [*self._manifests, *objects]):
             yield Progress((len(self._results) + 1) / (MOST_DRAFTS + 3), stage)
             self._gaps |= dict.fromkeys(attempt.not_evaluated)
-            if not (is_daemon(attempt.pod) and home_of(attempt.pod) in added):
-                last[attempt.pod.key] = attempt.node, _hopeless(attempt)
+            if not (is_daemon(attempt.pod) and node_or_pin(attempt.pod) in added):
+                last[attempt.pod.key] = attempt.node, _why_no_node_helps(attempt)
         placed = {key: node for key, (node, _) in last.items() if node and key in snapshot.pods}
         return _Result(nodes, placed, {key: why for key, (_, why) in last.items() if key in snapshot.pending})
 
-    def _room(self, draft: Mapping[Step, int]) -> Room:
-        room = Room(self._limits, self._present)
+    def _room(self, draft: Mapping[ScaleUpStep, int]) -> Headroom:
+        room = Headroom(self._limits, self._present)
         for step, count in draft.items():
             room.add(step.group, step.template.node, count)
         return room
 
     def _trimmed(self, result: _Result) -> Steps[_Result]:
-        """Without the nodes that stayed empty, as long as the same pods are placed."""
+        """Returns the result without the nodes that stayed empty, as long as the same pods are still placed."""
         for _ in range(3):
             used = set(result.placed.values())
             draft = {step: count for step, names in result.nodes.items() if (count := len(used.intersection(names)))}
@@ -167,15 +167,15 @@ class Planner:
             result = leaner
         return result
 
-    def _plan(self, result: _Result, not_helped: Mapping[str, Mapping[str, str]]) -> Plan:
+    def _plan(self, result: _Result, not_helped: Mapping[str, Mapping[str, str]]) -> ScaleUpPlan:
         baseline = self._results[0]
         step_on = {name: step for step, names in result.nodes.items() for name in names}
         promised = {key: step for step in reversed(result.nodes) for key in step.pods}
-        pods: dict[Step, list[str]] = {step: [] for step in result.nodes}
+        pods: dict[ScaleUpStep, list[str]] = {step: [] for step in result.nodes}
         for key, node in sorted(result.placed.items()):
             if pods and (key in promised or key not in baseline.placed):
                 pods[promised.get(key) or step_on.get(node) or next(iter(pods))].append(key)
-        return Plan(
+        return ScaleUpPlan(
             steps=[PlannedStep(step, names, pods[step]) for step, names in result.nodes.items()],
             not_helped=not_helped,
             fit_already=sorted((baseline.placed.keys() & result.placed.keys()) - promised.keys()),
@@ -208,8 +208,10 @@ class Planner:
         return reasons
 
 
-def _topped_up(draft: Mapping[Step, int], more: Sequence[Step], boost: int, room: Room) -> dict[Step, int]:
-    """The first draft keeps the autoscaler's steps. Later nodes join a step of their own kind if there is one."""
+def _topped_up(
+    draft: Mapping[ScaleUpStep, int], more: Sequence[ScaleUpStep], boost: int, room: Headroom
+) -> dict[ScaleUpStep, int]:
+    """Returns the draft plus more nodes. They join the draft's step for the same template, if there is one."""
     counts, by_template = Counter(draft), {step.template: step for step in draft}
     for step in more:
         extra = min(step.estimated * (boost - 1), room.by_all(step.group, step.template.node))
@@ -218,7 +220,7 @@ def _topped_up(draft: Mapping[Step, int], more: Sequence[Step], boost: int, room
     return dict(counts)
 
 
-def _hopeless(attempt: Attempt) -> str:
+def _why_no_node_helps(attempt: Attempt) -> str:
     pod, outcome = attempt.pod, attempt.outcome
     if outcome == "ignored":
         return (

@@ -7,7 +7,7 @@ from scheduling.engine.snapshot import Snapshot
 from scheduling.intake import read_document
 from scheduling.kube.errors import InputError
 from scheduling.kube.manifest import Resource
-from scheduling.kube.trimming import found_at
+from scheduling.kube.trimming import value_at
 
 NOT_READY = "not ready for scale-up"
 IN_BACKOFF = "in backoff after failed scale-up"
@@ -26,7 +26,7 @@ class ReportedGroup(NamedTuple):
 
 
 def config_map(snapshot: Snapshot, name: str) -> Resource | None:
-    """The autoscaler may run in any namespace; kube-system comes first."""
+    """Returns the ConfigMap of that name from kube-system, or else from any namespace, or None."""
     elsewhere = (found for found in snapshot.all("ConfigMap") if found.name == name)
     return snapshot.get("ConfigMap", name, "kube-system") or next(elsewhere, None)
 
@@ -37,18 +37,18 @@ def reported_groups(text: str) -> list[ReportedGroup]:
             ReportedGroup(name, int(target), int(most), _obstacle(health, scale_up))
             for name, health, target, most, scale_up in _OLD_ENTRY.findall(text)
         ]
-    entries = found_at(read_document(text.encode(), "the status"), "nodeGroups") or []
+    entries = value_at(read_document(text.encode(), "the status"), "nodeGroups") or []
     if not isinstance(entries, list):
         raise InputError("nodeGroups is not a list")
     return list(map(_entry, entries))
 
 
 def _entry(entry: Any) -> ReportedGroup:
-    name = found_at(entry, "name")
-    target, most = found_at(entry, "health", "cloudProviderTarget") or 0, found_at(entry, "health", "maxSize") or 0
+    name = value_at(entry, "name")
+    target, most = value_at(entry, "health", "cloudProviderTarget") or 0, value_at(entry, "health", "maxSize") or 0
     if not (name and isinstance(name, str) and isinstance(target, int) and isinstance(most, int)):
         raise InputError("each of nodeGroups needs a name, and whole numbers for its sizes")
-    obstacle = _obstacle(found_at(entry, "health", "status"), found_at(entry, "scaleUp", "status"))
+    obstacle = _obstacle(value_at(entry, "health", "status"), value_at(entry, "scaleUp", "status"))
     return ReportedGroup(name, target, most, obstacle)
 
 

@@ -16,13 +16,13 @@ from scheduling.kube.pod import Pod
 from scheduling.kube.workloads import is_daemon, is_mirror
 
 
-class Templates:
+class TemplateBuilder:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot, self._maker = snapshot, PodMaker(snapshot)
         self.notes: dict[str, None] = {}
 
     def sampled(self, members: Sequence[Node]) -> list[NodeTemplate]:
-        """One for each zone that the group has nodes in."""
+        """Returns a template for each zone that the group has nodes in, copied from one of those nodes."""
         by_zone = defaultdict(list)
         for node in members:
             by_zone[node.zone].append(node)
@@ -31,13 +31,15 @@ class Templates:
             template = template_from(self._snapshot, best_sample(nodes))
             present = {_daemon_set_of(pod) for pod in template.pods}
             critical = (
-                pod for pod in self._due_on(template.node) if _pushes_in(pod) and _daemon_set_of(pod) not in present
+                pod
+                for pod in self._due_on(template.node)
+                if _is_node_critical(pod) and _daemon_set_of(pod) not in present
             )
             templates.append(replace(template, pods=[*template.pods, *critical]))
         return templates
 
     def stated(self, node: Node, members: Sequence[Node]) -> NodeTemplate:
-        """From a node-groups file. It gets every DaemonSet that would run there, and a member's mirror pods."""
+        """Builds a template from a node-groups file's node, with its DaemonSet pods and a member's mirror pods."""
         node = cleaned(node)
         if not members:
             return NodeTemplate(node, list(self._due_on(node)))
@@ -49,7 +51,7 @@ class Templates:
 
     @cached_property
     def _daemons(self) -> list[tuple[DaemonRules, Pod]]:
-        """A running pod shows best what a DaemonSet takes, and stands in for one that the data lacks."""
+        """Returns each DaemonSet's rules and a pod. A running pod is the best sample, even if its owner is missing."""
         running = {_daemon_set_of(pod): pod for _, pod in sorted(self._daemon_pods(), reverse=True)}
         daemons = []
         for daemon_set in self._snapshot.all("DaemonSet"):
@@ -75,6 +77,6 @@ def _daemon_set_of(pod: Pod) -> str:
     return f"{pod.namespace}/{pod.shape.owner.name}" if pod.shape.owner else ""
 
 
-def _pushes_in(pod: Pod) -> bool:
+def _is_node_critical(pod: Pod) -> bool:
     spec = pod.shape.spec
     return spec.get("priorityClassName") == "system-node-critical" and spec.get("preemptionPolicy") != "Never"

@@ -12,8 +12,8 @@ from scheduling.kube.trimming import title
 
 
 def admit(manifest: Manifest, lookup: Lookup, warn: Warn | None = None, *, label_keys: bool = True) -> Manifest:
-    """A trimmed manifest as the API server would store it. Raises InputError where that would refuse it.
-    `label_keys` is whether its release has matchLabelKeys in affinity terms."""
+    """Returns a trimmed manifest as the API server would store it. Raises InputError if it would be refused.
+    `label_keys` says whether the release supports matchLabelKeys in affinity terms."""
     # Through JSON, since a deep copy would keep two containers sharing what a caller gave to both.
     admitted: Manifest = msgspec.json.decode(msgspec.json.encode(manifest))
     try:

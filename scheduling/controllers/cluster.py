@@ -1,11 +1,11 @@
-"""A snapshot while a what-if changes it, with a record of what became of which pod."""
+"""A snapshot that a what-if is changing, with a record of the pods that were created, displaced or lost."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 from scheduling.controllers.pod_making import CLAIM, PodMaker, claims_left_by
-from scheduling.controllers.provisioning import available_volumes, bound_at_once
+from scheduling.controllers.provisioning import available_volumes, bind_claim
 from scheduling.engine.release import Release
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.errors import InputError
@@ -37,8 +37,8 @@ class SimulatedCluster:
     def note(self, text: str) -> None:
         self.notes[text] = None
 
-    def make_room_for(self, count: int, who: str) -> None:
-        """Called before pods are made, so that a slip of the finger is refused and not attempted."""
+    def count_new_pods(self, count: int, who: str) -> None:
+        """Counts pods that are about to be made. Raises InputError past the limit, so that a typo fails fast."""
         self._promised += max(count, 0)
         if self._promised > MAX_PODS:
             raise InputError(
@@ -63,7 +63,7 @@ class SimulatedCluster:
             self.update(shared, [*gone, *pods])
 
     def evict(self, pods: Sequence[Pod]) -> None:
-        """Delete placed pods, and let their controllers make new ones. Each keeps its name, to be followed easily."""
+        """Deletes placed pods and creates their replacements, which keep their names so they are easy to follow."""
         movable = [pod for pod in pods if not (is_tied_to_node(pod) or pod.shape.terminating)]
         self.lost += [pod for pod in movable if pod.shape.owner is None]
         replaced = [pod for pod in movable if pod.shape.owner]
@@ -74,7 +74,7 @@ class SimulatedCluster:
     def _bind_claims(self, pod: Pod) -> None:
         for use in pod.shape.claims:
             claim = self.snapshot.get(CLAIM, use.name, pod.namespace)
-            if claim and (bound := bound_at_once(self.snapshot, claim, self._still_available())):
+            if claim and (bound := bind_claim(self.snapshot, claim, self._still_available())):
                 if not self.snapshot.get("PersistentVolume", bound[0].name):
                     self.note(
                         f"Storage class {bound[0].spec['storageClassName']} makes volumes before pods are scheduled. "
@@ -84,12 +84,12 @@ class SimulatedCluster:
                 self._available.pop(bound[0].name, None)
 
     def _still_available(self) -> Iterator[Resource]:
-        """The scheduler binds volumes too, so one that has changed since is no longer on offer."""
+        """Yields the available volumes, skipping any that changed since, as the scheduler binds volumes too."""
         for name, volume in self._available.items():
             if self.snapshot.get("PersistentVolume", name) is volume:
                 yield volume
 
     @cached_property
     def _available(self) -> dict[str, Resource]:
-        """Listed once: each new volume would make the snapshot sort them all again."""
+        """Returns the available volumes, listed once because each new volume would make the snapshot sort again."""
         return available_volumes(self.snapshot)

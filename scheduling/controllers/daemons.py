@@ -16,8 +16,8 @@ _TOLERATED = (
 )
 
 
-def home_of(pod: Pod) -> str:
-    """The node that a pod is on, or is pinned to."""
+def node_or_pin(pod: Pod) -> str:
+    """Returns the name of the node that the pod is on or is pinned to, or ""."""
     return pod.node_name or str((pod.extras or {}).get("pin", ""))
 
 
@@ -34,7 +34,7 @@ def pinned_to(spec: Manifest, node_name: str) -> Manifest:
 
 
 class DaemonRules:
-    """From the pod spec of a DaemonSet's template."""
+    """Decides which nodes a DaemonSet runs on, from the pod spec of its template."""
 
     def __init__(self, spec: Manifest) -> None:
         self._only_on = spec.get("nodeName", "")

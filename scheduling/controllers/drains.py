@@ -29,27 +29,27 @@ class Blocker(Struct):
     reason: str
 
 
-class _Standing(NamedTuple):
-    """A budget's status."""
+class _BudgetStatus(NamedTuple):
+    """A PodDisruptionBudget's disruptionsAllowed, currentHealthy and desiredHealthy."""
 
     allowed: int
     healthy: int
     needed: int
 
 
-class _Guarded(NamedTuple):
-    standing: _Standing
+class _BudgetEvictions(NamedTuple):
+    standing: _BudgetStatus
     always_allows_unready: bool
     pods: list[Pod]
 
 
 class Drain:
-    """Told of the pods before they leave, and asked for the blockers once their successors have been attempted."""
+    """Finds what blocks a drain. Call `evicting` before pods leave, and `blockers` once replacements were tried."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
         self._bare: set[str] = set()
-        self._budgets: dict[str, _Guarded] = {}
+        self._budgets: dict[str, _BudgetEvictions] = {}
 
     def evicting(self, pods: Sequence[Pod]) -> None:
         everyone = cache(lambda: _by_namespace(self._snapshot.pods.values()))
@@ -64,9 +64,9 @@ class Drain:
                 selector = Selector.parse(budget.spec.get("selector"))
                 if selector and (covered := [pod for pod in started if selector.matches(pod.labels)]):
                     if budget.key not in self._budgets:
-                        standing = _standing(budget, partial(covered_by, selector, namespace))
+                        standing = _budget_status(budget, partial(covered_by, selector, namespace))
                         lenient = budget.spec.get("unhealthyPodEvictionPolicy") == "AlwaysAllow"
-                        self._budgets[budget.key] = _Guarded(standing, lenient, [])
+                        self._budgets[budget.key] = _BudgetEvictions(standing, lenient, [])
                     self._budgets[budget.key].pods.extend(covered)
 
     def blockers(self, pending: Container[str]) -> list[Blocker]:
@@ -82,9 +82,9 @@ class Drain:
         return found
 
     def _refusals(
-        self, guarded: _Guarded, budgets_of: Counter[str], pending: Container[str]
+        self, guarded: _BudgetEvictions, budgets_of: Counter[str], pending: Container[str]
     ) -> Iterator[tuple[str, list[str]]]:
-        """Each reason, with the pods that it holds back."""
+        """Yields each reason for which the budget refuses evictions, with the pods that it holds back."""
         allowed, healthy, needed = guarded.standing
         if shared := [pod.key for pod in guarded.pods if budgets_of[pod.key] > 1]:
             yield "covers a pod that another budget covers too, which the eviction API refuses", shared
@@ -102,7 +102,7 @@ class Drain:
 
 
 def _by_namespace(pods: Iterable[Pod]) -> dict[str, list[Pod]]:
-    """Without those that are being deleted, which no budget counts."""
+    """Groups pods by namespace, leaving out terminating ones, which no budget counts."""
     by_namespace = defaultdict(list)
     for pod in pods:
         if not pod.shape.terminating:
@@ -111,31 +111,31 @@ def _by_namespace(pods: Iterable[Pod]) -> dict[str, list[Pod]]:
 
 
 def _is_starting(pod: Pod) -> bool:
-    """A pod that was typed onto a node is Pending only by default, and stands for one that runs."""
+    """Returns whether a real pod is still Pending. A hand-typed one is Pending by default, and counts as running."""
     return bool(pod.created) and pod.shape.phase == "Pending"
 
 
 def _is_ready(pod: Pod) -> bool:
-    """The Ready condition is kept only where it does not hold."""
+    """Returns whether the pod is ready. Trimming keeps the Ready condition only when it is false."""
     return bool(pod.node_name) and not _is_starting(pod) and pod.condition("Ready").get("status", "True") == "True"
 
 
-def _standing(budget: Resource, covered: Callable[[], Sequence[Pod]]) -> _Standing:
-    """An exported status that expects no pod and allows nothing is one that no controller has filled in."""
+def _budget_status(budget: Resource, covered: Callable[[], Sequence[Pod]]) -> _BudgetStatus:
+    """Returns the budget's status, computing it if it is missing or if no controller has filled it in yet."""
     status = budget.status
     allowed = status.get("disruptionsAllowed")
     if allowed is None or not (allowed or status.get("expectedPods") or not budget.uid):
-        return _worked_out(budget, covered())
+        return _computed_status(budget, covered())
     if "currentHealthy" in status and "desiredHealthy" in status:
-        return _Standing(int(allowed), int(status["currentHealthy"]), int(status["desiredHealthy"]))
-    return _worked_out(budget, covered())._replace(allowed=int(allowed))
+        return _BudgetStatus(int(allowed), int(status["currentHealthy"]), int(status["desiredHealthy"]))
+    return _computed_status(budget, covered())._replace(allowed=int(allowed))
 
 
-def _worked_out(budget: Resource, covered: Sequence[Pod]) -> _Standing:
-    """As its controller would."""
+def _computed_status(budget: Resource, covered: Sequence[Pod]) -> _BudgetStatus:
+    """Computes a budget's status from the pods that it covers, as the disruption controller would."""
     if "maxUnavailable" in budget.spec:
         needed = max(len(covered) - scaled(budget.spec["maxUnavailable"], len(covered), True), 0)
     else:
         needed = scaled(budget.spec.get("minAvailable", 0), len(covered), True)
     healthy = sum(map(_is_ready, covered))
-    return _Standing(max(healthy - needed, 0), healthy, needed)
+    return _BudgetStatus(max(healthy - needed, 0), healthy, needed)

@@ -15,7 +15,7 @@ from scheduling.kube.pod import Pod
 from scheduling.kube.workloads import is_daemon, is_tied_to_node
 
 _CONDITIONS = ("not-ready", "unreachable", "unschedulable", "network-unavailable")
-_PASSING_TAINTS = frozenset(
+_TRANSIENT_TAINTS = frozenset(
     {
         "ToBeDeletedByClusterAutoscaler",
         "DeletionCandidateOfClusterAutoscaler",
@@ -37,7 +37,7 @@ class NodeTemplate:
     attachments: Sequence[Resource] = ()  # its CSINode and ResourceSlices
 
     def copy(self, name: str) -> list[KubeObject]:
-        """The node first, and then all that comes with it."""
+        """Returns a new node with this name, followed by its CSINode, ResourceSlices and pods."""
         old = self.node
         labels = old.labels | dict.fromkeys(own_labels(old), name)
         manifest = old.manifest | {"metadata": old.manifest["metadata"] | {"name": name, "labels": labels}}
@@ -46,7 +46,7 @@ class NodeTemplate:
 
 
 def own_labels(node: Node) -> list[str]:
-    """The labels that name this one node: the hostname, and the like of it that storage drivers add."""
+    """Returns the keys of the labels that name this node: the hostname, and similar ones from storage drivers."""
     names = (node.name, node.labels.get(HOSTNAME))
     return [HOSTNAME, *(key for key, value in node.labels.items() if value in names and key.lower().endswith(_NAMING))]
 
@@ -58,11 +58,11 @@ def is_own_domain(key: str, node: Node) -> bool:
 
 def is_passing_taint(key: str) -> bool:
     """Whether a taint tells of what one node is going through, so that a new node would not keep it."""
-    return key in _PASSING_TAINTS or key.startswith(_PASSING_PREFIXES)
+    return key in _TRANSIENT_TAINTS or key.startswith(_PASSING_PREFIXES)
 
 
 def cleaned(node: Node) -> Node:
-    """Without what only this one node is going through, and without the images that it has pulled."""
+    """Returns the node as a new one would start: ready, uncordoned, without transient taints or pulled images."""
     taints = [taint for taint in section(node.manifest, "spec").get("taints", ()) if not is_passing_taint(taint["key"])]
     patch: Manifest = {
         "metadata": dict.fromkeys(("uid", "creationTimestamp", "deletionTimestamp")),
@@ -84,7 +84,7 @@ def template_from(snapshot: Snapshot, sample: Node) -> NodeTemplate:
 
 
 def best_sample(nodes: Sequence[Node]) -> Node:
-    """The first that is ready, not cordoned and not on its way out, if any is."""
+    """Returns the first node that is ready, uncordoned and not being deleted, or else the first node."""
     return next(filter(_is_sound, nodes), nodes[0])
 
 

@@ -20,7 +20,7 @@ CLAIM = "PersistentVolumeClaim"
 
 
 def made_uid(subject: str) -> str:
-    """The same in every run, so that a what-if can be repeated."""
+    """Returns a UID derived from the subject. It is the same in every run, so a what-if can be repeated."""
     return str(UUID(bytes=hashlib.blake2b(subject.encode(), digest_size=16).digest(), version=4))
 
 
@@ -39,7 +39,7 @@ def renamed(pod: Pod, name: str) -> Pod:
 
 
 class PodMaker:
-    """Its pods share shapes, so the engine judges replicas alike."""
+    """Makes pods that share shapes, so that the engine can share its work between replicas."""
 
     def __init__(self, snapshot: Snapshot, label_keys: bool = True) -> None:
         """`label_keys` is whether the API server knows matchLabelKeys in affinity terms."""
@@ -61,7 +61,7 @@ class PodMaker:
             raise InputError(f"{owner.kind} {owner.key} cannot make its pods: {error}") from None
 
     def successor(self, pod: Pod, name: str = "") -> Pod:
-        """The pending pod that takes the place of one that is gone."""
+        """Returns the pending pod that a controller would create to replace this one."""
         name = name or pod.name
         cleared = dict.fromkeys(("deletionTimestamp", "creationTimestamp"))
         metadata = cleared | {"name": name, "uid": made_uid(f"{pod.uid} {pod.namespace}/{name}")}
@@ -75,7 +75,7 @@ class PodMaker:
         return Resource.parse(admit(manifest, self._snapshot.all))
 
     def with_own_claims(self, pod: Pod) -> list[KubeObject]:
-        """The pod, and the claims made for it alone: of ephemeral volumes, and from resource claim templates."""
+        """Returns the new claims for the pod's ephemeral volumes and claim templates, followed by the pod."""
         made: list[KubeObject] = []
         for volume in pod.shape.spec.get("volumes", ()):
             name = f"{pod.name}-{volume['name']}"
@@ -100,7 +100,7 @@ class PodMaker:
 
 
 def claims_left_by(snapshot: Snapshot, pods: Iterable[Pod]) -> tuple[list[Resource], list[Resource]]:
-    """What deleting pods does to claims: the shared ones in their new form, and the ones that go with their pod."""
+    """Returns what deleting pods does to claims: the shared ones as updated, and those deleted with their pod."""
     shared: dict[str, Resource] = {}
     gone = []
     for pod in pods:

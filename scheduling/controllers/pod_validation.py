@@ -1,6 +1,6 @@
-"""What an API server would hold against a pod once it is defaulted.
+"""The API server's validation of a defaulted pod.
 
-It is an error where the pod's meaning is in doubt, and a warning where a scheduler could still judge it.
+A problem is an error if the pod's meaning is in doubt, and a warning if the pod can still be evaluated.
 """
 
 import re
@@ -9,14 +9,14 @@ from collections.abc import Iterator
 from scheduling.kube.errors import Warn
 from scheduling.kube.manifest import Manifest, Resource, section
 from scheduling.kube.quantity import thousandths
-from scheduling.kube.schema.fields import FieldError, Path, dotted
+from scheduling.kube.schema.fields import FieldError, FieldPath, dotted
 from scheduling.kube.schema.scalars import text
 
 _STANDARD_RESOURCE = re.compile(r"cpu|memory|ephemeral-storage|hugepages-.+|.+/.+")
 _LABEL_VALUE = re.compile(r"(?:[^\W_](?:[\w.-]{0,61}[^\W_])?)?", re.A)
 
 
-def containers_of(spec: Manifest) -> Iterator[tuple[Path, Manifest]]:
+def containers_of(spec: Manifest) -> Iterator[tuple[FieldPath, Manifest]]:
     for listed in ("initContainers", "containers"):
         for index, container in enumerate(spec.get(listed, ())):
             yield ("spec", listed, index), container
@@ -37,7 +37,7 @@ def check_pod(pod: Manifest, limit_ranges: list[Resource], warn: Warn) -> None:
             warn(f"{dotted(('spec', 'nodeSelector', key))}: no label can have the value {value[:70]!r}")
 
 
-def _check_resources(resources: Manifest, path: Path) -> None:
+def _check_resources(resources: Manifest, path: FieldPath) -> None:
     limits = section(resources, "limits")
     for resource, request in section(resources, "requests").items():
         if not _STANDARD_RESOURCE.fullmatch(resource):

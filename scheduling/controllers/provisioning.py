@@ -12,13 +12,13 @@ NO_PROVISIONER = "kubernetes.io/no-provisioner"
 
 
 def available_volumes(snapshot: Snapshot) -> dict[str, Resource]:
-    """By name, the smallest first."""
+    """Returns the Available PersistentVolumes by name, the smallest first."""
     available = (volume for volume in snapshot.all("PersistentVolume") if volume.status.get("phase") == "Available")
     return {volume.name: volume for volume in sorted(available, key=lambda v: _size(section(v.spec, "capacity")))}
 
 
-def bound_at_once(snapshot: Snapshot, claim: Resource, available: Iterable[Resource]) -> list[Resource]:
-    """The claim and its volume once they are bound; nothing if it waits for a pod, or if nothing can bind it."""
+def bind_claim(snapshot: Snapshot, claim: Resource, available: Iterable[Resource]) -> list[Resource]:
+    """Returns the volume and the claim once bound, or [] if the claim is bound, waits for a pod or cannot bind."""
     if claim.status.get("phase") == "Bound" or "pv.kubernetes.io/bind-completed" in claim.annotations:
         return []
     class_name = claim.annotations.get(BETA_STORAGE_CLASS) or str(claim.spec.get("storageClassName", ""))

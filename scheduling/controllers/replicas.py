@@ -14,7 +14,7 @@ from scheduling.kube.workloads import template_of
 
 
 def replica_set_of(deployment: Resource, revision: str) -> Resource:
-    """Default spreading counts by its selector."""
+    """Builds the Deployment's ReplicaSet for a revision. Default spreading needs its selector."""
     labels = {TEMPLATE_HASH: revision}
     own = {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}}
     spec = merge_patch(deployment.spec, own | {"strategy": None, "paused": None})
@@ -26,7 +26,7 @@ def job_of(cron_job: Resource) -> Resource:
 
 
 def replicas_of(cluster: SimulatedCluster, owner: Resource) -> Iterator[Pod]:
-    """Without end: those of a ReplicaSet, a ReplicationController or a Job, under names that are free."""
+    """Yields new pods of a ReplicaSet, ReplicationController or Job endlessly, under unused names."""
     spec, labels = _pod_spec(owner), {}
     if owner.kind == "Job":
         labels = {
@@ -47,8 +47,8 @@ def replicas_of(cluster: SimulatedCluster, owner: Resource) -> Iterator[Pod]:
             yield renamed(first, name)
 
 
-def member_of(cluster: SimulatedCluster, stateful_set: Resource, ordinal: int, revision: str) -> Pod:
-    """One pod of a StatefulSet."""
+def stateful_pod(cluster: SimulatedCluster, stateful_set: Resource, ordinal: int, revision: str) -> Pod:
+    """Builds the StatefulSet's pod with this ordinal."""
     name, spec = f"{stateful_set.name}-{ordinal}", _pod_spec(stateful_set)
     claims = {volume: {"claimName": claim} for volume, claim, _ in _claim_templates(stateful_set, name)}
     if claims:
@@ -60,7 +60,7 @@ def member_of(cluster: SimulatedCluster, stateful_set: Resource, ordinal: int, r
 
 
 def missing_claims(cluster: SimulatedCluster, stateful_set: Resource, pod: Pod) -> list[Resource]:
-    """A claim that is left from an earlier pod of that name is used again, with its volume."""
+    """Builds the pod's claims that do not exist yet. One left by an earlier pod of that name is reused."""
     return [
         cluster.maker.claim(template, name, pod.namespace)
         for _, name, template in _claim_templates(stateful_set, pod.name)
@@ -68,7 +68,7 @@ def missing_claims(cluster: SimulatedCluster, stateful_set: Resource, pod: Pod) 
     ]
 
 
-def daemon_of(cluster: SimulatedCluster, daemon_set: Resource, node_name: str, revision: str) -> Pod:
+def daemon_pod(cluster: SimulatedCluster, daemon_set: Resource, node_name: str, revision: str) -> Pod:
     name = f"{daemon_set.name}-{node_name}"
     while f"{daemon_set.namespace}/{name}" in cluster.snapshot.pods:
         name += "-new"

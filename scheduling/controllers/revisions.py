@@ -25,12 +25,12 @@ def hash_of(template: Manifest, salt: str = "") -> str:
 
 
 def same_template(one: Manifest, other: Manifest) -> bool:
-    """Despite the API server's defaults, and its own spelling of quantities."""
-    return _meaning(one) == _meaning(other)
+    """Returns whether two pod templates are equivalent, ignoring API-server defaults and quantity spelling."""
+    return _comparable_fields(one) == _comparable_fields(other)
 
 
 def could_be_from(pod: Pod, fresh: Pod, template: Manifest) -> bool:
-    """Whether a running pod has all that a fresh one gets from the template. Webhooks may have given it more."""
+    """Returns whether a running pod has all that a fresh one gets from the template. Webhooks may add more."""
     running, wanted = pod.shape, fresh.shape
     containers = {container.name: (container.image, container.requests) for container in running.containers}
     return (
@@ -45,14 +45,14 @@ def could_be_from(pod: Pod, fresh: Pod, template: Manifest) -> bool:
 
 
 def _topology(shape: Shape) -> object:
-    """Without the selectors, into which admission merges a revision's own labels."""
+    """Returns the affinity and spread rules without selectors, into which admission merges revision labels."""
     return (
         [(term.anti, term.weight, term.topology_key) for term in shape.affinity_terms],
         [(each.topology_key, each.max_skew, each.hard) for each in shape.spread_constraints],
     )
 
 
-def _meaning(template: Manifest) -> object:
+def _comparable_fields(template: Manifest) -> object:
     spec = section(template, "spec")
     shape = Shape.parse("", {"metadata": section(template, "metadata"), "spec": spec})
     return (

@@ -11,7 +11,7 @@ from scheduling.kube.pod import Pod
 
 
 def scaled(value: int | str, total: int, round_up: bool) -> int:
-    """A count, or a percentage of the total."""
+    """Returns the number of pods that a count, or a percentage of `total`, stands for."""
     if isinstance(value, int) or not value.endswith("%"):
         return int(value)
     hundredths = int(value[:-1]) * total
@@ -30,7 +30,7 @@ class RolloutState(Struct):
 
 
 class Rollout:
-    """`step` is called whenever the scheduler has nothing left to try, and says whether it changed anything."""
+    """A rolling update. Call `step` whenever the scheduler is idle; it returns whether it changed anything."""
 
     def __init__(self, cluster: SimulatedCluster, workload: Resource, total: int, surge: int, unavailable: int) -> None:
         self._cluster, self._workload = cluster, workload
@@ -42,11 +42,11 @@ class Rollout:
         raise NotImplementedError
 
     def outstanding(self) -> int:
-        """How many of the replicas are not yet running in their new form."""
+        """Returns how many replicas are not yet running with the new template."""
         raise NotImplementedError
 
     def old_pods(self) -> list[str]:
-        """Those that are yet to leave."""
+        """Returns the keys of the old pods that have not been deleted yet."""
         raise NotImplementedError
 
     def state(self) -> RolloutState:
@@ -69,10 +69,10 @@ class Rollout:
 
 
 class SurgingRollout(Rollout):
-    """A Deployment's: any new pod makes up for any old one."""
+    """A Deployment's rollout, in which any new pod can replace any old one."""
 
     def start(self, old: Sequence[Pod], current: Sequence[Pod], fresh: Iterator[Pod]) -> None:
-        """The old pods leave from the end of their list."""
+        """Starts the rollout. Old pods are deleted from the end of `old`."""
         self._old, self._new, self._fresh = [pod.key for pod in old], len(current), fresh
         self._waiting = [pod.key for pod in current]
 
@@ -96,10 +96,10 @@ class SurgingRollout(Rollout):
 
 
 class PairedRollout(Rollout):
-    """A StatefulSet's or a DaemonSet's: each old pod has its own successor."""
+    """A StatefulSet's or a DaemonSet's rollout, in which each old pod has its own replacement."""
 
     def start(self, pairs: Sequence[tuple[Pod, Pod]], others: Sequence[Pod]) -> None:
-        """The pairs are old and new, in order. `others` hold the rollout up while they have no node."""
+        """Starts replacing the (old, new) pairs in order. `others` hold the rollout up while they have no node."""
         self._pairs = list(reversed(pairs))
         self._waiting = [pod.key for pod in others]
         self._leaving_after: dict[str, str] = {}

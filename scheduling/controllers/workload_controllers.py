@@ -7,8 +7,15 @@ from itertools import islice
 from typing import NamedTuple
 
 from scheduling.controllers.cluster import SimulatedCluster
-from scheduling.controllers.daemons import DaemonRules, home_of
-from scheduling.controllers.replicas import daemon_of, job_of, member_of, missing_claims, replica_set_of, replicas_of
+from scheduling.controllers.daemons import DaemonRules, node_or_pin
+from scheduling.controllers.replicas import (
+    daemon_pod,
+    job_of,
+    missing_claims,
+    replica_set_of,
+    replicas_of,
+    stateful_pod,
+)
 from scheduling.controllers.revisions import REVISION_HASH, could_be_from, hash_of, same_template
 from scheduling.controllers.rollouts import PairedRollout, Rollout, SurgingRollout, scaled
 from scheduling.kube.manifest import Resource, section
@@ -57,30 +64,32 @@ class WorkloadControllers:
     def daemon_set(self, edit: WorkloadEdit, nodes: Collection[Node]) -> None:
         workload, cluster = edit.new, self._cluster
         rules = DaemonRules(section(template_of(workload), "spec"))
-        by_node = {home_of(pod): pod for pod in self._pods_of(workload)}
+        by_node = {node_or_pin(pod): pod for pod in self._pods_of(workload)}
         self._delete_surplus(
             edit, [by_node.pop(node.name) for node in nodes if node.name in by_node and not rules.stays_on(node)]
         )
-        current, old = self._sorted_out(edit, by_node.values(), lambda: daemon_of(cluster, workload, "any", ""))
+        current, old = self._current_and_old(edit, by_node.values(), lambda: daemon_pod(cluster, workload, "any", ""))
         revision = _revision(edit, current)
         bare = [node for node in nodes if node.name not in by_node and rules.starts_on(node)]
-        cluster.make_room_for(len(bare) + len(old), f"DaemonSet {workload.key}")
-        made = [daemon_of(cluster, workload, node.name, revision) for node in bare]
+        cluster.count_new_pods(len(bare) + len(old), f"DaemonSet {workload.key}")
+        made = [daemon_pod(cluster, workload, node.name, revision) for node in bare]
         cluster.create(made)
         if old and self._rolls(workload):
             total, settings = len(by_node) + len(made), section(workload.spec, "updateStrategy", "rollingUpdate")
             surge = scaled(settings.get("maxSurge", 0), total, True)
             unavailable = 0 if surge else scaled(settings.get("maxUnavailable", 1), total, True)
             rollout = PairedRollout(cluster, workload, total, surge, unavailable)
-            old.sort(key=lambda pod: (bool(pod.node_name), home_of(pod)))
-            rollout.start([(pod, daemon_of(cluster, workload, home_of(pod), revision)) for pod in old], current + made)
+            old.sort(key=lambda pod: (bool(pod.node_name), node_or_pin(pod)))
+            rollout.start(
+                [(pod, daemon_pod(cluster, workload, node_or_pin(pod), revision)) for pod in old], current + made
+            )
             self.rollouts.append(rollout)
 
     def _deployment(self, edit: WorkloadEdit) -> None:
         workload, cluster = edit.new, self._cluster
         replicas, pods = workload.spec.get("replicas", 1), self._pods_of(workload)
         replica_set = replica_set_of(workload, edit.revision)
-        current, old = self._sorted_out(edit, pods, lambda: next(replicas_of(cluster, replica_set)))
+        current, old = self._current_and_old(edit, pods, lambda: next(replicas_of(cluster, replica_set)))
         if workload.spec.get("paused"):
             cluster.note(f"Deployment {workload.key} is paused; this shows what happens once it is resumed.")
         if current and (owner := current[0].shape.owner):
@@ -95,24 +104,24 @@ class WorkloadControllers:
             cluster.delete(old)
             self._scale(edit, replica_set, current, replicas)
             return
-        cluster.make_room_for(replicas - len(current), f"Deployment {workload.key}")
+        cluster.count_new_pods(replicas - len(current), f"Deployment {workload.key}")
         surge = scaled(section(strategy, "rollingUpdate").get("maxSurge", "25%"), replicas, True)
         unavailable = scaled(section(strategy, "rollingUpdate").get("maxUnavailable", "25%"), replicas, False)
         rollout = SurgingRollout(cluster, workload, replicas, surge, min(unavailable, replicas))
-        rollout.start(_by_staying_power(old), current, replicas_of(cluster, replica_set))
+        rollout.start(_in_keep_order(old), current, replicas_of(cluster, replica_set))
         self.rollouts.append(rollout)
 
     def _stateful_set(self, edit: WorkloadEdit) -> None:
         workload, cluster = edit.new, self._cluster
         first, replicas = section(workload.spec, "ordinals").get("start", 0), workload.spec.get("replicas", 1)
         pods = self._pods_of(workload)
-        cluster.make_room_for(replicas - len(pods), f"StatefulSet {workload.key}")
+        cluster.count_new_pods(replicas - len(pods), f"StatefulSet {workload.key}")
         ordinals = {f"{workload.name}-{ordinal}": ordinal for ordinal in range(first, first + replicas)}
         self._delete_surplus(edit, [pod for pod in pods if pod.name not in ordinals and pod.shape.owner])
         pods = [pod for pod in pods if pod.name in ordinals]
-        current, old = self._sorted_out(edit, pods, lambda: member_of(cluster, workload, first, ""))
+        current, old = self._current_and_old(edit, pods, lambda: stateful_pod(cluster, workload, first, ""))
         revision, present = _revision(edit, current), {pod.name for pod in pods}
-        made = [member_of(cluster, workload, at, revision) for name, at in ordinals.items() if name not in present]
+        made = [stateful_pod(cluster, workload, at, revision) for name, at in ordinals.items() if name not in present]
         cluster.update([claim for pod in made for claim in missing_claims(cluster, workload, pod)], ())
         cluster.create(made)
         settings = section(workload.spec, "updateStrategy", "rollingUpdate")
@@ -121,7 +130,7 @@ class WorkloadControllers:
             due.sort(key=lambda pod: (bool(pod.node_name), -ordinals[pod.name]))
             rollout = PairedRollout(cluster, workload, replicas - len(old) + len(due), 0, 1)
             rollout.start(
-                [(pod, member_of(cluster, workload, ordinals[pod.name], revision)) for pod in due], current + made
+                [(pod, stateful_pod(cluster, workload, ordinals[pod.name], revision)) for pod in due], current + made
             )
             self.rollouts.append(rollout)
 
@@ -152,12 +161,12 @@ class WorkloadControllers:
             )
 
     def _delete_surplus(self, edit: WorkloadEdit, pods: Sequence[Pod]) -> None:
-        """In a hand-typed cluster the pods that were typed stand, even if their workload forgot its replicas."""
+        """Deletes surplus pods. Hand-typed pods of a new workload stay, as it may just have left out `replicas`."""
         self._cluster.delete([pod for pod in pods if edit.old or pod.uid])
 
     def _scale(self, edit: WorkloadEdit, owner: Resource, pods: Sequence[Pod], replicas: int) -> None:
-        self._cluster.make_room_for(replicas - len(pods), f"{edit.new.kind} {edit.new.key}")
-        self._delete_surplus(edit, _by_staying_power(pods)[replicas:])
+        self._cluster.count_new_pods(replicas - len(pods), f"{edit.new.kind} {edit.new.key}")
+        self._delete_surplus(edit, _in_keep_order(pods)[replicas:])
         self._cluster.create(list(islice(replicas_of(self._cluster, owner), max(replicas - len(pods), 0))))
 
     def _rolls(self, workload: Resource) -> bool:
@@ -166,10 +175,10 @@ class WorkloadControllers:
         self._cluster.note(f"{workload.kind} {workload.key} updates on delete, so its running pods stay as they are.")
         return False
 
-    def _sorted_out(
+    def _current_and_old(
         self, edit: WorkloadEdit, pods: Collection[Pod], make: Callable[[], Pod]
     ) -> tuple[list[Pod], list[Pod]]:
-        """The pods that were made from the new template, and the rest."""
+        """Splits the pods into those made from the new template and the rest."""
         template, fresh = template_of(edit.new), cache(make)
         verdicts: dict[str, bool] = {}
         for pod in pods:
@@ -183,7 +192,7 @@ class WorkloadControllers:
         return [p for p in pods if verdicts[p.shape.digest]], [p for p in pods if not verdicts[p.shape.digest]]
 
     def _pods_of(self, workload: Resource) -> list[Pod]:
-        """Its own, and the orphans that it would adopt."""
+        """Returns the workload's pods and the orphans that it would adopt, leaving out terminating ones."""
         keys = list(self._owned.get((workload.namespace, workload.kind, workload.name), ()))
         stated = workload.spec.get("selector")
         selector = (
@@ -197,7 +206,7 @@ class WorkloadControllers:
 
     @cached_property
     def _owned(self) -> dict[tuple[str, str, str], list[str]]:
-        """The pods of each workload, and of the workload above it. Orphans are under an empty kind and name."""
+        """Returns pod keys by (namespace, kind, name) of each owner and its owner. Orphans have no kind or name."""
         by_shape: defaultdict[Shape, list[str]] = defaultdict(list)
         for key, pod in self._snapshot.pods.items():
             by_shape[pod.shape].append(key)
@@ -220,7 +229,7 @@ def _revision(edit: WorkloadEdit, current: Sequence[Pod]) -> str:
     return current[0].labels.get(REVISION_HASH, edit.revision) if current else edit.revision
 
 
-def _by_staying_power(pods: Sequence[Pod]) -> list[Pod]:
-    """A ReplicaSet deletes from the end: pods without a node, then those that share one, then the newest."""
+def _in_keep_order(pods: Sequence[Pod]) -> list[Pod]:
+    """Sorts pods so that a ReplicaSet deletes from the end: unplaced, then those sharing a node, then newest."""
     crowd = Counter(pod.node_name for pod in pods)
     return sorted(pods, key=lambda pod: (not pod.node_name, crowd[pod.node_name], pod.created, pod.name))

@@ -9,7 +9,7 @@ from scheduling.diagnosis.cause import Cause
 from scheduling.diagnosis.facts import Facts
 from scheduling.diagnosis.fixes.report import Fix
 from scheduling.diagnosis.node_entries import NodeEntry
-from scheduling.engine.attempt import Attempt, Decision, Outcome, Preemption
+from scheduling.engine.attempt import Attempt, DecidedBy, Outcome, Preemption
 from scheduling.kube.workloads import WorkloadRef
 from scheduling.text.redaction import Redactable, redact
 from scheduling.text.references import Text
@@ -83,7 +83,7 @@ class ExplainedAttempt(AttemptOutcome, kw_only=True, omit_defaults=True):
     fixes: list[Fix]
     facts: Facts
     profile: str
-    decided_by: Decision | None
+    decided_by: DecidedBy | None
     not_evaluated: list[str]
     observed: RealOutcome | None = None
     nodes: list[NodeEntry] | Raw

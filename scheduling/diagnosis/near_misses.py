@@ -64,7 +64,7 @@ def near_misses(requirement: Requirement, table: NodeTable) -> list[NearMiss]:
 
 def near_miss_of_pods(selector: Selector, namespace: str, snapshot: Snapshot) -> tuple[Requirement, Requirement] | None:
     """A requirement that no placed pod of the namespace meets, and a like one that some do."""
-    shapes = snapshot.census.filed_under(ByNamespace(), [namespace])
+    shapes = snapshot.census.shapes_under(ByNamespace(), [namespace])
     for wanted in (found for found in selector.requirements if found.operator == "In" and len(found.values) == 1):
         values = {shape.labels[wanted.key] for shape in shapes if wanted.key in shape.labels}
         if wanted.values[0] not in values and (near := similar(wanted.values[0], values)):

@@ -17,7 +17,7 @@ def divide(dividend: Ints, divisor: Ints | int) -> Ints:
 
 
 def percent(part: Array, whole: Array | int, largest: int) -> Ints:
-    """`part * 100 / whole` for parts in [0, largest] and positive wholes."""
+    """Returns `part * 100 / whole`, truncated. Parts must be in [0, largest], and wholes positive."""
     if largest < EXACT_AS_FLOAT:
         scaled = part.astype(np.float64, copy=False) * 100  # NumPy is slow where it has to mix types
         scaled /= whole  # several times faster than integer division
@@ -26,12 +26,12 @@ def percent(part: Array, whole: Array | int, largest: int) -> Ints:
 
 
 def round_half_away(values: Floats) -> Ints:
-    """For values that are not negative."""
+    """Rounds to the nearest integer, halves up, as Go does. The values must not be negative."""
     return (values + 0.49999999999999994).astype(np.int64)  # 0.5 would carry the float just below a half over the edge
 
 
 def extremes(values: Ints) -> tuple[int, int]:
-    """The least and the greatest. Finding their places is faster than `min` and `max`."""
+    """Returns the minimum and the maximum. `argmin` and `argmax` are faster than `min` and `max`."""
     return values.item(values.argmin()), values.item(values.argmax())
 
 
@@ -41,7 +41,7 @@ def max_normalize(raw: Ints) -> Ints:
 
 
 def broken_line(points: tuple[tuple[int, int], ...], at: Ints) -> Ints:
-    """The value at each utilisation in [0, 100] of a line through (utilisation, score) points, flat outside them."""
+    """Interpolates a score for each utilisation in [0, 100] between the points, and is flat outside them."""
     table = np.full(MAX_SCORE + 1, points[0][1], np.int64)
     for (x0, y0), (x1, y1) in pairwise(points):
         table[x0 : x1 + 1] = y0 + divide((y1 - y0) * np.arange(x1 - x0 + 1), x1 - x0)

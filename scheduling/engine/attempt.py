@@ -14,12 +14,12 @@ from scheduling.kube.manifest import Resource
 from scheduling.kube.pod import Pod
 
 Outcome = Literal["scheduled", "unschedulable", "gated", "ignored", "error"]
-Decision = Literal["score", "tie", "only-node", "nomination", "algorithm"]
+DecidedBy = Literal["score", "tie", "only-node", "nomination", "algorithm"]
 F = TypeVar("F", bound=Fault, covariant=True)
 
 
 class FilterColumn(NamedTuple):
-    """What one filter says of every node, as if it ran alone. No findings means that every node passes."""
+    """One filter's result on every node, as if it ran alone. No findings means that every node passes."""
 
     plugin: str
     findings: Sequence[Finding] = ()
@@ -32,7 +32,7 @@ class FilterColumn(NamedTuple):
 
 
 class ScoreColumn(NamedTuple):
-    """`raw` and `normalized` have an entry for each of `Matrix.scored`."""
+    """One plugin's scores. `raw` and `normalized` have an entry for each row in `Matrix.scored`."""
 
     plugin: str
     weight: int
@@ -48,7 +48,7 @@ class Failure(NamedTuple, Generic[F]):
 
 @dataclass(frozen=True, eq=False)
 class Matrix:
-    """Every verdict and score. Pods that are alike may share one."""
+    """Every filter result and score of an attempt. Pods of one shape may share a matrix."""
 
     names: tuple[str, ...]
     filters: tuple[FilterColumn, ...]
@@ -59,7 +59,7 @@ class Matrix:
 
     @cached_property
     def totals(self) -> Ints:
-        """An entry for each of `scored`."""
+        """Returns the weighted total score of each row in `scored`."""
         totals = np.zeros(len(self.scored), np.int64)
         for column in self.scores:
             totals += column.normalized if column.weight == 1 else column.normalized * column.weight
@@ -67,7 +67,7 @@ class Matrix:
 
     @cached_property
     def best(self) -> Rows:
-        """The rows with the highest total."""
+        """Returns the rows with the highest total score."""
         return self.scored[self.totals == self.totals.max()] if len(self.scored) else self.scored
 
     def failures(self, row: int) -> Iterator[Failure[Fault]]:
@@ -78,19 +78,19 @@ class Matrix:
                     yield Failure(column.plugin, finding.faults[code - 1], operands)
 
     def score_position(self, row: int) -> int | None:
-        """Where the row's entries are in `totals` and the score columns, if it was scored."""
+        """Returns the row's index in `totals` and the score columns, or None if it was not scored."""
         position = int(np.searchsorted(self.scored, row))
         return position if position < len(self.scored) and self.scored[position] == row else None
 
 
 @dataclass(frozen=True, eq=False)
 class Preemption:
-    """Victims are `namespace/name`, the most important first. The lists have an entry for each candidate node."""
+    """The chosen node and every candidate's victims. Victims are `namespace/name`, the most important first."""
 
     node: str
     rule: str  # what decided between the candidates
     candidate_nodes: Sequence[str]
-    victim_counts: Ints
+    victim_counts: Ints  # this and the next have an entry for each candidate node
     budget_violations: Ints
     all_victims: Sequence[str]  # the victims of each candidate, one after another
 
@@ -116,7 +116,7 @@ class NoPreemption(NamedTuple):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Attempt:
-    """A gated or ignored pod is still judged on every node, to show where it would fit."""
+    """The result of one attempt. A gated or ignored pod is still evaluated on every node, to show where it fits."""
 
     pod: Pod
     profile: str
@@ -124,7 +124,7 @@ class Attempt:
     matrix: Matrix
     node: str | None = None
     message: str | None = None
-    decided_by: Decision | None = None
+    decided_by: DecidedBy | None = None
     preemption: Preemption | None = None
     not_evaluated: tuple[str, ...] = ()
     rejected_by: tuple[str, ...] = ()  # the plugins behind the message

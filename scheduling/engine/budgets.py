@@ -40,14 +40,14 @@ def budgets_covering(snapshot: Snapshot, shape: Shape) -> tuple[Budget, ...]:
 
 
 def status_of(snapshot: Snapshot, budget: Budget) -> tuple[int, Iterable[str]]:
-    """The disruptions that it allows, and the pods whose disruption it has already counted."""
+    """Returns the budget's `disruptionsAllowed`, and the names of the pods that it already counts as disrupted."""
     resource = snapshot.get(KIND, budget.name, budget.namespace)
     status = resource.status if resource else {}
     return status.get("disruptionsAllowed", 0), status.get("disruptedPods", ())
 
 
 def budgets_spent(snapshot: Snapshot, victims: Iterable[Pod]) -> list[Resource]:
-    """The budgets as their controller leaves them once these pods are gone."""
+    """Returns the affected budgets, with `disruptionsAllowed` lowered as it will be once the victims are gone."""
     spent = Counter(
         budget for pod in victims if not pod.shape.terminating for budget in budgets_covering(snapshot, pod.shape)
     )

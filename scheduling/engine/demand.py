@@ -18,7 +18,7 @@ Quantities = Mapping[str, int]
 
 @dataclass(frozen=True, slots=True)
 class Demand:
-    """In amounts, with the resources in the order of kube-scheduler's reasons."""
+    """A pod's total requests, as amounts in the order of kube-scheduler's reasons, and its host ports."""
 
     requests: dict[str, int]
     scored_incoming: dict[str, int]  # for NodeResourcesFit's score, while the pod is being scheduled
@@ -42,7 +42,7 @@ def is_extended(resource: str) -> bool:
 
 
 def aggregate(containers: tuple[Container, ...], requests_of: Callable[[Container], Quantities]) -> dict[str, int]:
-    """The larger of what runs for good and the peak during start-up."""
+    """Returns a pod's requests: the larger of its long-running containers' sum and the peak during init."""
     running: dict[str, int] = {}
     peak: dict[str, int] = {}
     for container in containers:

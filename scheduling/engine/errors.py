@@ -1,4 +1,4 @@
-"""What makes an attempt's outcome `error`."""
+"""The errors that give an attempt the outcome `error`."""
 
 
 class SchedulingError(Exception):

@@ -10,7 +10,7 @@ from scheduling.engine.attempt import FilterColumn, ScoreColumn
 from scheduling.engine.errors import SchedulingError
 from scheduling.engine.node_table import NodeTable
 from scheduling.engine.snapshot import Snapshot
-from scheduling.engine.verdict import Fault, listed
+from scheduling.engine.verdict import Fault, from_faults
 from scheduling.kube.node import Node
 from scheduling.kube.pod import Pod
 
@@ -29,7 +29,7 @@ class Victims(NamedTuple):
 
 
 class Extender(Protocol):
-    """Each call raises SchedulingError when it fails."""
+    """A scheduler extender. Each call raises SchedulingError when it fails."""
 
     name: str
     ignorable: bool
@@ -45,7 +45,7 @@ class Extender(Protocol):
     def prioritize(self, pod: Pod, nodes: Sequence[Node]) -> Mapping[str, int]: ...
 
     def preempt(self, pod: Pod, candidates: Mapping[str, Victims], snapshot: Snapshot) -> Mapping[str, Victims]:
-        """Returns the candidates that replace these: nodes of the snapshot, each with some of its own pods."""
+        """Returns the candidates to use instead: nodes of the snapshot, each with victims among its own pods."""
 
 
 def with_verb(extenders: Sequence[Extender], verb: str) -> list[Extender]:
@@ -66,7 +66,7 @@ def skipped_call_note(extender: Extender, verb: str, error: SchedulingError) -> 
 def filter_columns(
     extenders: Sequence[Extender], pod: Pod, table: NodeTable, survivors: Mask, not_evaluated: list[str]
 ) -> list[FilterColumn]:
-    """Each extender is asked about the nodes that survived everything before it."""
+    """Runs the filter extenders in turn, each on the nodes that passed everything before it."""
     columns = []
     for extender in with_verb(extenders, "filter"):
         faults: Mapping[str, Fault] = {}
@@ -77,7 +77,7 @@ def filter_columns(
         except SchedulingError as error:
             not_evaluated.append(skipped_call_note(extender, "filter", error))
             asked = np.zeros_like(asked)
-        columns.append(FilterColumn(extender.name, listed(map(faults.get, table.names)), asked=asked))
+        columns.append(FilterColumn(extender.name, from_faults(map(faults.get, table.names)), asked=asked))
         survivors = survivors & ~table.named(faults)
     return columns
 

@@ -1,4 +1,4 @@
-"""Running prepared filters, and deriving kube-scheduler's narrower view: each node's first failure."""
+"""Runs prepared filters, and derives each node's first failure, which is all that kube-scheduler reports."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -17,8 +17,8 @@ _FEW_FAULTS = 12  # up to here, a mask for each is faster than one pass of count
 
 
 @dataclass(frozen=True, slots=True)
-class Verdicts:
-    """A node with nominated pods must pass with them, and then without them."""
+class FilterResults:
+    """Each plugin's findings with and without nominated pods. A node must pass both ways."""
 
     with_nominees: Findings  # empty when there are none
     without: Findings
@@ -33,7 +33,7 @@ class Verdicts:
         )
 
     def in_order(self) -> list[tuple[str, Sequence[Finding]]]:
-        """In the order in which kube-scheduler would meet them."""
+        """Returns (plugin, findings) pairs in the order in which kube-scheduler would run them."""
         first_pass = [(name, self.with_nominees.get(name, findings)) for name, findings in self.without.items()]
         return first_pass + [(name, self.without[name]) for name in self.with_nominees]
 
@@ -45,15 +45,15 @@ class FirstFailures:
     plugins: tuple[str, ...]
 
 
-def run_filters(checks: Mapping[str, Check], view: View, with_nominees: WithNominees | None) -> Verdicts:
+def run_filters(checks: Mapping[str, Check], view: View, with_nominees: WithNominees | None) -> FilterResults:
     without = {name: _run(name, check, view) for name, check in checks.items()}
     if with_nominees is None:
-        return Verdicts({}, without)
-    return Verdicts({name: _run(name, c, with_nominees) for name, c in checks.items() if c.reads_pods}, without)
+        return FilterResults({}, without)
+    return FilterResults({name: _run(name, c, with_nominees) for name, c in checks.items() if c.reads_pods}, without)
 
 
 def rejecter(checks: Mapping[str, Check], views: Sequence[View]) -> Callable[[], Mask]:
-    """Which nodes fail any check in any of the views, without the reasons. See `Check.rejecter`."""
+    """Returns a function that gives the nodes failing any check in any view, without reasons."""
     tests = [(name, check.rejecter(view)) for view in views for name, check in checks.items()]
 
     def rejected() -> Mask:

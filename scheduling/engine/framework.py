@@ -8,13 +8,13 @@ import numpy as np
 
 from scheduling.engine import extender, message, sampling
 from scheduling.engine.arrays import Mask, Rows
-from scheduling.engine.attempt import Attempt, Decision, FilterColumn, Matrix, ScoreColumn
-from scheduling.engine.chance import draw
+from scheduling.engine.attempt import Attempt, DecidedBy, FilterColumn, Matrix, ScoreColumn
 from scheduling.engine.errors import PluginError
-from scheduling.engine.filtering import Verdicts, first_failures, run_filters
+from scheduling.engine.filtering import FilterResults, first_failures, run_filters
 from scheduling.engine.plugin import Cycle, Handle, PostFilterResult, Registry
 from scheduling.engine.pre_filtering import PreFiltered, run_pre_filters
 from scheduling.engine.profile import Profile
+from scheduling.engine.seeded_random import draw
 from scheduling.engine.snapshot import Snapshot
 from scheduling.engine.verdict import any_failed
 from scheduling.engine.view import View, WithNominees
@@ -26,11 +26,11 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, slots=True)
 class Judgement:
-    """All that is known before a node is chosen. Pods that are alike share it."""
+    """The filter results and scores of one pod, before a node is chosen. Pods of one shape can share it."""
 
     cycle: Cycle
     pre_filtered: PreFiltered
-    verdicts: Verdicts
+    verdicts: FilterResults
     extender_columns: Sequence[FilterColumn]
     matrix: Matrix
     cursor: int
@@ -82,10 +82,10 @@ class Framework:
         return Judgement(cycle, pre_filtered, verdicts, extender_columns, matrix, cursor, next_cursor)
 
     def place(self, pod: Pod, judgement: Judgement) -> Attempt | None:
-        """The attempt that puts the pod on a node, unless there is none."""
+        """Chooses a node and returns the scheduled attempt, or None if there is no node to choose."""
         matrix, cycle, next_cursor = judgement.matrix, judgement.cycle, judgement.next_cursor
         row = cycle.snapshot.nodes.row_of.get(pod.nominated_node)
-        decided_by: Decision
+        decided_by: DecidedBy
         if self.profile.chooser:
             row, next_cursor = self.profile.chooser(matrix, draw(self._handle.seed, pod.key), judgement.cursor)
             decided_by = "algorithm"
@@ -114,7 +114,7 @@ class Framework:
         )
 
     def fail(self, pod: Pod, judgement: Judgement) -> Attempt:
-        """The attempt of a pod that fits nowhere, with kube-scheduler's message and any preemption."""
+        """Returns the attempt of a pod that fits nowhere, with kube-scheduler's message and any preemption."""
         matrix, cycle = judgement.matrix, judgement.cycle
         body, resolvable, rejected_by = self._first_failures(judgement)
         results = self._post_filter(cycle, resolvable)
@@ -153,7 +153,7 @@ class Framework:
         sampled, next_cursor = sampling.sample(table, eligible, feasible, wanted, cursor)
         sampled |= table.named([cycle.pod.nominated_node])
         if eligible is not None:
-            sampled |= ~eligible  # a pre-filter judged these
+            sampled |= ~eligible  # a pre-filter evaluated these
         return None if sampled.all() else sampled, next_cursor
 
     def _score(self, cycle: Cycle, rows: Rows) -> tuple[ScoreColumn, ...]:
@@ -172,7 +172,7 @@ class Framework:
         return tuple(columns)
 
     def _first_failures(self, judgement: Judgement) -> tuple[str, Mask, tuple[str, ...]]:
-        """The body of the message, the nodes where preemption might help, and the plugins to blame."""
+        """Returns the message's body, the nodes where preemption might help, and the rejecting plugins."""
         pre_filtered, table = judgement.pre_filtered, judgement.cycle.snapshot.nodes
         if pre_filtered.rejection is not None:
             return pre_filtered.rejection, np.zeros(table.size, np.bool_), pre_filtered.rejected_by

@@ -1,4 +1,4 @@
-"""Whether a pod's filters look beyond the node in hand. Where they do not, nodes can be filled independently."""
+"""Tells whether a pod's filters depend only on the node being checked. If so, nodes can be filled independently."""
 
 import numpy as np
 
@@ -26,7 +26,7 @@ def passing_local_filters(judgement: Judgement) -> Mask:
 
 
 def filter_without_extenders(scheduler: Scheduler, pod: Pod, snapshot: Snapshot) -> Judgement:
-    """As cluster-autoscaler filters. Raises SchedulingError."""
+    """Runs the filters without extenders or scoring, as cluster-autoscaler does. Raises SchedulingError."""
     cycle = scheduler.cycle(pod, snapshot)
     cycle.extenders = ()
     return scheduler.framework_for(pod).judge(cycle, 0, scoring=False)

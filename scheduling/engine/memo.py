@@ -13,7 +13,7 @@ class Memo:
         self._entries: dict[Hashable, tuple[object, Any]] = {}
 
     def get(self, key: Hashable, build: Callable[[], T], stamp: object = None) -> T:
-        """The value built for this key, unless it was built under another stamp."""
+        """Returns the cached value for the key, and builds it if it is missing or has another stamp."""
         entry = self._entries.get(key)
         if entry is None or entry[0] != stamp:
             entry = (stamp, build())

@@ -6,7 +6,7 @@ NO_NODES = "no nodes available to schedule pods"
 
 
 def histogram(reasons: Mapping[str, int]) -> str:
-    """Sorted as whole strings, so 10 comes before 2."""
+    """Joins the reasons with their counts. They sort as whole strings, as upstream's do, so 10 comes before 2."""
     return ", ".join(sorted(f"{count} {reason}" for reason, count in reasons.items() if count and reason))
 
 

@@ -26,7 +26,7 @@ class Categories(Generic[T]):
     values: tuple[T, ...]
 
     def map(self, function: Callable[[T], Any], dtype: type = np.int64) -> Array:
-        """A function of each node's value, called once for each distinct one."""
+        """Applies a function to each node's value, calling it once for each distinct value."""
         return np.fromiter(map(function, self.values), dtype, len(self.values))[self.codes]
 
     @cached_property
@@ -51,7 +51,7 @@ class Topology:
         return sums
 
     def shared(self, amounts: Ints) -> Ints:
-        """For each node the sum over its domain, and 0 without the label. It may be `amounts` itself."""
+        """Returns each node's domain total, or 0 if it lacks the label. The result may be `amounts` itself."""
         if self.one_node_each:
             return amounts if self.everywhere else amounts * self.present
         return self.per_domain(amounts).take(self.codes)
@@ -72,7 +72,7 @@ class NodeTable:
         return None if row is None else self.nodes[row]
 
     def changed(self, put: Collection[Node], removed: Collection[str]) -> tuple["NodeTable", Rows]:
-        """A table with those changes, and for each of its rows the row here, or -1 for a new node."""
+        """Returns a new table with these changes, and each new row's row in this table (-1 for a new node)."""
         nodes = dict(zip(self.names, self.nodes, strict=True)) | {node.name: node for node in put}
         for name in removed:
             nodes.pop(name, None)
@@ -89,7 +89,7 @@ class NodeTable:
         return np.array([other.row_of.get(name, -1) for name in self.names], np.intp)
 
     def column(self, key: Hashable, read: Callable[[Node], T], first: T) -> Categories[T]:
-        """One value of every node, interned with `first` as code 0. Unchanged nodes are not read again."""
+        """Reads one value from every node, interned with `first` as code 0. Unchanged nodes are not read again."""
         column = self._columns.get(key)
         if column is None:
             code_of: dict[T, int] = {first: 0}
@@ -153,7 +153,7 @@ class NodeTable:
         return mask
 
     def matching_terms(self, terms: tuple[NodeTerm, ...] | None) -> Mask:
-        """The nodes that match any term; all of them when there is no selector."""
+        """Returns the nodes that match any of the terms, or all nodes if `terms` is None."""
         mask = np.full(self.size, terms is None)
         for term in terms or ():
             mask |= self.matching_term(term)

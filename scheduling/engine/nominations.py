@@ -5,17 +5,17 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 import numpy as np
 
 from scheduling.engine.arrays import Ints
-from scheduling.engine.census import Census
 from scheduling.engine.node_table import NodeTable
+from scheduling.engine.placed_pods import Census
 from scheduling.engine.tally import Tally
 from scheduling.kube.placement import AffinityTerm
 from scheduling.kube.pod import Pod
 
-Rank = tuple[int, str]  # priority and scheduler name: all that decides against whom a nominee counts
+Rank = tuple[int, str]  # priority and scheduler name, which decide whom a nominee counts against
 
 
 class Nominations:
-    """Keeps tallies of the nominees, since a wave of preemptions leaves thousands, and every attempt counts them."""
+    """The nominated pods, with tallies: a wave of preemptions leaves thousands, and every attempt counts them."""
 
     def __init__(self) -> None:
         self.pods: dict[str, Pod] = {}
@@ -43,7 +43,7 @@ class Nominations:
                 del self._censuses[_rank(pod)]
 
     def censuses(self, nodes: NodeTable) -> Mapping[Rank, Census]:
-        """Of the pods whose node exists, as if they were placed there."""
+        """Returns the nominees whose node exists, indexed as if placed there, by priority and scheduler name."""
         if nodes.row_of is not self._row_of:
             self._row_of, self._censuses = nodes.row_of, {}
             for pod in self.pods.values():
@@ -71,7 +71,7 @@ class Nominees:
         self._own = own if own and own.nominated_node in nodes.row_of and _rank(own) in self._censuses else None
 
     def __bool__(self) -> bool:
-        """False only if there are none."""
+        """Returns False only if no nominee counts. It may return True when the only nominee is the pod itself."""
         return bool(self._censuses)
 
     def on(self, node_name: str) -> list[Pod]:
@@ -86,7 +86,7 @@ class Nominees:
         return column
 
     def terms_selecting(self, labels: Mapping[str, str]) -> Iterator[AffinityTerm]:
-        """As the census gives them. The pod's own terms may be among them, and then tally nothing."""
+        """Yields the nominees' affinity terms that match these labels. The pod's own may be included, and tally 0."""
         return (term for _, census in sorted(self._censuses.items()) for term in census.terms_selecting(labels))
 
 

@@ -9,11 +9,11 @@ _MEMORY = 2 * 2**20  # RE2 gives up on a pattern that needs more, which is a lit
 
 
 class TooCostly(Exception):
-    """Its text names the limit."""
+    """A regular expression went past a limit, which the message names."""
 
 
 class Patterns:
-    """The limits hold for all the patterns of one of these together."""
+    """Compiles and caches RE2 patterns. The limits apply to all the patterns of one instance together."""
 
     def __init__(self) -> None:
         self._options = re2.Options()
@@ -22,7 +22,7 @@ class Patterns:
         self._characters = self._instructions = 0
 
     def compile(self, pattern: str) -> re2._Regexp:
-        """Raises ValueError for what is no RE2 pattern, and TooCostly past a limit."""
+        """Compiles a pattern. Raises ValueError if it is not valid RE2, and TooCostly past a limit."""
         if pattern not in self._programs:
             self._characters += len(pattern)
             _require(len(self._programs) < MOST_PATTERNS, f"{MOST_PATTERNS:,} patterns")

@@ -1,4 +1,4 @@
-"""The scheduling framework's interfaces. A plugin judges or scores all nodes at once."""
+"""The scheduling framework's interfaces. A plugin filters or scores all nodes at once."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -32,23 +32,23 @@ class Check:
     reads_pods: bool = True  # False when adding or removing pods cannot change the answer
     node_names: frozenset[str] | None = None  # the only nodes worth looking at, if it can tell
     outside_names: type[OnlyNodes] = OnlyNodes  # the fault of the other nodes
-    # Nodes that it could not judge, by row. One ends the attempt only if it passes every earlier filter.
+    # Errors by node row. One ends the attempt only if its node passes every earlier filter.
     errors: Mapping[int, SchedulingError] = MappingProxyType({})
 
     def filter(self, view: View) -> Sequence[Finding]:
         raise NotImplementedError
 
     def rejecter(self, view: View) -> Callable[[], Mask | None]:
-        """Asked again and again which nodes fail, or None if none, while only the view's supposed changes move."""
+        """Returns a function that gives the failing nodes, or None. Only the view's changes vary between calls."""
         return lambda: any_failed(self.filter(view))
 
     def reserve(self, row: int) -> Sequence[Resource]:
-        """The objects, in their new form, that placing the pod on that node would change."""
+        """Returns the objects that placing the pod on that node would change, in their new form."""
         return ()
 
 
 class FixedCheck(Check):
-    """Findings that depend on no other pod."""
+    """A check whose findings are computed up front, because they depend on no other pod."""
 
     reads_pods = False
 
@@ -60,7 +60,7 @@ class FixedCheck(Check):
 
 
 class SharedCheck(Check):
-    """A check that serves many pods, and so keeps what it found on the nodes as they are."""
+    """A check that serves many pods, and so caches its findings for the unchanged nodes."""
 
     _plain_findings: Sequence[Finding] | None = None
 
@@ -77,7 +77,7 @@ class SharedCheck(Check):
 
 @dataclass(slots=True)
 class Cycle:
-    """One pod's attempt, while it runs."""
+    """The working state of one pod's scheduling cycle."""
 
     pod: Pod
     snapshot: Snapshot
@@ -90,7 +90,7 @@ class Cycle:
 
 
 class Scores(NamedTuple):
-    """An entry for each scored node."""
+    """A plugin's raw and normalized scores, with an entry for each scored node."""
 
     raw: Ints
     normalized: Ints
@@ -107,7 +107,7 @@ class PostFilterResult:
 
 
 class Plugin:
-    """Override the methods of the extension points listed in `points`, which carry upstream's names."""
+    """The base of all plugins. Override the methods for the upstream extension points listed in `points`."""
 
     name: str
     points: ClassVar[tuple[str, ...]] = ()
@@ -117,11 +117,11 @@ class Plugin:
         self.release = handle.release
 
     def pre_enqueue(self, pod: Pod, snapshot: Snapshot) -> str | None:
-        """Why the pod may not be attempted yet."""
+        """Returns why the pod may not be attempted yet, or None if it may."""
         return None
 
     def pre_filter(self, cycle: Cycle) -> Check | Fault | None:
-        """The prepared filter; or a fault that rejects the pod on every node; or None to skip."""
+        """Returns the prepared filter, or a fault that rejects the pod on every node, or None to skip."""
         return None
 
     def post_filter(self, cycle: Cycle, resolvable: Mask) -> PostFilterResult:
@@ -129,11 +129,11 @@ class Plugin:
         return PostFilterResult()
 
     def score(self, cycle: Cycle, rows: Rows) -> Scores | None:
-        """Pre-score, score and normalise for the feasible rows; None to skip."""
+        """Runs PreScore, Score and NormalizeScore for the feasible rows. Returns None to skip."""
         return None
 
     def helped_by(self, placed: Pod) -> Callable[[Pod], bool] | None:
-        """A test for the pods, among those that this plugin rejected, that a placement could let through."""
+        """Returns a test for which pods that this plugin rejected may fit once `placed` is placed, or None."""
         return None
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from scheduling.engine.attempt import FilterColumn
 from scheduling.engine.errors import PluginError
-from scheduling.engine.filtering import Verdicts
+from scheduling.engine.filtering import FilterResults
 from scheduling.engine.node_table import NodeTable
 from scheduling.engine.plugin import Check, Cycle, FixedCheck, Plugin
 from scheduling.engine.verdict import Fault, OnlyNodes, everywhere, first_of, where
@@ -23,8 +23,8 @@ class PreFiltered:
     rejected_by: tuple[str, ...] = ()
     eligible: frozenset[str] | None = None
 
-    def column(self, plugin: str, verdicts: Verdicts, table: NodeTable) -> FilterColumn:
-        """What the plugin says when it runs alone."""
+    def column(self, plugin: str, verdicts: FilterResults, table: NodeTable) -> FilterColumn:
+        """Returns the plugin's result on every node, as if it ran alone."""
         if plugin in self.rejections:
             return FilterColumn(plugin, everywhere(table.size, self.rejections[plugin]))
         if plugin in self.node_names:
@@ -53,7 +53,7 @@ class PreFiltered:
 def run_pre_filters(
     plugins: Mapping[str, Plugin], pre_filters: Sequence[str], filters: Sequence[str], cycle: Cycle
 ) -> PreFiltered:
-    """Fills in the cycle's checks."""
+    """Runs the pre-filters, stores the checks in `cycle.checks`, and returns any rejection or narrowing."""
     result = PreFiltered()
     prepared: dict[str, Check | Fault | None] = {}
     reached = []

@@ -23,7 +23,7 @@ class _Entry:
 
 class SchedulingQueue:
     def __init__(self, pods: Iterable[Pod], initial_backoff: int, max_backoff: int, early_exit: bool) -> None:
-        """Pods of one priority start in name order, as a scheduler that lists them finds them."""
+        """Queues the pods. Those of equal priority start in name order, as a real scheduler lists them."""
         self.now = 0.0
         self._initial_backoff, self._max_backoff, self._early_exit = initial_backoff, max_backoff, early_exit
         self._serial = itertools.count()
@@ -39,11 +39,11 @@ class SchedulingQueue:
 
     @property
     def waiting(self) -> int:
-        """About how many attempts are already due."""
+        """Returns roughly how many pods are active or backing off."""
         return len(self._active) + len(self._backoff)
 
     def add(self, pod: Pod) -> None:
-        """A new pod, or a new form of one, which is worth an attempt at once."""
+        """Queues a new or updated pod for an immediate attempt."""
         old = self._entries.get(pod.key)
         self.forget(pod.key)
         self._entries[pod.key] = entry = _Entry(pod, old.failures if old else 0, self.now)
@@ -54,7 +54,7 @@ class SchedulingQueue:
             self._parked.get(entry.rejected_by, {}).pop(key, None)
 
     def pop(self) -> Pod | None:
-        """The next pod to attempt, letting time pass if all are backing off. None when only parked pods remain."""
+        """Returns the next pod, advancing the clock if all are backing off, or None if only parked pods remain."""
         while self._active or self._backoff:
             while self._backoff and self._backoff[0][0] <= self.now:
                 self._activate(heapq.heappop(self._backoff)[-1])
@@ -68,7 +68,7 @@ class SchedulingQueue:
         return None
 
     def park(self, pod: Pod, rejected_by: tuple[str, ...]) -> None:
-        """Take back a pod that failed. If it was updated or forgotten meanwhile, that stands."""
+        """Parks a pod that failed. Does nothing if the pod was updated or forgotten in the meantime."""
         entry = self._entries.get(pod.key)
         if entry is None or entry.pod is not pod:
             return
@@ -78,7 +78,7 @@ class SchedulingQueue:
         self._parked.setdefault(rejected_by, {})[pod.key] = entry
 
     def wake(self, test_for: Callable[[tuple[str, ...]], Callable[[Pod], bool] | None]) -> None:
-        """Retry the parked pods that pass the test for the plugins that rejected them. No test skips them all."""
+        """Retries the parked pods that pass `test_for(rejecting plugins)`. A test of None retries none of them."""
         for rejected_by, parked in self._parked.items():
             if parked and (helped := test_for(rejected_by)):
                 for key in [key for key, entry in parked.items() if helped(entry.pod)]:

@@ -28,13 +28,13 @@ from scheduling.kube.shape import DEFAULT_SCHEDULER
 
 
 class PrioritySort(InTreePlugin):
-    """Only a name for configurations to use: the queue always sorts this way."""
+    """A placeholder that configurations can name. The queue always sorts by priority."""
 
     points = ("queueSort",)
 
 
 class DefaultBinder(InTreePlugin):
-    """Only a name for configurations to use: nothing is ever bound."""
+    """A placeholder that configurations can name. Nothing is ever bound."""
 
     points = ("bind",)
 
@@ -87,7 +87,7 @@ def in_tree_registry() -> dict[str, PluginFactory]:
 
 
 def default_plugins(release: Release) -> list[DefaultPlugin]:
-    """In the order in which they run at every extension point."""
+    """Returns the release's default plugins, in the order in which they run at every extension point."""
     return [default for default in _DEFAULTS if default.enabled_in(release)]
 
 

@@ -16,7 +16,7 @@ from msgspec import Struct
 from scheduling.kube.errors import InputError
 from scheduling.kube.node import Node
 
-Version = tuple[int, int, int]
+KubeVersion = tuple[int, int, int]
 
 LATEST_PATCHES = MappingProxyType({30: 3, 31: 4, 32: 3, 33: 4, 34: 3, 35: 7, 36: 3, 37: 0})
 NEWEST_VERIFIED = 36
@@ -35,7 +35,7 @@ class Accounting(Struct, frozen=True, cache_hash=True):
 
 @dataclass(frozen=True, slots=True)
 class Release:
-    """The defaults are 1.30.0's."""
+    """The scheduler behaviour of one Kubernetes release. The defaults are those of 1.30.0."""
 
     version: str
     verified: bool
@@ -71,7 +71,7 @@ class Release:
     reports_device_post_filter: bool = True
 
 
-_CHANGES: tuple[tuple[Version, Mapping[str, Any]], ...] = (
+_CHANGES: tuple[tuple[KubeVersion, Mapping[str, Any]], ...] = (
     ((1, 30, 3), {"narrowed_reason": None}),
     ((1, 31, 0), {"in_tree_limit_plugins": False, "affinity_label_keys": True}),
     ((1, 31, 4), {"victims_ranked_again": True, "volume_binding_narrows": False}),
@@ -142,7 +142,7 @@ class ReleaseChoice:
 
 
 def release_for(text: str) -> Release:
-    """The behaviour of a version such as `1.34`, `1.34.3` or `v1.33.4-eks-5e0fdde`, or of the nearest one known."""
+    """Returns the release for a version such as `1.34` or `v1.33.4-eks-5e0fdde`, or the nearest known one."""
     version = _nearest(parse_version(text))
     facts = {name: value for since, changes in _CHANGES if since <= version for name, value in changes.items()}
     accounting = Accounting(**{name: facts.pop(name) for name in Accounting.__struct_fields__ if name in facts})
@@ -161,7 +161,7 @@ def choose_release(requested: str | None, server_version: str | None, nodes: Ite
     return _choice(f"1.{NEWEST_VERIFIED}", "default", "the newest verified release, as the input names none")
 
 
-def parse_version(text: str) -> Version:
+def parse_version(text: str) -> KubeVersion:
     found = _VERSION.fullmatch(text.strip())
     if not found:
         raise InputError(f"{text[:40]!r} is not a Kubernetes version; write it as 1.34 or 1.34.3")
@@ -179,10 +179,10 @@ def _choice(text: str, source: Literal["requested", "api-server", "kubelets", "d
     return ReleaseChoice(release, source, why, tuple(warnings))
 
 
-def _nearest(version: Version) -> Version:
+def _nearest(version: KubeVersion) -> KubeVersion:
     minor = min(max(version[:2], (1, min(LATEST_PATCHES))), (1, max(LATEST_PATCHES)))
     return version if minor == version[:2] else (1, minor[1], LATEST_PATCHES[minor[1]])
 
 
-def _spelt(version: Version) -> str:
+def _spelt(version: KubeVersion) -> str:
     return ".".join(map(str, version))

@@ -17,7 +17,7 @@ def nodes_to_find(node_count: int, percentage: int) -> int:
 
 
 def sample(table: NodeTable, eligible: Mask | None, feasible: Mask, wanted: int, cursor: int) -> tuple[Mask, int]:
-    """The nodes looked at, and where the next scan starts."""
+    """Returns the nodes that kube-scheduler would examine, and where its next scan starts."""
     order = table.memo("scan order", lambda: _scan_order(table))
     if eligible is not None:
         order = order[eligible[order]]
@@ -31,7 +31,7 @@ def sample(table: NodeTable, eligible: Mask | None, feasible: Mask, wanted: int,
 
 
 def _scan_order(table: NodeTable) -> Rows:
-    """One node from each zone in turn. Nodes arrive in name order, as they do when a scheduler starts."""
+    """Returns the rows with one node from each zone in turn, in name order as when a scheduler starts."""
     zones: dict[tuple[str, str], list[int]] = {}
     for row, node in enumerate(table.nodes):
         get = node.labels.get

@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 
 from scheduling.engine.attempt import Attempt, Matrix, Outcome
-from scheduling.engine.chance import MAX_SEED, MIN_SEED
 from scheduling.engine.errors import SchedulingError
 from scheduling.engine.framework import Framework, Judgement
 from scheduling.engine.memo import Memo
@@ -16,6 +15,7 @@ from scheduling.engine.plugin import Cycle, Handle, Registry
 from scheduling.engine.profile import Configuration
 from scheduling.engine.registry import default_configuration, in_tree_registry
 from scheduling.engine.release import Release
+from scheduling.engine.seeded_random import MAX_SEED, MIN_SEED
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.errors import InputError
 from scheduling.kube.kinds import missing_kinds
@@ -49,7 +49,7 @@ class Scheduler:
         return self.frameworks.get(pod.shape.scheduler_name, self._stand_in)
 
     def schedule(self, pod: Pod, snapshot: Snapshot, cursor: int = 0, shared: Memo | None = None) -> Attempt:
-        """One attempt. The pod need not be in the snapshot. `shared` lets pods that are alike share their work."""
+        """Runs one attempt. The pod need not be in the snapshot. `shared` caches work for pods of one shape."""
         framework = self.framework_for(pod)
         try:
             if not self.handles(pod) or pod.shape.terminating:
@@ -69,13 +69,13 @@ class Scheduler:
             return self._without_node(pod, cursor, "error", str(error), _unjudged(snapshot), ("No node was judged.",))
 
     def explain(self, pods: Iterable[Pod], snapshot: Snapshot) -> Iterator[Attempt]:
-        """Each pod alone against the same snapshot. Pods of one shape share a matrix."""
+        """Attempts each pod alone against the same snapshot. Pods of one shape share a matrix."""
         pods = list(pods)
         shared, counts = Memo(512), Counter(pod.shape for pod in pods)
         return (self.schedule(pod, snapshot, shared=shared if counts[pod.shape] > 1 else None) for pod in pods)
 
     def filter(self, pod: Pod, snapshot: Snapshot) -> Judgement:
-        """The filters alone: no gates, sampling, scores or preemption. Raises SchedulingError."""
+        """Runs only the filters: no gates, sampling, scores or preemption. Raises SchedulingError."""
         return self.framework_for(pod).judge(self.cycle(pod, snapshot), 0, scoring=False)
 
     def nominees(self, pod: Pod, snapshot: Snapshot) -> Nominees:

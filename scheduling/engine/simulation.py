@@ -24,7 +24,7 @@ class Effects:
 
 
 def effects_of(attempt: Attempt, snapshot: Snapshot) -> Effects:
-    """What an attempt does to the snapshot that it was made on. Victims leave at once."""
+    """Returns the changes that an attempt makes to its snapshot. Victims are removed at once."""
     pod = attempt.pod
     put: list[KubeObject] = list(attempt.changed)
     victims = []
@@ -45,8 +45,8 @@ def effects_of(attempt: Attempt, snapshot: Snapshot) -> Effects:
 
 
 class Simulation:
-    """Iterate for the attempts. Each is yielded while the snapshot still shows what it saw, and takes effect when
-    the next is asked for. The snapshot is changed, so use `Snapshot.trial` to keep it."""
+    """Yields attempts in queue order. Each is yielded while the snapshot shows what it saw, and is applied when
+    the next is requested. This changes the snapshot, so use `Snapshot.trial` to keep it."""
 
     def __init__(self, scheduler: Scheduler, snapshot: Snapshot, pods: Iterable[Pod] | None = None) -> None:
         """`pods` defaults to the snapshot's pending pods; any that it lacks are added to it."""
@@ -73,7 +73,7 @@ class Simulation:
                 self._conclude(queued, attempt)
 
     def update(self, put: Sequence[KubeObject] = (), remove: Sequence[KubeObject] = ()) -> None:
-        """Changes from outside. A pending pod is queued in its new form; one that is bound or gone is dropped.
+        """Applies changes from outside. A pending pod is queued in its new form; a bound or deleted one is dropped.
 
         If the pod of the attempt just yielded is among them, that attempt has no effect.
         """
@@ -95,7 +95,7 @@ class Simulation:
         effects = effects_of(attempt, self._snapshot)
         if effects.put:
             self._snapshot.update(effects.put, effects.remove)
-            self._shared = Memo(512)  # nothing in it holds any more, and its memory is better used again
+            self._shared = Memo(512)  # every entry is stale now, so free the memory
         left_nomination = attempt.pod.nominated_node not in ("", attempt.node) and bool(effects.put)
         if effects.remove or left_nomination or (attempt.changed and not attempt.node):
             self.queue.wake(lambda rejected_by: _always if rejected_by else None)
@@ -108,7 +108,7 @@ class Simulation:
             self.queue.retry(queued.key)
 
     def _is_outdated(self, attempt: Attempt) -> bool:
-        """Whether a change from outside took away the node or a victim."""
+        """Returns whether a change from outside removed the attempt's node or one of its victims."""
         if attempt.preemption:
             return not all(key in self._snapshot.pods for key in attempt.preemption.victims)
         return attempt.node is not None and attempt.node not in self._snapshot.nodes.row_of

@@ -8,13 +8,13 @@ from typing import TypeVar
 import numpy as np
 
 from scheduling.engine.arrays import Ints, Rows
-from scheduling.engine.census import Census
 from scheduling.engine.memo import Memo
 from scheduling.engine.node_table import NodeTable
 from scheduling.engine.nominations import Nominations
-from scheduling.engine.roster import Roster
+from scheduling.engine.placed_pods import Census
+from scheduling.engine.preemption_index import Roster
 from scheduling.engine.tally import Tally
-from scheduling.kube.collector import collector_paused
+from scheduling.kube.gc_pause import collector_paused
 from scheduling.kube.manifest import Resource
 from scheduling.kube.node import Node
 from scheduling.kube.objects import KubeObject
@@ -25,7 +25,7 @@ _NAMESPACE_NAME_LABEL = "kubernetes.io/metadata.name"
 
 
 class Snapshot:
-    """`pods`, `pending` and `nominated` are keyed by `namespace/name`, and are for reading only.
+    """A cluster's objects. `pods`, `pending` and `nominated` are read-only, and keyed by `namespace/name`.
 
     Finished pods are invisible to a scheduler, so they are left out.
     """
@@ -65,7 +65,7 @@ class Snapshot:
 
     @property
     def kinds(self) -> set[str]:
-        """The kinds, other than nodes and pods, of which there is at least one object."""
+        """Returns the kinds, other than Node and Pod, of which there is at least one object."""
         return {kind for kind, resources in self._resources.items() if resources}
 
     def pods_on(self, node_name: str) -> Collection[Pod]:
@@ -82,7 +82,7 @@ class Snapshot:
         return self.nodes.get(name) if kind == "Node" else self.get(kind, name, namespace)
 
     def all(self, kind: str, namespace: str | None = None) -> list[Resource]:
-        """In name order."""
+        """Returns the objects of a kind, in one namespace or in all, sorted by namespace and name."""
 
         def by_namespace() -> dict[str | None, list[Resource]]:
             ordered = [resource for _, resource in sorted(self._resources.get(kind, {}).items())]
@@ -106,11 +106,11 @@ class Snapshot:
         return [pod for name in hosts for _, pod in sorted(self._pods_on[name].items()) if pod.shape in shapes]
 
     def memo(self, key: Hashable, kinds: tuple[str, ...], build: Callable[[], T]) -> T:
-        """A value derived from objects of those kinds, kept until one of them changes."""
+        """Returns `build()`, cached under the key until an object of one of those kinds changes."""
         return self._memo.get(key, build, [self._kind_versions.get(kind) for kind in kinds])
 
     def shared(self, plugin: Hashable, key: Hashable, build: Callable[[], T]) -> T:
-        """A plugin's work that pods share though they differ otherwise. It holds columns, so few are kept."""
+        """Caches a plugin's work for pods that give it the same inputs. Entries hold arrays, so few are kept."""
         # By type, since a worker makes new plugins for every slice, and a snapshot outlives them.
         kept = self.memo(("shared", type(plugin)), ("Namespace", "Node", "Pod"), lambda: Memo(16))
         return kept.get((plugin, key), build)
@@ -125,7 +125,7 @@ class Snapshot:
         return roster
 
     def update(self, put: Iterable[KubeObject] = (), remove: Iterable[KubeObject] = ()) -> None:
-        """Remove some objects by name, then add or replace others. Batch node changes: each call rebuilds the table.
+        """Removes objects by name, then adds or replaces others. Batch node changes: each call rebuilds the table.
 
         The pods of a removed node stay, uncounted, until they are removed too.
         """
@@ -143,7 +143,7 @@ class Snapshot:
 
     @contextmanager
     def trial(self) -> Iterator[None]:
-        """Take back, on leaving, every change made inside. Trials nest."""
+        """Undoes, on exit, every change made inside the block. Trials can nest."""
         outer, version, kind_versions = self._undo, self.version, dict(self._kind_versions)
         steps = self._undo = []
         try:
@@ -214,7 +214,7 @@ class Snapshot:
 
 
 def _inverse(sources: Rows, size: int) -> Rows:
-    """For each row of the table that they came from, its row now, or -1."""
+    """Inverts `sources`: returns the new row of each row of the old table, or -1 if it was removed."""
     rows, kept = np.full(size, -1), np.flatnonzero(sources >= 0)
     rows[sources[kept]] = kept
     return rows

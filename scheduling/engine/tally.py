@@ -14,34 +14,34 @@ from scheduling.kube.selectors import Selector
 from scheduling.kube.shape import Shape
 
 
-class Facet(Struct, frozen=True):
-    """A way to index shapes. This one files them all under one value."""
+class ShapeIndex(Struct, frozen=True):
+    """A way to index shapes by some of their values. This base class puts every shape under one value."""
 
     def values(self, shape: Shape) -> Iterable[Hashable]:
         return (None,)
 
 
-Scope = tuple[Facet, Collection[Hashable]]
-EVERY_SHAPE: Scope = (Facet(), (None,))
+ShapeScope = tuple[ShapeIndex, Collection[Hashable]]
+EVERY_SHAPE: ShapeScope = (ShapeIndex(), (None,))
 
 
 class Tally(Struct, frozen=True, cache_hash=True):
-    """Equal tallies share one column, so the fields must hold all that `amount` depends on."""
+    """A per-node sum over placed pods. Equal tallies share a column, so the fields must determine `amount`."""
 
     def amount(self, shape: Shape) -> int:
         raise NotImplementedError
 
-    def scopes(self) -> Iterable[Scope]:
-        """Ways to find the shapes with an amount: each scope covers them all, and the smallest is used."""
+    def scopes(self) -> Iterable[ShapeScope]:
+        """Returns index look-ups that each find every shape with a non-zero amount. The smallest is used."""
         return (EVERY_SHAPE,)
 
 
-class ByNamespace(Facet, frozen=True):
+class ByNamespace(ShapeIndex, frozen=True):
     def values(self, shape: Shape) -> Iterable[Hashable]:
         return (shape.namespace,)
 
 
-class ByLabel(Facet, frozen=True):
+class ByLabel(ShapeIndex, frozen=True):
     key: str
 
     def values(self, shape: Shape) -> Iterable[Hashable]:
@@ -63,8 +63,8 @@ class Requested(Tally, frozen=True):
         return (demand.scored_placed if self.non_zero else demand.requests).get(self.resource, 0)
 
 
-class Matching(Tally, frozen=True):
-    """Pods that match a selector. `namespaces` None means all of them."""
+class MatchingPods(Tally, frozen=True):
+    """Counts the pods that match a selector. A `namespaces` of None means all namespaces."""
 
     selector: Selector
     namespaces: frozenset[str] | None
@@ -77,16 +77,16 @@ class Matching(Tally, frozen=True):
             and self.selector.matches(shape.labels)
         )
 
-    def scopes(self) -> Iterable[Scope]:
+    def scopes(self) -> Iterable[ShapeScope]:
         yield from ((ByLabel(r.key), r.values) for r in self.selector.requirements if r.operator == "In")
         yield EVERY_SHAPE if self.namespaces is None else (ByNamespace(), self.namespaces)
 
 
-class Nothing(Tally, frozen=True):
-    """What a null selector matches."""
+class NoPods(Tally, frozen=True):
+    """Counts no pods, which is what a null selector matches."""
 
     def amount(self, shape: Shape) -> int:
         return 0
 
-    def scopes(self) -> Iterable[Scope]:
-        return ((Facet(), ()),)
+    def scopes(self) -> Iterable[ShapeScope]:
+        return ((ShapeIndex(), ()),)

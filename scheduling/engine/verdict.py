@@ -37,7 +37,7 @@ class OnlyNodes(Fault, frozen=True, kw_only=True):
 
 
 class Finding(Struct, frozen=True):
-    """At most one fault for each node. Its arrays are never changed afterwards."""
+    """The nodes that fail one check, with at most one fault for each. Its arrays are never modified."""
 
     failed: Mask
     codes: Array  # unsigned: 0 passes, and n is `faults[n - 1]`
@@ -71,8 +71,8 @@ def coded(codes: Array, faults: Sequence[Fault], **operands: Ints) -> list[Findi
     return [Finding(failed, narrow, tuple(faults), operands)] if np.count_nonzero(failed) else []
 
 
-def listed(faults: Iterable[Fault | None]) -> list[Finding]:
-    """From one answer a node. Return the same Fault object for the same failure to keep the record small."""
+def from_faults(faults: Iterable[Fault | None]) -> list[Finding]:
+    """Builds findings from a fault or None for each node. Reuse Fault objects to keep the record small."""
     table: dict[int, tuple[int, Fault]] = {}
     codes = [table.setdefault(id(fault), (len(table) + 1, fault))[0] if fault else 0 for fault in faults]
     return coded(np.array(codes, np.int64), [fault for _, fault in table.values()])
@@ -81,7 +81,7 @@ def listed(faults: Iterable[Fault | None]) -> list[Finding]:
 def by_category(
     column: Categories[T], cause_of: Callable[[T], Hashable], fault_of: Callable[[Any], Fault]
 ) -> list[Finding]:
-    """A fault for each distinct cause among the column's values. A cause of None passes."""
+    """Builds findings with a fault for each distinct cause among the column's values. A cause of None passes."""
     codes: dict[Hashable, int] = {None: 0}
     per_node = column.map(lambda value: codes.setdefault(cause_of(value), len(codes)))
     return coded(per_node, [fault_of(cause) for cause in codes if cause is not None])
@@ -92,7 +92,7 @@ def restricted(findings: Iterable[Finding], mask: Mask) -> list[Finding]:
 
 
 def first_of(*checks: Sequence[Finding]) -> list[Finding]:
-    """The findings of each check, on the nodes that passed the checks before it."""
+    """Returns the findings of each check, limited to the nodes that passed all the checks before it."""
     kept: list[Finding] = []
     for findings in checks:
         earlier = any_failed(kept) if findings else None
@@ -101,7 +101,7 @@ def first_of(*checks: Sequence[Finding]) -> list[Finding]:
 
 
 def any_failed(findings: Iterable[Finding]) -> Mask | None:
-    """None when there are no findings."""
+    """Returns the nodes that fail any of the findings, or None if there are no findings."""
     failed = None
     for finding in findings:
         failed = finding.failed if failed is None else failed | finding.failed

@@ -14,7 +14,7 @@ from scheduling.engine.arrays import Array, Ints, Mask, Rows
 from scheduling.engine.budgets import Budget, budgets_by_namespace, budgets_covering, status_of
 from scheduling.engine.filtering import first_failures, rejecter, run_filters
 from scheduling.engine.plugin import Cycle
-from scheduling.engine.roster import Roster
+from scheduling.engine.preemption_index import Roster
 from scheduling.engine.snapshot import Snapshot
 from scheduling.engine.tally import Tally
 from scheduling.engine.view import View, WithNominees
@@ -26,7 +26,7 @@ NO_VICTIMS = "No preemption victims found for incoming pod"
 
 @dataclass(frozen=True, slots=True)
 class Candidates:
-    """The matrices are like the roster's, with a column for each of `rows`."""
+    """The nodes where preemption works. Each matrix has a row per slot, and a column for each of `rows`."""
 
     rows: Rows
     victims: Mask
@@ -35,7 +35,7 @@ class Candidates:
 
 
 class _Evicting(View):
-    """Nodes without some of their pods."""
+    """A view of nodes with some of their pods removed."""
 
     def __init__(self, snapshot: Snapshot, roster: Roster, rows: Rows, gone: Mask) -> None:
         super().__init__(snapshot, rows)
@@ -65,7 +65,7 @@ class _Evicting(View):
 
 
 def find_victims(cycle: Cycle, rows: Rows) -> tuple[Candidates, Counter[str]]:
-    """The candidates among nodes that hold lower-priority pods, and why the others still fail without those."""
+    """Returns the candidates among `rows`, and why the other nodes fail even without lower-priority pods."""
     snapshot, roster = cycle.snapshot, cycle.snapshot.roster()
     view = _Evicting(snapshot, roster, rows, roster.priorities.take(rows, axis=1) < cycle.pod.shape.priority)
     with_nominees = WithNominees(view, cycle.nominees) if cycle.nominees else None
@@ -90,7 +90,7 @@ def find_victims(cycle: Cycle, rows: Rows) -> tuple[Candidates, Counter[str]]:
 
 
 def _violating(snapshot: Snapshot, roster: Roster, rows: Rows, shape_numbers: Array) -> Mask:
-    """The pods that would overdraw a budget if a node's lower-priority pods went in order."""
+    """Returns the pods that would violate a budget if each node's lower-priority pods were evicted in order."""
     violating = np.zeros(shape_numbers.shape, np.bool_)
     budgets = [budget for group in budgets_by_namespace(snapshot).values() for budget in group]
     if not budgets:
@@ -115,7 +115,7 @@ def _violating(snapshot: Snapshot, roster: Roster, rows: Rows, shape_numbers: Ar
 
 
 def _budget_uses(snapshot: Snapshot, roster: Roster, budgets: list[Budget], shapes: Array) -> tuple[Rows, Ints]:
-    """(place in `shapes`, budget number) for each pod and each budget that covers it."""
+    """Returns parallel arrays of (index in `shapes`, budget number), for each pod and budget that covers it."""
     number_of, key = {budget: number for number, budget in enumerate(budgets, 1)}, tuple(budgets)
     places, numbers = [np.zeros(0, np.intp)], [np.zeros(0, np.int64)]
     for layer in range(len(budgets)):  # a pod seldom has more than one

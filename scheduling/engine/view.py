@@ -1,6 +1,6 @@
 """What a filter is asked about: some nodes, each with its own supposed change of pods.
 
-Each node is judged as if only its own change had happened. That is how nominated pods and preemption work.
+Each node is evaluated as if only its own change had happened. That is how nominated pods and preemption work.
 """
 
 from collections.abc import Collection
@@ -14,7 +14,7 @@ from scheduling.kube.pod import Pod
 
 
 class View:
-    """Nodes as they are. A *position* is a place in this view; a *row* is a place in the node table."""
+    """The nodes with no change. A *position* is an index in this view; a *row* is an index in the node table."""
 
     def __init__(self, snapshot: Snapshot, rows: Rows | None = None) -> None:
         self.snapshot = snapshot
@@ -23,7 +23,7 @@ class View:
 
     @property
     def is_plain(self) -> bool:
-        """Whether it shows every node as it is."""
+        """Returns whether this view shows every node, unchanged."""
         return type(self) is View and self.rows is None
 
     def take(self, column: Array) -> Array:
@@ -39,11 +39,11 @@ class View:
         return self.snapshot.pods_on(self.node(position).name)
 
     def change(self, tally: Tally) -> Ints | None:
-        """What each node's supposed change adds to the tally, or None if nothing."""
+        """Returns what each node's supposed change adds to the tally, or None if it adds nothing."""
         return None
 
     def count(self, tally: Tally) -> Ints:
-        """The tally with the change. It may be the snapshot's live column."""
+        """Returns the tally including the change. The result may be the snapshot's live column."""
         counts, change = self.take(self.snapshot.tally(tally)), self.change(tally)
         return counts if change is None else counts + change
 

@@ -1,4 +1,4 @@
-"""From the bytes that people save to parsed objects.
+"""Reads saved files into parsed Kubernetes objects.
 
 unpack (archives, compression) → documents (JSON, YAML, the text around them) → parser (trimming by the
 schemas, carefully or quickly) → admission (for what no API server has seen) → Export.
@@ -7,7 +7,7 @@ schemas, carefully or quickly) → admission (for what no API server has seen) �
 from scheduling.controllers.admission import admit
 from scheduling.intake.coverage import Coverage
 from scheduling.intake.events import SchedulerEvent, trim_event
-from scheduling.intake.export import Change, Export
+from scheduling.intake.export import Export, WatchEvent
 from scheduling.intake.loading import load, read_document, read_documents
 from scheduling.intake.parser import ObjectParser
 from scheduling.intake.unpack import Source
@@ -15,13 +15,13 @@ from scheduling.kube.kinds.kind import Lookup
 from scheduling.kube.trimming import trim
 
 __all__ = [
-    "Change",
     "Coverage",
     "Export",
     "Lookup",
     "ObjectParser",
     "SchedulerEvent",
     "Source",
+    "WatchEvent",
     "admit",
     "load",
     "read_document",

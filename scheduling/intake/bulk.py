@@ -7,8 +7,8 @@ from typing import Any, Literal
 from msgspec import DecodeError
 from msgspec.json import Decoder, decode, encode
 
-from scheduling.intake.layouts import Layouts
-from scheduling.intake.repeats import may_repeat_a_key
+from scheduling.intake.duplicate_keys import may_repeat_a_key
+from scheduling.intake.known_fields import KnownFields
 from scheduling.kube.kinds import KINDS
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.schema.fields import Field, FieldError, Record, Scalar
@@ -18,7 +18,7 @@ NOT_PLAIN = (DecodeError, UnicodeDecodeError, RecursionError, FieldError)
 
 
 class BulkTrimmer:
-    def __init__(self, kind: str, layouts: Layouts) -> None:
+    def __init__(self, kind: str, layouts: KnownFields) -> None:
         self._kind = kind
         self._read = plain_reader(KINDS[kind].schema, _decoder(kind), layouts)
 
@@ -31,7 +31,7 @@ class BulkTrimmer:
         return tidied(manifest, KINDS[self._kind]) if manifest.get("kind", listed_as) == self._kind else None
 
 
-def plain_reader(part: Field, decode_strictly: Callable[[bytes], Any], layouts: Layouts) -> Callable[[bytes], Any]:
+def plain_reader(part: Field, decode_strictly: Callable[[bytes], Any], layouts: KnownFields) -> Callable[[bytes], Any]:
     """It gives what `part.conform` would, or raises one of NOT_PLAIN."""
     decode_layout = Decoder(layouts.whole(part)).decode
 

@@ -16,7 +16,7 @@ _CUSTOM_RESOURCES = re.compile(r"(?:^|[/\\])custom-resources[/\\]")
 
 
 def sampled(file: File, sample: bytearray) -> File:
-    """The same file. Its start is copied into `sample` as it is read."""
+    """Returns the same file, wrapped so that its first bytes are copied into `sample` as it is read."""
 
     def chunks() -> Iterator[bytes]:
         for chunk in file.chunks:
@@ -27,7 +27,7 @@ def sampled(file: File, sample: bytearray) -> File:
 
 
 def bears_on_scheduling(name: str, sample: bytes) -> bool:
-    """Goes by the kinds that the file's outermost objects name, and failing that by its fields and its path."""
+    """Guesses whether a file affects scheduling: by its outermost kinds, or else by its fields and its path."""
     text = sample.replace(b"\0", b"").decode(errors="replace")  # without the NULs, UTF-16 reads as ASCII
     if _CUSTOM_RESOURCES.search(name) or not (_NAMED_AS_DATA.search(name) or text.startswith(("{", "apiVersion:"))):
         return False
@@ -44,7 +44,7 @@ def is_named_for_nodes_or_pods(name: str) -> bool:
 
 
 def _outermost_type_fields(text: str) -> list[tuple[str, str]]:
-    """The kinds and apiVersions at the depth of the least indented kind. Deeper ones refer to other objects."""
+    """Returns the kind and apiVersion fields at the least indented kind. Deeper ones refer to other objects."""
     by_indent: dict[int, list[tuple[str, str]]] = {}
     for line in text.splitlines():
         by_indent.setdefault(len(line) - len(line.lstrip(" -")), []).extend(_TYPE_FIELD.findall(line))

@@ -20,10 +20,10 @@ class Coverage:
     namespaces: dict[str, frozenset[str] | None] = field(default_factory=dict)  # by kind; None is all of them
     listed_with: dict[str, frozenset[str]] = field(default_factory=dict)  # by kind: the kinds in the same list
     full: bool = False  # it asked for every kind, so of a kind that it lacks the cluster has none
-    cut: tuple[str, ...] = ()  # signs in its form that it is only a part of the cluster
+    cut: tuple[str, ...] = ()  # reasons to think that it holds only part of the cluster
 
     def covers(self, kind: str, namespace: str = "") -> bool:
-        """Whether the input lists all such objects, so that one which it lacks is gone."""
+        """Returns whether the input lists all such objects, so that one which it lacks has been deleted."""
         namespaces = self.namespaces.get(kind, frozenset())
         return namespaces is None or namespace in namespaces
 
@@ -40,7 +40,7 @@ class CoverageBuilder:
         self._dumped_lists: list[str] = []  # the kind of each list that follows a list of events
 
     def add_list(self, seen: Seen, kind: str = "", file: str = "", all_namespaces: bool = False) -> None:
-        """`kind` is that of a typed list, such as a PodList. `file` is its path in a folder or an archive."""
+        """Records a list. `kind` is the item kind of a typed list, and `file` its path in a folder or archive."""
         if kind == "Event":  # each namespace's section of a dump opens with its events
             self.end_section()
             self._dumped = set()
@@ -64,7 +64,7 @@ class CoverageBuilder:
         self._dumped, self._empty_lists = None, set()
 
     def result(self, namespace_names: Collection[str], kinds: Container[str]) -> Coverage:
-        """Takes the names of the input's Namespace objects, and the kinds of all its objects."""
+        """Returns the coverage, given the names of the input's Namespace objects and the kinds of all its objects."""
         self._close_dump()
         for kind, namespaces in self._namespaces.items():
             if namespace_names and namespaces.issuperset(namespace_names):  # a list for each, as in a support bundle
@@ -83,7 +83,7 @@ class CoverageBuilder:
         return Coverage(scopes, self._listed_with, full, tuple(self.cut))
 
     def _close_dump(self) -> None:
-        """Without -A, a dump holds kube-system and one more namespace, or those that were named."""
+        """Decides whether a `cluster-info dump` is complete. Without -A it has only two, or the named, namespaces."""
         sections, dumped = self._dumped_lists.count("Pod"), sorted(self._namespaces.get("Pod", ()))
         if not sections or "ReplicationController" not in self._dumped_lists:
             return
@@ -113,7 +113,7 @@ class CoverageBuilder:
 
 
 def _dump_folder(kind: str, file: str) -> str:
-    """The namespace in a dump's NAMESPACE/pods.json, if the path has that form."""
+    """Returns the namespace in a dump path such as NAMESPACE/pods.json, or "" if the path has another form."""
     path = PurePosixPath(file.replace("\\", "/"))
     is_list_of_kind = path.name.partition(".")[0].replace("-", "") == KINDS[kind].plural
     return path.parent.name if is_list_of_kind and KINDS[kind].namespaced else ""

@@ -21,7 +21,7 @@ class Cursor:
         self._lines_dropped = 0
 
     def fill(self, size: int) -> None:
-        """Has `size` bytes ahead, or all that is left. This may move `at`, so hold only offsets from it."""
+        """Buffers `size` bytes ahead, or all that is left. This may move `at`, so keep only offsets from it."""
         ahead = len(self.data) - self.at
         if ahead >= size or self.exhausted:
             return
@@ -45,7 +45,7 @@ class Cursor:
         return self.data[self.at - size : self.at]
 
     def next_byte(self) -> bytes:
-        """Passes white space and shows what follows it; empty at the end."""
+        """Skips white space and returns the next byte without consuming it, or b"" at the end."""
         while True:
             if blank := _BLANK.match(self.data, self.at):
                 self.at = blank.end()
@@ -54,7 +54,7 @@ class Cursor:
             self.fill(4)
 
     def skip_to(self, marker: bytes) -> bool:
-        """Moves to the marker, or to the end when there is none."""
+        """Moves to the marker, or to the end if there is none. Returns whether it was found."""
         while (found := self.data.find(marker, self.at)) < 0:
             if self.exhausted:
                 self.at = len(self.data)
@@ -72,7 +72,7 @@ class Cursor:
 
 
 def _lines_in(data: bytes, end: int) -> int:
-    """Ten times as fast as bytes.count, which would be felt in a large export."""
+    """Counts the newlines before `end`. NumPy is ten times as fast as bytes.count, which matters in a large export."""
     return int(np.count_nonzero(np.frombuffer(data, np.uint8, end) == ord("\n")))
 
 
@@ -86,7 +86,7 @@ def _as_utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def _with_line_feeds(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """For CRLF, a lone CR, and the CRCRLF of a file that passed through two terminals."""
+    """Converts line ends to LF: CRLF, a lone CR, and the CRCRLF of a file that passed through two terminals."""
     held = b""
     for chunk in chunks:
         if held or b"\r" in chunk:

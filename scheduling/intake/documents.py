@@ -7,19 +7,19 @@ from typing import Any
 from scheduling.intake import limits
 from scheduling.intake.cursor import Cursor
 from scheduling.intake.json_stream import read_json
-from scheduling.intake.mistakes import (
-    colour_error,
-    cut_short,
-    kubectl_error,
-    lookalike,
-    nothing_in,
-    template_error,
-)
 from scheduling.intake.unpack import File
+from scheduling.intake.wrong_input import (
+    colour_error,
+    kubectl_error,
+    no_objects_error,
+    template_error,
+    truncated_error,
+    wrong_format_error,
+)
 from scheduling.intake.yaml_stream import CHATTER, read_yaml
 from scheduling.kube.errors import InputError, Warn
 
-# It frames standard error. A ConfigMap may quote such lines, so they do not end a document as CHATTER does.
+# PowerShell wraps standard error in these. A ConfigMap may quote them, so unlike CHATTER they end no document.
 _POWERSHELL = rb"At line:\d+ char:|\+ (?:kubectl |~)|    \+ (?:CategoryInfo|FullyQualifiedErrorId) +: "
 _LINE_START = re.compile(
     rb"(?:\xef\xbb\xbf)?(?:"
@@ -41,7 +41,7 @@ _LINE_COST = 8  # added to each stretch that is passed over, so that a flood of 
 
 
 def documents(file: File, warn: Warn, repeated: Warn, as_objects: bool = True) -> Iterator[Any]:
-    """Each is a JsonText, a Listing or a decoded value, and must be used before the next is asked for.
+    """Yields each document as JsonText, a streamed list or a decoded value. Consume each before asking for the next.
     `warn` is told of text that is passed over, and `repeated` of YAML keys that are there twice."""
     cursor = Cursor(file.name, file.chunks)
     head = cursor.peek(_START_BYTES)
@@ -56,7 +56,7 @@ def documents(file: File, warn: Warn, repeated: Warn, as_objects: bool = True) -
             cursor.next_byte()
             yield read_json(cursor)
         elif form == "yaml" or (form == "key" and not as_objects):
-            if not found and has_text and (error := lookalike(file.name, start)):
+            if not found and has_text and (error := wrong_format_error(file.name, start)):
                 if file.bundled:
                     return
                 raise error
@@ -64,7 +64,7 @@ def documents(file: File, warn: Warn, repeated: Warn, as_objects: bool = True) -
         else:
             if form == "log":
                 if not cursor.skip_to(b"==== END logs ") and not file.bundled:
-                    raise cut_short(cursor.place())
+                    raise truncated_error(cursor.place())
                 cursor.skip_to(b"\n")
             elif line and form == "blank":
                 stray += len(cursor.take(line.end()))
@@ -90,7 +90,7 @@ def documents(file: File, warn: Warn, repeated: Warn, as_objects: bool = True) -
         for remark in remarks:
             warn(remark)
     elif as_objects and has_text and not file.bundled:
-        raise nothing_in(file.name, start)
+        raise no_objects_error(file.name, start)
 
 
 def _fragment(cursor: Cursor) -> InputError:
@@ -101,7 +101,7 @@ def _fragment(cursor: Cursor) -> InputError:
 
 
 def _remark(cursor: Cursor, text: str, is_chatter: bool) -> str | None:
-    """What to say of a line that is passed over."""
+    """Returns a warning about a skipped line, or None. Raises InputError for colour codes or a template."""
     if failure := kubectl_error(text):
         return f"{cursor.place()}: kubectl reported an error, so the export may be incomplete: {failure}"
     if error := colour_error(cursor.place(), text):

@@ -1,4 +1,4 @@
-"""What an input turned out to hold."""
+"""The objects, events and warnings that were read from an input."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
@@ -13,7 +13,7 @@ from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod
 
 
-class Change(NamedTuple):
+class WatchEvent(NamedTuple):
     """One event of a watch stream."""
 
     type: str  # ADDED, MODIFIED or DELETED
@@ -28,7 +28,7 @@ class Export:
     warnings: list[str] = field(default_factory=list)
     newest: str = ""  # the latest timestamp in it, which tells its age
     events: list[SchedulerEvent] = field(default_factory=list)
-    changes: list[Change] = field(default_factory=list)
+    changes: list[WatchEvent] = field(default_factory=list)
     superseded: list[KubeObject] = field(default_factory=list)  # earlier forms of the objects that were edited
     coverage: Coverage = field(default_factory=Coverage)
     resource_version: int = 0  # the highest in it
@@ -50,7 +50,7 @@ class Export:
             raise InputError(f"the input has no nodes, so no pod can be judged. {how_to_export()}")
 
     def gaps(self, also_present: Collection[str] = ()) -> list[str]:
-        """Warnings about the kinds that pending pods refer to, and of which there is none."""
+        """Returns warnings about the kinds that pending pods refer to but that the input lacks."""
         present = self.kinds.union(also_present)
         pods_by_kind = defaultdict(list)
         for pod in self.objects:

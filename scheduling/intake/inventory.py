@@ -1,4 +1,4 @@
-"""The objects read so far: one version of each, and in the end all of them admitted."""
+"""Collects the objects read so far, keeps one version of each, and finally runs admission on the hand-typed ones."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -18,7 +18,7 @@ from scheduling.kube.shape import Shape
 HasLabelKeys = Callable[[Sequence[Node]], bool]
 
 
-class Entry(Struct, gc=False):
+class InventoryEntry(Struct, gc=False):
     object: KubeObject
     file: str
     served: bool  # by an API server, which has admitted it already
@@ -30,11 +30,11 @@ class Inventory:
         self._pods = pods
         self.superseded: list[KubeObject] = []
         self._warn = warn
-        self._entries: defaultdict[str, dict[str, Entry]] = defaultdict(dict)
+        self._entries: defaultdict[str, dict[str, InventoryEntry]] = defaultdict(dict)
         self._repeats = 0
         self._first_repeat = ""
 
-    def add(self, entry: Entry, watched: bool = False) -> None:
+    def add(self, entry: InventoryEntry, watched: bool = False) -> None:
         entries, key = self._entries[entry.object.kind], entry.object.key
         if earlier := entries.get(key):
             if _is_newer(earlier, entry):
@@ -43,7 +43,7 @@ class Inventory:
                 self._note_repeat(entry, earlier)
         entries[key] = entry
 
-    def remove(self, entry: Entry) -> None:
+    def remove(self, entry: InventoryEntry) -> None:
         entries, key = self._entries[entry.object.kind], entry.object.key
         if key in entries and entries[key].object.uid == entry.object.uid:
             del entries[key]
@@ -76,7 +76,7 @@ class Inventory:
                     admitted = admit_entry(entry)
                     yield found if admitted == found.manifest else parse_object(admitted, self._pods)
 
-    def _note_repeat(self, kept: Entry, dropped: Entry) -> None:
+    def _note_repeat(self, kept: InventoryEntry, dropped: InventoryEntry) -> None:
         if not kept.served or (not _is_newer(kept, dropped) and kept.object.manifest != dropped.object.manifest):
             self.superseded.append(dropped.object)
         self._repeats += 1
@@ -89,15 +89,15 @@ class Inventory:
         return [by_key[key] for key in sorted(by_key)]
 
 
-def _admit(lookup: Lookup, warn: Warn, label_keys: bool, entry: Entry) -> Manifest:
+def _admit(lookup: Lookup, warn: Warn, label_keys: bool, entry: InventoryEntry) -> Manifest:
     try:
         return admit(entry.object.manifest, lookup, lambda text: warn(f"{entry.file}: {text}"), label_keys=label_keys)
     except InputError as error:
         raise InputError(f"{entry.file}: {error}") from None
 
 
-def _is_newer(one: Entry, other: Entry) -> bool:
-    """A hand-typed object is a change to the exported one. With nothing to tell them apart, neither is newer."""
+def _is_newer(one: InventoryEntry, other: InventoryEntry) -> bool:
+    """Returns whether `one` is known to be newer. A hand-typed object counts as newer than an exported one."""
     if one.served != other.served:
         return other.served
     if _created(one) and _created(other) and _created(one) != _created(other):
@@ -105,12 +105,12 @@ def _is_newer(one: Entry, other: Entry) -> bool:
     return one.version > other.version > 0
 
 
-def _created(entry: Entry) -> str:
+def _created(entry: InventoryEntry) -> str:
     found = entry.object
     return found.created if isinstance(found, Pod) else section(found.manifest, "metadata").get("creationTimestamp", "")
 
 
-def _repeat(kept: Entry, dropped: Entry) -> str:
+def _repeat(kept: InventoryEntry, dropped: InventoryEntry) -> str:
     used = "hand-typed one" if kept.served != dropped.served else "newest" if _is_newer(kept, dropped) else "last"
     other = "" if kept.file == dropped.file else f", not the one in {dropped.file}"
     return f"{kept.object.kind} {kept.object.key} is in the input twice; the {used} is used, from {kept.file}{other}"

@@ -8,8 +8,8 @@ import msgspec
 
 from scheduling.intake import limits
 from scheduling.intake.cursor import Cursor
-from scheduling.intake.listing import SNAPSHOT_CONFIGURATION, SNAPSHOT_LISTS, JsonText, Listing
-from scheduling.intake.mistakes import cut_short, template_error
+from scheduling.intake.listing import SNAPSHOT_CONFIGURATION, SNAPSHOT_LISTS, JsonText, StreamedList
+from scheduling.intake.wrong_input import template_error, truncated_error
 from scheduling.kube.errors import InputError
 from scheduling.kube.manifest import Manifest
 
@@ -18,7 +18,7 @@ _OPENING = re.compile(rb'\{\s*"\w+"')
 _LOOK_AHEAD = 2**16
 _RUN_BYTES = 2**18
 _SINGLY_AFTER_A_MISS = 500
-_LONGEST_TOKEN = 16  # a fault this near the end of what has been read may be only a token cut in two
+_LONGEST_TOKEN = 16  # an error this near the end of what has been read may be only a token cut in two
 
 
 class _List(TypedDict, total=False):
@@ -34,31 +34,31 @@ _skim = msgspec.json.Decoder(msgspec.Raw).decode
 _decode_spelt = msgspec.json.Decoder(float_hook=str).decode
 
 
-def read_json(cursor: Cursor, depth: int = 0) -> JsonText | Listing:
-    """The value at the cursor. A Listing must be used up before the cursor is used again."""
+def read_json(cursor: Cursor, depth: int = 0) -> JsonText | StreamedList:
+    """Reads the JSON value at the cursor. A streamed list must be consumed before the cursor is used again."""
     if (data := _whole_value(cursor)) is not None:
         return JsonText(data)
     head: Manifest = {}
     if depth < 2:  # `jq --slurp` makes a list of lists
         if cursor.peek(1) == b"[":
-            return Listing(_elements(cursor, depth), head)
+            return StreamedList(_elements(cursor, depth), head)
         if cursor.peek(1) == b"{":
-            return Listing(_items(cursor, head, depth), head)
+            return StreamedList(_items(cursor, head, depth), head)
     raise _too_large(cursor)
 
 
-def as_listing(text: JsonText) -> Listing | None:
-    """A list that was small enough to take whole, with its items still undecoded."""
+def as_listing(text: JsonText) -> StreamedList | None:
+    """Splits a list that was small enough to read whole into undecoded items. Returns None if it is no list."""
     try:
         found = _decode_list(text.data)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return None
     items, head = (found, {}) if isinstance(found, list) else (found.pop("items"), found)
-    return Listing((JsonText(bytes(item)) for item in items), dict(head))
+    return StreamedList((JsonText(bytes(item)) for item in items), dict(head))
 
 
 def decode(text: JsonText, place: str, keep_spelling: bool = True) -> Any:
-    """With `keep_spelling`, a number with a fraction stays text: as a label, 1.10 is not 1.1."""
+    """Decodes JSON. With `keep_spelling`, a decimal number stays text, because the label 1.10 is not 1.1."""
     decoder = _decode_spelt if keep_spelling else msgspec.json.decode
     try:
         try:
@@ -72,7 +72,7 @@ def decode(text: JsonText, place: str, keep_spelling: bool = True) -> Any:
 
 
 def encoded(value: Any) -> bytes | None:
-    """None for what YAML can say and JSON cannot, such as a boolean for a key."""
+    """Encodes a value as JSON. Returns None for YAML that JSON cannot express, such as a boolean key."""
     try:
         return msgspec.json.encode(value)
     except (TypeError, ValueError, RecursionError):
@@ -80,7 +80,7 @@ def encoded(value: Any) -> bytes | None:
 
 
 def _whole_value(cursor: Cursor) -> bytes | None:
-    """None when it is larger than an object may be."""
+    """Consumes and returns the bytes of the next JSON value, or None if it is past the size limit of an object."""
     wanted = _LOOK_AHEAD
     while True:
         cursor.fill(wanted)
@@ -101,13 +101,13 @@ def _whole_value(cursor: Cursor) -> bytes | None:
                 if is_all or offset < len(window) - _LONGEST_TOKEN:
                     raise _malformed(cursor, fault[1], offset) from None
             elif is_all:
-                raise cut_short(cursor.place(len(window))) from None
+                raise truncated_error(cursor.place(len(window))) from None
         if len(window) == limits.MAX_OBJECT_BYTES:
             return None
         wanted = min(len(window) * 4 + 1, limits.MAX_OBJECT_BYTES)
 
 
-def _elements(cursor: Cursor, depth: int) -> Iterator[JsonText | Listing]:
+def _elements(cursor: Cursor, depth: int) -> Iterator[JsonText | StreamedList]:
     singly = 0
     for _ in _members(cursor, b"]"):
         if not singly and (run := _run_of_objects(cursor)):
@@ -118,7 +118,7 @@ def _elements(cursor: Cursor, depth: int) -> Iterator[JsonText | Listing]:
 
 
 def _run_of_objects(cursor: Cursor) -> list[JsonText]:
-    """Many items in one call. Where the last ends is a guess, which is right if what comes before it parses."""
+    """Reads many list items in one call, or none. It guesses where the last ends, and checks that by parsing."""
     cursor.fill(_RUN_BYTES)
     data, start = cursor.data, cursor.at
     opening, end = _OPENING.match(data, start), start + min(_RUN_BYTES, limits.MAX_OBJECT_BYTES)
@@ -136,7 +136,7 @@ def _run_of_objects(cursor: Cursor) -> list[JsonText]:
     return []
 
 
-def _items(cursor: Cursor, head: Manifest, depth: int) -> Iterator[JsonText | Listing | Manifest]:
+def _items(cursor: Cursor, head: Manifest, depth: int) -> Iterator[JsonText | StreamedList | Manifest]:
     too_large, listed = _too_large(cursor), False
     for count, _ in enumerate(_members(cursor, b"}")):
         key = _small_value(cursor)
@@ -146,7 +146,7 @@ def _items(cursor: Cursor, head: Manifest, depth: int) -> Iterator[JsonText | Li
             yield from _elements(cursor, depth)
         elif cursor.next_byte() == b"[" and key in SNAPSHOT_LISTS:
             listed = True
-            yield Listing(_elements(cursor, depth), {"kind": SNAPSHOT_LISTS[key]}, all_namespaces=True)
+            yield StreamedList(_elements(cursor, depth), {"kind": SNAPSHOT_LISTS[key]}, all_namespaces=True)
         elif count > limits.MAX_NESTING:  # a list has four fields
             raise too_large
         else:
@@ -160,7 +160,7 @@ def _items(cursor: Cursor, head: Manifest, depth: int) -> Iterator[JsonText | Li
 
 
 def _members(cursor: Cursor, closer: bytes) -> Iterator[None]:
-    """Stops at the start of each member of the array or object at the cursor."""
+    """Yields with the cursor at the start of each member of the current array or object."""
     cursor.take(1)
     if cursor.next_byte() == closer:
         cursor.take(1)
@@ -181,7 +181,7 @@ def _small_value(cursor: Cursor) -> Any:
 def _expect(cursor: Cursor, choices: bytes) -> bytes:
     found = cursor.next_byte()
     if not found:
-        raise cut_short(cursor.place())
+        raise truncated_error(cursor.place())
     if found not in choices:
         raise _malformed(cursor, "expected " + " or ".join(f"'{choice}'" for choice in choices.decode()), 0)
     return cursor.take(1)
@@ -191,7 +191,7 @@ def _malformed(cursor: Cursor, fault: str, offset: int) -> InputError:
     at = cursor.at + offset
     nearby = cursor.data[max(0, at - 4) : at + 80].decode(errors="replace")
     if not cursor.data[at : at + 80].strip() and cursor.exhausted and fault == "invalid character":
-        return cut_short(cursor.place(offset))
+        return truncated_error(cursor.place(offset))
     return template_error(cursor.place(offset), nearby.partition("\n")[0]) or InputError(
         f"{cursor.place(offset)}: not valid JSON: {fault}. Correct it there, or export it again with "
         "`-o json > FILE`, which keeps a terminal from wrapping lines or mixing in messages"

@@ -1,4 +1,4 @@
-"""How much is read before a refusal. docs/limits.md gives the same figures."""
+"""The size limits on input. docs/limits.md gives the same figures."""
 
 from scheduling.kube.errors import InputError
 
@@ -22,11 +22,11 @@ MAX_ALIAS_GROWTH = 100  # times the values that are written out
 
 
 class LimitError(InputError):
-    """Unlike other faults, this is not forgiven in a stray file of a bundle."""
+    """The input went past a limit. Unlike other errors, this is fatal even in an unrelated file of a bundle."""
 
 
 class DocumentTooLarge(InputError):
-    """Unlike a LimitError, this concerns one file, which a bundle may do without."""
+    """One document is too large. Unlike with a LimitError, a bundle may skip that file."""
 
 
 def spelt(size: int) -> str:

@@ -1,4 +1,4 @@
-"""What a file is made of."""
+"""The undecoded documents and streamed lists that a file is read as."""
 
 from collections.abc import Iterable
 from types import MappingProxyType
@@ -23,7 +23,7 @@ SNAPSHOT_LISTS = MappingProxyType(
 SNAPSHOT_CONFIGURATION = "schedulerConfig"
 
 
-class Listing(NamedTuple):
+class StreamedList(NamedTuple):
     """A list that is read item by item. kubectl writes `items` before `kind`, so `head`, which holds the
     list's other fields, is complete only once the items have been used up."""
 
@@ -38,12 +38,14 @@ class JsonText(Struct, gc=False):
     data: bytes
 
 
-def snapshot_parts(document: Manifest) -> list[Listing | Manifest]:
-    """The lists and the configuration of a kube-scheduler-simulator snapshot. Empty for any other document."""
+def snapshot_parts(document: Manifest) -> list[StreamedList | Manifest]:
+    """Returns the lists and configuration of a kube-scheduler-simulator snapshot, or [] for other documents."""
     lists = {key: document[key] or [] for key in SNAPSHOT_LISTS if key in document}
     if "kind" in document or not lists.keys() >= {"nodes", "pods"}:
         return []
     if not all(isinstance(items, list) and all(isinstance(i, dict) for i in items) for items in lists.values()):
         return []
-    parts: list[Listing | Manifest] = [Listing(items, {"kind": SNAPSHOT_LISTS[k]}, True) for k, items in lists.items()]
+    parts: list[StreamedList | Manifest] = [
+        StreamedList(items, {"kind": SNAPSHOT_LISTS[k]}, True) for k, items in lists.items()
+    ]
     return [*parts, {"kind": "KubeSchedulerConfiguration"}] if document.get(SNAPSHOT_CONFIGURATION) else parts

@@ -1,19 +1,19 @@
-"""The ways in: a whole export, or the documents of a configuration file."""
+"""The entry points: `load` reads an export, and `read_documents` reads a configuration file."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from scheduling.intake import limits
 from scheduling.intake.documents import documents
+from scheduling.intake.duplicate_keys import repeated_in_json
 from scheduling.intake.export import Export
 from scheduling.intake.inventory import HasLabelKeys
 from scheduling.intake.json_stream import decode
-from scheduling.intake.listing import JsonText, Listing
+from scheduling.intake.listing import JsonText, StreamedList
 from scheduling.intake.reader import Reader
-from scheduling.intake.repeats import repeated_in_json
-from scheduling.intake.unpack import Source, Unpacker
-from scheduling.kube.collector import collector_paused
+from scheduling.intake.unpack import Source, SourceUnpacker
 from scheduling.kube.errors import InputError, Warn
+from scheduling.kube.gc_pause import collector_paused
 from scheduling.kube.kinds import how_to_export
 from scheduling.kube.kinds.kind import Lookup
 from scheduling.kube.schema.fields import FieldError
@@ -44,7 +44,7 @@ def load(
             reported = size
             progress(size, reader.count)
 
-    unpacker = Unpacker(on_read)
+    unpacker = SourceUnpacker(on_read)
     names = []
     with collector_paused():
         for source in sources:
@@ -58,16 +58,16 @@ def load(
 
 
 def read_documents(data: bytes, name: str, warn: Warn | None = None) -> list[Any]:
-    """The JSON or YAML 1.1 documents of a small file, as plain values.
+    """Returns the JSON or YAML 1.1 documents of a small file, as plain values.
 
-    Of a key that is there twice the last counts, and `warn` is told. kube-scheduler refuses that in its configuration.
+    A duplicate key keeps its last value and goes to `warn`. In a KubeSchedulerConfiguration it raises, as upstream.
     """
     repeats: list[str] = []
     found: list[Any] = []
     try:
-        for file in Unpacker().files(Source.of_bytes(name, data)):
+        for file in SourceUnpacker().files(Source.of_bytes(name, data)):
             for document in documents(file._replace(bundled=False), lambda _: None, repeats.append, as_objects=False):
-                if isinstance(document, Listing) or len(found) == _MOST_DOCUMENTS:
+                if isinstance(document, StreamedList) or len(found) == _MOST_DOCUMENTS:
                     raise limits.LimitError(f"{name} is too large for a configuration file")
                 value = document
                 if isinstance(document, JsonText):

@@ -1,7 +1,7 @@
-"""From an object as it was written to a parsed one, by the quickest of four ways that give the same result.
+"""Parses an object by the fastest of four paths that give the same result.
 
-The careful way (`trimming`) takes anything and names every fault. It also teaches the quick ways which fields this
-input has: `bulk`, for what is written as an API server writes it, `replicas`, for pods like one already read, and
+Full validation (`trimming`) takes anything and reports every error. It also teaches the fast paths which fields this
+input has: `bulk`, for objects as an API server writes them, `replicas`, for pods like one already read, and
 `pieces`, for other pods.
 """
 
@@ -11,13 +11,13 @@ from weakref import WeakValueDictionary
 
 from msgspec import DecodeError, Struct
 
-from scheduling.intake.age import decode_stamps, newest_time
 from scheduling.intake.bulk import BulkTrimmer
 from scheduling.intake.json_stream import decode, encoded
-from scheduling.intake.layouts import Layouts
+from scheduling.intake.known_fields import KnownFields
 from scheduling.intake.listing import JsonText
 from scheduling.intake.pieces import PieceTrimmer
 from scheduling.intake.replicas import Outline, Outliner
+from scheduling.intake.timestamps import decode_stamps, newest_time
 from scheduling.kube.errors import Warn
 from scheduling.kube.kinds import KINDS
 from scheduling.kube.manifest import Manifest
@@ -27,7 +27,7 @@ from scheduling.kube.shape import Shape
 from scheduling.kube.trimming import trim
 
 _KIND = re.compile(rb'"kind" ?: *"(\w+)"')
-# Building a kind's decoders costs about as much as reading this many objects with care.
+# Building a kind's decoders costs about as much as fully validating this many objects.
 CAREFUL_BEFORE_BUILDING = 40
 
 
@@ -39,11 +39,11 @@ class Parsed(Struct, gc=False):
 
 
 class ObjectParser:
-    """It gets quicker as it goes, so use one for a whole input."""
+    """Parses objects. It learns the input's fields and gets faster as it goes, so use one for a whole input."""
 
     def __init__(self) -> None:
         self.pods = PodParser()
-        self._layouts = Layouts()
+        self._layouts = KnownFields()
         self._careful = Counter[str]()
         self._built_with: dict[str, int] = {}
         self._trimmers: dict[str, BulkTrimmer] = {}
@@ -54,8 +54,8 @@ class ObjectParser:
         self._shapes: WeakValueDictionary[tuple[str, bytes], Shape] = WeakValueDictionary()
 
     def parse(self, written: bytes | Manifest, kind: str) -> KubeObject | None:
-        """One item of an API server's list or watch. None for what has no bearing on scheduling."""
-        parsed = self.quickly(written, kind)
+        """Parses one item of an API server's list or watch. Returns None if it does not affect scheduling."""
+        parsed = self.parse_fast(written, kind)
         if parsed is None:
             manifest = decode(JsonText(written), kind) if isinstance(written, bytes) else written
             parsed = self.carefully(manifest, kind) if isinstance(manifest, dict) else None
@@ -68,8 +68,8 @@ class ObjectParser:
         self._build_when_due(trimmed["kind"])
         return _stamped(parse_object(trimmed, self.pods), manifest)
 
-    def quickly(self, written: bytes | Manifest, listed_as: str) -> Parsed | None:
-        """None for what needs the careful way."""
+    def parse_fast(self, written: bytes | Manifest, listed_as: str) -> Parsed | None:
+        """Parses by a fast path. Returns None if full validation is needed."""
         data = written if isinstance(written, bytes) else self._trimmers and encoded(written)
         if not data:
             return None

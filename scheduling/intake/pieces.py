@@ -12,7 +12,7 @@ from msgspec import Raw
 from msgspec.json import Decoder, encode
 
 from scheduling.intake.bulk import NOT_PLAIN, plain_reader
-from scheduling.intake.layouts import Layouts
+from scheduling.intake.known_fields import KnownFields
 from scheduling.kube.kinds import KINDS
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.schema.common import OWNERS
@@ -28,7 +28,7 @@ _Piece = tuple[str, Any, Callable[[bytes], Any]]  # a key, its field, and the re
 
 
 class PieceTrimmer:
-    def __init__(self, layouts: Layouts) -> None:
+    def __init__(self, layouts: KnownFields) -> None:
         self._layouts = layouts
         self._pieces: dict[Record, list[_Piece]] = {}
 

@@ -4,25 +4,52 @@ from collections import Counter
 from typing import Any
 
 from scheduling.intake import limits
-from scheduling.intake.age import newest_time
 from scheduling.intake.bundles import bears_on_scheduling, is_named_for_nodes_or_pods, sampled
 from scheduling.intake.coverage import CoverageBuilder, Seen
 from scheduling.intake.documents import documents
+from scheduling.intake.duplicate_keys import repeated_in_json
 from scheduling.intake.events import SchedulerEvent, trim_event
-from scheduling.intake.export import Change, Export
-from scheduling.intake.inventory import Entry, HasLabelKeys, Inventory
+from scheduling.intake.export import Export, WatchEvent
+from scheduling.intake.inventory import HasLabelKeys, Inventory, InventoryEntry
 from scheduling.intake.json_stream import as_listing, decode
-from scheduling.intake.kindless import kind_by_shape, refuse_non_object
-from scheduling.intake.listing import JsonText, Listing, snapshot_parts
-from scheduling.intake.mistakes import nothing_in
+from scheduling.intake.listing import JsonText, StreamedList, snapshot_parts
 from scheduling.intake.parser import ObjectParser, Parsed
-from scheduling.intake.repeats import repeated_in_json
+from scheduling.intake.timestamps import newest_time
 from scheduling.intake.unpack import File
+from scheduling.intake.wrong_input import failure_in, no_objects_error
 from scheduling.kube.errors import InputError
+from scheduling.kube.kinds import how_to_export
 from scheduling.kube.kinds.kind import Lookup
 from scheduling.kube.manifest import Manifest, group_of, qualified_kind
 from scheduling.kube.objects import KubeObject
-from scheduling.kube.trimming import found_at, title
+from scheduling.kube.trimming import title, value_at
+
+
+def guess_kind(manifest: Manifest) -> str:
+    """Guesses the kind of an API server's object that names none, as after jq splits a raw list. Else returns ""."""
+    if not value_at(manifest, "metadata", "uid"):
+        return ""
+    if value_at(manifest, "spec", "containers"):
+        return "Pod"
+    if value_at(manifest, "status", "nodeInfo"):
+        return "Node"
+    return "Event" if manifest.keys() & {"involvedObject", "regarding"} else ""
+
+
+def refuse_non_object(manifest: Manifest, kind: object) -> None:
+    if kind == "Status" and manifest.get("status") == "Failure":
+        failure = failure_in(f"{manifest.get('reason')} {manifest.get('message')}") or "it gives no objects"
+        raise InputError(f"this is the API server's refusal: {failure}\n{how_to_export()}")
+    if kind == "Table" and "rows" in manifest:
+        raise InputError(f"this is a table of printed columns, which omits too much. {how_to_export()}")
+    name = value_at(manifest, "metadata", "name")
+    if not kind and isinstance(name, str):
+        raise InputError(f"{name[:253]}: kind: is required; add one such as `kind: Pod`")
+    if not kind and manifest.keys() & {"spec", "status"}:
+        raise InputError(
+            "a spec or status stands alone, with no kind or name; look for a stray --- or a key that is there twice"
+        )
+
 
 _MOST_WARNINGS = 30
 _WATCHED = ("ADDED", "MODIFIED", "DELETED")
@@ -30,7 +57,7 @@ _WATCHED = ("ADDED", "MODIFIED", "DELETED")
 
 class Reader:
     def __init__(self) -> None:
-        self.count = 0  # of all that was met, whatever its kind
+        self.count = 0  # documents and items read, whatever their kind
         self.recognised = 0  # of the objects and lists that name a kind
         self._file = File("", iter(()), False)
         self._last: KubeObject | None = None  # of that file, to place an object that has no name
@@ -42,7 +69,7 @@ class Reader:
         self._unlisted: Seen = set()
         self._unlisted_served = Counter[bool]()
         self._events: dict[tuple[str, str, str], SchedulerEvent] = {}
-        self._changes: list[Change] = []
+        self._changes: list[WatchEvent] = []
         self._generated = Counter[str]()
         self._newest = ""
         self._resource_version = 0
@@ -57,7 +84,7 @@ class Reader:
                 self._take(document, "", self._unlisted, 0)
             is_empty_list = b"".join(sample.split()) in (b"[]", b"null")
             if file.bundled and self.count == count and not is_empty_list and is_named_for_nodes_or_pods(file.name):
-                raise nothing_in(file.name, sample.decode(errors="replace"))
+                raise no_objects_error(file.name, sample.decode(errors="replace"))
         except InputError as error:
             unrelated = file.bundled and self._kept == before and not bears_on_scheduling(file.name, bytes(sample))
             if not unrelated or isinstance(error, limits.LimitError):
@@ -97,10 +124,10 @@ class Reader:
         self._warn(f"{self._file.name}: {text}")
 
     def _take(self, value: Any, listed_as: str, seen: Seen, depth: int, may_wait: bool = False) -> bool:
-        """False for an item that names no kind, if it may wait for its list to name one."""
+        """Reads a document or item. Returns False if it names no kind and `may_wait` for its list to name one."""
         self._count(depth)
         written = value.data if isinstance(value, JsonText) else value if isinstance(value, dict) else None
-        if written and (parsed := self._parser.quickly(written, listed_as)):
+        if written and (parsed := self._parser.parse_fast(written, listed_as)):
             self.recognised += 1
             self._newest = max(self._newest, parsed.newest)
             self._keep(parsed, seen)
@@ -108,24 +135,24 @@ class Reader:
         if isinstance(value, JsonText):
             value = as_listing(value) or self._decoded(value)
         if isinstance(value, list):
-            value = Listing(value, {})
+            value = StreamedList(value, {})
         elif isinstance(value, dict) and "items" in value and isinstance(value["items"] or [], list):
-            value = Listing(value["items"] or [], value)
+            value = StreamedList(value["items"] or [], value)
         elif isinstance(value, dict) and (parts := snapshot_parts(value)):
-            value = Listing(parts, {"kind": "List"})
-        if isinstance(value, Listing):
+            value = StreamedList(parts, {"kind": "List"})
+        if isinstance(value, StreamedList):
             self._take_list(value, depth)
         elif not isinstance(value, dict) or not value.keys() & {"kind", "metadata", "object", "spec", "status"}:
             self._count_stray()
             if value and not self._file.bundled:
                 self._warn_of_file("passed over something that is not a Kubernetes object: it has no kind")
         else:
-            if may_wait and not listed_as and not value.keys() & {"kind", "object"} and not kind_by_shape(value):
+            if may_wait and not listed_as and not value.keys() & {"kind", "object"} and not guess_kind(value):
                 return False
             try:
                 self._take_mapping(value, listed_as, seen)
             except InputError as error:
-                nameless = not found_at(value, "metadata", "name")
+                nameless = not value_at(value, "metadata", "name")
                 after = f", after {self._last.kind} {self._last.key}" if self._last and nameless else ""
                 raise InputError(f"{self._file.name}{after}: {error}") from None
         return True
@@ -156,7 +183,7 @@ class Reader:
                 "pass only the exports"
             )
 
-    def _take_list(self, listing: Listing, depth: int) -> None:
+    def _take_list(self, listing: StreamedList, depth: int) -> None:
         seen: Seen = set()
         kind, waiting, held = _item_kind(listing.head), [], 0
         for item in listing.items:
@@ -173,7 +200,7 @@ class Reader:
             self.recognised += 1
         elif not seen:
             self._count_stray()
-        if found_at(listing.head, "metadata", "continue"):
+        if value_at(listing.head, "metadata", "continue"):
             self._warn_of_file("this is one page of a longer list; export it with `kubectl get`")
             if kind in ("Node", "Pod"):
                 self._coverage.cut.append(f"it holds one page of a longer list of {kind.lower()}s")
@@ -189,7 +216,7 @@ class Reader:
             return
         if change in _WATCHED:
             manifest = manifest["object"]
-        kind = manifest.get("kind") or listed_as or kind_by_shape(manifest)
+        kind = manifest.get("kind") or listed_as or guess_kind(manifest)
         if not self._file.bundled:
             refuse_non_object(manifest, kind)
         if not kind:
@@ -201,7 +228,7 @@ class Reader:
         elif kind == "KubeSchedulerConfiguration":
             self._warn_of_file("a scheduler configuration is passed over in an export; give it as --config")
         else:
-            parsed = self._parser.quickly(manifest, listed_as) if change in _WATCHED else None
+            parsed = self._parser.parse_fast(manifest, listed_as) if change in _WATCHED else None
             parsed = parsed or self._parser.carefully(self._named(manifest), kind, self._warn_of_file)
         self._newest = max(self._newest, parsed.newest if parsed else newest_time(manifest))
         if parsed and change in _WATCHED:
@@ -210,24 +237,24 @@ class Reader:
             self._keep(parsed, seen)
 
     def _take_change(self, change: str, parsed: Parsed) -> None:
-        self._changes.append(Change(change, parsed.object, parsed.newest))
+        self._changes.append(WatchEvent(change, parsed.object, parsed.newest))
         if change == "DELETED":
             self._inventory.remove(self._entry(parsed))
         else:
             self._inventory.add(self._entry(parsed), watched=True)
 
     def _take_event(self, manifest: Manifest, seen: Seen) -> None:
-        if isinstance(namespace := found_at(manifest, "metadata", "namespace"), str) and seen is not self._unlisted:
+        if isinstance(namespace := value_at(manifest, "metadata", "namespace"), str) and seen is not self._unlisted:
             seen.add(("Event", namespace))
         if event := trim_event(manifest):
             identity = (event.uid, event.key, event.message)
             earlier = self._events.get(identity, event)
             self._events[identity] = max(event, earlier, key=lambda version: (version.last_seen, version.count))
 
-    def _entry(self, parsed: Parsed) -> Entry:
+    def _entry(self, parsed: Parsed) -> InventoryEntry:
         self._kept += 1
         self._resource_version = max(self._resource_version, parsed.version)
-        return Entry(parsed.object, self._file.name, parsed.served, parsed.version)
+        return InventoryEntry(parsed.object, self._file.name, parsed.served, parsed.version)
 
     def _keep(self, parsed: Parsed, seen: Seen) -> None:
         entry = self._entry(parsed)
@@ -238,8 +265,8 @@ class Reader:
             self._unlisted_served[entry.served] += 1
 
     def _named(self, manifest: Manifest) -> Manifest:
-        """With a number where the API server would put random letters."""
-        prefix = found_at(manifest, "metadata", "generateName")
+        """Returns the manifest with a name from `generateName` if it needs one, using a counter as the suffix."""
+        prefix = value_at(manifest, "metadata", "generateName")
         if not isinstance(prefix, str) or manifest["metadata"].get("name"):
             return manifest
         self._generated[prefix] += 1

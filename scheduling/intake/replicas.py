@@ -10,8 +10,8 @@ from typing import Annotated, Any, Literal
 from msgspec import DecodeError, Meta, Raw, Struct
 from msgspec.json import Decoder, encode
 
-from scheduling.intake.layouts import Layouts
-from scheduling.intake.repeats import may_repeat_a_key
+from scheduling.intake.duplicate_keys import may_repeat_a_key
+from scheduling.intake.known_fields import KnownFields
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.pod import REPLICA_LABELS, Pod, assemble
 from scheduling.kube.schema.fields import Field, ListOf, Record
@@ -38,7 +38,7 @@ class Outline(Struct, gc=False):
     levels: Any  # the pod's outer levels, with most fields still as text
 
     def to_trim(self) -> Any:
-        """The levels, without the conditions that would be dropped. None if one of those may hold a fault."""
+        """Returns `levels` without the conditions that trimming drops, or None if a template or NUL may be in it."""
         if status := self.levels.status:
             status.conditions = [entry for entry in status.conditions if not is_routine(entry.type, entry.status)]
         return None if b"{{" in self.body or b"\\u0000" in self.body else self.levels
@@ -86,7 +86,7 @@ _NO_SOURCE = (None,) * (len(_VOLUME.fields) - 2)
 
 
 class Outliner:
-    def __init__(self, layouts: Layouts) -> None:
+    def __init__(self, layouts: KnownFields) -> None:
         level, text, optional = layouts.level, (str, ""), (str, None)
 
         def listed(record: Record, default: object = (), **typed: tuple[Any, ...]) -> tuple[Any, object]:
@@ -127,14 +127,14 @@ class Outliner:
         self._no_status = status()
 
     def outline(self, data: bytes, listed_as: str) -> Outline | None:
-        """None for what is no pod, or not plainly written. `extras` is a guess, to be checked once for each text."""
+        """Outlines a pod, or returns None if it is no plainly written pod. Check `extras`, a guess, once per body."""
         try:
             pod = self._decode(data)
         except (DecodeError, UnicodeDecodeError, RecursionError):
             return None
         if (pod.kind or listed_as) != "Pod":
             return None
-        if len(again := encode(pod)) != len(data) and may_repeat_a_key(data, again):  # as long: nothing was lost
+        if len(again := encode(pod)) != len(data) and may_repeat_a_key(data, again):  # equal length: no key was lost
             return None
         metadata, spec, status = pod.metadata, pod.spec, pod.status or self._no_status
         if annotations := metadata.annotations:
@@ -164,7 +164,7 @@ class Outliner:
         times = {created, started, *map(_transition_time, status.conditions), *map(_time, metadata.managedFields)}
         times.discard(None)
         if "{" in (text := "".join(own)) or "\0" in text or not all(map(USUAL_TIME.match, times)):
-            return None  # perhaps a fault, which the careful way will name
+            return None  # perhaps an error, which full validation will report
         return Outline(
             encode((labels, metadata.ownerReferences)),
             encode(shared) + affinity,
@@ -182,7 +182,7 @@ class Outliner:
 
 
 def _shared_volumes(volumes: list[Any], extras: Manifest, own: list[str]) -> list[object]:
-    """Claim names go to `extras`, and every text that is left out of the result to `own`."""
+    """Returns the volume fields that replicas share. Adds claim names to `extras`, and all omitted text to `own`."""
     shared: list[object] = []
     for volume in volumes:
         sources, claim = _of_volume(volume), volume.persistentVolumeClaim

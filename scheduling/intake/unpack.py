@@ -1,4 +1,4 @@
-"""Compression and archives, told by their first bytes and never by a name. Nothing is written to disk."""
+"""Unpacks compressed files and archives, detected by their first bytes and not by name. Nothing is written to disk."""
 
 import io
 import itertools
@@ -64,7 +64,7 @@ class _Metered(io.RawIOBase):
 
 
 class _Joined(io.RawIOBase):
-    """A stream of the chunks."""
+    """A readable stream over an iterator of chunks."""
 
     def __init__(self, chunks: Iterator[bytes]) -> None:
         self._chunks, self._current = filter(None, chunks), io.BytesIO()
@@ -79,7 +79,7 @@ class _Joined(io.RawIOBase):
         return self._current.readinto(target)
 
 
-class Unpacker:
+class SourceUnpacker:
     """Opens the sources of one load, and holds them to the limits together."""
 
     def __init__(self, on_read: Callable[[int], None] = lambda _: None) -> None:
@@ -87,7 +87,7 @@ class Unpacker:
         self._read = self._unpacked = self._files = 0
 
     def files(self, source: Source) -> Iterator[File]:
-        """Each file must be used before the next is asked for."""
+        """Yields the files in a source, unpacked. Consume each before asking for the next."""
         if source.bundled and _NEVER_AN_EXPORT.search(source.name):
             return
         if (source.size or 0) > limits.MAX_INPUT_BYTES:
@@ -192,7 +192,7 @@ def _inflated(magic: re.Match[bytes], stream: IO[bytes]) -> Any:
 
 
 def _zstd_chunks(stream: IO[bytes]) -> Iterator[bytes]:
-    """zstandard's own stream ends in silence where a file is cut short."""
+    """Decompresses zstd. Raises EOFError on a truncated file, where zstandard's own stream ends silently."""
     import zstandard
 
     decompressor, frame, unused = zstandard.ZstdDecompressor(), None, b""
@@ -205,7 +205,7 @@ def _zstd_chunks(stream: IO[bytes]) -> Iterator[bytes]:
 
 
 def _in_memory(name: str, chunks: Iterator[bytes]) -> IO[bytes]:
-    """A zip's index is at its end, so one that arrives through a pipe or another archive is held whole."""
+    """Reads a zip from a pipe or another archive into memory, because its index is at its end."""
     held = io.BytesIO()
     for chunk in chunks:
         held.write(chunk)
@@ -234,7 +234,7 @@ def _tar_members(stream: IO[bytes]) -> _Members:
     import tarfile
 
     class Entry(tarfile.TarInfo):
-        """tarfile takes a header that is damaged or cut off for the end of the archive."""
+        """Raises on a damaged or truncated header, which tarfile would take for the end of the archive."""
 
         @classmethod
         def fromtarfile(cls, archive: tarfile.TarFile) -> Any:

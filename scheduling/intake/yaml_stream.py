@@ -6,8 +6,8 @@ from typing import Any
 
 from scheduling.intake import limits
 from scheduling.intake.cursor import Cursor
-from scheduling.intake.listing import Listing
-from scheduling.intake.mistakes import cut_short
+from scheduling.intake.listing import StreamedList
+from scheduling.intake.wrong_input import truncated_error
 from scheduling.intake.yaml_text import parse_yaml
 from scheduling.kube.errors import InputError, Warn
 from scheduling.kube.manifest import Manifest
@@ -42,7 +42,7 @@ _BATCH_BYTES = 2**16
 
 
 def read_yaml(cursor: Cursor, keep_spelling: bool, repeated: Warn) -> Any:
-    """The document at the cursor. A Listing must be used up before the cursor is used again."""
+    """Reads the YAML document at the cursor. A streamed list must be consumed before the cursor is used again."""
 
     def take(size: int) -> Any:
         value = parse_yaml(
@@ -56,13 +56,13 @@ def read_yaml(cursor: Cursor, keep_spelling: bool, repeated: Warn) -> Any:
         ahead = cursor.peek(window + 1)
         if (end := _document_end(ahead, len(ahead) <= window, set())) is not None:
             if _LIST_START.match(ahead) and not _KIND.search(ahead, 0, end):
-                raise cut_short(cursor.place(end - 1))
+                raise truncated_error(cursor.place(end - 1))
             return take(end)
         items = _ITEMS.search(ahead)
         if items and keep_spelling and window >= _BATCH_BYTES and not _ANCHOR.search(ahead):
             head: Manifest = _as_mapping(take(items.start()))
             cursor.take(len(items[0]))
-            return Listing(_items(cursor, take, items[1], head), head)
+            return StreamedList(_items(cursor, take, items[1], head), head)
         window = _widened(cursor, window)
 
 
@@ -77,7 +77,7 @@ def _items(cursor: Cursor, take: Callable[[int], Any], indent: bytes, head: Mani
             break
         if len(ahead) <= window:
             if "apiVersion" in head and "kind" not in head:
-                raise cut_short(cursor.place(len(ahead) - 1))
+                raise truncated_error(cursor.place(len(ahead) - 1))
             yield from _batch(cursor, take, len(ahead))
             break
         cut = ahead.rfind(b"\n%s- " % indent)
@@ -99,7 +99,7 @@ def _batch(cursor: Cursor, take: Callable[[int], Any], size: int) -> list[Any]:
 
 
 def _document_end(ahead: bytes, is_all: bool, keys: set[str]) -> int | None:
-    """Output appended with >> has no --- in it, so a top-level key that comes again starts a document too."""
+    """Returns where the document ends, if known. A repeated top-level key ends it too, as `>>` writes no `---`."""
     if first := _FIRST_KEY.match(ahead):
         keys.add(first[1].decode())
     for found in _BOUNDARY.finditer(ahead):

@@ -1,4 +1,4 @@
-"""One piece of YAML 1.1, which is what kubectl reads, as Python values.
+"""Parses one piece of YAML 1.1, the version that kubectl reads, into Python values.
 
 ryaml is ten times faster than PyYAML, so PyYAML does only what ryaml cannot: measure a document before it is
 built, and find a repeated key.
@@ -9,9 +9,9 @@ from collections.abc import Callable
 from typing import Any
 
 from scheduling.intake import limits
+from scheduling.intake.duplicate_keys import may_repeat_a_key, repeated_in_yaml
 from scheduling.intake.json_stream import encoded
-from scheduling.intake.mistakes import colour_error, template_error
-from scheduling.intake.repeats import may_repeat_a_key, repeated_in_yaml
+from scheduling.intake.wrong_input import colour_error, template_error
 from scheduling.kube.errors import InputError, Warn
 
 _MAY_BE_ANCHOR = re.compile(rb"&(?<![^\s\[{,]&)[\w-]")
@@ -38,9 +38,9 @@ _ALIAS_ALLOWANCE = 200  # values that a small document is credited with
 
 
 def parse_yaml(data: bytes, place: Callable[[int], str], keep_spelling: bool, repeated: Warn) -> Any:
-    """`place` names a line of `data`, counted from 0. With `keep_spelling`, a scalar that typing would alter
-    stays text, for the schema to type: as a label, `1.10` is not 1.1 and `no` is not false.
-    `repeated` is told of the keys that a mapping has twice."""
+    """Parses YAML. `place` names a line of `data`, counted from 0, and `repeated` is told of duplicate keys.
+    With `keep_spelling`, a scalar that typing would alter stays text, for the schema to convert: as a label,
+    `1.10` is not 1.1 and `no` is not false."""
     import ryaml
 
     data = data.replace(b"\xc2\xa0", b" ")  # text copied from a page has no-break spaces, which would join a key
@@ -69,7 +69,7 @@ def _may_be_deep(data: bytes) -> bool:
 
 
 def _measure(text: str, place: Callable[[int], str]) -> None:
-    """Holds a document to the limits before anything is built from it."""
+    """Raises LimitError if the document is too deep or too large, before anything is built from it."""
     import yaml
 
     sizes: dict[str | None, int] = {}
@@ -103,7 +103,7 @@ def _measure(text: str, place: Callable[[int], str]) -> None:
 
 
 def _marked(data: bytes) -> str | None:
-    """With a mark after each scalar that typing would alter. One that lands inside a longer text does no harm."""
+    """Returns the text with a mark after each scalar that typing would alter, or None. Stray marks do no harm."""
     marked, count = _RETYPED.subn(lambda found: found[0] + _MARK.encode(), b"\n" + data)
     return _MARKED_AFTER_TAG.sub(r"\1", marked[1:].decode(errors="replace")) if count else None
 
@@ -117,13 +117,13 @@ def _unmarked(value: Any) -> Any:
 
 
 def _explained(error: Exception, text: str, place: Callable[[int], str]) -> InputError:
-    """Gives the line and the kind of error. It quotes nothing, since the line may hold a secret."""
+    """Returns an InputError with the line and kind of error. It quotes nothing, as the line may hold a secret."""
     if "nesting depth" in str(error):  # the parser's own, higher limit
         return limits.too_deep(place(0))
     lines, said = text.split("\n"), str(getattr(error, "problem", None) or error)
     at = min(_line_of(error, text), len(lines) - 1)
     for number, line in enumerate(lines):
-        # Annotations and ConfigMaps hold templates of their own, so only one at the fault is blamed.
+        # Annotations and ConfigMaps hold templates of their own, so only one near the error is blamed.
         near = abs(number - at) <= 2 or "unhashable" in said
         if near and (template := template_error(place(number), line.partition(" #")[0])):
             return template
@@ -143,7 +143,7 @@ def _explained(error: Exception, text: str, place: Callable[[int], str]) -> Inpu
 
 
 def _line_of(error: Exception, text: str) -> int:
-    """The line at fault, counted from 0. Where the parser gives none, it is found by what the parser quotes."""
+    """Returns the error's line, counted from 0. If the parser gives none, it searches for the text it quotes."""
     if mark := getattr(error, "problem_mark", None):
         return int(mark.line)
     if line := _LINE.search(str(error)):

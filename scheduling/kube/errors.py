@@ -1,4 +1,4 @@
-"""The one error that users see for their own mistakes."""
+"""The error that users see for bad input, and helpers for its text."""
 
 import re
 from collections.abc import Callable
@@ -13,7 +13,7 @@ class InputError(Exception):
 
 
 def printable(text: str) -> str:
-    """Text from a cluster with control characters spelt out, so that it cannot steer a terminal."""
+    """Returns the text with control characters escaped, so that text from a cluster cannot control a terminal."""
     return _CONTROL_CHARACTERS.sub(lambda found: ascii(found.group())[1:-1], text)
 
 

@@ -1,4 +1,4 @@
-"""Kubernetes objects as plain JSON, and the kinds that are kept that way."""
+"""Helpers for Kubernetes objects as plain JSON, and `Resource`, which wraps one."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -56,14 +56,14 @@ class Resource:
 
 
 def section(manifest: Manifest, *path: str) -> Manifest:
-    """The mapping at a path, empty where any step is absent."""
+    """Returns the mapping at a path, or an empty one if any key on the path is absent."""
     for key in path:
         manifest = manifest.get(key) or {}
     return manifest
 
 
 def merge_patch(target: Manifest, patch: Manifest) -> Manifest:
-    """A JSON merge patch (RFC 7386) applied to a copy, which shares the parts that stay."""
+    """Applies a JSON merge patch (RFC 7386) and returns a copy that shares the unchanged parts."""
     merged = dict(target)
     for key, value in patch.items():
         if value is None:

@@ -60,7 +60,7 @@ class Node:
 
     @property
     def exported(self) -> bool:
-        """Whether it came from an API server, and was not typed by hand."""
+        """Returns whether the node came from an API server and was not typed by hand."""
         return bool(self.uid) and "creationTimestamp" in self.manifest["metadata"]
 
     @property
@@ -77,13 +77,13 @@ class Node:
 
     @property
     def node_group(self) -> str:
-        """The group that its platform puts it in, if it says."""
+        """Returns the node group named by the cloud provider's label or Cluster API's annotation, or ""."""
         named = next((self.labels[label] for label in POOL_LABELS if label in self.labels), None)
         return named or str(section(self.manifest, "metadata", "annotations").get(CLUSTER_API_OWNER, ""))
 
     @property
     def pool(self) -> str:
-        """Its node group, or the nearest thing to one, for showing like nodes together."""
+        """Returns the node group, or else a pool or instance-type label, for showing similar nodes together."""
         return self.node_group or next((self.labels[key] for key in _INFORMAL_POOL_LABELS if key in self.labels), "")
 
 

@@ -9,7 +9,7 @@ KubeObject = Node | Pod | Resource
 
 
 def parse_object(manifest: Manifest, pods: PodParser | None = None) -> KubeObject:
-    """From a trimmed, defaulted manifest. Pods share shapes when they come through one parser."""
+    """Parses a trimmed, defaulted manifest. Pods share shapes when they come through the same parser."""
     kind = "" if "/" in manifest.get("apiVersion", "") else manifest["kind"]  # other groups have a Node too
     if kind == "Pod":
         return (pods or PodParser()).parse(manifest)

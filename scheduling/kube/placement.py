@@ -12,7 +12,7 @@ PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
 class NodeRules(Struct, frozen=True, cache_hash=True):
-    """`nodeSelector` and required node affinity, which must both hold."""
+    """A pod's `nodeSelector` and required node affinity. A node must match both."""
 
     selector: Selector = Selector()
     terms: tuple[NodeTerm, ...] | None = None

@@ -54,7 +54,7 @@ class Pod(Struct, frozen=True, eq=False, gc=False):
         return not self.node_name and not self.shape.finished
 
     def condition(self, kind: str) -> Manifest:
-        """The status condition of that type, empty if there is none."""
+        """Returns the status condition of that type, or an empty dict if there is none."""
         return next((entry for entry in (self.extras or {}).get("conditions", ()) if entry.get("type") == kind), {})
 
     def bound_to(self, node_name: str) -> "Pod":
@@ -64,7 +64,7 @@ class Pod(Struct, frozen=True, eq=False, gc=False):
         return structs.replace(self, nominated_node=node_name)
 
     def unplaced(self) -> "Pod":
-        """This pod as it was before the scheduler saw it."""
+        """Returns a copy of this pod as it was before the scheduler saw it."""
         manifest = merge_patch(self.manifest, {"metadata": {"deletionTimestamp": None}, "spec": {"nodeName": None}})
         claims = _present(resourceClaimStatuses=(self.extras or {}).get("resourceClaimStatuses"))
         return PodParser().parse(manifest | {"status": claims})
@@ -100,7 +100,7 @@ class PodParser:
         self._shapes: WeakValueDictionary[str, Shape] = WeakValueDictionary()
 
     def parse(self, manifest: Manifest) -> Pod:
-        """From a trimmed, defaulted manifest."""
+        """Parses a trimmed, defaulted pod manifest."""
         metadata, spec, status = manifest["metadata"], section(manifest, "spec"), section(manifest, "status")
         shared, extras = _split(metadata, spec, status)
         return assemble(
@@ -115,7 +115,7 @@ class PodParser:
         )
 
     def shape(self, digest: str, shared: Manifest, like: Shape | None = None) -> Shape:
-        """`like` has the same namespace, spec and status, which then need no parsing."""
+        """Returns the cached shape or parses it. `like`, with the same namespace, spec and status, saves parsing."""
         shape = self._shapes.get(digest)
         if shape is None:
             shape = like.relabelled(digest, shared["metadata"]) if like else Shape.parse(digest, shared)
@@ -123,7 +123,7 @@ class PodParser:
         return shape
 
     def relabelled(self, like: Shape, labels: dict[str, str], owners: list[Manifest] | None) -> Shape:
-        """The shape of a pod that differs in its labels and owner references alone."""
+        """Returns the shape of a pod that differs from `like` only in its labels and owner references."""
         metadata = like.manifest["metadata"].copy()
         for key, value in (("ownerReferences", owners), ("labels", _shared_labels(labels) or None)):
             metadata.pop(key, None)
@@ -143,19 +143,19 @@ def assemble(
     started: str,
     extras: Manifest | None,
 ) -> Pod:
-    """A pod from its stored parts. `shape` is one that `PodParser.shape` returned."""
+    """Builds a pod from its stored parts. `shape` must come from `PodParser.shape`."""
     if extras:
-        shape = _varied(shape, name, extras, placed=bool(node_name))
+        shape = _with_own_values(shape, name, extras, placed=bool(node_name))
     return Pod(f"{shape.namespace}/{name}", name, uid, shape, node_name, nominated_node, created, started, extras)
 
 
 def node_pin(node_name: str) -> Manifest:
-    """The node selector that the DaemonSet controller writes."""
+    """Returns the node selector with which the DaemonSet controller pins a pod to a node."""
     return {"nodeSelectorTerms": [{"matchFields": [{"key": NODE_NAME_FIELD, "operator": "In", "values": [node_name]}]}]}
 
 
-def _varied(shape: Shape, name: str, extras: Manifest, placed: bool) -> Shape:
-    """The shape with those of a pod's own values that plugins read."""
+def _with_own_values(shape: Shape, name: str, extras: Manifest, placed: bool) -> Shape:
+    """Returns the shape with the per-pod values that plugins read: labels, deletion, claims and pinned node."""
     changes: Manifest = {}
     if "labels" in extras:
         changes["labels"] = shape.labels | extras["labels"]

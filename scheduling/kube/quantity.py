@@ -1,4 +1,4 @@
-"""Resource quantities, exactly.
+"""Exact parsing and formatting of resource quantities.
 
 The API server rounds every quantity up to a thousandth, so thousandths are exact integers.
 An *amount* is what the scheduler counts: millicores for CPU, whole units for the rest.
@@ -60,7 +60,7 @@ def is_bytes(resource: str) -> bool:
 
 
 def format_amount(resource: str, value: int) -> str:
-    """The shortest usual spelling that is exact, and so valid in a manifest."""
+    """Formats an amount as the shortest usual quantity that is exact, so it is valid in a manifest."""
     if resource == "cpu":
         return str(value // 1000) if value % 1000 == 0 else f"{value}m"
     if not value or not is_bytes(resource):

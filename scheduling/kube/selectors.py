@@ -29,7 +29,7 @@ class Requirement(Struct, frozen=True, order=True, cache_hash=True):
         return self.operator in ("Exists", "DoesNotExist") and not self.values
 
     def accepts(self, value: str | None) -> bool:
-        """Whether a label's value (None when the label is absent) meets this."""
+        """Returns whether a label's value meets this requirement. None means that the label is absent."""
         match self.operator:
             case "In":
                 return value in self.values
@@ -45,7 +45,7 @@ class Requirement(Struct, frozen=True, order=True, cache_hash=True):
         return number > int(self.values[0]) if self.operator == "Gt" else number < int(self.values[0])
 
     def __str__(self) -> str:
-        """As kubectl writes a selector."""
+        """Formats the requirement in kubectl's selector syntax."""
         match self.operator, self.values:
             case "Exists", _:
                 return self.key
@@ -57,7 +57,7 @@ class Requirement(Struct, frozen=True, order=True, cache_hash=True):
 
 
 class Selector(Struct, frozen=True, cache_hash=True):
-    """Every requirement must hold, so an empty selector matches everything. A null selector is None."""
+    """A label selector. All requirements must hold, so an empty one matches everything. A null selector is None."""
 
     requirements: tuple[Requirement, ...] = ()
 
@@ -97,7 +97,7 @@ class NodeTerm(Struct, frozen=True, cache_hash=True):
 
     @property
     def usable(self) -> bool:
-        """An empty or malformed term matches no node."""
+        """Returns whether the term is non-empty and well formed. Otherwise it matches no node."""
         return (
             bool(self.expressions or self.fields)
             and all(expression.well_formed for expression in self.expressions)
@@ -116,7 +116,7 @@ class NodeTerm(Struct, frozen=True, cache_hash=True):
 
 
 def node_terms(node_selector: Manifest | None) -> tuple[NodeTerm, ...] | None:
-    """None when there is no selector. An empty tuple matches no node."""
+    """Returns a node selector's terms, or None if there is no selector. An empty tuple matches no node."""
     return None if node_selector is None else tuple(map(NodeTerm.parse, node_selector.get("nodeSelectorTerms", ())))
 
 

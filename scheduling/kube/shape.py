@@ -42,7 +42,7 @@ class ClaimUse(NamedTuple):
 
 
 class Container(Struct, frozen=True, gc=False):
-    """Quantities are in thousandths."""
+    """A container's scheduling fields, with quantities in thousandths of a unit."""
 
     name: str
     role: Literal["container", "init", "sidecar"]
@@ -54,7 +54,7 @@ class Container(Struct, frozen=True, gc=False):
 
 
 class Shape(Struct, frozen=True, eq=False, weakref=True):
-    """Compared by identity: pods that share the object are alike to every built-in plugin."""
+    """The fields that replicas share. Pods with the same Shape object look the same to every built-in plugin."""
 
     digest: str
     manifest: Manifest  # without any pod's own values; `Pod.manifest` is the whole
@@ -73,7 +73,7 @@ class Shape(Struct, frozen=True, eq=False, weakref=True):
     disks: tuple[tuple[str, Manifest], ...]  # inline volumes, as (source type, source)
     claims: tuple[ClaimUse, ...] = ()
     terminating: bool = False
-    base: "Shape | None" = None  # of a variant that has a pod's own values; parsers remember it only while it is held
+    base: "Shape | None" = None  # keeps a variant's original alive, as parsers hold shapes weakly
     # Cached results that depend on its spec and status alone, so its variants and relabelled copies share them.
     derived: dict[Hashable, Any] = field(default_factory=dict)
 
@@ -102,7 +102,7 @@ class Shape(Struct, frozen=True, eq=False, weakref=True):
         )
 
     def relabelled(self, digest: str, metadata: Manifest) -> "Shape":
-        """What `parse` gives for this spec and status under other metadata of the same namespace."""
+        """Returns a copy with other metadata in the same namespace, without parsing the spec and status again."""
         manifest, labels = self.manifest | {"metadata": metadata}, section(metadata, "labels")
         return structs.replace(self, digest=digest, manifest=manifest, labels=labels, owner=controller_of(metadata))
 
@@ -124,12 +124,12 @@ def controller_of(metadata: Manifest) -> Owner | None:
 
 
 def quantities(manifest: Manifest, *path: str) -> dict[str, int]:
-    """The resource list at a path, in thousandths."""
+    """Returns the resource list at a path, with each quantity in thousandths of a unit."""
     return {resource: thousandths(quantity) for resource, quantity in section(manifest, *path).items()}
 
 
 def held_resources(status: Manifest) -> dict[str, int] | None:
-    """The larger of what is enacted and what is allocated, or None when the kubelet has not said."""
+    """Returns the larger of the enacted and allocated requests, or None if the kubelet has not reported them."""
     if "resources" not in status:
         return None
     enacted, allocated = quantities(status, "resources", "requests"), quantities(status, "allocatedResources")

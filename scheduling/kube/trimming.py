@@ -1,4 +1,4 @@
-"""A manifest cut down to its scheduling fields, checked and in one form."""
+"""Validates a manifest, cuts it down to its scheduling fields and normalises it."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,9 +7,9 @@ from scheduling.kube.errors import InputError, Warn
 from scheduling.kube.kinds import kind_of
 from scheduling.kube.kinds.kind import Kind
 from scheduling.kube.manifest import Manifest, group_of, section
-from scheduling.kube.schema.fields import FieldError, Path, Record, dotted
+from scheduling.kube.schema.fields import FieldError, FieldPath, Record, dotted
 from scheduling.kube.schema.pod import tidy_pod_spec
-from scheduling.kube.typos import kind_meant, slip
+from scheduling.kube.typos import kind_meant, typo_advice
 
 # An exported object can be evaluated without these, so an odd or redacted value in one is passed over.
 _DISPENSABLE = (
@@ -21,13 +21,13 @@ _DISPENSABLE = (
 def trim(
     manifest: Manifest, kind: str = "", warn: Warn | None = None, harmless: Callable[[Record, str], None] | None = None
 ) -> Manifest | None:
-    """None for what has no bearing on scheduling. `kind` is for the items of a typed list, which name none.
-    Of the fields that are dropped, `warn` is told of the slips and `harmless` of the others."""
+    """Returns the manifest's scheduling fields, or None if the object does not affect scheduling. `kind` is for the
+    items of a typed list. Dropped fields go to `warn` if they look like typos, and otherwise to `harmless`."""
     if (known := _kind_kept(manifest, kind)) is None:
         return None
 
-    def unknown(path: Path, key: str, value: Any, record: Record) -> None:
-        advice = slip(key, record) if warn or harmless else None
+    def unknown(path: FieldPath, key: str, value: Any, record: Record) -> None:
+        advice = typo_advice(key, record) if warn or harmless else None
         if harmless and not advice:
             harmless(record, key)
         if warn and advice and value is not None:
@@ -38,7 +38,7 @@ def trim(
         if "metadata" not in trimmed:
             raise FieldError("is required", "metadata", "name")
     except FieldError as error:
-        if error.path[:2] not in _DISPENSABLE or not found_at(manifest, "metadata", "uid"):
+        if error.path[:2] not in _DISPENSABLE or not value_at(manifest, "metadata", "uid"):
             raise InputError(f"{title(manifest, kind)}: {error}") from None
         if warn:
             warn(f"{title(manifest, kind)}: passed over {error}")
@@ -47,7 +47,7 @@ def trim(
 
 
 def tidied(manifest: Manifest, kind: Kind) -> Manifest:
-    """Finishes, in place, a manifest that conforms to its schema."""
+    """Normalises, in place, a manifest that conforms to its schema, and returns it."""
     metadata = manifest["metadata"]
     manifest["kind"], manifest["apiVersion"] = kind.kind, kind.api_version
     if not kind.namespaced:
@@ -64,9 +64,9 @@ def tidied(manifest: Manifest, kind: Kind) -> Manifest:
 
 
 def title(manifest: Manifest, kind: str = "") -> str:
-    """How a message names an object, however broken it is."""
+    """Returns "Kind namespace/name" for use in a message, even if the manifest is malformed."""
     kind = str(manifest.get("kind") or kind)
-    name, namespace = found_at(manifest, "metadata", "name"), found_at(manifest, "metadata", "namespace")
+    name, namespace = value_at(manifest, "metadata", "name"), value_at(manifest, "metadata", "namespace")
     if not name or not isinstance(name, str | int):
         return f"a {kind} without a name"
     return f"{kind} {f'{namespace}/{name}' if namespace and isinstance(namespace, str) else name}"[:330].replace(
@@ -74,15 +74,15 @@ def title(manifest: Manifest, kind: str = "") -> str:
     )
 
 
-def found_at(value: Any, *path: str) -> Any:
-    """The value at a path of something unchecked, or None."""
+def value_at(value: Any, *path: str) -> Any:
+    """Returns the value at a path in unvalidated data, or None if there is none."""
     for key in path:
         value = value.get(key) if isinstance(value, dict) else None
     return value
 
 
-def _without(value: Any, path: Path) -> Any:
-    """A copy in which the value at the path is null, which counts as absent."""
+def _without(value: Any, path: FieldPath) -> Any:
+    """Returns a copy in which the value at the path is null, which counts as absent."""
     if not path:
         return None
     copy = value.copy()
@@ -91,7 +91,7 @@ def _without(value: Any, path: Path) -> Any:
 
 
 def _kind_kept(manifest: Manifest, listed_as: str) -> Kind | None:
-    """`listed_as` is the qualified kind of the list that the object is in, if that has one."""
+    """Returns the object's Kind, or None to skip it. `listed_as` is the item kind of its list, if that is typed."""
     name, api_version = manifest.get("kind") or listed_as, manifest.get("apiVersion")
     if not isinstance(name, str):
         return None
@@ -102,7 +102,7 @@ def _kind_kept(manifest: Manifest, listed_as: str) -> Kind | None:
         if "." not in group and (meant := kind_meant(name)):
             raise InputError(f"{title(manifest, name)}: kind: there is no such kind; did you mean {meant}?")
         return None
-    if kind.only_names and found_at(manifest, "metadata", "name") not in kind.only_names:
+    if kind.only_names and value_at(manifest, "metadata", "name") not in kind.only_names:
         return None
     # The device kinds' alpha versions were another design altogether.
     return None if kind.optional and "alpha" in str(api_version) and api_version not in kind.api_versions else kind

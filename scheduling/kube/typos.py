@@ -1,4 +1,4 @@
-"""Fields that look like a slip for a scheduling field. Passing over one in silence would give a wrong answer."""
+"""Detects likely typos of scheduling fields and kinds. Dropping one silently would give a wrong answer."""
 
 import unicodedata
 from functools import lru_cache
@@ -11,7 +11,7 @@ _REAL = frozenset(
     {"generateName", "generation", "hostname", "hostIPs", "resourceVersion", "allocatedResourcesStatus"}
     | {"bools", "ints", "strings", "versions"}
 )
-# Fields that mean something in one place only, so that anywhere else the indentation has slipped.
+# Fields that mean something in one place only, so anywhere else they are wrongly indented.
 _POD_SPEC = "in the pod's spec, beside containers"
 _HOMES = (
     (("nodeSelector", "tolerations", "affinity", "topologySpreadConstraints", "schedulingGates"), _POD_SPEC),
@@ -30,8 +30,8 @@ _HOMES = (
 
 
 @lru_cache(maxsize=4096)
-def slip(key: str, record: Record) -> str | None:
-    """What to say of a field that the record does not keep, if anything."""
+def typo_advice(key: str, record: Record) -> str | None:
+    """Returns advice if an unknown field looks misspelt or misplaced, or None if it looks harmless."""
     if key in _REAL or len(key) > 64 or record.free_keys:
         return None
     if key == "limits" and "requests" in record.fields:  # of a claim or a status, where they do not matter

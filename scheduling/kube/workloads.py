@@ -24,7 +24,7 @@ class WorkloadRef(Struct, frozen=True, order=True, kw_only=True, omit_defaults=T
 
     @classmethod
     def of(cls, qualified: str, namespace: str, name: str) -> "WorkloadRef":
-        """Takes a qualified kind, as owners and the database have it."""
+        """Builds a reference from a qualified kind such as `Job.batch.volcano.sh`, as owners and rows hold it."""
         kind, _, group = qualified.partition(".")
         return cls(group=group, kind=kind, namespace=namespace, name=name)
 
@@ -53,13 +53,13 @@ def workload_of(pod: Pod, find: Find) -> WorkloadRef | None:
 
 
 def template_of(workload: Resource) -> Manifest:
-    """The workload's pod template. Empty if it has none."""
+    """Returns the workload's pod template, or an empty dict if it has none."""
     path = KINDS[workload.kind].template
     return section(workload.manifest, *path) if path else {}
 
 
 def is_daemon(pod: Pod) -> bool:
-    """Whether a DaemonSet of any group owns it: they all tie their pods to nodes."""
+    """Returns whether a DaemonSet of any API group owns the pod. They all tie their pods to nodes."""
     return pod.shape.owner is not None and pod.shape.owner.kind.partition(".")[0] == "DaemonSet"
 
 
@@ -69,5 +69,5 @@ def is_mirror(pod: Pod) -> bool:
 
 
 def is_tied_to_node(pod: Pod) -> bool:
-    """Whether it would come straight back to its node if it were deleted."""
+    """Returns whether the pod would come straight back to its node if it were deleted."""
     return is_daemon(pod) or is_mirror(pod)

@@ -175,8 +175,7 @@ class StoredAttempt(ClusterRecord, Guarded):
         indexes = [
             # One for each order of the list, with what it filters by: the rows are ten times as wide.
             models.Index(
-                fields=["cluster", "id", "namespace", "name", "outcome", *_FILTERED, *_NODES],
-                name="attempt_listing",
+                fields=["cluster", "id", "namespace", "name", "outcome", *_FILTERED, *_NODES], name="attempt_listing"
             ),
             models.Index(fields=["cluster", "namespace", "name", "id", "outcome", *_FILTERED], name="attempt_pod"),
             models.Index(fields=["cluster", "outcome", "id", "namespace", "name", *_FILTERED], name="attempt_outcome"),

@@ -14,38 +14,38 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, islice
 from typing import NamedTuple
 
-from scheduling.observation.steps import Decision, Identity, Step, reservations_for
+from scheduling.observation.steps import Decision, KindAndKey, WatchStep, reservations_for
 
-_NEIGHBOURS = 24  # retried pods that may come next
-_VANTAGES = 40  # other changes that a decision may have missed
-_SHIFTED = 3  # decisions for which those are tried
+_NEIGHBOURS = 24  # how many retried bindings are considered as the next move
+_VANTAGES = 40  # how many other changes a decision may have missed
+_SHIFTED = 3  # how many of the likeliest moves are tried at each of those points
 
 
-class Position(NamedTuple):
-    """A state of the cluster, whichever order led to it."""
+class BurstState(NamedTuple):
+    """A state of the cluster within a burst, whichever order of moves led to it."""
 
     done: int  # a bit for each move that is made
     seen: int  # how many of the other changes have happened
 
 
 class Move(NamedTuple):
-    step: Step
+    step: WatchStep
     decision: Decision
     earliest: int  # it has seen at least this many of the other changes
     latest: int  # and, as recorded, this many
     after: int  # the bit of its pod's previous move
 
 
-class Choice(NamedTuple):
+class NextMove(NamedTuple):
     move: int
     seen: int
 
-    def made_from(self, position: Position) -> Position:
-        return Position(position.done | 1 << self.move, self.seen)
+    def made_from(self, position: BurstState) -> BurstState:
+        return BurstState(position.done | 1 << self.move, self.seen)
 
 
 class _Lane(NamedTuple):
-    """The first attempts of one priority, in queue order."""
+    """The first attempts of the pods of one scheduler and priority, in queue order."""
 
     scheduler: str
     priority: int
@@ -55,10 +55,10 @@ class _Lane(NamedTuple):
 
 
 class Burst:
-    def __init__(self, steps: Sequence[Step]) -> None:
-        self.changes: list[Step] = []
+    def __init__(self, steps: Sequence[WatchStep]) -> None:
+        self.changes: list[WatchStep] = []
         self.moves = sorted(self._read(steps), key=lambda move: move.latest)
-        previous: dict[Identity, int] = {}
+        previous: dict[KindAndKey, int] = {}
         for index, move in enumerate(self.moves):
             self.moves[index] = move._replace(after=previous.get(move.step.identity, 0))
             previous[move.step.identity] = 1 << index
@@ -71,33 +71,33 @@ class Burst:
         self._lanes = self._find_lanes()
         self._matters = [change.matters for change in self.changes]
 
-    def moves_before(self, steps: Sequence[Step]) -> int:
-        """The bits of the moves that must be made for these steps, the first of the burst, to have happened."""
+    def moves_before(self, steps: Sequence[WatchStep]) -> int:
+        """Returns a bit mask of the moves that must be made for `steps`, a prefix of the burst, to have happened."""
         wanted = set(steps)
         changes = sum(step.decision is None for step in steps)
         return sum(1 << i for i, move in enumerate(self.moves) if move.step in wanted or move.latest < changes)
 
-    def as_recorded(self, position: Position) -> Choice:
-        """The next move if the record's own order is taken at its word."""
-        seen = self._usual_vantage(position)
-        return Choice(next(self._possible(self._by_turn, position, seen)), seen)
+    def as_recorded(self, position: BurstState) -> NextMove:
+        """Returns the next move according to the recorded order."""
+        seen = self._likely_seen(position)
+        return NextMove(next(self._possible(self._by_turn, position, seen)), seen)
 
-    def likeliest(self, position: Position) -> Choice:
-        seen = self._usual_vantage(position)
-        return Choice(self._candidates(position, seen)[0], seen)
+    def likeliest(self, position: BurstState) -> NextMove:
+        seen = self._likely_seen(position)
+        return NextMove(self._candidates(position, seen)[0], seen)
 
-    def alternatives(self, position: Position) -> Iterator[Choice]:
-        """What can come next. A move's earliest vantage is first, since it leaves the most open for those after it."""
-        usual = self._usual_vantage(position)
-        vantages = self._vantages(position, usual)
+    def alternatives(self, position: BurstState) -> Iterator[NextMove]:
+        """Yields the possible next moves, each first at its earliest point, which leaves most open for the rest."""
+        usual = self._likely_seen(position)
+        vantages = self._seen_options(position, usual)
         for place, index in enumerate(self._candidates(position, usual)):
             least = max(position.seen, self.moves[index].earliest)
             tried = vantages if place < _SHIFTED else [usual]
-            yield Choice(index, next(vantage for vantage in vantages if vantage >= least))
-            yield from (Choice(index, vantage) for vantage in tried if vantage >= least)
+            yield NextMove(index, next(vantage for vantage in vantages if vantage >= least))
+            yield from (NextMove(index, vantage) for vantage in tried if vantage >= least)
 
-    def between(self, start: Position, end: Position) -> list[Step]:
-        """The steps that `end` has and `start` lacks. Those of one object are in order."""
+    def between(self, start: BurstState, end: BurstState) -> list[WatchStep]:
+        """Returns the steps that `end` includes and `start` does not. The steps of each object stay in order."""
         bits, steps, seen = end.done & ~start.done, [], start.seen
         while bits:
             move = self.moves[_lowest(bits)]
@@ -107,9 +107,9 @@ class Burst:
             seen = until
         return steps + self.changes[seen : end.seen]
 
-    def _read(self, steps: Sequence[Step]) -> Iterator[Move]:
-        earliest: dict[Identity, int] = {}
-        floor: dict[Identity, int] = {}
+    def _read(self, steps: Sequence[WatchStep]) -> Iterator[Move]:
+        earliest: dict[KindAndKey, int] = {}
+        floor: dict[KindAndKey, int] = {}
         marks: dict[str, int] = {}
         reserved: dict[str, int] = {}
         count = 0
@@ -130,10 +130,10 @@ class Burst:
             latest = floor[step.identity] = min([count, *(index for index in caused if index >= least)])
             yield Move(step, decision, earliest.get(step.identity, 0), latest, 0)
 
-    def _moves_awaited(self, steps: Sequence[Step]) -> list[int]:
-        """For each change, the bit of the last move of its own object before it."""
+    def _moves_awaited(self, steps: Sequence[WatchStep]) -> list[int]:
+        """Returns, for each change, the bit of the last earlier move on the same object, or 0."""
         bits = {move.step: 1 << index for index, move in enumerate(self.moves)}
-        last: dict[Identity, int] = {}
+        last: dict[KindAndKey, int] = {}
         awaited = []
         for step in steps:
             if step.decision:
@@ -157,15 +157,15 @@ class Burst:
     def _queued(self, index: int) -> int:
         return self.moves[index].decision.queued or 0
 
-    def _candidates(self, position: Position, seen: int) -> list[int]:
-        """The likeliest first. Failures are written as they happen, so they hardly change places."""
+    def _candidates(self, position: BurstState, seen: int) -> list[int]:
+        """Returns the possible next moves, likeliest first. Failures are written at once, so they rarely move."""
         bindings = islice(self._possible(self._retried_bindings, position, seen), _NEIGHBOURS)
         failures = islice(self._possible(self._retried_failures, position, seen), 2)
         retries = ((self._turns[index], index) for index in (*bindings, *failures))
         return [index for _, index in sorted([*self._lane_heads(position, seen), *retries])]
 
-    def _lane_heads(self, position: Position, seen: int) -> list[tuple[int, int]]:
-        """The first attempts that nothing waits ahead of, each with the earliest turn among those that it holds up."""
+    def _lane_heads(self, position: BurstState, seen: int) -> list[tuple[int, int]]:
+        """Returns (turn, move) for the first attempts that head the queue, with the earliest turn each holds up."""
         heads: dict[int, int] = {}
         ahead: dict[str, int] = {}
         for lane in self._lanes:
@@ -179,18 +179,18 @@ class Burst:
                 heads[index], ahead[lane.scheduler] = lane.urgency[place], index
         return [(turn, index) for index, turn in heads.items() if self.moves[index].earliest <= seen]
 
-    def _possible(self, indexes: list[int], position: Position, seen: int) -> Iterator[int]:
+    def _possible(self, indexes: list[int], position: BurstState, seen: int) -> Iterator[int]:
         for index in indexes:
             move = self.moves[index]
             if not position.done >> index & 1 and move.earliest <= seen and not move.after & ~position.done:
                 yield index
 
-    def _usual_vantage(self, position: Position) -> int:
-        """All that was recorded before the earliest move left."""
+    def _likely_seen(self, position: BurstState) -> int:
+        """Returns how many changes the next move has probably seen: all recorded before the earliest move left."""
         return max(position.seen, self.moves[_lowest(~position.done)].latest)
 
-    def _vantages(self, position: Position, usual: int) -> list[int]:
-        """In rising order, the latest of each run of states that no decision can tell apart."""
+    def _seen_options(self, position: BurstState, usual: int) -> list[int]:
+        """Returns the `seen` counts worth trying, ascending: the last of each run that no decision can tell apart."""
         vantages = [index for index in range(position.seen, usual) if self._matters[index]][-_VANTAGES:]
         most = len(vantages) + _VANTAGES
         vantages.append(usual)
@@ -203,8 +203,8 @@ class Burst:
         return vantages
 
 
-def _recorded_turns(moves: Sequence[Move], steps: Sequence[Step]) -> list[int]:
-    """Each move's place in the record, with the bindings sorted among themselves by the times of their events.
+def _recorded_turns(moves: Sequence[Move], steps: Sequence[WatchStep]) -> list[int]:
+    """Returns each move's place in the record, with bindings sorted among themselves by their events' times.
 
     A binding's event is stamped after the bind, and a failure's before its write, so the two do not compare.
     """

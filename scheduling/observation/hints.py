@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from scheduling.intake import SchedulerEvent
 from scheduling.kube.pod import Pod
-from scheduling.observation.steps import Decision, Step
+from scheduling.observation.steps import Decision, WatchStep
 
 _KEPT_SECONDS = 30
 _EVENT_LEAD = 0.5  # seconds by which an event may outrun its failure's write
@@ -18,8 +18,8 @@ class _Hint(NamedTuple):
     learnt: float
 
 
-class Hints:
-    """All are keyed by the UID of the pod that an event is about."""
+class EventHints:
+    """The scheduler's recent events, by the UID of the pod that each is about."""
 
     def __init__(self) -> None:
         self._recent: dict[str, list[_Hint]] = {}
@@ -34,10 +34,10 @@ class Hints:
             self._recent[event.pod_uid] = [*self._recent.get(event.pod_uid, [])[-7:], _Hint(event, happened, time)]
 
     def is_spent(self, pod: Pod, learnt: float) -> bool:
-        """Whether the event that was learnt then has turned out to belong to a decision."""
+        """Returns whether the event received at `learnt` has been matched to a decision, or has expired."""
         return all(hint.learnt != learnt for hint in self._recent.get(pod.uid, ()))
 
-    def annotate(self, steps: Sequence[Step]) -> None:
+    def annotate(self, steps: Sequence[WatchStep]) -> None:
         preemptions: defaultdict[str, list[tuple[int, Decision]]] = defaultdict(list)
         for index, step in enumerate(steps):
             if decision := step.decision:
@@ -54,7 +54,7 @@ class Hints:
     def is_accounted_for(self, victim: Pod) -> bool:
         return victim.uid in self._accounted or victim.uid in self._assigned
 
-    def forget(self, released: Sequence[Step], now: float) -> None:
+    def forget(self, released: Sequence[WatchStep], now: float) -> None:
         for step in released:
             if decision := step.decision:
                 self._accounted.update(victim.uid for victim in decision.victims.values())
@@ -83,7 +83,7 @@ class Hints:
         return nearest.happened
 
     def _assign(self, victim: Pod, index: int, rivals: list[tuple[int, Decision]]) -> None:
-        """Without an event, the preemptor is the nearest pod of higher priority that was nominated to the node."""
+        """Gives the victim to its preemptor: the one an event names, else the nearest nominee of higher priority."""
         events = [hint.event for hint in self._recent.get(victim.uid, ()) if hint.event.reason == "Preempted"]
         able = [
             (abs(place - index), place, decision)
@@ -103,6 +103,6 @@ def _names(event: SchedulerEvent, preemptor: Pod) -> bool:
 
 
 def _as_event(message: str) -> str:
-    """Events are cut at 1,024 bytes."""
+    """Returns the message as an Event would carry it, truncated to 1,024 bytes."""
     data = message.encode()
     return message if len(data) <= 1024 else data[:1020].decode(errors="ignore") + " ..."

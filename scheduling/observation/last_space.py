@@ -17,7 +17,7 @@ _REMEMBERED = 2000
 _FIT = "NodeResourcesFit"
 
 
-class Taker(NamedTuple):
+class LastSpaceTaker(NamedTuple):
     pod: Pod
     node: str
     time: float
@@ -31,8 +31,10 @@ class RecentBindings:
     def add(self, pod: Pod, node: str, time: float) -> None:
         self._bindings.appendleft((pod, node, time))
 
-    def taker_of_last_space(self, attempt: Attempt, snapshot: Snapshot, accounting: Accounting) -> Taker | None:
-        """Gives back the newest bindings, one by one, until a node that lacks only resources has enough."""
+    def taker_of_last_space(
+        self, attempt: Attempt, snapshot: Snapshot, accounting: Accounting
+    ) -> LastSpaceTaker | None:
+        """Undoes the newest bindings until a node that lacks only resources has enough. Returns the last undone."""
         filters = attempt.matrix.filters
         shortages = [finding for column in filters if column.plugin == _FIT for finding in column.findings]
         short = any_failed(shortages)
@@ -50,7 +52,7 @@ class RecentBindings:
             resources = list(lacking[node])
             lacking[node] -= Counter(demand_of(pod.shape, accounting).requests | {"pods": 1})
             if resources and not lacking[node]:
-                return Taker(pod, node, time, resources)
+                return LastSpaceTaker(pod, node, time, resources)
         return None
 
 

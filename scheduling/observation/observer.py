@@ -1,4 +1,4 @@
-"""Turns ordered steps into attempts, each judged against the state that the scheduler saw."""
+"""Turns ordered steps into attempts, each evaluated against the state that the scheduler saw."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from scheduling.engine.attempt import Attempt
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
-from scheduling.observation.agreement import Verdict, judge
-from scheduling.observation.last_space import RecentBindings, Taker
-from scheduling.observation.ordering import Allowance, Order, find_order
-from scheduling.observation.steps import Decision, Step, apply
+from scheduling.observation.agreement import AgreementResult, judge
+from scheduling.observation.last_space import LastSpaceTaker, RecentBindings
+from scheduling.observation.ordering import Order, SearchBudget, find_order
+from scheduling.observation.steps import Decision, WatchStep, apply
 
 _CLOCK_SKEW = 10  # seconds; beyond this an event's time would put the attempt far from its revision
 
@@ -20,9 +20,9 @@ class Observation:
     time: float  # of its event if there was one, else of its write
     place: int  # how many of the order's steps came before it
     attempt: Attempt
-    verdict: Verdict
-    as_recorded: Verdict | None  # set if the recorded order explains it less well
-    last_space: Taker | None
+    verdict: AgreementResult
+    as_recorded: AgreementResult | None  # set if the recorded order explains it less well
+    last_space: LastSpaceTaker | None
 
     @property
     def note(self) -> str:
@@ -40,20 +40,20 @@ class Observation:
 
 
 class Observer:
-    """`snapshot` is the cluster as of the steps observed so far. `scheduler` may be replaced between bursts."""
+    """Evaluates real decisions. `snapshot` follows the observed steps; `scheduler` may change between bursts."""
 
     def __init__(self, scheduler: Scheduler, snapshot: Snapshot) -> None:
         self.scheduler, self.snapshot = scheduler, snapshot
-        self._allowance = Allowance()
+        self._allowance = SearchBudget()
         self._bindings = RecentBindings()
 
-    def order(self, steps: list[Step], needed: int) -> Order:
+    def order(self, steps: list[WatchStep], needed: int) -> Order:
         if not any(step.decision for step in steps):
             return Order(steps[:needed], [], {})
         return find_order(steps, needed, self.scheduler, self.snapshot, self._allowance)
 
     def observe(self, order: Order) -> Iterator[Observation]:
-        """Each is yielded while the snapshot shows what it saw. In the end all the steps have been applied."""
+        """Applies all the steps, and yields each decision's observation while the snapshot shows what it saw."""
         applied = 0
         for place, step in enumerate(order.steps):
             if decision := step.decision:

@@ -14,11 +14,11 @@ from scheduling.engine.errors import SchedulingError
 from scheduling.engine.memo import Memo
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
-from scheduling.observation.agreement import Verdict, judge
-from scheduling.observation.burst import Burst, Choice, Position
-from scheduling.observation.steps import Decision, Step, apply
+from scheduling.observation.agreement import AgreementResult, judge
+from scheduling.observation.burst import Burst, BurstState, NextMove
+from scheduling.observation.steps import Decision, WatchStep, apply
 
-START = Position(0, 0)
+START = BurstState(0, 0)
 _REVISITED = 32  # decisions that one search may take back
 _ADVANCED = 32  # and later ones that it may bring forward
 _TRIALS_PER_SEARCH = 800
@@ -26,18 +26,18 @@ _NODES_PER_TRIAL = 250  # on a larger cluster, one counts as several
 _TRIALS_EARNED = 10  # for each decision that is explained
 UNSAMPLED_NODES = 100
 
-Path = list[tuple[Position, Choice]]  # each choice with the position that it is made from
+MovePath = list[tuple[BurstState, NextMove]]  # each choice with the position that it is made from
 
 
 @dataclass(frozen=True, slots=True)
 class Order:
-    steps: list[Step]
-    unexplained: list[Step]
-    as_recorded: dict[Step, Verdict]  # for the decisions that the recorded order explains less well
+    steps: list[WatchStep]
+    unexplained: list[WatchStep]
+    as_recorded: dict[WatchStep, AgreementResult]  # for the decisions that the recorded order explains less well
 
 
-class Allowance:
-    """Trials to spend on searching. It runs dry where nothing agrees, so that such a cluster is not slow to record."""
+class SearchBudget:
+    """The budget for searching orders. It runs out if nothing agrees, so such a cluster is not slow to record."""
 
     def __init__(self) -> None:
         self.trials = 3 * _TRIALS_PER_SEARCH
@@ -46,7 +46,9 @@ class Allowance:
         self.trials = min(self.trials + trials, 3 * _TRIALS_PER_SEARCH)
 
 
-def find_order(steps: Sequence[Step], needed: int, scheduler: Scheduler, snapshot: Snapshot, purse: Allowance) -> Order:
+def find_order(
+    steps: Sequence[WatchStep], needed: int, scheduler: Scheduler, snapshot: Snapshot, purse: SearchBudget
+) -> Order:
     """Orders the first `needed` steps, with any later ones that belong among them. The snapshot is left as it was."""
     burst = Burst(steps)
     goal = burst.moves_before(steps[:needed])
@@ -67,7 +69,7 @@ def find_order(steps: Sequence[Step], needed: int, scheduler: Scheduler, snapsho
     return Order(ordered, [burst.moves[index].step for index in missed], worse)
 
 
-def _recorded_path(burst: Burst, goal: int) -> Path:
+def _recorded_path(burst: Burst, goal: int) -> MovePath:
     path, position = [], START
     while goal & ~position.done:
         choice = burst.as_recorded(position)
@@ -77,14 +79,14 @@ def _recorded_path(burst: Burst, goal: int) -> Path:
 
 
 class _Search:
-    def __init__(self, burst: Burst, scheduler: Scheduler, snapshot: Snapshot, allowance: Allowance) -> None:
+    def __init__(self, burst: Burst, scheduler: Scheduler, snapshot: Snapshot, allowance: SearchBudget) -> None:
         self._burst, self._scheduler, self._snapshot, self._allowance = burst, scheduler, snapshot, allowance
         self._position = START
-        self._verdicts: dict[tuple[Position, int], Verdict] = {}
+        self._verdicts: dict[tuple[BurstState, int], AgreementResult] = {}
         self._shared = Memo(64)
 
-    def best_path(self, goal: int) -> Path:
-        path: Path = []
+    def best_path(self, goal: int) -> MovePath:
+        path: MovePath = []
         position, excused = START, 0
         while goal & ~position.done:
             choice = self._burst.likeliest(position)
@@ -100,10 +102,10 @@ class _Search:
             position = path[-1][1].made_from(path[-1][0])
         return path
 
-    def misses(self, path: Path) -> list[int]:
+    def misses(self, path: MovePath) -> list[int]:
         return [choice.move for position, choice in path if not self._explains(position, choice)]
 
-    def explained_better(self, path: Path, recorded: Path) -> dict[Step, Verdict]:
+    def explained_better(self, path: MovePath, recorded: MovePath) -> dict[WatchStep, AgreementResult]:
         explained = {choice.move for position, choice in path if self._explains(position, choice)}
         return {
             self._burst.moves[choice.move].step: self._verdict(position, choice)
@@ -111,18 +113,18 @@ class _Search:
             if choice.move in explained and not self._explains(position, choice)
         }
 
-    def go_to(self, position: Position) -> None:
+    def go_to(self, position: BurstState) -> None:
         between = self._burst.between
         apply(self._snapshot, between(self._position, position), between(position, self._position))
         self._position = position
 
-    def _search(self, path: Path, stuck: Position, choice: Choice, excused: int) -> Path | None:
-        """Best first: the fewest departures from the likeliest choices that work, and then the latest departure."""
+    def _search(self, path: MovePath, stuck: BurstState, choice: NextMove, excused: int) -> MovePath | None:
+        """Returns a reordered path that explains `choice`, or None. It prefers few departures, then late ones."""
         goal, base = choice.made_from(stuck).done, max(0, len(path) - _REVISITED)
         starts = [*(position for position, _ in path[base:]), stuck]
         came_by = {end: made for made, end in zip(path[base:], starts[1:], strict=True)}
         age = count(0, -1)
-        frontier: list[tuple[int, int, int, Position, Iterator[Choice]]] = [
+        frontier: list[tuple[int, int, int, BurstState, Iterator[NextMove]]] = [
             (_departures_to(back, len(starts) - 1), back, next(age), start, self._burst.alternatives(start))
             for back, start in enumerate(reversed(starts))
         ]
@@ -149,22 +151,22 @@ class _Search:
         self._allowance.trials = max(0, self._allowance.trials - price * (len(self._verdicts) - known))
         return path[:base] + _traced(came_by, found) if found else None
 
-    def _explains(self, position: Position, choice: Choice) -> bool:
+    def _explains(self, position: BurstState, choice: NextMove) -> bool:
         return self._verdict(position, choice).matches
 
-    def _verdict(self, position: Position, choice: Choice) -> Verdict:
-        vantage = Position(position.done, choice.seen)
+    def _verdict(self, position: BurstState, choice: NextMove) -> AgreementResult:
+        vantage = BurstState(position.done, choice.seen)
         verdict = self._verdicts.get((vantage, choice.move))
         if verdict is None:
             self.go_to(vantage)
             verdict = self._verdicts[vantage, choice.move] = self._try(self._burst.moves[choice.move].decision)
         return verdict
 
-    def _try(self, decision: Decision) -> Verdict:
-        """Where no order could be told from another, the decision counts as explained."""
+    def _try(self, decision: Decision) -> AgreementResult:
+        """Compares our answer with the decision. It counts as explained if no order could be told from another."""
         pod, scheduler, snapshot = decision.pod, self._scheduler, self._snapshot
         if not scheduler.handles(pod) or any(other.is_interested(pod) for other in scheduler.configuration.extenders):
-            return Verdict("agrees")
+            return AgreementResult("agrees")
         percentage = scheduler.framework_for(pod).profile.percentage_of_nodes_to_score
         if snapshot.nodes.size <= UNSAMPLED_NODES or percentage == 100:
             return judge(scheduler.schedule(pod, snapshot, shared=self._shared), decision, snapshot)
@@ -172,19 +174,19 @@ class _Search:
         row = snapshot.nodes.row_of.get(decision.node)
         try:
             if row is not None and scheduler.filter(pod, snapshot).matrix.feasible[row]:
-                return Verdict("agrees")
+                return AgreementResult("agrees")
         except SchedulingError:
             pass
         verdict = judge(scheduler.schedule(pod, snapshot, shared=self._shared), decision, snapshot)
-        return Verdict("agrees") if verdict.agreement == "outranked" else verdict
+        return AgreementResult("agrees") if verdict.agreement == "outranked" else verdict
 
 
 def _departures_to(back: int, most: int) -> int:
-    """What it costs to take back so many decisions. Doubling distances come first, so that far ones get a turn."""
+    """Returns the search cost of undoing `back` decisions. Powers of two cost less, so far ones get a turn."""
     return 0 if not back else 1 if back.bit_count() == 1 or back == most else 2
 
 
-def _traced(came_by: dict[Position, tuple[Position, Choice]], end: Position) -> Path:
+def _traced(came_by: dict[BurstState, tuple[BurstState, NextMove]], end: BurstState) -> MovePath:
     path = []
     while end in came_by:
         path.append(came_by[end])

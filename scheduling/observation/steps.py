@@ -1,4 +1,4 @@
-"""One change to one object, and what it gives away about the scheduler."""
+"""A step is one change to one object. Some steps reveal a decision of the scheduler."""
 
 import re
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ from scheduling.kube.manifest import Resource, section
 from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod
 
-Identity = tuple[str, str]  # kind, key
+KindAndKey = tuple[str, str]  # kind, key
 
 _FAILURE_REASONS = ("Unschedulable", "SchedulerError")
 _CLOCK_READING = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[.\d]*(?: \S+ \w+)?(?: m=\S+)?")
@@ -20,7 +20,7 @@ _CLOCK_READING = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[.\d]*(?: \S+ \w+
 
 @dataclass(slots=True, eq=False)
 class Decision:
-    """A binding has `node`, a failure `message`, and a preemption `nominated_node` as well."""
+    """A real decision. A binding has `node`, a failure has `message`, and a preemption also `nominated_node`."""
 
     pod: Pod  # as it was just before
     node: str = ""
@@ -33,8 +33,8 @@ class Decision:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Step:
-    identity: Identity
+class WatchStep:
+    identity: KindAndKey
     before: KubeObject | None
     after: KubeObject | None
     time: float  # when it was learnt
@@ -42,7 +42,7 @@ class Step:
 
     @property
     def matters(self) -> bool:
-        """Whether a decision on another pod could turn on it."""
+        """Returns whether this step could affect a decision about another pod."""
         kind, before, after = self.identity[0], self.before, self.after
         if kind == "Pod":
             return _footprint(before) != _footprint(after)
@@ -53,15 +53,15 @@ class Step:
 
     @property
     def victim(self) -> Pod | None:
-        """The pod that this step marks for preemption."""
+        """Returns the pod that this step marks for preemption, or None."""
         return self.after if isinstance(self.after, Pod) and _marked(self.after) and not _marked(self.before) else None
 
     def reservations(self) -> set[str]:
-        """What the scheduler writes for a pod between deciding and binding it, as `reservations_for` names them."""
+        """Returns the claim keys and pod UIDs that this step reserves before a binding. See `reservations_for`."""
         return _reserved(self.after) - _reserved(self.before) if self.before else set()
 
 
-def identity_of(obj: KubeObject) -> Identity:
+def identity_of(obj: KubeObject) -> KindAndKey:
     return obj.kind, obj.key
 
 
@@ -90,19 +90,21 @@ def decision_between(before: KubeObject | None, after: KubeObject | None) -> Dec
 
 
 def is_heartbeat(before: KubeObject, after: KubeObject) -> bool:
-    """Whether nothing that is kept has changed."""
+    """Returns whether the update changed none of the fields that schedviz keeps."""
     return _content(before) == _content(after)
 
 
-def apply(snapshot: Snapshot, done: Iterable[Step], undone: Iterable[Step] = ()) -> None:
-    """Both in the order in which they happened. One update, since each change of nodes rebuilds their table."""
+def apply(snapshot: Snapshot, done: Iterable[WatchStep], undone: Iterable[WatchStep] = ()) -> None:
+    """Undoes `undone` and applies `done`, both oldest first, in one update, as node changes rebuild the table."""
     put, remove = net_effect(done, undone)
     if put or remove:
         snapshot.update(put, remove)
 
 
-def net_effect(done: Iterable[Step], undone: Iterable[Step] = ()) -> tuple[list[KubeObject], list[KubeObject]]:
-    """The objects to put, and those to remove."""
+def net_effect(
+    done: Iterable[WatchStep], undone: Iterable[WatchStep] = ()
+) -> tuple[list[KubeObject], list[KubeObject]]:
+    """Returns the objects to put and to remove, so as to undo `undone` and then apply `done`."""
     moves = [(step.identity, step.after, step.before) for step in undone][::-1]
     moves += [(step.identity, step.before, step.after) for step in done]
     first = {identity: old for identity, old, _ in reversed(moves)}

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from scheduling.kube.pod import Pod
-from scheduling.observation.steps import Step, failure_of
+from scheduling.observation.steps import WatchStep, failure_of
 
 _SILENCE_SECONDS = 15  # after this long, a new pod's scheduler may not be coming
 
 
-class Unattempted:
+class UnattemptedPods:
     def __init__(self) -> None:
         self._due_at: dict[str, float] = {}
 
@@ -16,7 +16,7 @@ class Unattempted:
         expects_attempt = handled and not (failure_of(pod) or pod.shape.spec.get("schedulingGates"))
         self._due_at[pod.key] = time + (_SILENCE_SECONDS if expects_attempt else 0)
 
-    def follow(self, steps: Iterable[Step], handles: Callable[[Pod], bool]) -> None:
+    def follow(self, steps: Iterable[WatchStep], handles: Callable[[Pod], bool]) -> None:
         for step in steps:
             kind, key = step.identity
             before, pod = step.before, step.after

@@ -1,6 +1,6 @@
-"""From what a user names (a configuration, a Policy, an algorithm) to a scheduler.
+"""Builds a scheduler from what a user names: a configuration, a Policy or an algorithm.
 
-SchedulerSpec (JSON, stored with attempts) → Resolution (for one release) → Scheduler.
+SchedulerSpec (JSON, stored with attempts) → resolved for one release → Scheduler.
 """
 
 from scheduling.profiles.building import build_scheduler, notes_on, resolve

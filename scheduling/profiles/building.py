@@ -13,7 +13,7 @@ from scheduling.kube.errors import InputError
 from scheduling.profiles.documents import POLICY
 from scheduling.profiles.extenders.calls import Connect, ConnectedExtender, never_asking
 from scheduling.profiles.extenders.config import ExtenderConfig
-from scheduling.profiles.resolution import Resolution
+from scheduling.profiles.resolution import ResolvedSpec
 from scheduling.profiles.spec import SchedulerSpec
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ def build_scheduler(
     connect: Connect | None = None,
     registry: "Given | None" = None,
 ) -> Scheduler:
-    """Without `connect`, extenders are shown as not evaluated. `registry` holds out-of-tree plugins, by name."""
+    """Builds a scheduler. Without `connect`, extenders are not evaluated. `registry` adds out-of-tree plugins."""
     resolution = resolve(spec, release, registry)
 
     def connected(config: ExtenderConfig) -> ConnectedExtender:
@@ -42,7 +42,7 @@ def notes_on(spec: SchedulerSpec, release: Release) -> list[str]:
     return list(resolve(spec, release).notes)
 
 
-def resolve(spec: SchedulerSpec, release: Release, registry: "Given | None" = None) -> Resolution:
+def resolve(spec: SchedulerSpec, release: Release, registry: "Given | None" = None) -> ResolvedSpec:
     for name in in_tree_registry():
         if name in (registry or ()):
             raise InputError(f"a plugin named {name} already exists")
@@ -52,14 +52,14 @@ def resolve(spec: SchedulerSpec, release: Release, registry: "Given | None" = No
         from scheduling.profiles.kube_config.resolving import resolve_configuration
 
         return resolve_configuration(spec.document, release, spec.ignore_unknown_plugins, registry or {})
-    return Resolution(default_configuration(release))
+    return ResolvedSpec(default_configuration(release))
 
 
-def _resolve_legacy(spec: SchedulerSpec, release: Release, registry: "Given | None") -> Resolution:
+def _resolve_legacy(spec: SchedulerSpec, release: Release, registry: "Given | None") -> ResolvedSpec:
     from scheduling.profiles.legacy import baselines, classic, policy
 
     if spec.algorithm in ("random", "round-robin"):
-        return baselines.unchecked(spec.algorithm, resolve(replace(spec, algorithm=None), release, registry))
+        return baselines.unfiltered(spec.algorithm, resolve(replace(spec, algorithm=None), release, registry))
     if not spec.document:
         return baselines.first_fit() if spec.algorithm == "first-fit" else classic.provider(spec.algorithm or "")
     if spec.algorithm and not (spec.algorithm == "classic" and policy.is_classic(spec.document)):

@@ -17,7 +17,7 @@ _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h
 
 
 def decode(value: Any, schema: Any, path: str = "") -> Any:
-    """The value without its nulls, which mean the same as absence."""
+    """Checks the value against the schema and returns it without its nulls, which mean the same as absence."""
     unknown: list[str] = []
     decoded = _decode(value, schema, path, unknown)
     if unknown:
@@ -27,7 +27,7 @@ def decode(value: Any, schema: Any, path: str = "") -> Any:
 
 
 def seconds(duration: str, path: str) -> float:
-    """A Go duration, such as `1m30s`."""
+    """Parses a Go duration, such as `1m30s`, into seconds."""
     unsigned = duration.removeprefix("+")
     if unsigned != "0" and (not unsigned or _DURATION_PART.sub("", unsigned)):
         raise InputError(f"{path}: time: invalid duration {quoted(duration)}; write it as 5s or 500ms")
@@ -46,8 +46,8 @@ def unsupported(path: str, value: str, supported: Iterable[str]) -> str:
     return f"{path}: Unsupported value: {quoted(value)}: supported values: {', '.join(map(quoted, supported))}"
 
 
-def refuse(problems: Iterable[str], prefix: str = "") -> None:
-    """Raises if there are any."""
+def raise_if_any(problems: Iterable[str], prefix: str = "") -> None:
+    """Raises an InputError that lists the problems, if there are any."""
     if found := list(dict.fromkeys(problems))[:_MOST_PROBLEMS]:
         raise InputError(prefix + (found[0] if len(found) == 1 else f"[{', '.join(found)}]"))
 

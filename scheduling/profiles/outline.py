@@ -1,4 +1,4 @@
-"""A resolution as JSON, for people to check against what they meant."""
+"""A resolved configuration as JSON, for people to check against what they meant."""
 
 from collections.abc import Callable
 
@@ -7,10 +7,10 @@ from scheduling.engine.release import Release
 from scheduling.kube.manifest import Manifest
 from scheduling.profiles.extenders.config import ExtenderConfig
 from scheduling.profiles.kube_config.catalog import POINTS
-from scheduling.profiles.resolution import Resolution
+from scheduling.profiles.resolution import ResolvedSpec
 
 
-def outline(resolution: Resolution, release: Release, is_allowed: Callable[[ExtenderConfig], bool]) -> Manifest:
+def outline(resolution: ResolvedSpec, release: Release, is_allowed: Callable[[ExtenderConfig], bool]) -> Manifest:
     return {
         "kube_version": release.version,
         "profiles": list(map(_profile, resolution.configuration.profiles)),

@@ -27,7 +27,7 @@ class SchedulerSpec:
     def of(
         cls, document: Any = None, algorithm: str | None = None, ignore_unknown_plugins: bool = False
     ) -> "SchedulerSpec":
-        """`document` may also be a ConfigMap or a List that holds the configuration."""
+        """Builds a spec. `document` is a configuration or a Policy, or a ConfigMap or List that holds one."""
         if algorithm and algorithm not in ALGORITHMS:
             raise InputError(f"{algorithm[:60]!r} is not an algorithm; choose from {', '.join(ALGORITHMS)}")
         return cls(

@@ -10,7 +10,7 @@ import urllib3
 from scheduling.engine.errors import SchedulingError
 from scheduling.kube.errors import InputError, printable
 from scheduling.kube.manifest import Manifest
-from scheduling.profiles.extenders.calls import Question
+from scheduling.profiles.extenders.calls import ExtenderCall
 from scheduling.profiles.extenders.config import ExtenderConfig, without_credentials
 from scheduling.profiles.extenders.wire import answer_from, request_for
 from scheduling.remote.transport import read_pem, tls_context
@@ -24,7 +24,7 @@ class HttpExtender:
     def __init__(self, config: ExtenderConfig) -> None:
         self._config = config
 
-    def ask(self, question: Question) -> Manifest:
+    def ask(self, question: ExtenderCall) -> Manifest:
         url = self._config.urls[question.verb]
         request = msgspec.json.encode(request_for(self._config, question))
         try:

@@ -8,7 +8,7 @@ from django.db.models import Q, QuerySet
 from msgspec import Struct
 from msgspec.json import decode
 
-from scheduling.kube.collector import collector_paused
+from scheduling.kube.gc_pause import collector_paused
 from scheduling.kube.manifest import Resource
 from scheduling.kube.node import Node
 from scheduling.kube.pod import Pod, PodParser

@@ -10,7 +10,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.urls import URLPattern, path
 from django.views.decorators.http import require_http_methods
 
-from scheduling.autoscale.document import ScaleUpResult, alike_unhelped, show_cost, working_of
+from scheduling.autoscale.document import ScaleUpResult, group_not_helped, options_table, show_cost
 from scheduling.autoscale.expanders.chain import BUILT_IN
 from scheduling.models import ObjectVersion, Revision, Run, Setup
 from scheduling.services import inventory
@@ -131,10 +131,10 @@ def _capacity_values(request: HttpRequest, result: CapacityResult) -> dict[str, 
 
 
 def _scale_up_values(request: HttpRequest, result: ScaleUpResult) -> dict[str, Any]:
-    unhelped = alike_unhelped(result.not_helped)[:_MOST_UNHELPED]
+    unhelped = group_not_helped(result.not_helped)[:_MOST_UNHELPED]
     return {
         "additions": [(each, show_cost(each.cost_per_hour)) for each in result.additions],
-        "steps": [(step.group, working_of(step, result.expanders)) for step in result.steps[:_MOST_SHOWN]],
+        "steps": [(step.group, options_table(step, result.expanders)) for step in result.steps[:_MOST_SHOWN]],
         "cost": show_cost(result.totals.cost_per_hour),
         "unhelped": unhelped,
         "unhelped_not_shown": result.totals.not_helped - sum(len(pods) for pods, _ in unhelped),

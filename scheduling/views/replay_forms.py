@@ -4,7 +4,7 @@ from typing import Any
 
 from django import forms
 
-from scheduling.engine.chance import MAX_SEED, MIN_SEED
+from scheduling.engine.seeded_random import MAX_SEED, MIN_SEED
 from scheduling.profiles import ALGORITHMS
 from scheduling.services.profiles import current_versions
 from scheduling.services.replaying.options import DEFAULT_PROFILE, Variation

@@ -9,7 +9,7 @@ from django.shortcuts import redirect
 from django.urls import path
 from django.views.decorators.http import require_http_methods
 
-from scheduling.engine.chance import MAX_SEED, MIN_SEED
+from scheduling.engine.seeded_random import MAX_SEED, MIN_SEED
 from scheduling.models import Cluster, Import, Run, StoredProfile
 from scheduling.profiles import ALGORITHMS
 from scheduling.services import attempts, clusters

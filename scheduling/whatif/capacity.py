@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from scheduling.controllers.cluster import MAX_PODS, SimulatedCluster
 from scheduling.controllers.pod_making import renamed
-from scheduling.controllers.replicas import job_of, member_of, missing_claims, replica_set_of, replicas_of
+from scheduling.controllers.replicas import job_of, missing_claims, replica_set_of, replicas_of, stateful_pod
 from scheduling.controllers.revisions import hash_of, same_template
 from scheduling.controllers.workload_controllers import WorkloadEdit
 from scheduling.engine.simulation import effects_of
@@ -154,6 +154,6 @@ def _copies(cluster: SimulatedCluster, subject: Pod | Resource) -> Iterator[Pod]
 def _members(cluster: SimulatedCluster, stateful_set: Resource) -> Iterator[Pod]:
     for ordinal in count(stateful_set.spec.get("ordinals", {}).get("start", 0)):
         if f"{stateful_set.key}-{ordinal}" not in cluster.snapshot.pods:
-            pod = member_of(cluster, stateful_set, ordinal, hash_of(template_of(stateful_set)))
+            pod = stateful_pod(cluster, stateful_set, ordinal, hash_of(template_of(stateful_set)))
             cluster.update(missing_claims(cluster, stateful_set, pod), ())
             yield pod

@@ -4,7 +4,7 @@ from collections.abc import Container, Sequence
 from itertools import islice
 
 from scheduling.controllers.cluster import SimulatedCluster
-from scheduling.controllers.daemons import home_of
+from scheduling.controllers.daemons import node_or_pin
 from scheduling.controllers.drains import Drain
 from scheduling.controllers.node_cloning import NodeTemplate, best_sample, free_names, template_from
 from scheduling.kube.manifest import Manifest, merge_patch, section
@@ -54,7 +54,7 @@ class NodeChanges:
                 names = {node.name for node in nodes}
                 self._cluster.evict(self._pods_on(nodes))
                 self._cluster.delete(
-                    [p for p in self._snapshot.pending.values() if is_daemon(p) and home_of(p) in names]
+                    [p for p in self._snapshot.pending.values() if is_daemon(p) and node_or_pin(p) in names]
                 )
                 self._cluster.update((), nodes)
             case "label":

@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
 
-from scheduling.kube.collector import collector_paused
 from scheduling.kube.errors import InputError, printable
+from scheduling.kube.gc_pause import collector_paused
 from schedviz.cli import commands
 
 COMMANDS = tuple(module.name.replace("_", "-") for module in pkgutil.iter_modules(commands.__path__))

@@ -8,9 +8,9 @@ from scheduling.autoscale.document import (
     PlanStep,
     ScaleUpResult,
     UnhelpedPod,
-    alike_unhelped,
+    group_not_helped,
+    options_table,
     show_cost,
-    working_of,
 )
 from scheduling.text.words import counted, listing
 from schedviz.cli.shared import Session
@@ -55,7 +55,7 @@ def _sizes(step: Addition) -> str:
 
 
 def _write_unhelped(terminal: Terminal, pods: Sequence[UnhelpedPod]) -> None:
-    if alike := alike_unhelped(pods):
+    if alike := group_not_helped(pods):
         terminal.line()
         terminal.line("No new node helps", "bold")
     for names, reasons in alike[:ROWS_SHOWN]:
@@ -68,7 +68,7 @@ def _write_unhelped(terminal: Terminal, pods: Sequence[UnhelpedPod]) -> None:
 
 
 def _write_working(terminal: Terminal, number: int, step: PlanStep, expanders: Sequence[str]) -> None:
-    working = working_of(step, expanders)
+    working = options_table(step, expanders)
     options = working.options
     rows = [
         (

@@ -72,12 +72,7 @@ def test_the_closest_node_is_the_least_short_and_one_that_could_never_apply_come
 
 def test_like_nodes_share_a_group_and_their_reasons(rejected):
     groups = like_nodes(rejected, POOLS)
-    assert [[rejected.names[row] for row in group.rows] for group in groups] == [
-        ["d", "c", "e"],
-        ["a"],
-        ["b"],
-        ["f"],
-    ]
+    assert [[rejected.names[row] for row in group.rows] for group in groups] == [["d", "c", "e"], ["a"], ["b"], ["f"]]
     assert groups[0].reasons == ["Insufficient cpu"]
 
 

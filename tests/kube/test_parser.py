@@ -47,10 +47,10 @@ def job_pod(number):
 def taught(examples):
     parser = ObjectParser()
     for example in examples:
-        parser.carefully(example, "")
+        parser.parse_validating(example, "")
     for example in {example["kind"]: example for example in examples}.values():
         for _ in range(CAREFUL_BEFORE_BUILDING):
-            parser.carefully(example, "")
+            parser.parse_validating(example, "")
     return parser
 
 
@@ -65,25 +65,25 @@ def facts(parsed):
     return json.dumps(found.manifest, sort_keys=True), shape, parsed.served, parsed.version, parsed.newest
 
 
-def carefully(manifest):
+def parse_validating(manifest):
     warnings = []
-    parsed = ObjectParser().carefully(manifest, "", warnings.append)
+    parsed = ObjectParser().parse_validating(manifest, "", warnings.append)
     assert warnings == []
     return facts(parsed)
 
 
 def test_real_objects_are_read_quickly_and_alike(parser):
-    quick = [(item, parser.quickly(json.dumps(item).encode(), "")) for item in REAL]
+    quick = [(item, parser.parse_fast(json.dumps(item).encode(), "")) for item in REAL]
     assert sum(parsed is not None for _, parsed in quick) > 0.95 * len(REAL)
     for item, parsed in quick:
-        assert parsed is None or facts(parsed) == carefully(item)
+        assert parsed is None or facts(parsed) == parse_validating(item)
 
 
 def test_replicas_with_their_own_labels_claims_and_node_are_not_trimmed_again(parser, monkeypatch):
-    first = parser.quickly(replica(1), "").object
+    first = parser.parse_fast(replica(1), "").object
     monkeypatch.setattr("scheduling.intake.bulk.BulkTrimmer.trim", None)
     monkeypatch.setattr("scheduling.intake.pieces.PieceTrimmer.trim", None)
-    second = parser.quickly(replica(2), "").object
+    second = parser.parse_fast(replica(2), "").object
     assert second.extras == {
         "labels": {"apps.kubernetes.io/pod-index": "2", "statefulset.kubernetes.io/pod-name": "db-2"},
         "claims": ["data-db-2"],
@@ -95,19 +95,19 @@ def test_replicas_with_their_own_labels_claims_and_node_are_not_trimmed_again(pa
 def test_pods_with_their_own_labels_and_owner_share_the_rest(parser):
     pods = [job_pod(1), job_pod(2), replica(3), job_pod(4)]
     pods[3]["metadata"] |= {"labels": {}, "ownerReferences": []}
-    parsed = [parser.quickly(each, "") for each in pods]
+    parsed = [parser.parse_fast(each, "") for each in pods]
     shapes = [each.object.shape for each in parsed]
     assert [shape.owner and shape.owner.name for shape in shapes] == ["job-1", "job-2", None, None]
-    assert list(map(facts, parsed)) == list(map(carefully, pods))
+    assert list(map(facts, parsed)) == list(map(parse_validating, pods))
     assert all(shape.containers is shapes[0].containers for shape in shapes)
 
 
 def test_pods_with_their_own_requests_share_the_other_fields(parser):
     pods = [replica(number, tolerations=[{"operator": "Exists"}]) for number in (1, 2)]
     pods[1]["spec"]["containers"][0]["resources"] = {"requests": {"memory": "262144001"}}
-    first, second = (parser.quickly(each, "") for each in pods)
+    first, second = (parser.parse_fast(each, "") for each in pods)
     assert second.object.shape.containers[0].requests == {"memory": 262_144_001_000}
-    assert [facts(first), facts(second)] == list(map(carefully, pods))
+    assert [facts(first), facts(second)] == list(map(parse_validating, pods))
     assert second.object.shape.spec["tolerations"] is first.object.shape.spec["tolerations"]
 
 
@@ -118,15 +118,15 @@ def test_a_replicas_conditions_are_its_own(parser, kind, status):
     for number in (1, 2):
         condition = {"type": kind, "status": status, "reason": "Infeasible", "message": f"number {number}"}
         pods[number]["status"]["conditions"].append(condition)
-    parsed = [parser.quickly(each, "") for each in pods]
-    assert list(map(facts, parsed)) == list(map(carefully, pods))
+    parsed = [parser.parse_fast(each, "") for each in pods]
+    assert list(map(facts, parsed)) == list(map(parse_validating, pods))
 
 
 def test_a_fault_in_what_a_replica_drops_is_left_to_the_careful_way(parser):
-    sibling, faulty = parser.quickly(replica(1), ""), replica(2)
+    sibling, faulty = parser.parse_fast(replica(1), ""), replica(2)
     faulty["status"]["conditions"][0]["lastTransitionTime"] = "1 January"
     assert sibling is not None
-    assert parser.quickly(faulty, "") is None
+    assert parser.parse_fast(faulty, "") is None
 
 
 def test_a_node_name_in_an_affinity_that_is_no_pin_stays_in_the_shape(parser):
@@ -134,8 +134,8 @@ def test_a_node_name_in_an_affinity_that_is_no_pin_stays_in_the_shape(parser):
         term = {"matchFields": [{"key": "metadata.name", "operator": "NotIn", "values": [f"node-{number}"]}]}
         return replica(number, affinity={"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [term]}}})
 
-    read_quickly = [parser.quickly(avoiding(number), "") for number in (1, 2)]
-    assert list(map(facts, read_quickly)) == [carefully(avoiding(1)), carefully(avoiding(2))]
+    read_quickly = [parser.parse_fast(avoiding(number), "") for number in (1, 2)]
+    assert list(map(facts, read_quickly)) == [parse_validating(avoiding(1)), parse_validating(avoiding(2))]
 
 
 ONE_OF_EACH = list({(item["kind"], *sorted(item.get("spec", ()))): item for item in REAL}.values())
@@ -144,14 +144,14 @@ ONE_OF_EACH = list({(item["kind"], *sorted(item.get("spec", ()))): item for item
 @settings(max_examples=300)
 @given(st.sampled_from([replica(3), job_pod(4)]) | st.sampled_from(ONE_OF_EACH), st.data())
 def test_an_edit_of_any_field_is_read_alike_or_left_to_the_careful_way(parser, original, data):
-    sibling, edited = parser.quickly(original, ""), copy.deepcopy(original)
+    sibling, edited = parser.parse_fast(original, ""), copy.deepcopy(original)
     parent, key = data.draw(st.sampled_from(list(places(edited))))
     if isinstance(key, str) and data.draw(st.booleans()):
         parent[key + "s"] = parent[key] if data.draw(st.booleans()) else parent.pop(key)
     else:
         parent[key] = data.draw(st.sampled_from(ODD_VALUES))
-    parsed = parser.quickly(edited, "")
-    assert parsed is None or facts(parsed) == carefully(edited), sibling
+    parsed = parser.parse_fast(edited, "")
+    assert parsed is None or facts(parsed) == parse_validating(edited), sibling
 
 
 def nodes(count):

@@ -52,10 +52,7 @@ from tests.kube.saved_forms import BUNDLE, COLOURED, DOCUMENTS, FRAMED, JSON, YA
         (JSON[JSON.index(b'"metadata"') :], "its start is missing"),
         (b'{\n"kind": "Pod",\n"spec": {,}\n}', "line 3: not valid JSON"),
         (b"kind: Node\nmetadata: {name: a}\n---\nkind: Pod\nspec:\n\tnodeName: a\n", "line 6: not valid YAML"),
-        (
-            b"kind: Pod\nmetadata:\n  name: {{ .Release.Name }}\n",
-            "line 3: this is an unrendered template",
-        ),
+        (b"kind: Pod\nmetadata:\n  name: {{ .Release.Name }}\n", "line 3: this is an unrendered template"),
         (b"{{- if .Values.on }}\nkind: Pod\n{{- end }}\n", "line 1: this is an unrendered template"),
         (pod(container={"image": "{{ .Values.image }}"}), "image: {{ .Values.image }} is an unrendered template"),
         (zipped({"pods.json": JSON[:9000]}), "a.txt/pods.json, line"),

@@ -13,7 +13,7 @@ from scheduling.kube.kinds import KINDS
 from scheduling.kube.objects import parse_object
 from scheduling.kube.placement import PREFERRED, REQUIRED
 from scheduling.kube.schema.fields import ListOf, MapOf, Record
-from scheduling.kube.typos import kind_meant, slip
+from scheduling.kube.typos import kind_meant, typo_advice
 from tests.kube.samples import listed, only, places, pod, read, real_objects, refusal, served, thing
 
 REAL = real_objects()
@@ -234,7 +234,7 @@ def false_alarms(field, type_name):
         for attribute, key in model.attribute_map.items():
             if key in field.fields:
                 yield from false_alarms(field.fields[key], model.openapi_types[attribute])
-            elif advice := slip(key, field):
+            elif advice := typo_advice(key, field):
                 yield f"{model.__name__}.{key}: {advice}"
 
 

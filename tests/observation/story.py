@@ -6,7 +6,7 @@ from scheduling.engine.snapshot import Snapshot
 from scheduling.intake import SchedulerEvent, trim
 from scheduling.kube.manifest import merge_patch
 from scheduling.kube.objects import parse_object
-from scheduling.observation import Observer, Pace, Window
+from scheduling.observation import BufferTiming, Observer, Window
 from tests.watching import workload
 
 MARK = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}
@@ -37,7 +37,7 @@ class Story:
         self.now = 1000.0
         self.manifests = {manifest["metadata"]["name"]: manifest for manifest in manifests}
         objects = list(map(parse, manifests))
-        self.window = Window(objects, Pace())
+        self.window = Window(objects, BufferTiming())
         self.observer = Observer(Scheduler(release_for("1.33.4")), Snapshot(objects))
         self.observations = []
         self.steps = []
@@ -66,9 +66,9 @@ class Story:
         self.now += 0.001
         self.window.change(parse(self.manifests.pop(name)), self.now, deleted=True)
 
-    def tell(self, name, reason, message="", happened=None, related=""):
+    def add_event(self, name, reason, message="", happened=None, related=""):
         event = SchedulerEvent("e", "default", name, f"uid-{name}", reason, message, "", "", "", 1, related)
-        self.window.tell(event, happened or self.now, self.now)
+        self.window.add_event(event, happened or self.now, self.now)
 
     def wait(self, seconds=5):
         end = self.now + seconds

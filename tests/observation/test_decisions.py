@@ -95,9 +95,9 @@ def test_a_repeated_failure_is_known_from_its_event_alone():
     story = Story(node("a"), pod("old", "2", nodeName="a"))
     story.create(pod("web", "3"))
     story.fail("web", no_cpu(1))
-    story.tell("web", "FailedScheduling", no_cpu(1))
+    story.add_event("web", "FailedScheduling", no_cpu(1))
     assert story.wait(300) == [("web", "agrees")]
-    story.tell("web", "FailedScheduling", no_cpu(1))
+    story.add_event("web", "FailedScheduling", no_cpu(1))
     assert story.wait() == [("web", "agrees")] * 2
 
 
@@ -106,7 +106,7 @@ def test_a_failures_late_event_is_not_a_second_failure():
     story.create(pod("web", "3"))
     story.fail("web", no_cpu(1))
     story.wait()
-    story.tell("web", "FailedScheduling", no_cpu(1))
+    story.add_event("web", "FailedScheduling", no_cpu(1))
     assert story.wait() == [("web", "agrees")]
 
 
@@ -146,7 +146,7 @@ def test_events_tell_which_of_two_preemptors_on_one_node_evicted_whom():
     story.fail("second", no_cpu(1, preempts=True), nominated="a")
     for victim, preemptor in (("x", "first"), ("y", "second")):
         story.evict(victim)
-        story.tell(victim, "Preempted", related=f"uid-{preemptor}")
+        story.add_event(victim, "Preempted", related=f"uid-{preemptor}")
     assert story.wait() == [("first", "agrees"), ("second", "agrees")]
     assert [list(seen.decision.victims) for seen in story.observations] == [["default/x"], ["default/y"]]
 

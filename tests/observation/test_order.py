@@ -2,7 +2,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scheduling.kube.manifest import merge_patch
-from scheduling.observation import Pace
+from scheduling.observation import BufferTiming
 from tests.observation.story import Story, no_cpu, node, pod
 
 
@@ -51,8 +51,8 @@ def test_event_times_order_pods_whose_place_in_the_queue_is_unknown():
     story = two_nodes(pod("first", "2"), pod("second", "2"))
     story.bind("second", "small")
     story.bind("first", "big")
-    story.tell("second", "Scheduled", happened=999.000002)
-    story.tell("first", "Scheduled", happened=999.000001)
+    story.add_event("second", "Scheduled", happened=999.000002)
+    story.add_event("first", "Scheduled", happened=999.000001)
     assert story.wait() == [("first", "agrees"), ("second", "agrees")]
     assert (story["second"].as_recorded, story["second"].time) == (None, 999.000002)
 
@@ -135,7 +135,7 @@ def test_a_pod_that_has_been_passed_is_not_waited_for_again():
     story.wait()
     story.create(pod("third"))
     story.bind("third", "small")
-    assert len(story.wait(Pace().hold + 0.1)) == 2
+    assert len(story.wait(BufferTiming().hold + 0.1)) == 2
 
 
 def test_no_search_makes_a_scheduler_that_packs_look_like_one_that_spreads():

@@ -1,10 +1,10 @@
-from scheduling.intake import Change
-from scheduling.observation.saved import timeline_of
+from scheduling.intake import WatchEvent
+from scheduling.observation.saved_streams import timeline_of
 from tests.observation.story import node, parse, pod
 
 
 def change(kind, manifest, second=None):
-    return Change(kind, parse(manifest), "" if second is None else f"1970-01-01T00:00:{second:02}Z")
+    return WatchEvent(kind, parse(manifest), "" if second is None else f"1970-01-01T00:00:{second:02}Z")
 
 
 def told(timeline):

@@ -1,7 +1,7 @@
 import pytest
 
 from scheduling.models import StoredAttempt, Watch
-from scheduling.observation import Pace
+from scheduling.observation import BufferTiming
 from scheduling.services import backlog, clusters, history, watching
 from scheduling.services.watching.lease import Lease, LeaseLost
 from scheduling.services.watching.recorder import Recorder
@@ -17,7 +17,7 @@ class StoredStory(Story):
         self.cluster = clusters.ensure("live", kube_version="1.33.4")
         objects = list(map(parse, manifests))
         history.record(self.cluster, objects, source="watch")
-        self.recorder = Recorder(self.cluster, objects, Pace(), "watch", guard)
+        self.recorder = Recorder(self.cluster, objects, BufferTiming(), "watch", guard)
         self.window = self.recorder.window
 
     def wait(self, seconds=5):

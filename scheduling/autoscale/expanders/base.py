@@ -10,7 +10,7 @@ from scheduling.kube.pod import Pod
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Option:
-    """One way to scale up: so many nodes of one group, for these pods."""
+    """One way to scale up: `count` nodes of one group, for these pods."""
 
     group: NodeGroup
     node: Node  # the template
@@ -36,7 +36,7 @@ Expander = Callable[[Sequence[Option], Context], Narrowed]
 
 
 def keeping(best: Callable[..., float], figures: Mapping[str, float], options: Sequence[Option]) -> Narrowed:
-    """The options whose figure is the `min` or the `max`, ties included. One without a figure is dropped."""
+    """Keeps the options with the best figure, by `min` or `max`, ties included. One with no figure is dropped."""
     winning = best(figures.values()) if figures else None
     return Narrowed(
         [each for each in options if each.group.name in figures and figures[each.group.name] == winning], figures

@@ -22,7 +22,7 @@ class Turn(NamedTuple):
     answer: Narrowed
 
 
-class Choice(NamedTuple):
+class ChainResult(NamedTuple):
     winner: Option | None
     turns: Sequence[Turn]
 
@@ -31,14 +31,14 @@ class Choice(NamedTuple):
 class Chain:
     expanders: Mapping[str, Expander]
 
-    def choose(self, options: Sequence[Option], context: Context) -> Choice:
+    def choose(self, options: Sequence[Option], context: Context) -> ChainResult:
         turns = []
         for name, expander in (*self.expanders.items(), (TIE_BREAK, simple.at_random)):
             turns.append(Turn(name, options, expander(options, context)))
             options = [option for option in options if option in turns[-1].answer.kept]
             if len(options) <= 1:
                 break
-        return Choice(options[0] if options else None, turns)
+        return ChainResult(options[0] if options else None, turns)
 
 
 def default_expander(release: Release) -> str:
@@ -46,7 +46,7 @@ def default_expander(release: Release) -> str:
 
 
 def check_names(names: Sequence[str], custom: Sequence[str] = ()) -> None:
-    """In cluster-autoscaler's words."""
+    """Raises InputError, in cluster-autoscaler's words, if an expander is repeated, unreachable or unknown."""
     for position, name in enumerate(names):
         if name in names[:position]:
             raise InputError(
@@ -64,7 +64,7 @@ def check_names(names: Sequence[str], custom: Sequence[str] = ()) -> None:
 def build_chain(
     names: Sequence[str], snapshot: Snapshot, groups: Sequence[NodeGroup], custom: Mapping[str, Expander] | None = None
 ) -> Chain:
-    """`custom` adds expanders by name, or replaces them. grpc comes that way, since it needs the network."""
+    """Builds the named expanders. `custom` adds or replaces some, such as grpc, which needs the network."""
     custom = custom or {}
     check_names(names, list(custom))
     return Chain({name: custom[name] if name in custom else MAKERS[name](snapshot, groups) for name in names})

@@ -1,4 +1,4 @@
-"""The price expander: what the nodes cost against what the pods are worth, held against nodes of an unfitting size.
+"""The price expander: it compares the nodes' cost with the pods' worth, and penalises ill-fitting node sizes.
 
 Nodes cost what the node-groups file says. Pods are valued at GCE's base rates, the only ones that upstream has.
 """

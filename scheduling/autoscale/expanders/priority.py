@@ -16,14 +16,14 @@ _LEVEL = re.compile(r"[+-]?\d{1,18}", re.A)
 _LOWEST_WINNER = -1
 _NO_MATCH = "Priority expander: no priorities info found for any of the expansion options. No options filtered."
 
-Rule = tuple[int, Callable[[str], object]]
+PriorityRule = tuple[int, Callable[[str], object]]
 
 
 class ByPriority:
-    """Without a usable ConfigMap, or without any match, every option passes."""
+    """Keeps the options of the highest priority. Without a usable ConfigMap or any match, it keeps them all."""
 
     def __init__(self, config_map: Resource | None) -> None:
-        self._rules: list[Rule] = []
+        self._rules: list[PriorityRule] = []
         self._priority_of = cache(self._highest_match)
         self._problem = ""
         if config_map is None:
@@ -60,7 +60,7 @@ class ByPriority:
         return max((level for level, search in self._rules if any(map(search, names))), default=None)
 
 
-def _rules(text: str) -> list[Rule]:
+def _rules(text: str) -> list[PriorityRule]:
     documents = read_documents(text.encode(), "priorities") if text.strip() else []
     if not documents or not isinstance(documents[0], dict):
         raise InputError("priorities must map whole numbers to lists of patterns")

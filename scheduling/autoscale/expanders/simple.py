@@ -18,7 +18,7 @@ def least_nodes(options: Sequence[Option], context: Context) -> Narrowed:
 
 
 def least_waste(options: Sequence[Option], context: Context) -> Narrowed:
-    """The unused shares of CPU and memory capacity, added up. What DaemonSets take counts as unused."""
+    """Keeps the options with the lowest sum of unused CPU and memory shares. DaemonSet requests count as unused."""
 
     def unused(option: Option, resource: str) -> float:
         capacity = option.node.capacity.get(resource, 0) * option.count

@@ -14,7 +14,7 @@ from scheduling.engine.arrays import Ints, Rows
 from scheduling.engine.memo import Memo
 from scheduling.engine.node_table import NodeTable
 from scheduling.engine.nominations import Nominations
-from scheduling.engine.roster import Roster
+from scheduling.engine.preemption_index import Roster
 from scheduling.engine.snapshot import Snapshot
 from scheduling.engine.tally import Tally
 from scheduling.kube.manifest import Manifest

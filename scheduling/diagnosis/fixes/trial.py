@@ -10,7 +10,7 @@ from scheduling.diagnosis.context import DiagnosisContext
 from scheduling.diagnosis.fixes.supposed import SupposedSnapshot
 from scheduling.diagnosis.remedy import Remedy
 from scheduling.engine.memo import Memo
-from scheduling.engine.plugins.inter_pod_affinity import repels
+from scheduling.engine.plugins.inter_pod_affinity import is_required_anti
 from scheduling.engine.registry import NODE_LOCAL_FILTERS
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.manifest import Manifest
@@ -100,4 +100,4 @@ def _is_node_local(context: DiagnosisContext) -> bool:
         return False
     if not all(column.skipped or column.plugin in NODE_LOCAL_FILTERS for column in context.matrix.filters):
         return False
-    return not any(map(repels, context.snapshot.census.terms_selecting(context.pod.labels)))
+    return not any(map(is_required_anti, context.snapshot.census.terms_selecting(context.pod.labels)))

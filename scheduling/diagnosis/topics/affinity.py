@@ -25,11 +25,11 @@ from scheduling.engine.plugins.inter_pod_affinity import (
     ANTI_AFFINITY_REASON,
     EXISTING_REASON,
     AffinityCheck,
+    AffinityRule,
     InterPodAffinity,
-    Rule,
     UnmetTerm,
 )
-from scheduling.engine.tally import Matching, Tally
+from scheduling.engine.tally import MatchingPods, Tally
 from scheduling.kube.manifest import Manifest, section
 from scheduling.kube.placement import PREFERRED, REQUIRED, AffinityTerm, affinity_terms
 from scheduling.kube.pod import Pod
@@ -109,7 +109,7 @@ def _cause(context: DiagnosisContext, among: Mask, row: int) -> Cause:
     )
 
 
-def _nobody_near(context: DiagnosisContext, rule: Rule) -> Cause:
+def _nobody_near(context: DiagnosisContext, rule: AffinityRule) -> Cause:
     terms, count = [other.term for other in _check(context).near], int(context.snapshot.tally(rule.pods).sum())
     wanted = f"It must be in the same {rule.term.topology_key} as a pod matching {_wanted(*terms)}"
     if not rule.topology.present.any():
@@ -136,7 +136,7 @@ def _look_alike(context: DiagnosisContext, terms: list[AffinityTerm]) -> Piece:
         tally = matched_by(term, snapshot, context.scheduler.release)
         if term.selector is None or snapshot.tally(tally).any():
             continue
-        if elsewhere := next(context.counted_by(Matching(term.selector, None)), None):
+        if elsewhere := next(context.counted_by(MatchingPods(term.selector, None)), None):
             return Text(elsewhere, " matches, but the term does not cover its namespace")
         waiting = (pod for pod in snapshot.pending.values() if pod.key != context.pod.key and tally.amount(pod.shape))
         if pending := next(waiting, None):
@@ -188,7 +188,7 @@ def _correcting(context: DiagnosisContext, term: AffinityTerm) -> Iterator[Remed
     snapshot, selector = context.snapshot, term.selector
     if selector is None or snapshot.tally(matched_by(term, snapshot, context.scheduler.release)).any():
         return
-    if snapshot.tally(Matching(selector, None)).any():
+    if snapshot.tally(MatchingPods(selector, None)).any():
         text = f"let its affinity for {selector} look in every namespace (namespaceSelector: {{}})"
         yield Remedy("rematch", 2, text, [_editing(context, term, lambda _, entry: entry | {"namespaceSelector": {}})])
     elif meant := near_miss_of_pods(selector, context.pod.namespace, snapshot):
@@ -232,7 +232,7 @@ def _check(context: DiagnosisContext) -> AffinityCheck:
     return check if isinstance(check, AffinityCheck) else AffinityCheck((), (), (), False)
 
 
-def _rule_behind(context: DiagnosisContext, fault: UnmetTerm) -> Rule:
+def _rule_behind(context: DiagnosisContext, fault: UnmetTerm) -> AffinityRule:
     check = _check(context)
     rules = {AFFINITY_REASON: check.near, ANTI_AFFINITY_REASON: check.apart, EXISTING_REASON: check.repelled}
     return next(rule for rule in rules[fault.reason] if fault.is_about(rule.term))

@@ -357,7 +357,7 @@ def _for_unbound_claim(
         yield _binding(claim, volume["metadata"]["name"], [volume], provisioner)
         return
     for released in (found for found in snapshot.all(pvc.VOLUME) if found.status.get("phase") == "Released"):
-        reaches = pvc.reach_of(pvc.volume_terms(released), context.table)[context.table.row_of[node.name]]
+        reaches = pvc.nodes_in_affinity(pvc.volume_terms(released), context.table)[context.table.row_of[node.name]]
         if reaches and pvc.class_name(released) == name and pvc.capacity_bytes(released) >= size:
             yield _reclaiming(released)
             break

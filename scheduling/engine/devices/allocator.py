@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from scheduling.engine.devices.claims import Request, choices_of
-from scheduling.engine.devices.inventory import Device, Reachable, device_holders
+from scheduling.engine.devices.inventory import Device, NodeDevices, device_holders
 from scheduling.engine.devices.limits import MOST_DEVICES_PER_CLAIM, MOST_STEPS_PER_NODE, MOST_STEPS_PER_POD
 from scheduling.engine.errors import SchedulingError
 from scheduling.engine.release import Release
@@ -20,17 +20,17 @@ Selects = Callable[[str, Device], bool]
 _SHARING_FIELDS = ("consumesCounters", "allowMultipleAllocations")
 
 
-class Grant(NamedTuple):
+class DeviceGrant(NamedTuple):
     claim: Resource
     request: Request
     device: Device
 
 
-Grants = tuple[Grant, ...]
+DeviceGrants = tuple[DeviceGrant, ...]
 
 
 class Shortage(NamedTuple):
-    """The first request that the node cannot meet even alone, or an empty one if only the combination fails."""
+    """The first request that a node cannot meet even alone. It is empty if only the combination fails."""
 
     claim: str = ""
     request: str = ""
@@ -51,13 +51,13 @@ class Allocator:
         self._steps = self._step_limit = 0
         self.not_modelled: set[str] = set()
 
-    def allocate(self, claims: Sequence[Resource], reachable: Reachable) -> Grants | None:
-        """Raises SearchTooLong past the bound."""
+    def allocate(self, claims: Sequence[Resource], reachable: NodeDevices) -> DeviceGrants | None:
+        """Returns devices for all the claims, or None if there are none. Raises SearchTooLong at the step limit."""
         self._step_limit = min(self._steps + MOST_STEPS_PER_NODE, max(MOST_STEPS_PER_POD, self._steps + 200))
         wanted = [(claim, choices) for claim in claims for choices in choices_of(claim)]
         return next(self._solutions(wanted, reachable, ()), None)
 
-    def shortage(self, claims: Sequence[Resource], reachable: Reachable) -> Shortage:
+    def shortage(self, claims: Sequence[Resource], reachable: NodeDevices) -> Shortage:
         for claim in claims:
             for choices in choices_of(claim):
                 shortages = [self._shortage(claim, request, reachable) for request in choices]
@@ -66,17 +66,17 @@ class Allocator:
         return Shortage()
 
     def _solutions(
-        self, wanted: Sequence[tuple[Resource, list[Request]]], reachable: Reachable, grants: Grants
-    ) -> Iterator[Grants]:
+        self, wanted: Sequence[tuple[Resource, list[Request]]], reachable: NodeDevices, grants: DeviceGrants
+    ) -> Iterator[DeviceGrants]:
         if not wanted:
             yield grants
             return
         claim, choices = wanted[0]
         for request in choices:
             if _wants_all(request) and request is not choices[0] and not self._release.finishes_later_choice:
-                # An upstream slip: after one device it goes on with the first choice, as if that had the one.
+                # Upstream bug: after one device it switches to the first choice, and counts that device for it.
                 begun = self._ways(claim, request, reachable, grants, until=1)
-                ways: Iterator[Grants] = (
+                ways: Iterator[DeviceGrants] = (
                     way for each in begun for way in self._ways(claim, choices[0], reachable, each, done=1)
                 )
             else:
@@ -88,12 +88,12 @@ class Allocator:
         self,
         claim: Resource,
         request: Request,
-        reachable: Reachable,
-        grants: Grants,
+        reachable: NodeDevices,
+        grants: DeviceGrants,
         done: int = 0,
         until: int | None = None,
-    ) -> Iterator[Grants]:
-        """The grants, extended in each way that meets the request. `done` of its devices count as found."""
+    ) -> Iterator[DeviceGrants]:
+        """Yields `grants` extended in each way that meets the request. `done` devices count as already found."""
         free, count = self._offer(claim, request, reachable, grants)
         if count - done + sum(grant.claim is claim for grant in grants) > MOST_DEVICES_PER_CLAIM:
             return
@@ -106,7 +106,7 @@ class Allocator:
             self._count_step()
             if device not in free:
                 return
-            grant = Grant(claim, request, device)
+            grant = DeviceGrant(claim, request, device)
             if not _meets_constraints(grant, grants):
                 problem = f"cannot add device {'/'.join(device.id)} because a claim constraint would not be satisfied"
                 raise SchedulingError(f"claim {claim.key}, request {request.name}: {problem}")
@@ -120,21 +120,21 @@ class Allocator:
             raise SearchTooLong
 
     def _picks(
-        self, claim: Resource, request: Request, devices: Sequence[Device], count: int, grants: Grants
-    ) -> Iterator[Grants]:
+        self, claim: Resource, request: Request, devices: Sequence[Device], count: int, grants: DeviceGrants
+    ) -> Iterator[DeviceGrants]:
         if not count:
             yield grants
             return
         for position in range(len(devices) - count + 1):
             self._count_step()
-            grant = Grant(claim, request, devices[position])
+            grant = DeviceGrant(claim, request, devices[position])
             if _meets_constraints(grant, grants):
                 yield from self._picks(claim, request, devices[position + 1 :], count - 1, (*grants, grant))
 
     def _offer(
-        self, claim: Resource, request: Request, reachable: Reachable, grants: Grants
+        self, claim: Resource, request: Request, reachable: NodeDevices, grants: DeviceGrants
     ) -> tuple[list[Device], int]:
-        """The devices that the request could take, and how many it needs."""
+        """Returns the devices that the request could take, and how many it needs."""
         granted = {grant.device.id for grant in grants}
         devices = [device for device in self._usable(reachable) if device.id not in granted]
         free = [d for d in devices if request.manifest.get("adminAccess") or d.id not in self._holders]
@@ -150,7 +150,7 @@ class Allocator:
             )
         return offered, max(1, sum(self._matches(claim, request, device) for device in reachable.devices))
 
-    def _shortage(self, claim: Resource, request: Request, reachable: Reachable) -> Shortage:
+    def _shortage(self, claim: Resource, request: Request, reachable: NodeDevices) -> Shortage:
         offered, count = self._offer(claim, request, reachable, ())
         matching = len(offered)
         for device in reachable.devices:
@@ -162,12 +162,12 @@ class Allocator:
             claim.name, request.name, request.manifest.get("deviceClassName", ""), count, matching, len(offered)
         )
 
-    def _usable(self, reachable: Reachable) -> Sequence[Device]:
+    def _usable(self, reachable: NodeDevices) -> Sequence[Device]:
         if not self._release.reports_invalid_pools or not reachable.invalid_pools:
             return reachable.devices
         return [device for device in reachable.devices if device.id[:2] not in reachable.invalid_pools]
 
-    def _refuse_invalid_pools(self, offered: Sequence[Device], reachable: Reachable) -> None:
+    def _refuse_invalid_pools(self, offered: Sequence[Device], reachable: NodeDevices) -> None:
         if offered and (problem := reachable.invalid_pools.get(offered[0].id[:2])):
             raise SchedulingError(f"pool {offered[0].id[1]} is invalid: {problem}")
 
@@ -199,7 +199,7 @@ def _wants_all(request: Request) -> bool:
     return request.manifest.get("allocationMode") == "All"
 
 
-def _meets_constraints(grant: Grant, earlier: Sequence[Grant]) -> bool:
+def _meets_constraints(grant: DeviceGrant, earlier: Sequence[DeviceGrant]) -> bool:
     for constraint in section(grant.claim.spec, "devices").get("constraints", ()):
         if not _covers(constraint, grant.request):
             continue

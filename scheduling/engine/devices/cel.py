@@ -13,7 +13,6 @@ from cel_expr_python import cel
 from cel_expr_python.ext import ext_bindings, ext_optional, ext_strings
 from semver import Version
 
-from scheduling.engine.devices.cel_cost import estimated_cost
 from scheduling.engine.devices.limits import MOST_CEL_CHARACTERS, MOST_CEL_COST, MOST_CEL_ITERATIONS, NotModelled
 from scheduling.engine.errors import SchedulingError
 from scheduling.engine.memo import Memo
@@ -22,14 +21,35 @@ from scheduling.kube import quantity
 from scheduling.kube.errors import InputError
 from scheduling.kube.manifest import Manifest
 
+_BINDER = re.compile(r"\b(?:bind|map|optMap|optFlatMap)\s*\(")
+_MULTIPLIER = re.compile(r"\b(?:replace|join|format)\s*\(")
+_LOOP = re.compile(r"\b(?:all|exists|exists_one|map|filter)\s*\(")
+_SPLIT = re.compile(r"\bsplit\s*\(")
+_LONGEST_ATTRIBUTE, _MOST_ATTRIBUTES = 64, 32  # the API server's bounds for a device
+_PER_CALL, _PER_LIST_ITEM = 300, 20
+
+
+def estimated_cost(expression: str) -> float:
+    binders, size = len(_BINDER.findall(expression)), float(max(len(expression), _LONGEST_ATTRIBUTE))
+    repeats = expression.count("+") + expression.count(",")
+    doubling = (1 + repeats / binders) ** min(binders, 60) if binders else 1
+    largest_value = doubling * size ** min(1 + len(_MULTIPLIER.findall(expression)), 10)
+    longest_list = doubling * max(_MOST_ATTRIBUTES * (1 + expression.count("+")), expression.count(",") + 1)
+    if _SPLIT.search(expression):
+        longest_list, largest_value = largest_value, largest_value * _PER_LIST_ITEM
+    loops = min(len(_LOOP.findall(expression)), 3)
+    turns = min(min(longest_list, MOST_CEL_ITERATIONS) ** loops, MOST_CEL_ITERATIONS)
+    return float(turns * (largest_value + _PER_CALL * expression.count("(")))
+
+
 _DOMAIN_LOOKUP = re.compile(r"\b(device\s*\.\s*(?:attributes|capacity))\s*\[([^][?]+)\]")
 # The library's own `matches` compiles its pattern at every call, at any cost, so calls go to a bounded one.
 _STRING_OR_MATCHES = re.compile(r"""("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')|\bmatches(?=\s*\()""", re.S)
 _BOUNDED_MATCHES = "boundedMatches"
 
 
-class Selectors:
-    """Compiles each expression once."""
+class CelEvaluator:
+    """Evaluates CEL device selectors, compiling each expression once."""
 
     def __init__(self) -> None:
         self._matcher = _Matcher()
@@ -73,7 +93,7 @@ class Selectors:
 
 
 class _Matcher:
-    """`matches` within the limits, which hold for one evaluation. CEL can swallow an error, so `excess` keeps it."""
+    """CEL's `matches` with a cost limit per evaluation. CEL can swallow errors, so `excess` records an overrun."""
 
     def __init__(self) -> None:
         self.begin()

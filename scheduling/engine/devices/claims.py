@@ -14,7 +14,7 @@ _IMPLICIT_RESOURCE = "deviceclass.resource.kubernetes.io/"
 
 
 class ClaimUnavailable(SchedulingError):
-    """In kube-scheduler's words."""
+    """A pod's ResourceClaim is missing or unusable. The message is kube-scheduler's."""
 
 
 class Request(NamedTuple):
@@ -25,13 +25,13 @@ class Request(NamedTuple):
 
 
 def claims_of(pod: Pod, snapshot: Snapshot) -> list[Resource]:
-    """Each claim once, in the pod's order."""
+    """Returns the pod's ResourceClaims, each once, in spec order. Raises ClaimUnavailable."""
     claims = (_resolve(entry, pod, snapshot) for entry in pod.shape.spec.get("resourceClaims", ()))
     return list({claim.name: claim for claim in claims if claim}.values())
 
 
 def choices_of(claim: Resource) -> Iterator[list[Request]]:
-    """The alternatives for each of the claim's requests."""
+    """Yields the list of alternatives for each of the claim's requests."""
     for request in section(claim.spec, "devices").get("requests", ()):
         name = request.get("name", "")
         choices = [Request(f"{name}/{choice.get('name', '')}", choice) for choice in request.get("firstAvailable", ())]
@@ -57,7 +57,7 @@ def class_backing(snapshot: Snapshot, resource: str) -> str | None:
 
 
 def new_claim(pod: Pod, suffix: str, spec: Manifest) -> Resource:
-    """A claim that a controller or the scheduler would make for this pod."""
+    """Builds the ResourceClaim that a controller or the scheduler would create for this pod."""
     owner = {"apiVersion": "v1", "kind": "Pod", "name": pod.name, "uid": pod.uid, "controller": True}
     metadata = {"namespace": pod.namespace, "name": f"{pod.name}-{suffix}", "ownerReferences": [owner]}
     return Resource.parse({"apiVersion": "resource.k8s.io/v1", "kind": CLAIM, "metadata": metadata, "spec": spec})
@@ -84,7 +84,7 @@ def _resolve(entry: Manifest, pod: Pod, snapshot: Snapshot) -> Resource | None:
 
 
 def _from_template(entry: Manifest, pod: Pod, snapshot: Snapshot) -> Resource:
-    """A pod that is in the cluster waits for the controller. An unapplied one gets the claim that it would be given."""
+    """Returns the claim that an unapplied pod would get. Raises for a real pod, which waits for the controller."""
     template = snapshot.get("ResourceClaimTemplate", entry.get("resourceClaimTemplateName", ""), pod.namespace)
     if template is None or pod.uid:
         raise ClaimUnavailable(f'pod "{pod.key}": ResourceClaim not created yet')

@@ -30,15 +30,15 @@ class Device:
 
 
 @dataclass(slots=True)
-class Reachable:
+class NodeDevices:
     devices: list[Device] = field(default_factory=list)
     incomplete_pools: set[tuple[str, str]] = field(default_factory=set)
     invalid_pools: dict[tuple[str, str], str] = field(default_factory=dict)
 
 
-def devices_by_node(snapshot: Snapshot) -> list[Reachable]:
-    def build() -> list[Reachable]:
-        by_node = [Reachable() for _ in snapshot.nodes.names]
+def devices_by_node(snapshot: Snapshot) -> list[NodeDevices]:
+    def build() -> list[NodeDevices]:
+        by_node = [NodeDevices() for _ in snapshot.nodes.names]
         for pool, slices in _pools(snapshot):
             devices = [_device(pool, entry, piece.spec) for piece in slices for entry in piece.spec.get("devices", ())]
             repeated = [name for (_, _, name), count in Counter(device.id for device in devices).items() if count > 1]
@@ -59,7 +59,7 @@ def devices_by_node(snapshot: Snapshot) -> list[Reachable]:
 
 
 def device_holders(snapshot: Snapshot) -> dict[DeviceId, Resource]:
-    """The claim that holds each taken device. Administrative access takes nothing."""
+    """Returns the claim that holds each allocated device. Admin access does not hold a device."""
 
     def build() -> dict[DeviceId, Resource]:
         return {
@@ -73,7 +73,7 @@ def device_holders(snapshot: Snapshot) -> dict[DeviceId, Resource]:
 
 
 def _pools(snapshot: Snapshot) -> Iterator[tuple[tuple[str, str], list[Resource]]]:
-    """Each pool's slices of its newest generation."""
+    """Yields each pool with the ResourceSlices of its newest generation."""
     pools: dict[tuple[str, str], dict[int, list[Resource]]] = {}
     for piece in snapshot.all("ResourceSlice"):
         pool = section(piece.spec, "pool")

@@ -4,25 +4,25 @@ from collections.abc import Hashable, Iterable
 
 from scheduling.engine.release import Release
 from scheduling.engine.snapshot import Snapshot
-from scheduling.engine.tally import Facet, Matching, Nothing, Scope, Tally
+from scheduling.engine.tally import MatchingPods, NoPods, ShapeIndex, ShapeScope, Tally
 from scheduling.kube.placement import AffinityTerm
 from scheduling.kube.shape import Shape
 
 
-class ByTerm(Facet, frozen=True):
+class ByTerm(ShapeIndex, frozen=True):
     def values(self, shape: Shape) -> Iterable[Hashable]:
         return shape.affinity_terms
 
 
-class Holding(Tally, frozen=True):
-    """How often placed pods have this term."""
+class PodsWithTerm(Tally, frozen=True):
+    """Counts how many times the placed pods carry this affinity term."""
 
     term: AffinityTerm
 
     def amount(self, shape: Shape) -> int:
         return shape.affinity_terms.count(self.term)
 
-    def scopes(self) -> Iterable[Scope]:
+    def scopes(self) -> Iterable[ShapeScope]:
         return ((ByTerm(), (self.term,)),)
 
 
@@ -32,19 +32,19 @@ class MatchingAll(Tally, frozen=True):
     def amount(self, shape: Shape) -> int:
         return all(part.amount(shape) for part in self.parts)
 
-    def scopes(self) -> Iterable[Scope]:
+    def scopes(self) -> Iterable[ShapeScope]:
         return (scope for part in self.parts for scope in part.scopes())
 
 
 def matched_by(term: AffinityTerm, snapshot: Snapshot, release: Release) -> Tally:
-    """The pods that one of the incoming pod's terms matches."""
+    """Returns a tally of the pods that match one of the incoming pod's affinity terms."""
     if term.selector is None:
-        return Nothing()
+        return NoPods()
     by_labels = term.namespace_selector
     if by_labels is None:
-        return Matching(term.selector, term.namespaces)
+        return MatchingPods(term.selector, term.namespaces)
     if not by_labels.requirements or (release.negative_namespace_selector_covers_all and by_labels.matches({})):
-        return Matching(term.selector, None)
+        return MatchingPods(term.selector, None)
 
     def selected() -> frozenset[str]:
         # An export may lack Namespace objects, yet every namespace has its name as a label.
@@ -53,11 +53,11 @@ def matched_by(term: AffinityTerm, snapshot: Snapshot, release: Release) -> Tall
         return frozenset(name for name in names if by_labels.matches(snapshot.namespace_labels(name)))
 
     kinds = ("Namespace",) if snapshot.all("Namespace") else ("Namespace", "Pod")
-    return Matching(term.selector, term.namespaces | snapshot.memo(("namespaces", by_labels), kinds, selected))
+    return MatchingPods(term.selector, term.namespaces | snapshot.memo(("namespaces", by_labels), kinds, selected))
 
 
 def terms_matching(shape: Shape, terms: Iterable[AffinityTerm], snapshot: Snapshot) -> list[AffinityTerm]:
-    """Those of other pods' terms that match the incoming pod, in an order that does not depend on history."""
+    """Returns the other pods' terms that match the incoming pod, sorted so that history has no effect."""
     labels = snapshot.namespace_labels(shape.namespace)
     found = [
         term

@@ -9,12 +9,12 @@ import numpy as np
 from scheduling.engine import message
 from scheduling.engine.arrays import Array, Mask
 from scheduling.engine.attempt import NoPreemption, Preemption
-from scheduling.engine.chance import draw
 from scheduling.engine.errors import SchedulingError
 from scheduling.engine.extender import Victims, skipped_call_note, with_verb
-from scheduling.engine.names import Picked
+from scheduling.engine.lazy_names import NamesByIndex
 from scheduling.engine.plugin import Cycle, Handle, InTreePlugin, PostFilterResult
-from scheduling.engine.roster import Roster
+from scheduling.engine.preemption_index import Roster
+from scheduling.engine.seeded_random import draw
 from scheduling.engine.tally import Tally
 from scheduling.engine.victims import NO_VICTIMS, Candidates, find_victims
 from scheduling.kube.manifest import Manifest
@@ -24,8 +24,8 @@ from scheduling.kube.shape import Shape
 NOT_HELPFUL = "Preemption is not helpful for scheduling"
 
 
-class Outranked(Tally, frozen=True):
-    """Pods of a lower priority. Where there are none, the roster need not be built."""
+class LowerPriorityPods(Tally, frozen=True):
+    """Counts the pods of a lower priority. If there are none, the preemption index need not be built."""
 
     priority: int
 
@@ -50,7 +50,7 @@ class DefaultPreemption(InTreePlugin):
         if _awaits_victims(cycle, resolvable):
             return _ineligible("a terminating pod on the nominated node", NoPreemption("victims-leaving"))
         size, helpful = cycle.snapshot.nodes.size, int(np.count_nonzero(resolvable))
-        rows = np.flatnonzero(resolvable & (cycle.snapshot.tally(Outranked(cycle.pod.shape.priority)) > 0))
+        rows = np.flatnonzero(resolvable & (cycle.snapshot.tally(LowerPriorityPods(cycle.pod.shape.priority)) > 0))
         reasons = Counter({NOT_HELPFUL: size - helpful, NO_VICTIMS: helpful - len(rows)})
         if len(rows):
             candidates, still_failing = find_victims(cycle, rows)
@@ -74,10 +74,10 @@ class DefaultPreemption(InTreePlugin):
         preemption = Preemption(
             node=names[candidates.rows[chosen]],
             rule=rule,
-            candidate_nodes=Picked(names, candidates.rows),
+            candidate_nodes=NamesByIndex(names, candidates.rows),
             victim_counts=candidates.victims.sum(axis=0),
             budget_violations=candidates.violations,
-            all_victims=Picked(
+            all_victims=NamesByIndex(
                 roster.keys, roster.key_numbers.take(slots * len(names) + candidates.rows.take(positions))
             ),
         )
@@ -88,7 +88,7 @@ class DefaultPreemption(InTreePlugin):
         return PostFilterResult(reason, final=True, preemption=preemption)
 
     def _considered(self, candidates: Candidates, helpful: int) -> Array:
-        """The positions that a scan from a random offset reaches before it has enough candidates."""
+        """Returns the candidates that a scan from a random offset reaches before it has enough of them."""
         positions = np.arange(len(candidates.rows))
         if not self._samples:
             return positions
@@ -108,7 +108,7 @@ class DefaultPreemption(InTreePlugin):
         return int(left[draw(self._seed, "preemption") % len(left)]), "a tie, broken by the seed"
 
     def _rules(self, roster: Roster, candidates: Candidates) -> Iterator[tuple[str, Callable[[Array], Array]]]:
-        """Each gives a cost for the candidates at some positions. The lowest wins."""
+        """Yields the rules for picking a node, in order, each with its cost function. The lowest cost wins."""
         rows, victims, violating = candidates.rows, candidates.victims, candidates.violating
 
         def first_slots(at: Array) -> Array:

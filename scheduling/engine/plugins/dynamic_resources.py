@@ -10,7 +10,7 @@ import numpy as np
 from scheduling.engine.arithmetic import max_normalize
 from scheduling.engine.arrays import Mask, Rows
 from scheduling.engine.demand import demand_of
-from scheduling.engine.devices.allocator import Allocator, Grant, SearchTooLong
+from scheduling.engine.devices.allocator import Allocator, DeviceGrant, SearchTooLong
 from scheduling.engine.devices.claims import (
     ClaimUnavailable,
     allocated_devices,
@@ -19,14 +19,14 @@ from scheduling.engine.devices.claims import (
     class_backing,
     new_claim,
 )
-from scheduling.engine.devices.inventory import Device, Reachable, devices_by_node
+from scheduling.engine.devices.inventory import Device, NodeDevices, devices_by_node
 from scheduling.engine.errors import SchedulingError
 from scheduling.engine.filtering import run_filters
 from scheduling.engine.memo import Memo
 from scheduling.engine.plugin import Check, Cycle, FixedCheck, Handle, InTreePlugin, PostFilterResult, Scores
 from scheduling.engine.release import Release
 from scheduling.engine.snapshot import Snapshot
-from scheduling.engine.verdict import Fault, Finding, any_failed, first_of, listed, where
+from scheduling.engine.verdict import Fault, Finding, any_failed, first_of, from_faults, where
 from scheduling.engine.view import View
 from scheduling.kube.manifest import Manifest, Resource, section
 from scheduling.kube.node import Node
@@ -34,7 +34,7 @@ from scheduling.kube.pod import Pod, node_pin
 from scheduling.kube.selectors import node_terms
 
 if TYPE_CHECKING:
-    from scheduling.engine.devices.cel import Selectors
+    from scheduling.engine.devices.cel import CelEvaluator
 
 CANNOT_ALLOCATE_REASON = "cannot allocate all claims"
 ELSEWHERE_REASON = "resourceclaim not available on the node"
@@ -83,9 +83,9 @@ class DeviceCheck(FixedCheck):
         self._faults: dict[tuple[object, ...], Fault] = {}
         self._errors: dict[int, SchedulingError] = {}
         self.errors = self._errors
-        self.grants: dict[int, tuple[Grant, ...]] = {}
+        self.grants: dict[int, tuple[DeviceGrant, ...]] = {}
         table = cycle.snapshot.nodes
-        self.allocation = listed(
+        self.allocation = from_faults(
             self._allocate(row, allocator) for row in range(table.size if self._unallocated or backed else 0)
         )
         self.elsewhere = {claim.name: _elsewhere(claim, cycle) for claim in claims if "allocation" in claim.status}
@@ -107,7 +107,7 @@ class DeviceCheck(FixedCheck):
         return changed
 
     def preference(self, row: int) -> int:
-        """Higher when earlier choices of `firstAvailable` were taken."""
+        """Returns the node's raw score, which is higher when earlier `firstAvailable` choices were allocated."""
         if row not in self.grants:
             return 0
         taken = {(grant.claim.name, grant.request.name) for grant in self.grants[row]}
@@ -137,7 +137,9 @@ class DeviceCheck(FixedCheck):
         except SchedulingError as error:
             return self._error(row, error)
 
-    def _search(self, row: int, claims: Sequence[Resource], reachable: Reachable, allocator: Allocator) -> Fault | None:
+    def _search(
+        self, row: int, claims: Sequence[Resource], reachable: NodeDevices, allocator: Allocator
+    ) -> Fault | None:
         if (grants := allocator.allocate(claims, reachable)) is not None:
             self.grants[row] = grants
             return None
@@ -207,10 +209,10 @@ class DynamicResources(InTreePlugin):
         return Scores(raw, max_normalize(raw))
 
     @cached_property
-    def _selectors(self) -> "Selectors":
-        from scheduling.engine.devices.cel import Selectors  # slow to import, and most clusters never need it
+    def _selectors(self) -> "CelEvaluator":
+        from scheduling.engine.devices.cel import CelEvaluator  # slow to import, and most clusters never need it
 
-        return Selectors()
+        return CelEvaluator()
 
     def _selects(self, expression: str, device: Device) -> bool:
         return self._verdicts.get(
@@ -228,7 +230,7 @@ class DynamicResources(InTreePlugin):
         return backed
 
     def _releasable(self, cycle: Cycle, check: DeviceCheck) -> Resource | None:
-        """An allocated claim that nobody else holds, and that alone kept the pod off some node."""
+        """Returns an allocated claim that no other pod holds and that alone kept the pod off some node, if any."""
         if not any(check.elsewhere.values()):
             return None
         earlier = dict(takewhile(lambda item: item[0] != self.name, cycle.checks.items()))
@@ -249,7 +251,7 @@ def _elsewhere(claim: Resource, cycle: Cycle) -> list[Finding]:
     return where(~cycle.snapshot.nodes.matching_terms(terms), fault)
 
 
-def _allocation(grants: Sequence[Grant], node_name: str) -> Manifest:
+def _allocation(grants: Sequence[DeviceGrant], node_name: str) -> Manifest:
     results = [
         {"request": request.name, **dict(zip(("driver", "pool", "device"), device.id, strict=True))}
         | ({"adminAccess": True} if request.manifest.get("adminAccess") else {})

@@ -10,7 +10,7 @@ from scheduling.engine.arithmetic import MAX_SCORE, extremes
 from scheduling.engine.arrays import Ints, Mask, Rows
 from scheduling.engine.node_table import Topology
 from scheduling.engine.plugin import Check, Cycle, Handle, InTreePlugin, Scores, SharedCheck
-from scheduling.engine.plugins.affinity_tallies import Holding, MatchingAll, matched_by, terms_matching
+from scheduling.engine.plugins.affinity_tallies import MatchingAll, PodsWithTerm, matched_by, terms_matching
 from scheduling.engine.snapshot import Snapshot
 from scheduling.engine.tally import Tally
 from scheduling.engine.verdict import Fault, Finding, first_of, where
@@ -48,7 +48,7 @@ class UnmetTerm(Fault, frozen=True, kw_only=True):
         return term.weight is None and self == self.of(term, self.reason)
 
 
-class Rule(NamedTuple):
+class AffinityRule(NamedTuple):
     """A required term, with the pods that it concerns in each node's domain."""
 
     term: AffinityTerm
@@ -57,7 +57,7 @@ class Rule(NamedTuple):
     in_domain: Ints
 
     @classmethod
-    def of(cls, term: AffinityTerm, pods: Tally, snapshot: Snapshot) -> "Rule":
+    def of(cls, term: AffinityTerm, pods: Tally, snapshot: Snapshot) -> "AffinityRule":
         topology = snapshot.nodes.topology(term.topology_key)
         return cls(term, pods, topology, topology.shared(snapshot.tally(pods).copy()))
 
@@ -71,7 +71,11 @@ class Rule(NamedTuple):
 
 class AffinityCheck(SharedCheck):
     def __init__(
-        self, near: Sequence[Rule], apart: Sequence[Rule], repelled: Sequence[Rule], matches_itself: bool
+        self,
+        near: Sequence[AffinityRule],
+        apart: Sequence[AffinityRule],
+        repelled: Sequence[AffinityRule],
+        matches_itself: bool,
     ) -> None:
         self.near, self.apart, self.repelled, self._matches_itself = near, apart, repelled, matches_itself
 
@@ -87,7 +91,7 @@ class AffinityCheck(SharedCheck):
         )
 
     def _is_first_of_its_kind(self, view: View) -> Mask | bool:
-        """A group of pods with affinity to each other has to be able to start somewhere."""
+        """Returns where no matching pod exists yet. Pods with affinity to each other must start somewhere."""
         pods = self.near[0].pods
         labelled = np.logical_or.reduce([rule.topology.present for rule in self.near])
         anywhere, change = int(view.snapshot.tally(pods)[labelled].sum()), view.change(pods)
@@ -104,7 +108,7 @@ class InterPodAffinity(InTreePlugin):
 
     def pre_filter(self, cycle: Cycle) -> Check | None:
         if cycle.nominees:
-            return self._prepare(cycle)  # they differ from pod to pod
+            return self._prepare(cycle)  # the nominees differ from pod to pod, so nothing is shared
         return cycle.snapshot.shared(self, _inputs("filter", cycle.pod.shape), lambda: self._prepare(cycle))
 
     def score(self, cycle: Cycle, rows: Rows) -> Scores | None:
@@ -113,7 +117,7 @@ class InterPodAffinity(InTreePlugin):
             return None
         raw = sums.take(rows)
         lowest, highest = extremes(raw)
-        # Dividing first is upstream's order, and truncation shows it.
+        # Upstream divides first, and the order changes the truncated result.
         return Scores(raw, (MAX_SCORE * ((raw - lowest) / (highest - lowest or 1))).astype(np.int64))
 
     def helped_by(self, placed: Pod) -> Callable[[Pod], bool]:
@@ -126,17 +130,21 @@ class InterPodAffinity(InTreePlugin):
     def _prepare(self, cycle: Cycle) -> Check | None:
         snapshot, shape = cycle.snapshot, cycle.pod.shape
         required = [term for term in shape.affinity_terms if term.weight is None]
-        others = [term for term in snapshot.census.terms_selecting(shape.labels) if repels(term)]
+        others = [term for term in snapshot.census.terms_selecting(shape.labels) if is_required_anti(term)]
         repelled = self._repelled(cycle, others)
         if not required and not any(rule.in_domain.any() for rule in repelled):
             return None
-        if nominated := [term for term in cycle.nominees.terms_selecting(shape.labels) if repels(term)]:
+        if nominated := [term for term in cycle.nominees.terms_selecting(shape.labels) if is_required_anti(term)]:
             repelled = self._repelled(cycle, others + nominated)
         near = [term for term in required if not term.anti]
         peers = MatchingAll(tuple(matched_by(term, snapshot, self.release) for term in near))
         return AffinityCheck(
-            [Rule.of(term, peers, snapshot) for term in near],
-            [Rule.of(term, matched_by(term, snapshot, self.release), snapshot) for term in required if term.anti],
+            [AffinityRule.of(term, peers, snapshot) for term in near],
+            [
+                AffinityRule.of(term, matched_by(term, snapshot, self.release), snapshot)
+                for term in required
+                if term.anti
+            ],
             repelled,
             matches_itself=bool(near and peers.amount(shape)),
         )
@@ -146,8 +154,8 @@ class InterPodAffinity(InTreePlugin):
         weighed = [(t, matched_by(t, snapshot, self.release)) for t in shape.affinity_terms if t.weight is not None]
         if self._needs_own_preferences and not weighed:
             return None
-        others = (term for term in snapshot.census.terms_selecting(shape.labels) if not repels(term))
-        weighed += [(term, Holding(term)) for term in terms_matching(shape, others, snapshot)]
+        others = (term for term in snapshot.census.terms_selecting(shape.labels) if not is_required_anti(term))
+        weighed += [(term, PodsWithTerm(term)) for term in terms_matching(shape, others, snapshot)]
         by_key: dict[str, Ints] = {}
         for term, pods in weighed:
             weight = self._hard_weight if term.weight is None else -term.weight if term.anti else term.weight
@@ -157,14 +165,17 @@ class InterPodAffinity(InTreePlugin):
             return None
         return reduce(np.add, (snapshot.nodes.topology(key).shared(amounts) for key, amounts in by_key.items()))
 
-    def _repelled(self, cycle: Cycle, terms: list[AffinityTerm]) -> list[Rule]:
+    def _repelled(self, cycle: Cycle, terms: list[AffinityTerm]) -> list[AffinityRule]:
         snapshot = cycle.snapshot
-        return [Rule.of(term, Holding(term), snapshot) for term in terms_matching(cycle.pod.shape, terms, snapshot)]
+        return [
+            AffinityRule.of(term, PodsWithTerm(term), snapshot)
+            for term in terms_matching(cycle.pod.shape, terms, snapshot)
+        ]
 
 
 def _inputs(point: str, shape: Shape) -> Hashable:
     return point, shape.affinity_terms, shape.namespace, *shape.labels.items()
 
 
-def repels(term: AffinityTerm) -> bool:
+def is_required_anti(term: AffinityTerm) -> bool:
     return term.anti and term.weight is None

@@ -74,7 +74,7 @@ class NodeAffinity(InTreePlugin):
 
 
 def _named_nodes(terms: tuple[NodeTerm, ...]) -> frozenset[str] | None:
-    """The only nodes that can match, when every term names some."""
+    """Returns the only node names that can match, or None unless every term selects nodes by name."""
     names: set[str] = set()
     for term in terms:
         listed = [set(f.values) for f in term.fields if f.key == NODE_NAME_FIELD and f.operator == "In"]
@@ -85,7 +85,7 @@ def _named_nodes(terms: tuple[NodeTerm, ...]) -> frozenset[str] | None:
 
 
 def _unmet(table: NodeTable, rules: NodeRules) -> list[Finding]:
-    """A fault for each distinct set of requirements that some node fails."""
+    """Returns the failing nodes, with a fault for each distinct set of unmet requirements."""
     failing = np.flatnonzero(~table.matching(rules))
     if not len(failing):
         return []

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from scheduling.engine.demand import demand_of
 from scheduling.engine.plugin import Check, Cycle, InTreePlugin
 from scheduling.engine.release import Accounting
-from scheduling.engine.tally import Facet, Scope, Tally
+from scheduling.engine.tally import ShapeIndex, ShapeScope, Tally
 from scheduling.engine.verdict import Fault, Finding, first_of, where
 from scheduling.engine.view import View
 from scheduling.kube.shape import ANY_ADDRESS, HostPort, Shape
@@ -23,7 +23,7 @@ class PortTaken(Fault, frozen=True, kw_only=True):
         return HostPort(self.protocol, self.port, self.address)
 
 
-class ByHostPort(Facet, frozen=True):
+class ByHostPort(ShapeIndex, frozen=True):
     def values(self, shape: Shape) -> Iterable[Hashable]:
         return [port.port for container in shape.containers for port in container.host_ports]
 
@@ -35,7 +35,7 @@ class PortHolders(Tally, frozen=True):
     def amount(self, shape: Shape) -> int:
         return any(ports_clash(self.wanted, held) for held in demand_of(shape, self.accounting).host_ports)
 
-    def scopes(self) -> Iterable[Scope]:
+    def scopes(self) -> Iterable[ShapeScope]:
         return ((ByHostPort(), (self.wanted.port,)),)
 
 

@@ -11,7 +11,7 @@ from scheduling.engine.arithmetic import MAX_SCORE
 from scheduling.engine.arrays import Floats, Ints, Rows
 from scheduling.engine.demand import demand_of
 from scheduling.engine.plugin import Cycle, Handle, InTreePlugin, Scores
-from scheduling.engine.plugins.resource_scoring import Usage, resource_weights, usages
+from scheduling.engine.plugins.resource_scoring import ResourceUsage, resource_weights, usages
 from scheduling.kube.manifest import Manifest
 
 
@@ -35,7 +35,7 @@ class NodeResourcesBalancedAllocation(InTreePlugin):
         return Scores(raw, raw)
 
 
-def _balance(used: Sequence[Usage], size: int, with_pod: bool) -> Ints:
+def _balance(used: Sequence[ResourceUsage], size: int, with_pod: bool) -> Ints:
     fractions = [usage.used(usage.incoming if with_pod else 0) / usage.allocatable for usage in used]
     if len(used) == 2 and used[0].offered is None and used[1].offered is None:
         deviation = fractions[0] - fractions[1]
@@ -48,8 +48,8 @@ def _balance(used: Sequence[Usage], size: int, with_pod: bool) -> Ints:
     return scores.astype(np.int64)
 
 
-def _deviation(used: Sequence[Usage], fractions: Sequence[Floats], size: int) -> Floats:
-    """Over the resources that each node offers."""
+def _deviation(used: Sequence[ResourceUsage], fractions: Sequence[Floats], size: int) -> Floats:
+    """Returns each node's standard deviation of the used fractions, over the resources that it has."""
     if len(used) < 2:
         return np.zeros(size)
     offered = np.array([np.ones(size, np.bool_) if usage.offered is None else usage.offered for usage in used])

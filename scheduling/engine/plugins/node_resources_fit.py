@@ -10,7 +10,7 @@ from scheduling.engine.arrays import Ints, Mask, Rows
 from scheduling.engine.demand import demand_of, is_extended
 from scheduling.engine.devices.claims import class_backing
 from scheduling.engine.plugin import Check, Cycle, Handle, InTreePlugin, Scores, SharedCheck
-from scheduling.engine.plugins.resource_scoring import Usage, resource_weights, usages
+from scheduling.engine.plugins.resource_scoring import ResourceUsage, resource_weights, usages
 from scheduling.engine.release import Release
 from scheduling.engine.tally import PodCount, Requested, Tally
 from scheduling.engine.verdict import Fault, Finding
@@ -110,7 +110,7 @@ class NodeResourcesFit(InTreePlugin):
     def _ignores(self, resource: str) -> bool:
         return is_extended(resource) and (resource in self._ignored or resource.split("/")[0] in self._ignored_groups)
 
-    def _score_one(self, usage: Usage) -> Ints:
+    def _score_one(self, usage: ResourceUsage) -> Ints:
         used = usage.used(usage.incoming)
         if self._strategy == "LeastAllocated":
             return percent(np.subtract(usage.allocatable, used, out=used), usage.allocatable, usage.largest)

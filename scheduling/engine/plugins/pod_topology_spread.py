@@ -11,16 +11,45 @@ from scheduling.engine.arithmetic import MAX_SCORE, extremes, percent, round_hal
 from scheduling.engine.arrays import Ints, Mask, Rows
 from scheduling.engine.node_table import NodeTable, Topology
 from scheduling.engine.plugin import Check, Cycle, Handle, InTreePlugin, Scores, SharedCheck
-from scheduling.engine.plugins.spread_selectors import default_selector, with_label_keys
 from scheduling.engine.snapshot import Snapshot
-from scheduling.engine.tally import Matching, Nothing, Tally
+from scheduling.engine.tally import MatchingPods, NoPods, Tally
 from scheduling.engine.verdict import Fault, Finding, first_of, where
 from scheduling.engine.view import View
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.node import HOSTNAME, ZONE
 from scheduling.kube.placement import SpreadConstraint
 from scheduling.kube.pod import Pod
+from scheduling.kube.selectors import Selector
 from scheduling.kube.shape import Shape
+
+_CONTROLLERS = ("ReplicationController", "ReplicaSet", "StatefulSet")
+
+
+def with_label_keys(constraint: SpreadConstraint, shape: Shape) -> SpreadConstraint:
+    if not constraint.match_label_keys or constraint.selector is None:
+        return constraint
+    own = {key: shape.labels[key] for key in constraint.match_label_keys if key in shape.labels}
+    return structs.replace(constraint, selector=constraint.selector & Selector.of_labels(own))
+
+
+def default_selector(shape: Shape, snapshot: Snapshot) -> Selector:
+    def build() -> Selector:
+        labels: dict[str, str] = {}
+        for service in snapshot.all("Service", shape.namespace):
+            wanted = service.spec.get("selector", {})
+            if wanted.items() <= shape.labels.items():
+                labels |= wanted
+        owner = shape.owner
+        controller = snapshot.get(owner.kind, owner.name, shape.namespace) if owner else None
+        if controller is None or controller.kind not in _CONTROLLERS:
+            return Selector.of_labels(labels)
+        if controller.kind == "ReplicationController":
+            return Selector.of_labels(labels | controller.spec.get("selector", {}))
+        return Selector.of_labels(labels) & (Selector.parse(controller.spec.get("selector")) or Selector())
+
+    key = ("default selector", shape.namespace, shape.owner, *shape.labels.items())
+    return snapshot.memo(key, ("Service", *_CONTROLLERS), build)
+
 
 REASON = "node(s) didn't match pod topology spread constraints"
 _UNLABELLED = f"{REASON} (missing required label)"
@@ -47,7 +76,7 @@ class TooMuchSkew(Fault, frozen=True, kw_only=True):
     emptiest_domain: str | None
 
 
-class Contributors(NamedTuple):
+class EligibleNodes(NamedTuple):
     """The nodes whose pods count towards a constraint, and the codes of their domains."""
 
     nodes: Mask
@@ -55,7 +84,7 @@ class Contributors(NamedTuple):
 
 
 class Skew:
-    """One hard constraint's counts."""
+    """The per-domain pod counts of one DoNotSchedule constraint."""
 
     def __init__(self, constraint: SpreadConstraint, keys: tuple[str, ...], shape: Shape, snapshot: Snapshot) -> None:
         self.constraint = constraint
@@ -65,7 +94,7 @@ class Skew:
         selector = constraint.selector
         self._own = int(selector is not None and selector.matches(shape.labels))
         # Supposed changes count terminating pods and empty selectors too, as upstream's do.
-        self._changing = Nothing() if selector is None else Matching(selector, frozenset([shape.namespace]))
+        self._changing = NoPods() if selector is None else MatchingPods(selector, frozenset([shape.namespace]))
         self._too_few_domains = len(self.contributors.domains) < constraint.min_domains
         self.minimum = 0 if self._too_few_domains else int(self.counts[self.contributors.domains].min())
 
@@ -176,8 +205,8 @@ class PodTopologySpread(InTreePlugin):
 def counted_pods(constraint: SpreadConstraint, shape: Shape) -> Tally:
     selector = constraint.selector
     if selector is None or not selector.requirements:
-        return Nothing()
-    return Matching(selector, frozenset([shape.namespace]), counts_terminating=False)
+        return NoPods()
+    return MatchingPods(selector, frozenset([shape.namespace]), counts_terminating=False)
 
 
 def _with_keys(table: NodeTable, keys: tuple[str, ...]) -> Mask:
@@ -187,11 +216,11 @@ def _with_keys(table: NodeTable, keys: tuple[str, ...]) -> Mask:
     return labelled
 
 
-def _contributors(table: NodeTable, constraint: SpreadConstraint, keys: tuple[str, ...], shape: Shape) -> Contributors:
+def _contributors(table: NodeTable, constraint: SpreadConstraint, keys: tuple[str, ...], shape: Shape) -> EligibleNodes:
     rules = shape.node_rules if constraint.honors_node_affinity else None
     tolerations = shape.tolerations if constraint.honors_taints else None
 
-    def build() -> Contributors:
+    def build() -> EligibleNodes:
         nodes = _with_keys(table, keys)
         if rules:
             nodes &= table.matching(rules)
@@ -199,7 +228,7 @@ def _contributors(table: NodeTable, constraint: SpreadConstraint, keys: tuple[st
             nodes &= table.tolerated_by(tolerations)
         codes = table.topology(constraint.topology_key).codes[nodes]
         # In the order of their first nodes, since the codes depend on the table's history.
-        return Contributors(nodes, codes[np.sort(np.unique(codes, return_index=True)[1])])
+        return EligibleNodes(nodes, codes[np.sort(np.unique(codes, return_index=True)[1])])
 
     return table.memo(("contributors", constraint.topology_key, keys, rules, tolerations), build)
 

@@ -1,4 +1,4 @@
-"""What NodeResourcesFit's and NodeResourcesBalancedAllocation's scores both start from."""
+"""The resource usage from which NodeResourcesFit and NodeResourcesBalancedAllocation compute their scores."""
 
 from collections.abc import Iterator, Mapping
 
@@ -15,8 +15,8 @@ from scheduling.engine.tally import Requested
 from scheduling.kube.manifest import Manifest
 
 
-class Usage(Struct):
-    """One resource, with an entry for each scored node."""
+class ResourceUsage(Struct):
+    """The usage of one resource. Its arrays have an entry for each scored node."""
 
     weight: int
     incoming: int
@@ -26,7 +26,7 @@ class Usage(Struct):
     offered: Mask | None  # the nodes that have any, or None if all do
 
     def used(self, added: int) -> Array:
-        """A new column: what is placed and so much more, up to all that the node has."""
+        """Returns a new array of the placed requests plus `added`, capped at each node's allocatable."""
         used: Array = self.placed.astype(self.allocatable.dtype)
         used += added
         np.minimum(used, self.allocatable, out=used)
@@ -45,8 +45,8 @@ def usages(
     requests: Mapping[str, int],
     accounting: Accounting,
     non_zero: bool,
-) -> Iterator[Usage]:
-    """Leaves out a scalar resource that the pod does not ask for."""
+) -> Iterator[ResourceUsage]:
+    """Yields the usage of each weighted resource, skipping scalar resources that the pod does not request."""
     for resource, weight in weights:
         incoming = requests.get(resource, 0)
         if resource not in NATIVE_RESOURCES and not (incoming and is_scalar(resource)):
@@ -55,7 +55,7 @@ def usages(
         placed = cycle.snapshot.tally(Requested(resource, accounting, non_zero and resource in ("cpu", "memory")))
         placed = np.zeros(len(rows), np.int64) if cycle.scores_empty_nodes else placed.take(rows)
         offered = None if offered is None else offered.take(rows)
-        yield Usage(weight, incoming, placed, allocatable.take(rows), largest, offered)
+        yield ResourceUsage(weight, incoming, placed, allocatable.take(rows), largest, offered)
 
 
 def _supply(table: NodeTable, resource: str) -> tuple[Array, int, Mask | None]:

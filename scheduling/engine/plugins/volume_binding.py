@@ -24,7 +24,7 @@ from scheduling.engine.volumes.faults import (
     VolumeOutOfReach,
     claim_not_found,
 )
-from scheduling.engine.volumes.matching import NO_MATCH, Matches, match_claims
+from scheduling.engine.volumes.matching import NO_MATCH, VolumeMatches, match_claims
 from scheduling.engine.volumes.provisioning import allowed_topologies, can_provision, largest_volumes, provisioner_of
 from scheduling.kube.manifest import Manifest, Resource
 from scheduling.kube.node import HOSTNAME
@@ -46,7 +46,7 @@ class BindingCheck(FixedCheck):
         self._snapshot = snapshot
         selected = [claim for claim in waiting if pvc.SELECTED_NODE in claim.annotations]
         self.matches = match_claims([claim for claim in waiting if claim not in selected], snapshot)
-        self.matches[:0] = [Matches(claim, (), np.full(snapshot.nodes.size, NO_MATCH)) for claim in selected]
+        self.matches[:0] = [VolumeMatches(claim, (), np.full(snapshot.nodes.size, NO_MATCH)) for claim in selected]
         of_bound = first_of(*(self._bound_findings(claim, release) for claim in bound))
         of_waiting = first_of(*map(self._selection_findings, selected), *map(self._provision_findings, self.matches))
         findings = sorted(of_bound + of_waiting, key=lambda finding: isinstance(finding.faults[0], VolumeNotFound))
@@ -74,14 +74,14 @@ class BindingCheck(FixedCheck):
             return everywhere(table.size, VolumeNotFound(MISSING_VOLUME_REASON, claim=claim.name, volume=name))
         terms, reason = pvc.volume_terms(volume), release.volume_affinity_reason
         fault = VolumeOutOfReach(reason, claim=claim.name, volume=name, terms=[str(term) for term in terms or ()])
-        return where(~pvc.reach_of(terms, table), fault)
+        return where(~pvc.nodes_in_affinity(terms, table), fault)
 
     def _selection_findings(self, claim: Resource) -> list[Finding]:
         selected = claim.annotations[pvc.SELECTED_NODE]
         fault = ProvisioningElsewhere(NO_VOLUME_REASON, **_about(claim), selected_node=selected)
         return where(~self._snapshot.nodes.named([selected]), fault)
 
-    def _provision_findings(self, matches: Matches) -> list[Finding]:
+    def _provision_findings(self, matches: VolumeMatches) -> list[Finding]:
         claim, unmatched = matches.claim, matches.chosen == NO_MATCH
         storage_class = pvc.class_of(claim, self._snapshot)
         assert storage_class  # or the claim would not be waiting
@@ -162,7 +162,7 @@ def _usable_claim(use: ClaimUse, pod: Pod, snapshot: Snapshot) -> Resource | Fau
         return ClaimBeingDeleted(f"{quoted} is being deleted", claim=use.name)
     if use.ephemeral:
         owner = controller_of(claim.metadata)
-        # Unapplied manifests have no UIDs, so their names have to do.
+        # Unapplied manifests have no UIDs, so compare names.
         if owner is None or (owner.uid != pod.uid if pod.uid else owner.name != pod.name):
             return ClaimNotOwned(
                 f"PVC {claim.key} was not created for pod {pod.key} (pod is not owner)", claim=use.name
@@ -171,7 +171,7 @@ def _usable_claim(use: ClaimUse, pod: Pod, snapshot: Snapshot) -> Resource | Fau
 
 
 def _hosts_of(bound: Sequence[Resource], snapshot: Snapshot) -> frozenset[str] | None:
-    """The nodes that all the bound volumes name by hostname, if any does."""
+    """Returns the hostnames that the bound volumes' node affinities have in common, or None if none names any."""
     eligible: frozenset[str] | None = None
     for claim in bound:
         if (volume := snapshot.get(pvc.VOLUME, pvc.volume_name(claim))) is None:
@@ -185,8 +185,10 @@ def _hosts_of(bound: Sequence[Resource], snapshot: Snapshot) -> frozenset[str] |
     return eligible
 
 
-def _storage_use(of_class: Sequence[Matches], rows: Rows, matched_any: Mask, snapshot: Snapshot) -> tuple[Ints, Ints]:
-    """Requested and offered bytes: of the matched volumes, or where there are none, of those to provision."""
+def _storage_use(
+    of_class: Sequence[VolumeMatches], rows: Rows, matched_any: Mask, snapshot: Snapshot
+) -> tuple[Ints, Ints]:
+    """Returns the requested and available bytes per node: of matched volumes, or else of those to provision."""
     requested, capacity = np.zeros(len(rows), np.int64), np.zeros(len(rows), np.int64)
     for claim, volumes, chosen in of_class:
         requested += pvc.requested_bytes(claim) * ((chosen[rows] != NO_MATCH) | ~matched_any)

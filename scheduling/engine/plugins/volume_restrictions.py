@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduling.engine.plugin import Check, Cycle, InTreePlugin
-from scheduling.engine.tally import Facet, Scope, Tally
+from scheduling.engine.tally import ShapeIndex, ShapeScope, Tally
 from scheduling.engine.verdict import Fault, Finding, first_of, where
 from scheduling.engine.view import View
 from scheduling.engine.volumes import claims as pvc
@@ -53,12 +53,12 @@ def exclusive_disks(shape: Shape) -> Iterator[Disk]:
             yield Disk(source, image, read_only, frozenset(disk.get("monitors", ())))
 
 
-class ByDisk(Facet, frozen=True):
+class ByDisk(ShapeIndex, frozen=True):
     def values(self, shape: Shape) -> Iterable[Hashable]:
         return [disk.name for disk in exclusive_disks(shape)] if shape.disks else ()
 
 
-class ByClaim(Facet, frozen=True):
+class ByClaim(ShapeIndex, frozen=True):
     def values(self, shape: Shape) -> Iterable[Hashable]:
         return [use.name for use in shape.claims if not use.ephemeral]
 
@@ -69,12 +69,12 @@ class DiskHolders(Tally, frozen=True):
     def amount(self, shape: Shape) -> int:
         return any(self.wanted.clashes_with(disk) for disk in exclusive_disks(shape))
 
-    def scopes(self) -> Iterable[Scope]:
+    def scopes(self) -> Iterable[ShapeScope]:
         return ((ByDisk(), (self.wanted.name,)),)
 
 
 class ClaimUses(Tally, frozen=True):
-    """Volumes that name one of these claims. `namespace` None means any."""
+    """Counts the volumes that use one of these claims. A `namespace` of None means any namespace."""
 
     names: frozenset[str]
     namespace: str | None
@@ -84,7 +84,7 @@ class ClaimUses(Tally, frozen=True):
             return 0
         return sum(use.name in self.names and not use.ephemeral for use in shape.claims)
 
-    def scopes(self) -> Iterable[Scope]:
+    def scopes(self) -> Iterable[ShapeScope]:
         return ((ByClaim(), self.names),)
 
 

@@ -38,7 +38,7 @@ class Attachable(NamedTuple):
 
 
 def attachables(shape: Shape, snapshot: Snapshot) -> Iterator[Attachable]:
-    """Passes over claims that do not exist."""
+    """Yields the CSI driver and handle of each of the pod's volumes, skipping claims that do not exist."""
     for use in shape.claims:
         if claim := snapshot.get(pvc.CLAIM, use.name, shape.namespace):
             volume = snapshot.get(pvc.VOLUME, pvc.volume_name(claim))
@@ -62,7 +62,7 @@ def limits_of(driver: str, snapshot: Snapshot) -> Ints:
 
 
 def attached_handles(driver: str, snapshot: Snapshot) -> dict[str, set[str]]:
-    """By node name, from VolumeAttachments."""
+    """Returns the driver's volume handles that have a VolumeAttachment, by node name."""
 
     def build() -> dict[str, set[str]]:
         handles: dict[str, set[str]] = {}

@@ -47,8 +47,8 @@ def volume_terms(volume: Resource) -> tuple[NodeTerm, ...] | None:
     return node_terms(section(volume.spec, "nodeAffinity").get("required"))
 
 
-def reach_of(terms: tuple[NodeTerm, ...] | None, table: NodeTable) -> Mask:
-    """The nodes that a volume's affinity admits. Only labels are consulted, so field requirements always hold."""
+def nodes_in_affinity(terms: tuple[NodeTerm, ...] | None, table: NodeTable) -> Mask:
+    """Returns the nodes that a volume's affinity admits. Only labels are read, so matchFields always hold."""
     reach = np.full(table.size, terms is None)
     for term in terms or ():
         if term.usable:

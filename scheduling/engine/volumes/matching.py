@@ -8,22 +8,29 @@ import numpy as np
 from scheduling.engine.arrays import Rows
 from scheduling.engine.memo import Memo
 from scheduling.engine.snapshot import Snapshot
-from scheduling.engine.volumes.claims import VOLUME, capacity_bytes, class_name, reach_of, requested_bytes, volume_terms
+from scheduling.engine.volumes.claims import (
+    VOLUME,
+    capacity_bytes,
+    class_name,
+    nodes_in_affinity,
+    requested_bytes,
+    volume_terms,
+)
 from scheduling.kube.manifest import Resource
 from scheduling.kube.selectors import Selector
 
 NO_MATCH = -1
 
 
-class Matches(NamedTuple):
+class VolumeMatches(NamedTuple):
     claim: Resource
     volumes: Sequence[Resource]  # the suitable ones, wherever they are
     chosen: Rows  # for each node, a position in `volumes` or NO_MATCH
 
 
-def match_claims(claims: Sequence[Resource], snapshot: Snapshot) -> list[Matches]:
-    """The smallest claim goes first, takes the smallest volume that suits it, and leaves the rest to the others."""
-    results: list[Matches] = []
+def match_claims(claims: Sequence[Resource], snapshot: Snapshot) -> list[VolumeMatches]:
+    """Matches claims to volumes on every node. The smallest claim goes first and takes the smallest that suits."""
+    results: list[VolumeMatches] = []
     for claim in sorted(claims, key=requested_bytes):
         volumes = _suitable(claim, snapshot)
         chosen = np.full(snapshot.nodes.size, NO_MATCH, np.intp)
@@ -39,7 +46,7 @@ def match_claims(claims: Sequence[Resource], snapshot: Snapshot) -> list[Matches
                     rows = rows[others_chosen[rows] != positions[volume.name]]
             chosen[rows] = position
             unmatched -= len(rows)
-        results.append(Matches(claim, volumes, chosen))
+        results.append(VolumeMatches(claim, volumes, chosen))
     return results
 
 
@@ -86,4 +93,6 @@ def _is_promised(volume: Resource, claim: Resource) -> bool:
 def _rows_reached(volume: Resource, snapshot: Snapshot) -> Rows:
     # Local volumes each have their own affinity, and would crowd everything else out of the table's cache.
     table, terms = snapshot.nodes, volume_terms(volume)
-    return table.memo("volume reach", lambda: Memo(50_000)).get(terms, lambda: np.flatnonzero(reach_of(terms, table)))
+    return table.memo("volume reach", lambda: Memo(50_000)).get(
+        terms, lambda: np.flatnonzero(nodes_in_affinity(terms, table))
+    )

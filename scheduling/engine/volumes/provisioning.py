@@ -33,7 +33,7 @@ def can_provision(storage_class: Resource, table: NodeTable) -> Mask:
 
 
 def largest_volumes(storage_class: Resource, snapshot: Snapshot) -> Ints | None:
-    """The largest volume that each node can get, or None if the driver does not report capacity."""
+    """Returns the size of the largest volume each node can get, or None if the driver reports no capacity."""
     driver = snapshot.get("CSIDriver", provisioner_of(storage_class))
     if driver is None or not driver.spec.get("storageCapacity"):
         return None

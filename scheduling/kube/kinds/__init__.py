@@ -1,4 +1,4 @@
-"""The kinds that bear on scheduling. Each module here lists some in its `KINDS`."""
+"""The kinds that affect scheduling, collected from the `KINDS` of each module in this package."""
 
 from collections.abc import Container
 from types import MappingProxyType
@@ -21,12 +21,12 @@ def kind_of(group: str, kind: str) -> Kind | None:
 
 
 def kinds_read_by(*readers: Readers) -> list[str]:
-    """The kinds, other than nodes and pods, that attempts of such pods read."""
+    """Returns the kinds, other than Node and Pod, whose `read_by` is one of `readers`."""
     return [name for name, kind in KINDS.items() if kind.read_by in readers and name not in ("Node", "Pod")]
 
 
 def export_command(also: Container[str] = ()) -> str:
-    """The kubectl command that exports everything. `also` adds the groups of optional kinds that a cluster serves."""
+    """Returns the kubectl command that exports everything. `also` names the API groups of optional kinds to add."""
     kinds = (kind for kind in KINDS.values() if not kind.only_names and (not kind.optional or kind.group in also))
     return f"kubectl get {','.join(kind.resource for kind in kinds)} -A -o json > cluster.json"
 
@@ -36,12 +36,12 @@ def how_to_export(also: Container[str] = ()) -> str:
 
 
 def is_full_export(kinds: Container[str]) -> bool:
-    """Whether an input with these kinds asked for all of them. No cluster is without these, and few ask for them."""
+    """Returns whether these kinds suggest a full export: every cluster has them, and few partial exports do."""
     return all(kind in kinds for kind in ("Node", "Namespace", "PriorityClass"))
 
 
 def missing_kinds(shape: Shape, present: Container[str]) -> list[str]:
-    """The kinds that a pod refers to and that the input has none of."""
+    """Returns the kinds that a pod refers to and that are not among `present`."""
     needed = []
     if shape.claims:
         needed.append("PersistentVolumeClaim")

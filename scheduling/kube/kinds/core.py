@@ -7,11 +7,7 @@ from scheduling.kube.manifest import Manifest, section
 from scheduling.kube.node import CLUSTER_API_OWNER
 from scheduling.kube.schema.common import SELECTOR, TAINTS, TOLERATIONS, metadata
 from scheduling.kube.schema.fields import ListOf, MapOf, Record
-from scheduling.kube.schema.pod import (
-    POD,
-    PREEMPTION_POLICY,
-    tidy_pod,
-)
+from scheduling.kube.schema.pod import POD, PREEMPTION_POLICY, tidy_pod
 from scheduling.kube.schema.scalars import (
     CONDITION_STATUS,
     COUNT,

@@ -1,4 +1,4 @@
-"""What is kept of resource.k8s.io objects: all but the drivers' opaque configuration, in the form of v1."""
+"""The resource.k8s.io kinds. All but the drivers' opaque configuration is kept, converted to v1."""
 
 from functools import partial
 from types import MappingProxyType
@@ -93,7 +93,7 @@ _DEVICE = Record(
 
 
 def device_requests(manifest: Manifest) -> list[Manifest]:
-    """Those of a ResourceClaim or a ResourceClaimTemplate."""
+    """Returns the device requests of a ResourceClaim or a ResourceClaimTemplate."""
     spec = section(manifest, "spec")
     return list(section(spec.get("spec", spec), "devices").get("requests", ()))
 
@@ -103,7 +103,7 @@ def tidy_devices(manifest: Manifest) -> None:
     if manifest["kind"] == "ResourceSlice":
         for device in manifest["spec"].get("devices", ()):
             device.update(device.pop("basic", ()))
-            if "attributes" in device:  # one of a type that is newer than this schema is left with no value
+            if "attributes" in device:  # an attribute of a type that this schema lacks has no value
                 device["attributes"] = {name: value for name, value in device["attributes"].items() if value}
         return
     for request in device_requests(manifest):

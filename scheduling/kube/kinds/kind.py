@@ -32,7 +32,7 @@ class Kind:
 
     @property
     def name(self) -> str:
-        """The key of its objects in a snapshot and in the database."""
+        """Returns the kind name under which its objects are kept in a snapshot and in the database."""
         return qualified_kind(self.group, self.kind)
 
     @property
@@ -45,5 +45,5 @@ class Kind:
 
     @property
     def resource(self) -> str:
-        """Its name for kubectl."""
+        """Returns the resource name that kubectl takes, such as `pods`."""
         return qualified_kind(self.group, self.plural)

@@ -6,22 +6,8 @@ from scheduling.kube.kinds.kind import Kind, Lookup
 from scheduling.kube.manifest import Manifest, section
 from scheduling.kube.schema.common import NODE_SELECTOR, SELECTOR, metadata
 from scheduling.kube.schema.fields import ListOf, Record
-from scheduling.kube.schema.pod import (
-    ACCESS_MODES,
-    BETA_STORAGE_CLASS,
-    CLAIM_SPEC,
-    DISKS,
-    VOLUME_MODE,
-)
-from scheduling.kube.schema.scalars import (
-    COUNT,
-    FLAG,
-    QUANTITIES,
-    QUANTITY,
-    TEXT,
-    TEXTS,
-    one_of,
-)
+from scheduling.kube.schema.pod import ACCESS_MODES, BETA_STORAGE_CLASS, CLAIM_SPEC, DISKS, VOLUME_MODE
+from scheduling.kube.schema.scalars import COUNT, FLAG, QUANTITIES, QUANTITY, TEXT, TEXTS, one_of
 
 DEFAULT_CLASS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
 _VOLUME_SPEC = Record(
@@ -44,7 +30,7 @@ _TOPOLOGY_TERM = Record(matchLabelExpressions=ListOf(Record(key=TEXT, values=TEX
 
 def _default_volume(volume: Manifest, _: Lookup) -> None:
     volume.setdefault("spec", {}).setdefault("volumeMode", "Filesystem")
-    volume.setdefault("status", {}).setdefault("phase", "Available")  # as its controller soon has it
+    volume.setdefault("status", {}).setdefault("phase", "Available")  # the volume controller would set this
 
 
 def _default_claim(claim: Manifest, lookup: Lookup) -> None:

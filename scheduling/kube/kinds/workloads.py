@@ -6,10 +6,7 @@ from scheduling.kube.kinds.kind import Kind, Lookup
 from scheduling.kube.manifest import Manifest, section
 from scheduling.kube.schema.common import SELECTOR, metadata
 from scheduling.kube.schema.fields import Field, ListOf, Record
-from scheduling.kube.schema.pod import (
-    CLAIM_TEMPLATE,
-    TEMPLATE,
-)
+from scheduling.kube.schema.pod import CLAIM_TEMPLATE, TEMPLATE
 from scheduling.kube.schema.scalars import (
     CONDITION_STATUS,
     COUNT,
@@ -22,8 +19,7 @@ from scheduling.kube.schema.scalars import (
 )
 
 _STRATEGY = Record(
-    type=TEXT,
-    rollingUpdate=Record(maxSurge=COUNT_OR_PERCENTAGE, maxUnavailable=COUNT_OR_PERCENTAGE, partition=COUNT),
+    type=TEXT, rollingUpdate=Record(maxSurge=COUNT_OR_PERCENTAGE, maxUnavailable=COUNT_OR_PERCENTAGE, partition=COUNT)
 )
 
 
@@ -39,7 +35,7 @@ _JOB_SPEC = Record(
 
 
 def _workload(**spec: Field) -> Record:
-    """The template may be absent: some objects are given only for their selector, which drives default spreading."""
+    """Returns a workload's schema. The template is optional, as default spreading needs only the selector."""
     return Record(
         metadata=metadata("deployment.kubernetes.io/revision"),
         spec=Record({"selector": SELECTOR, "template": TEMPLATE, **spec}),

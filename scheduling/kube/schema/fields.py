@@ -1,6 +1,6 @@
 """The parts that schemas are made of. A schema says which fields are kept, and what each must hold.
 
-`conform` reads a decoded value with care: it drops nulls, converts what people type loosely and names each fault.
+`conform` fully validates a decoded value: it drops nulls, converts loosely typed values and reports the bad field.
 `strict_type` is the same schema for msgspec, which is many times faster and accepts only what `conform` would
 leave as it is. `verify` adds the checks across fields, which a type cannot hold.
 """
@@ -12,8 +12,8 @@ from msgspec import Meta
 
 from scheduling.kube.manifest import Manifest
 
-Path = tuple[str | int, ...]
-Unknown = Callable[[Path, str, Any, "Record"], None]  # told of each field that is not kept, and its value
+FieldPath = tuple[str | int, ...]
+OnUnknownField = Callable[[FieldPath, str, Any, "Record"], None]  # called with each dropped field and its value
 
 
 class FieldError(Exception):
@@ -32,7 +32,7 @@ class FieldError(Exception):
 class Field(Protocol):
     has_checks: bool
 
-    def conform(self, value: Any, path: Path, unknown: Unknown) -> Any: ...
+    def conform(self, value: Any, path: FieldPath, unknown: OnUnknownField) -> Any: ...
 
     def strict_type(self) -> Any: ...
 
@@ -48,7 +48,7 @@ class Scalar:
     def __init__(self, convert: Callable[[Any], Any], strict: Any) -> None:
         self.convert, self._strict = convert, strict
 
-    def conform(self, value: Any, path: Path, unknown: Unknown) -> Any:
+    def conform(self, value: Any, path: FieldPath, unknown: OnUnknownField) -> Any:
         try:
             return self.convert(value)
         except FieldError as error:
@@ -65,7 +65,7 @@ class ListOf:
     def __init__(self, item: Field) -> None:
         self.item, self.has_checks = item, item.has_checks
 
-    def conform(self, value: Any, path: Path, unknown: Unknown) -> list[Any]:
+    def conform(self, value: Any, path: FieldPath, unknown: OnUnknownField) -> list[Any]:
         if not isinstance(value, list):
             if value == {}:  # Helm's usual empty value
                 return []
@@ -85,7 +85,7 @@ class MapOf:
     def __init__(self, key: Scalar, value: Field, null: str | None = None) -> None:
         self.key, self.value, self.null, self.has_checks = key, value, null, value.has_checks
 
-    def conform(self, value: Any, path: Path, unknown: Unknown) -> Manifest:
+    def conform(self, value: Any, path: FieldPath, unknown: OnUnknownField) -> Manifest:
         conformed = {}
         for key, item in _mapping(value, path).items():
             if item is not None or self.null is not None:
@@ -102,8 +102,8 @@ class MapOf:
 
 
 class Record:
-    """The fields that it `needs` may not be absent or empty. `check` raises FieldError for what spans fields.
-    With `free_keys`, as among annotations, no other key is taken for a slip."""
+    """A mapping with named fields. Those in `needs` must not be empty, and `check` validates across fields.
+    With `free_keys`, as in annotations, an unknown key is never reported as a typo."""
 
     def __init__(
         self,
@@ -120,7 +120,7 @@ class Record:
         self._checked = {key: field for key, field in self.fields.items() if field.has_checks}
         self.has_checks = bool(check or self._checked)
 
-    def conform(self, value: Any, path: Path, unknown: Unknown) -> Manifest:
+    def conform(self, value: Any, path: FieldPath, unknown: OnUnknownField) -> Manifest:
         conformed, fields = {}, self.fields
         for key, item in _mapping(value, path).items():
             if field := fields.get(key):
@@ -160,28 +160,28 @@ class Record:
             self.check(value)
 
 
-def dotted(path: Path) -> str:
+def dotted(path: FieldPath) -> str:
     return "".join(f"[{step}]" if isinstance(step, int) else f".{step[:80]}" for step in path).removeprefix(".")
 
 
 def form_of(value: Any) -> str:
-    """Names the type of a value that stands where a list or a mapping should. It may be a misplaced secret."""
+    """Names the type of a value for an error message. It does not quote the value, which may be a secret."""
     return "a mapping" if isinstance(value, dict) else "a list" if isinstance(value, list) else "a single value"
 
 
 def described(value: Any) -> str:
-    """Quotes the value of a field that is kept."""
+    """Formats a kept field's value for an error message: a scalar is quoted, anything else is named by type."""
     if isinstance(value, str):
         return repr(value[:60])
     return str(value).lower()[:60] if isinstance(value, int | float) else form_of(value)
 
 
 def _in_order(mapping: Manifest) -> Manifest:
-    """So that what is printed from an object does not depend on how its file was arranged."""
+    """Returns the mapping sorted by key, so that output does not depend on the order in the input file."""
     return dict(sorted(mapping.items())) if len(mapping) > 1 else mapping
 
 
-def _mapping(value: Any, path: Path) -> dict[Any, Any]:
+def _mapping(value: Any, path: FieldPath) -> dict[Any, Any]:
     if isinstance(value, dict):
         return value
     if value == []:

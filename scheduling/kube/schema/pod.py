@@ -1,4 +1,4 @@
-"""What is kept of a pod, and of a pod template."""
+"""The schemas of a pod and of a pod template."""
 
 from types import MappingProxyType
 
@@ -161,7 +161,7 @@ TEMPLATE = Record(metadata=Record(labels=LABELS), spec=_SPEC, needs=("spec",))
 
 
 def tidy_pod(pod: Manifest) -> None:
-    """Drops, in place, the entries that a schema cannot tell from those that matter."""
+    """Drops, in place, the list entries that do not affect scheduling. A schema can only drop whole fields."""
     if MIRROR in pod["metadata"].get("annotations", ()):
         pod["metadata"]["annotations"][MIRROR] = "true"  # a hash, which differs on every node
     tidy_pod_spec(pod["spec"])
@@ -182,11 +182,11 @@ def tidy_pod_spec(spec: Manifest) -> None:
             if "ports" in container:
                 _keep(container, "ports", [port for port in container["ports"] if port.get("hostPort")])
     for claim in spec.get("resourceClaims", ()):
-        claim.update(claim.pop("source", ()))  # as 1.30 has it
+        claim.update(claim.pop("source", ()))  # 1.30 nests these under `source`
 
 
 def is_routine(kind: str | None, status: str | None) -> bool:
-    """Whether a pod is trimmed alike with and without such a condition."""
+    """Returns whether a condition with this type and status makes no difference to the trimmed pod."""
     return status == "True" if kind in ("Ready", "PodScheduled") else kind not in _CONDITIONS_KEPT
 
 
@@ -196,7 +196,7 @@ def _bears_on_scheduling(condition: Manifest) -> bool:
 
 
 def _unreadiness(status: Manifest) -> list[Manifest]:
-    """An eviction treats an unready pod otherwise. The time and the reason are dropped, so they make no revisions."""
+    """Returns a bare Ready=False condition for an unready pod, for eviction. A time or reason would add revisions."""
     unready = any(entry.get("type") == "Ready" and entry.get("status") != "True" for entry in status["conditions"])
     return [{"status": "False", "type": "Ready"}] if unready and status.get("phase") in ("Running", "Unknown") else []
 

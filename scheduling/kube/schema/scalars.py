@@ -1,4 +1,4 @@
-"""Single values: what the API has, from what people type."""
+"""Schemas of single values. Each converts what people type to the type that the API uses."""
 
 import re
 from datetime import UTC, date, datetime
@@ -22,7 +22,7 @@ _TRUE, _FALSE = ("true", "yes", "y", "on"), ("false", "no", "n", "off")
 
 
 def prose(value: Any) -> str:
-    """No database stores a NUL."""
+    """Converts free text, replacing NUL characters because databases cannot store them."""
     return value.replace("\0", "\ufffd") if isinstance(value, str) else text(value)
 
 
@@ -41,7 +41,7 @@ def text(value: Any) -> str:
 
 
 def timestamp(value: Any) -> str:
-    """In UTC and whole seconds, so that the order of the texts is that of the times."""
+    """Converts a time to RFC 3339 in UTC and whole seconds, so that the strings sort in time order."""
     if isinstance(value, str) and USUAL_TIME.match(value):
         return value
     try:

@@ -1,4 +1,4 @@
-"""An extender as the engine uses it, over any way of getting its answers.
+"""The engine's Extender interface, built on any function that returns an extender's answers.
 
 An answer is what the engine needs of a reply, as small JSON, so that it can be stored:
 
@@ -21,7 +21,7 @@ from scheduling.profiles.extenders.config import ExtenderConfig
 
 
 @dataclass(frozen=True, slots=True)
-class Question:
+class ExtenderCall:
     verb: str
     pod: Pod
     nodes: Sequence[Node]
@@ -29,12 +29,12 @@ class Question:
     snapshot: Snapshot | None = None  # for preempt, whose reply may name any pod of a node
 
 
-Ask = Callable[[Question], Manifest]  # raises SchedulingError
+Ask = Callable[[ExtenderCall], Manifest]  # raises SchedulingError
 Connect = Callable[[ExtenderConfig], Ask]
 
 
 def never_asking(why: str) -> Ask:
-    def ask(question: Question) -> Manifest:
+    def ask(question: ExtenderCall) -> Manifest:
         raise NotAskedError(why)
 
     return ask
@@ -52,17 +52,17 @@ class ConnectedExtender:
 
     def filter(self, pod: Pod, nodes: Sequence[Node]) -> Mapping[str, Fault]:
         faults: dict[str, Fault] = {}
-        for reason, unresolvable, names in self._ask(Question("filter", pod, nodes))["failed"]:
+        for reason, unresolvable, names in self._ask(ExtenderCall("filter", pod, nodes))["failed"]:
             faults |= dict.fromkeys(names, Fault(reason, unresolvable, detail=reason or DROPPED.detail))
         return faults
 
     def prioritize(self, pod: Pod, nodes: Sequence[Node]) -> Mapping[str, int]:
-        scores: dict[str, int] = self._ask(Question("prioritize", pod, nodes))["scores"]
+        scores: dict[str, int] = self._ask(ExtenderCall("prioritize", pod, nodes))["scores"]
         return scores
 
     def preempt(self, pod: Pod, candidates: Mapping[str, Victims], snapshot: Snapshot) -> Mapping[str, Victims]:
         nodes = [snapshot.nodes.nodes[snapshot.nodes.row_of[name]] for name in candidates]
-        chosen: dict[str, Any] = self._ask(Question("preempt", pod, nodes, candidates, snapshot))["victims"]
+        chosen: dict[str, Any] = self._ask(ExtenderCall("preempt", pod, nodes, candidates, snapshot))["victims"]
         return {
             name: Victims([resident for resident in snapshot.pods_on(name) if resident.key in keys], violations)
             for name, (keys, violations) in chosen.items()

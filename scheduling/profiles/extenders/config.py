@@ -36,7 +36,7 @@ EXTENDER = {
 
 @dataclass(frozen=True, slots=True)
 class ExtenderConfig:
-    name: str  # of its columns
+    name: str  # shown as its plugin name in the matrix
     urls: Mapping[str, str]  # by verb
     weight: int
     enable_https: bool
@@ -77,7 +77,7 @@ def without_credentials(url: str) -> str:
 
 
 def with_ignored_resources(profile: Profile, extenders: Sequence[ExtenderConfig]) -> Profile:
-    """What extenders manage replaces the profile's own `ignoredResources`, as upstream."""
+    """Returns the profile with `ignoredResources` replaced by those that extenders manage, as upstream does."""
     ignored = [name for extender in extenders for name, ignore in extender.managed_resources.items() if ignore]
     if not ignored:
         return profile

@@ -10,12 +10,12 @@ from scheduling.engine.errors import SchedulingError
 from scheduling.engine.extender import NotAskedError
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.pod import Pod
-from scheduling.profiles.extenders.calls import Ask, Connect, Question
+from scheduling.profiles.extenders.calls import Ask, Connect, ExtenderCall
 from scheduling.profiles.extenders.config import ExtenderConfig
 
 
 class Recorder:
-    """A way to connect that remembers the latest pod's replies."""
+    """Wraps a `Connect` and records the extenders' replies about the latest pod."""
 
     def __init__(self, connect: Connect) -> None:
         self._connect = connect
@@ -25,7 +25,7 @@ class Recorder:
     def __call__(self, extender: ExtenderConfig) -> Ask:
         ask = self._connect(extender)
 
-        def recording(question: Question) -> Manifest:
+        def recording(question: ExtenderCall) -> Manifest:
             if question.pod is not self._pod:
                 self._pod, self._replies = question.pod, {}
             reply = {"extender": extender.name, "verb": question.verb, "asked": _digest(question)}
@@ -41,7 +41,7 @@ class Recorder:
         return recording
 
     def take(self, pod: Pod) -> list[Manifest]:
-        """The replies of the attempt just made. Call it before anything else asks about a pod."""
+        """Returns and clears the replies of the attempt just made. Call it before any other extender call."""
         replies = list(self._replies.values()) if self._pod and self._pod.key == pod.key else []
         self._pod, self._replies = None, {}
         return replies
@@ -51,7 +51,7 @@ def replaying(replies: Sequence[Manifest]) -> Connect:
     stored = {(reply["extender"], reply["verb"], reply["asked"]): reply for reply in replies}
 
     def connect(extender: ExtenderConfig) -> Ask:
-        def ask(question: Question) -> Manifest:
+        def ask(question: ExtenderCall) -> Manifest:
             reply = stored.get((extender.name, question.verb, _digest(question)))
             if reply is None:
                 raise NotAskedError(f"no {question.verb} reply about these nodes was stored")
@@ -67,6 +67,6 @@ def replaying(replies: Sequence[Manifest]) -> Connect:
     return connect
 
 
-def _digest(question: Question) -> str:
+def _digest(question: ExtenderCall) -> str:
     names = "\n".join([question.pod.key, *(node.name for node in question.nodes)])
     return hashlib.blake2b(names.encode(errors="replace"), digest_size=8).hexdigest()

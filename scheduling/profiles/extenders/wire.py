@@ -10,7 +10,7 @@ from scheduling.kube.errors import printable
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.pod import Pod
 from scheduling.profiles.decoding import quoted
-from scheduling.profiles.extenders.calls import Question
+from scheduling.profiles.extenders.calls import ExtenderCall
 from scheduling.profiles.extenders.config import ExtenderConfig
 
 T = TypeVar("T")
@@ -18,7 +18,7 @@ _LONGEST_TEXT = 1024
 _LARGEST_NUMBER = 2**24  # far above any real score, and small enough that weighted totals cannot wrap
 
 
-def request_for(extender: ExtenderConfig, question: Question) -> Manifest:
+def request_for(extender: ExtenderConfig, question: ExtenderCall) -> Manifest:
     pod, cached = _with_uid(question.pod), extender.node_cache_capable
     if question.verb == "preempt":
         victims = {
@@ -38,7 +38,7 @@ def request_for(extender: ExtenderConfig, question: Question) -> Manifest:
     return {"Pod": pod, "Nodes": {"metadata": {}, "items": [n.manifest for n in question.nodes]}, "NodeNames": None}
 
 
-def answer_from(extender: ExtenderConfig, question: Question, reply: Any) -> Manifest:
+def answer_from(extender: ExtenderConfig, question: ExtenderCall, reply: Any) -> Manifest:
     read = {"filter": _filtered, "prioritize": _scores, "preempt": _victims}[question.verb]
     try:
         return read(extender, question, reply)
@@ -50,7 +50,7 @@ class _MalformedError(Exception):
     pass
 
 
-def _filtered(extender: ExtenderConfig, question: Question, reply: Any) -> Manifest:
+def _filtered(extender: ExtenderConfig, question: ExtenderCall, reply: Any) -> Manifest:
     if error := _field(reply, "Error", str):
         raise SchedulingError(_text(error))
     asked = {node.name for node in question.nodes}
@@ -79,14 +79,14 @@ def _survivors(extender: ExtenderConfig, reply: Any) -> list[str]:
     return [_typed(name, str, "a node's name") or "(no name)" for name in names]
 
 
-def _scores(extender: ExtenderConfig, question: Question, reply: Any) -> Manifest:
+def _scores(extender: ExtenderConfig, question: ExtenderCall, reply: Any) -> Manifest:
     scores: Counter[str | None] = Counter()
     for entry in _typed(reply, list, "the reply") or ():
         scores[_field(entry, "Host", str)] += _field(entry, "Score", int) or 0
     return {"scores": {node.name: _bounded(scores[node.name], "Score") for node in question.nodes if scores[node.name]}}
 
 
-def _victims(extender: ExtenderConfig, question: Question, reply: Any) -> Manifest:
+def _victims(extender: ExtenderConfig, question: ExtenderCall, reply: Any) -> Manifest:
     chosen, snapshot = {}, question.snapshot
     for name, entry in (_field(reply, "NodeNameToMetaVictims", dict) or {}).items():
         if snapshot is None or name not in snapshot.nodes.row_of:
@@ -107,7 +107,7 @@ def _victims(extender: ExtenderConfig, question: Question, reply: Any) -> Manife
 
 
 def _field(holder: Any, name: str, kind: type[T]) -> T | None:
-    """As Go reads it: any letter case will do, and null is absence."""
+    """Reads a field as Go's JSON decoder does: the name is case-insensitive, and null means absent."""
     fields = _typed(holder, dict, f"what holds {name}") or {}
     return _typed(next((fields[key] for key in reversed(fields) if key.lower() == name.lower()), None), kind, name)
 
@@ -130,7 +130,7 @@ def _text(text: str) -> str:
 
 
 def _uid(pod: Pod) -> str:
-    """A hand-typed pod has none, yet a reply names victims by nothing else."""
+    """Returns the pod's UID, or its key if it was hand-typed without one. Replies name victims only by UID."""
     return pod.uid or pod.key
 
 

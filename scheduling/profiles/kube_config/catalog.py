@@ -39,7 +39,7 @@ def catalog_of(release: Release) -> Catalog:
 
 
 def default_multi_point(release: Release) -> list[tuple[str, int]]:
-    """Names and weights."""
+    """Returns the name and weight of each of the release's default multiPoint plugins."""
     defaults = [(default.plugin.name, default.weight) for default in default_plugins(release)]
     if release.in_tree_limit_plugins:
         at = defaults.index(("NodeVolumeLimits", 1))

@@ -1,4 +1,4 @@
-"""From a profile's `plugins` to the plugins at each extension point, in order, and their weights."""
+"""Expands a profile's `plugins` into the ordered plugins at each extension point, and their weights."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from scheduling.profiles.decoding import quoted
 from scheduling.profiles.kube_config.catalog import POINTS, Catalog
 
 MULTI_POINT = "multiPoint"
-Weighted = tuple[str, int]
+WeightedPlugin = tuple[str, int]
 
 
 class Expansion(NamedTuple):
@@ -18,19 +18,19 @@ class Expansion(NamedTuple):
 
 
 def listed(plugins: Manifest, which: str) -> Iterator[tuple[str, str, str]]:
-    """The point, name and field path of every `enabled` or every `disabled` entry."""
+    """Yields the extension point, name and field path of every `enabled` or every `disabled` entry."""
     for point in (*POINTS, MULTI_POINT):
         for index, entry in enumerate(section(plugins, point).get(which, ())):
             yield point, entry.get("name", ""), f"plugins.{point}.{which}[{index}]"
 
 
 def interface_of(point: str) -> str:
-    """Upstream's name for a point's plugins. It first meets a multiPoint entry among the pre-filters."""
+    """Returns upstream's interface name for an extension point. Upstream reports multiPoint as PreFilterPlugin."""
     return "PreFilterPlugin" if point == MULTI_POINT else f"{point[0].upper()}{point[1:]}Plugin"
 
 
-def expand(plugins: Manifest, defaults: Sequence[Weighted], catalog: Catalog) -> Expansion:
-    """Names that the catalog lacks are passed over."""
+def expand(plugins: Manifest, defaults: Sequence[WeightedPlugin], catalog: Catalog) -> Expansion:
+    """Returns the plugins at each extension point and the score weights, skipping names that the catalog lacks."""
     multi_point = [entry for entry in _merged(section(plugins, MULTI_POINT), defaults) if entry[0] in catalog]
     points = {point: _at(point, section(plugins, point), multi_point, catalog) for point in POINTS}
     # The first mention wins, and a weight left out is 1 whatever the plugin's default.
@@ -42,11 +42,11 @@ def expand(plugins: Manifest, defaults: Sequence[Weighted], catalog: Catalog) ->
     return Expansion(points, {name: weights[name] for name in points["score"]})
 
 
-def _entries(plugin_set: Manifest, which: str) -> list[Weighted]:
+def _entries(plugin_set: Manifest, which: str) -> list[WeightedPlugin]:
     return [(entry.get("name", ""), entry.get("weight", 0)) for entry in plugin_set.get(which, ())]
 
 
-def _merged(multi_point: Manifest, defaults: Sequence[Weighted]) -> list[Weighted]:
+def _merged(multi_point: Manifest, defaults: Sequence[WeightedPlugin]) -> list[WeightedPlugin]:
     disabled, enabled = dict(_entries(multi_point, "disabled")), _entries(multi_point, "enabled")
     kept = {name: weight for name, weight in defaults if name not in disabled and "*" not in disabled}
     replacing = {name: index for index, (name, _) in enumerate(enabled) if name in kept}
@@ -54,7 +54,7 @@ def _merged(multi_point: Manifest, defaults: Sequence[Weighted]) -> list[Weighte
     return in_place + [entry for index, entry in enumerate(enabled) if replacing.get(entry[0]) != index]
 
 
-def _at(point: str, plugin_set: Manifest, multi_point: Sequence[Weighted], catalog: Catalog) -> list[str]:
+def _at(point: str, plugin_set: Manifest, multi_point: Sequence[WeightedPlugin], catalog: Catalog) -> list[str]:
     own = [name for name, _ in _entries(plugin_set, "enabled") if name in catalog]
     for name in own:
         if point not in catalog[name]:

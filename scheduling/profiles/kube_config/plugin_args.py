@@ -1,4 +1,4 @@
-"""What kube-scheduler demands of each in-tree plugin's args."""
+"""kube-scheduler's validation of each in-tree plugin's args."""
 
 from collections.abc import Iterator, Sequence
 
@@ -14,7 +14,7 @@ _PERCENT = "not in valid range [0, 100]"
 
 
 def problems_in_args(plugin: str, args: Manifest, path: str) -> Iterator[str]:
-    """All but NodeResourcesFit's, which count only where that plugin is enabled."""
+    """Yields the errors in a plugin's args. NodeResourcesFit's are checked elsewhere, and only if it is enabled."""
     match plugin:
         case "DefaultPreemption":
             yield from _preemption(args, path)

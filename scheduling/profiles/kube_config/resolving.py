@@ -7,7 +7,7 @@ from scheduling.engine.profile import Configuration, Profile
 from scheduling.engine.release import Release
 from scheduling.kube.errors import InputError
 from scheduling.kube.manifest import Manifest, section
-from scheduling.profiles.decoding import invalid, quoted, refuse
+from scheduling.profiles.decoding import invalid, quoted, raise_if_any
 from scheduling.profiles.extenders.config import extender_configs, with_ignored_resources
 from scheduling.profiles.kube_config.catalog import RETIRED, Catalog, catalog_of, default_multi_point
 from scheduling.profiles.kube_config.expansion import MULTI_POINT, expand, interface_of, listed
@@ -15,10 +15,10 @@ from scheduling.profiles.kube_config.plugin_args import problems_in_fit_args
 from scheduling.profiles.kube_config.schema import API_VERSION
 from scheduling.profiles.kube_config.validation import validated
 from scheduling.profiles.out_of_tree.loading import Given, load_plugins
-from scheduling.profiles.resolution import Resolution
+from scheduling.profiles.resolution import ResolvedSpec
 
 
-def resolve_configuration(document: Manifest, release: Release, ignore_unknown: bool, given: Given) -> Resolution:
+def resolve_configuration(document: Manifest, release: Release, ignore_unknown: bool, given: Given) -> ResolvedSpec:
     config, catalog = validated(document), catalog_of(release)
     named = [name for entry in config["profiles"] for _, name, _ in listed(section(entry, "plugins"), "enabled")]
     outside = load_plugins(named, catalog, given)
@@ -39,7 +39,7 @@ def resolve_configuration(document: Manifest, release: Release, ignore_unknown: 
         initial_backoff_seconds=config.get("podInitialBackoffSeconds", 1),
         max_backoff_seconds=config.get("podMaxBackoffSeconds", 10),
     )
-    return Resolution(configuration, outside, extenders, tuple(dict.fromkeys(notes)))
+    return ResolvedSpec(configuration, outside, extenders, tuple(dict.fromkeys(notes)))
 
 
 def _creating(entry: Manifest, error: object) -> str:
@@ -63,7 +63,7 @@ def _profile(entry: Manifest, percentage: int | None, release: Release, catalog:
     points, weights = expand(plugins, default_multi_point(release), catalog)
     args = {item.get("name", ""): item["args"] for item in entry.get("pluginConfig", ())}
     if any("NodeResourcesFit" in at_point for at_point in points.values()):
-        refuse(problems_in_fit_args(args.get("NodeResourcesFit", {})), 'initializing plugin "NodeResourcesFit": ')
+        raise_if_any(problems_in_fit_args(args.get("NodeResourcesFit", {})), 'initializing plugin "NodeResourcesFit": ')
     missing = [(point, plugin) for point, plugin, _ in listed(plugins, "enabled") if plugin not in catalog]
     _require_queue_and_binder(name, points, [point for point, _ in missing])
     return Profile(
@@ -77,7 +77,7 @@ def _profile(entry: Manifest, percentage: int | None, release: Release, catalog:
 
 
 def _require_queue_and_binder(name: str, points: dict[str, list[str]], unknown_at: Sequence[str]) -> None:
-    """A plugin that we lack may well be the one that does the job."""
+    """Raises if the profile has no queue sort or bind plugin, unless an unknown plugin might be one."""
     profile = f"profile with scheduler name {quoted(name)}"
     if not points["queueSort"] and {"queueSort", MULTI_POINT}.isdisjoint(unknown_at):
         raise InputError(f"only one queue sort plugin required for {profile}, but got 0")
@@ -86,7 +86,7 @@ def _require_queue_and_binder(name: str, points: dict[str, list[str]], unknown_a
 
 
 def _notes(entry: Manifest, profile: Profile, catalog: Catalog) -> Iterator[str]:
-    """On what kube-scheduler lets pass in silence, though it is seldom meant."""
+    """Yields notes on settings that kube-scheduler accepts silently, but that are seldom intended."""
     plugins, prefix = section(entry, "plugins"), f"Profile {profile.scheduler_name}"
     for name in profile.missing_plugins:
         yield f"{prefix}: plugin {name} is not available, so it is not evaluated."

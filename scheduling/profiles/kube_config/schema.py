@@ -23,7 +23,7 @@ CONFIGURATION = {
     "podMaxBackoffSeconds": INT64,
     "profiles": [_PROFILE],
     "extenders": [EXTENDER],
-    # How the process runs, which decides nothing.
+    # Process settings, which do not affect scheduling.
     "clientConnection": object,
     "leaderElection": object,
     "enableProfiling": bool,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from scheduling.kube.errors import InputError
 from scheduling.kube.manifest import Manifest, section
 from scheduling.kube.shape import DEFAULT_SCHEDULER
-from scheduling.profiles.decoding import decode, invalid, quoted, refuse
+from scheduling.profiles.decoding import decode, invalid, quoted, raise_if_any
 from scheduling.profiles.extenders.config import problems_in_extenders
 from scheduling.profiles.kube_config import schema
 from scheduling.profiles.kube_config.plugin_args import problems_in_args
@@ -14,7 +14,7 @@ MOST_PROFILES = 100
 
 
 def validated(document: Manifest) -> Manifest:
-    """The configuration with at least one profile, each of them named."""
+    """Returns the decoded configuration, with at least one profile and each one named. Raises InputError."""
     if (version := document.get("apiVersion", "")) != schema.API_VERSION:
         raise InputError(
             f'apiVersion: no kind "KubeSchedulerConfiguration" is registered for version {quoted(version)}; '
@@ -29,7 +29,7 @@ def validated(document: Manifest) -> Manifest:
     for number, profile in enumerate(profiles):
         for index, entry in enumerate(profile.get("pluginConfig", ())):
             entry["args"] = _decoded_args(entry, f"profiles[{number}].pluginConfig[{index}].args")
-    refuse(_problems(config))
+    raise_if_any(_problems(config))
     return config
 
 

@@ -3,16 +3,16 @@
 from dataclasses import replace
 
 from scheduling.engine.attempt import Matrix
-from scheduling.engine.plugins.classic.base import Classic
+from scheduling.engine.plugins.classic.base import ClassicFactory
 from scheduling.engine.plugins.classic.conflicts import pod_fits_ports
 from scheduling.engine.profile import Configuration, Profile
 from scheduling.kube.pod import Pod
 from scheduling.profiles.legacy.classic import GATES
-from scheduling.profiles.resolution import Resolution
+from scheduling.profiles.resolution import ResolvedSpec
 
 
-def unchecked(algorithm: str, judge: Resolution) -> Resolution:
-    """Random or round-robin. The filters of `judge` still run, only to show which of them each placement breaks."""
+def unfiltered(algorithm: str, judge: ResolvedSpec) -> ResolvedSpec:
+    """Builds the random or round-robin scheduler. The given filters run only to show what a placement breaks."""
     chooser = _any_node if algorithm == "random" else _next_node
 
     def filters_of(profile: Profile) -> Profile:
@@ -23,15 +23,17 @@ def unchecked(algorithm: str, judge: Resolution) -> Resolution:
 
     configuration = Configuration(list(map(filters_of, judge.configuration.profiles)), takes_every_pod=True)
     note = f"The {algorithm} algorithm checks nothing: a pod is placed even where filters reject it."
-    return Resolution(configuration, judge.plugins, notes=(*judge.notes, note))
+    return ResolvedSpec(configuration, judge.plugins, notes=(*judge.notes, note))
 
 
-def first_fit() -> Resolution:
-    """Despite its name it picks at random, among the nodes where the pod's host ports are free."""
+def first_fit() -> ResolvedSpec:
+    """Builds first-fit, which despite its name picks at random among the nodes whose host ports are free."""
     name = "PodFitsPorts"
     profile = Profile("first-fit", {**GATES, "filter": (name,)}, {}, no_fit_message=_no_fit)
     note = "The first-fit algorithm checks host ports and nothing else."
-    return Resolution(Configuration([profile], takes_every_pod=True), {name: Classic(name, pod_fits_ports)}, (), [note])
+    return ResolvedSpec(
+        Configuration([profile], takes_every_pod=True), {name: ClassicFactory(name, pod_fits_ports)}, (), [note]
+    )
 
 
 def _any_node(matrix: Matrix, chance: int, cursor: int) -> tuple[int | None, int]:
@@ -39,7 +41,7 @@ def _any_node(matrix: Matrix, chance: int, cursor: int) -> tuple[int | None, int
 
 
 def _next_node(matrix: Matrix, chance: int, cursor: int) -> tuple[int | None, int]:
-    """`explain` judges each pod alone, so there each is the first in line and gets the first node."""
+    """Picks nodes round-robin. `explain` evaluates each pod alone, so there every pod gets the first node."""
     if not matrix.names:
         return None, cursor
     row = cursor % len(matrix.names)

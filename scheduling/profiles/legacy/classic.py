@@ -6,10 +6,10 @@ from types import MappingProxyType
 from scheduling.engine.attempt import Matrix
 from scheduling.engine.message import NO_NODES
 from scheduling.engine.plugins.classic import conflicts, labels, resources, services
-from scheduling.engine.plugins.classic.base import Classic, Predicate, Priority
+from scheduling.engine.plugins.classic.base import ClassicFactory, Predicate, Priority
 from scheduling.engine.profile import Configuration, Profile
 from scheduling.kube.pod import Pod
-from scheduling.profiles.resolution import Resolution
+from scheduling.profiles.resolution import ResolvedSpec
 
 PREDICATES: Mapping[str, Predicate] = MappingProxyType(
     {
@@ -31,10 +31,10 @@ PRIORITIES: Mapping[str, Priority] = MappingProxyType(
 # The API server refuses to bind a gated pod, whichever scheduler asks.
 GATES = MappingProxyType({"preEnqueue": ("SchedulingGates",)})
 _MOST_NODES_LISTED = 200
-Weighted = Mapping[str, tuple[Priority, int]]
+WeightedPriorities = Mapping[str, tuple[Priority, int]]
 
 
-def provider(name: str) -> Resolution:
+def provider(name: str) -> ResolvedSpec:
     priorities = {key: PRIORITIES[key] for key in ("ServiceSpreadingPriority", "BalancedResourceAllocation")}
     if name == "ClusterAutoscalerProvider":
         priorities = {"MostRequestedPriority": resources.most_requested, **priorities}
@@ -43,21 +43,21 @@ def provider(name: str) -> Resolution:
     return classic(PREDICATES, {key: (priority, 1) for key, priority in priorities.items()})
 
 
-def classic(predicates: Mapping[str, Predicate], priorities: Weighted) -> Resolution:
+def classic(predicates: Mapping[str, Predicate], priorities: WeightedPriorities) -> ResolvedSpec:
     priorities = priorities or {"EqualPriority": (labels.equal_priority, 1)}
     weights = {name: weight for name, (_, weight) in priorities.items() if weight}
     plugins = {
-        name: Classic(name, predicates.get(name), priorities[name][0] if name in weights else None)
+        name: ClassicFactory(name, predicates.get(name), priorities[name][0] if name in weights else None)
         for name in (*predicates, *weights)
     }
     points = {**GATES, "filter": tuple(predicates), "score": tuple(weights)}
     profile = Profile("classic", points, weights, no_fit_message=_no_fit)
     note = "The classic algorithm scores from 0 to 10, and knows nothing of taints, affinity, claims or preemption."
-    return Resolution(Configuration([profile], takes_every_pod=True), plugins, notes=(note,))
+    return ResolvedSpec(Configuration([profile], takes_every_pod=True), plugins, notes=(note,))
 
 
 def _no_fit(pod: Pod, matrix: Matrix) -> str:
-    """The text of 2016, which has a line for each node's first failure."""
+    """Returns the 2016 scheduler's failure message, which has a line for each node's first failure."""
     if not matrix.names:
         return NO_NODES
     lines = [f"pod ({pod.name}) failed to fit in any node"]

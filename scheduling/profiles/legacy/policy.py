@@ -8,11 +8,11 @@ from scheduling.engine.plugins.classic.base import Predicate, Priority
 from scheduling.engine.registry import in_tree_registry
 from scheduling.engine.release import Release
 from scheduling.kube.manifest import Manifest, section
-from scheduling.profiles.decoding import INT32, decode, invalid, quoted, refuse
+from scheduling.profiles.decoding import INT32, decode, invalid, quoted, raise_if_any
 from scheduling.profiles.extenders.config import EXTENDER, problems_in_extenders
 from scheduling.profiles.kube_config.schema import RESOURCES, SHAPE
 from scheduling.profiles.legacy import classic, translation
-from scheduling.profiles.resolution import Resolution
+from scheduling.profiles.resolution import ResolvedSpec
 
 _CUSTOM_NAME = re.compile(r"[a-zA-Z0-9][-a-zA-Z0-9]{0,251}[a-zA-Z0-9]")
 _LATER_FIELDS = {
@@ -36,13 +36,13 @@ _POLICY = {
 }
 
 
-def resolve_policy(document: Manifest, release: Release, ignore_unknown: bool) -> Resolution:
+def resolve_policy(document: Manifest, release: Release, ignore_unknown: bool) -> ResolvedSpec:
     policy: Manifest = decode(document, _POLICY)
     later = list(_later_names(policy))
     unknown = list(_unknown_entries(policy))
     if not ignore_unknown:
-        refuse(_not_found(kind, name, path, bool(later)) for kind, name, path in unknown)
-    refuse(_problems(policy))
+        raise_if_any(_not_found(kind, name, path, bool(later)) for kind, name, path in unknown)
+    raise_if_any(_problems(policy))
     missing = tuple(dict.fromkeys(name for _, name, _ in unknown))
     if later or not policy.keys() & {"predicates", "priorities"}:
         resolution = translation.translated(policy, release, later)
@@ -83,7 +83,7 @@ def _entries(policy: Manifest) -> Iterator[tuple[str, Manifest, str]]:
 
 
 def _known(kind: str) -> tuple[Collection[str], Collection[str]]:
-    """The built-in names of 2015, and those of 1.22."""
+    """Returns the built-in predicate or priority names of 2015, and those of Kubernetes 1.22."""
     if kind == "predicate":
         return classic.PREDICATES, translation.PREDICATES
     return classic.PRIORITIES, translation.PRIORITIES

@@ -1,4 +1,4 @@
-"""A Policy of the years up to Kubernetes 1.22, as today's plugins."""
+"""Translates a Policy file, as Kubernetes read them up to 1.22, to today's plugins."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,7 +9,7 @@ import numpy as np
 from scheduling.engine.arithmetic import MAX_SCORE
 from scheduling.engine.plugin import PluginFactory
 from scheduling.engine.plugins.classic import labels, services
-from scheduling.engine.plugins.classic.base import Classic, Priority
+from scheduling.engine.plugins.classic.base import ClassicFactory, Priority
 from scheduling.engine.plugins.node_resources_fit import NodeResourcesFit
 from scheduling.engine.profile import Configuration, Profile
 from scheduling.engine.registry import default_configuration
@@ -19,7 +19,7 @@ from scheduling.kube.shape import DEFAULT_SCHEDULER
 from scheduling.profiles.extenders.config import extender_configs, with_ignored_resources
 from scheduling.profiles.kube_config.catalog import RETIRED
 from scheduling.profiles.kube_config.plugin_args import problems_in_shape, problems_in_weights
-from scheduling.profiles.resolution import Resolution
+from scheduling.profiles.resolution import ResolvedSpec
 
 RATIO = "requestedToCapacityRatioArguments"
 # In the order in which they run, whatever the file's.
@@ -80,7 +80,7 @@ _STRATEGY_OF = {
 _GONE = (*RETIRED, "NodePreferAvoidPods")
 
 
-def translated(policy: Manifest, release: Release, later: Sequence[str]) -> Resolution:
+def translated(policy: Manifest, release: Release, later: Sequence[str]) -> ResolvedSpec:
     defaults = [{"name": name, "weight": weight} for name, (_, weight) in PRIORITIES.items()]
     priorities = [entry for entry in policy.get("priorities", defaults) if entry["weight"]]
     filters, weights = _filters(policy), _weights(priorities)
@@ -109,7 +109,7 @@ def translated(policy: Manifest, release: Release, later: Sequence[str]) -> Reso
     profile = with_ignored_resources(Profile(DEFAULT_SCHEDULER, points, weights, args), extenders)
     why = f"names {later[0]}, which came after 2015" if later else "lists no predicates or priorities"
     note = f"This Policy {why}, so it was translated to the plugins of {release.version}, which score from 0 to 100."
-    return Resolution(Configuration([profile]), plugins, extenders, (note,)).lacking(gone)
+    return ResolvedSpec(Configuration([profile]), plugins, extenders, (note,)).lacking(gone)
 
 
 def problems_in_ratio(argument: Manifest, path: str) -> Iterator[str]:
@@ -125,7 +125,7 @@ def _filters(policy: Manifest) -> list[str]:
 
 
 def _weights(priorities: Sequence[Manifest]) -> dict[str, int]:
-    """Entries that become one plugin add up."""
+    """Returns each score plugin's weight. Priorities that map to the same plugin add up."""
     weights: Counter[str] = Counter()
     for entry in priorities:
         if plugin := _PLUGIN_OF.get(_argument_of(entry)) or PRIORITIES.get(entry["name"], (None,))[0]:
@@ -154,7 +154,7 @@ def _strategy(plugin: str, priorities: Sequence[Manifest]) -> Manifest:
 
 
 def _label_plugins(predicates: Sequence[Manifest], priorities: Sequence[Manifest]) -> dict[str, PluginFactory]:
-    """NodeLabel and ServiceAffinity, which kube-scheduler no longer has."""
+    """Builds the NodeLabel and ServiceAffinity plugins, which kube-scheduler no longer has."""
     required = [
         (label, argument.get("presence", False))
         for argument in _arguments(predicates, "labelsPresence")
@@ -170,10 +170,10 @@ def _label_plugins(predicates: Sequence[Manifest], priorities: Sequence[Manifest
         for argument in _arguments(priorities, "serviceAntiAffinity")
     ]
     return {
-        "NodeLabel": Classic(
+        "NodeLabel": ClassicFactory(
             "node(s) didn't have the requested labels", labels.labels_presence(required), _mean(preferred)
         ),
-        "ServiceAffinity": Classic(
+        "ServiceAffinity": ClassicFactory(
             "node(s) didn't match service affinity", services.service_affinity(shared), _mean(spread)
         ),
     }
@@ -192,7 +192,7 @@ def _arguments(entries: Sequence[Manifest], kind: str) -> list[Manifest]:
 
 
 def _extender(entry: Manifest) -> Manifest:
-    """A Policy spells one field otherwise, and counts its timeout in nanoseconds."""
+    """Converts a Policy's extender, which spells enableHTTPS differently and has its timeout in nanoseconds."""
     timeout = entry.get("httpTimeout", 0)
     https = entry.get("enableHttps") or entry.get("enableHTTPS", False)
     return entry | {"enableHTTPS": https, "httpTimeout": timeout if isinstance(timeout, str) else f"{timeout}ns"}

@@ -14,7 +14,7 @@ from scheduling.engine import plugin as engine
 from scheduling.engine.arithmetic import MAX_SCORE
 from scheduling.engine.arrays import Rows
 from scheduling.engine.errors import SchedulingError
-from scheduling.engine.verdict import Fault, Finding, listed
+from scheduling.engine.verdict import Fault, Finding, from_faults
 from scheduling.engine.view import View
 from scheduling.kube.errors import printable
 from scheduling.kube.manifest import Manifest
@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, slots=True)
 class OutOfTree:
-    """The engine's factory for one such plugin."""
+    """The factory that wraps one user-written plugin as an engine plugin."""
 
     name: str
     make: Callable[[Manifest], Plugin]
@@ -83,7 +83,7 @@ class _EachNode(engine.Check):
         self._faults: dict[tuple[str, bool], Fault] = {}
 
     def filter(self, view: View) -> Sequence[Finding]:
-        return listed(self._fault(self._judge(self._node_at(view, position))) for position in range(view.size))
+        return from_faults(self._fault(self._judge(self._node_at(view, position))) for position in range(view.size))
 
     def _fault(self, verdict: object) -> Fault | None:
         if not (isinstance(verdict, Verdict) and isinstance(verdict.reason, str) and verdict.fits in (True, False)):

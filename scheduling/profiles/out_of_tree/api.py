@@ -1,4 +1,4 @@
-"""What a plugin's author writes against. It is documented, so it changes only by growing."""
+"""The public plugin API. It is documented, so it may only be added to."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ Index = Callable[[PodTemplate], Iterable[str]]
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    """A node that does not fit needs a reason, and one that fits has none."""
+    """A filter's answer for one node. A node that does not fit needs a reason, and one that fits has none."""
 
     fits: bool
     reason: str = ""
@@ -33,5 +33,5 @@ class Plugin:
         raise NotImplementedError
 
     def score(self, pod: Pod, node: Node, cluster: Cluster) -> int:
-        """From 0 to 100, for a node that passed every filter."""
+        """Returns a score from 0 to 100 for a node that passed every filter."""
         raise NotImplementedError

@@ -17,7 +17,7 @@ Given = Mapping[str, type[Plugin]]
 
 
 def load_plugins(named: Iterable[str], built_in: Collection[str], given: Given) -> dict[str, OutOfTree]:
-    """Those of the named that exist. No package is searched or imported for a configuration that needs none."""
+    """Loads the named out-of-tree plugins that exist. If all are built in, no package is searched or imported."""
     wanted = [name for name in dict.fromkeys(named) if name not in built_in]
     if not wanted:
         return {}

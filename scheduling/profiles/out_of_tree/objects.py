@@ -9,7 +9,7 @@ from scheduling.engine.demand import demand_of
 from scheduling.engine.errors import SchedulingError
 from scheduling.engine.release import Accounting
 from scheduling.engine.snapshot import Snapshot
-from scheduling.engine.tally import Facet
+from scheduling.engine.tally import ShapeIndex
 from scheduling.kube import node as kube_node
 from scheduling.kube import pod as kube_pod
 from scheduling.kube.shape import Shape
@@ -51,11 +51,11 @@ class Pod(PodTemplate):
 
     @property
     def node_name(self) -> str:
-        """Empty for the pod that is being scheduled."""
+        """Returns the name of the pod's node, or "" for the pod that is being scheduled."""
         return self._pod.node_name
 
     def manifest(self) -> dict[str, Any]:
-        """A copy of its scheduling fields."""
+        """Returns a copy of the pod's scheduling fields."""
         return deepcopy(self._pod.manifest)
 
 
@@ -79,16 +79,16 @@ class Node:
 
     @property
     def pods(self) -> list[Pod]:
-        """In name order, with nominated pods and without those that preemption is trying to remove."""
+        """Returns the node's pods by name, including nominated pods and excluding preemption's trial victims."""
         return [Pod(pod, self._accounting) for pod in sorted(self._pods(), key=lambda pod: pod.key)]
 
     def manifest(self) -> dict[str, Any]:
-        """A copy of its scheduling fields."""
+        """Returns a copy of the node's scheduling fields."""
         return deepcopy(self._node.manifest)
 
 
-class ByPluginIndex(Facet, frozen=True):
-    """The snapshot calls this as pods come and go, outside any attempt, so a failure waits for the next look-up."""
+class ByPluginIndex(ShapeIndex, frozen=True):
+    """A plugin's index. The snapshot calls it outside any attempt, so its errors surface at the next look-up."""
 
     index: Callable[[PodTemplate], Iterable[str]]
     accounting: Accounting
@@ -108,7 +108,7 @@ class ByPluginIndex(Facet, frozen=True):
 
 
 class Cluster:
-    """The cluster for the length of one attempt."""
+    """A read-only view of the cluster, valid for one attempt."""
 
     def __init__(self, snapshot: Snapshot, indexes: Mapping[str, ByPluginIndex], accounting: Accounting) -> None:
         self._snapshot, self._indexes, self._accounting = snapshot, indexes, accounting
@@ -119,7 +119,7 @@ class Cluster:
         return Node(node, lambda: self._snapshot.pods_on(name), self._accounting) if node else None
 
     def indexed(self, index: str, value: str) -> tuple[Pod, ...]:
-        """The placed pods that the index files under that value, by node and then by name."""
+        """Returns the placed pods that the index has under that value, sorted by node and then by name."""
         if (index, value) not in self._found:
             self._found[index, value] = self._look_up(index, value)
         return self._found[index, value]
@@ -128,9 +128,9 @@ class Cluster:
         if index not in self._indexes:
             raise SchedulingError(f"Index with name {index} does not exist")
         facet, census = self._indexes[index], self._snapshot.census
-        for shape in sorted(census.filed_under(facet, [_FAILED]), key=lambda shape: shape.digest):
+        for shape in sorted(census.shapes_under(facet, [_FAILED]), key=lambda shape: shape.digest):
             facet.strict_values(shape)
-        shapes = census.filed_under(facet, [value])
+        shapes = census.shapes_under(facet, [value])
         hosts = {name for shape in shapes for name in census.hosts(shape)}
         pods = [pod for name in hosts for pod in self._snapshot.pods_on(name) if pod.shape in shapes]
         return tuple(Pod(pod, self._accounting) for pod in sorted(pods, key=lambda pod: (pod.node_name, pod.key)))

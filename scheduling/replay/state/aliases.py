@@ -1,4 +1,4 @@
-"""Stand-ins for names. They sort as the names do, since ties and orders depend on that."""
+"""Aliases that replace names. They sort as the names do, since tie-breaks and ordering depend on that."""
 
 import re
 from types import MappingProxyType
@@ -41,7 +41,7 @@ _INTEGER = re.compile(r"[+-]?[0-9]+")
 
 
 class Aliases:
-    """Go through everything once to gather its words, call `settle`, and go through it again to replace them."""
+    """Maps names to aliases in two passes: the first gathers the names, and after `settle` the second replaces them."""
 
     def __init__(self) -> None:
         self.numeric_keys: set[str] = set()  # of labels and taints that something compares with Gt or Lt
@@ -70,7 +70,7 @@ class Aliases:
         return self._table[word]
 
     def text(self, text: str, use: str = "") -> str:
-        """A name. The parts of a qualified one are replaced one by one, since each can also stand alone."""
+        """Returns a name's alias. The parts of a qualified name are replaced one by one, as each can stand alone."""
         if text in _WELL_KNOWN:
             return text
         if text in self.joined:
@@ -82,7 +82,7 @@ class Aliases:
         return self.whole(text, use)
 
     def value(self, key: str, value: str) -> str:
-        """Of a label or a taint."""
+        """Returns the alias of a label's or a taint's value. Well-known values and compared numbers are kept."""
         if key == NODE_NAME_FIELD:
             return self.text(value, "node")
         if value in _PLAIN_VALUES or (key in _PLATFORM_LABELS and value in _PLATFORMS):

@@ -30,7 +30,7 @@ def attribute_name(qualified: str, aliases: Aliases) -> str:
 
 
 def renamed_expression(expression: str, aliases: Aliases, texts: Collection[str]) -> str:
-    """`texts` are the drivers and string attributes that it can meet."""
+    """Returns the CEL expression with aliases. `texts` are the driver names and string attributes it may test."""
 
     def replace(token: re.Match[str]) -> str:
         match token.lastgroup:
@@ -53,9 +53,9 @@ def _unquoted(literal: str) -> str:
 
 
 def _passing(test: str, texts: Collection[str]) -> list[str]:
-    from scheduling.engine.devices.cel import Selectors  # slow to import, and few states need it
+    from scheduling.engine.devices.cel import CelEvaluator  # slow to import, and few states need it
 
-    selectors = Selectors()
+    selectors = CelEvaluator()
     try:
         return [text for text in sorted(texts) if selectors.matches(f"device.driver.{test}", text, {})]
     except SchedulingError:

@@ -1,4 +1,4 @@
-"""Writing the file, the command that goes with it, and trying that the two give the recorded answer."""
+"""Writes a state file and its `explain` command, and checks that they reproduce the recorded answer."""
 
 import gzip
 import itertools
@@ -13,8 +13,8 @@ from msgspec import structs
 from msgspec.json import encode
 
 from scheduling.engine.attempt import Attempt
-from scheduling.engine.chance import draw
 from scheduling.engine.release import Release
+from scheduling.engine.seeded_random import draw
 from scheduling.engine.snapshot import Snapshot
 from scheduling.intake import Source, load
 from scheduling.kube.errors import InputError
@@ -29,7 +29,7 @@ from scheduling.whatif.unapplied import take_unapplied
 _OBJECTS_A_STEP = 2000
 
 
-class State(NamedTuple):
+class ExportedState(NamedTuple):
     data: bytes  # a gzipped List
     command: str
     pod: str  # as the file names it
@@ -44,7 +44,7 @@ def state_steps(
     setup: tuple[SchedulerSpec, Release, int],
     filename: str,
     anonymize: bool,
-) -> Steps[State]:
+) -> Steps[ExportedState]:
     """Writes the file from what `manifests_for` selects, and tries it. `setup` ends with the seed."""
     spec, release, seed = setup
     notes = []
@@ -84,12 +84,14 @@ def state_steps(
         again = scheduler.schedule(read.pending[pod], read)
         differing = _differing(recorded, _restored(again, restore))
     except InputError as error:
-        return State(data, command, pod, len(manifests), False, [*notes, f"The file cannot be explained: {error}"])
+        return ExportedState(
+            data, command, pod, len(manifests), False, [*notes, f"The file cannot be explained: {error}"]
+        )
     if differing:
         notes.append(f"The file's answer differs from the recorded one in: {', '.join(differing)}.")
         if recorded.cursor:
             notes.append("The attempt began its scan where an earlier one had ended, and `explain` begins anew.")
-    return State(data, command, pod, len(manifests), not differing, notes)
+    return ExportedState(data, command, pod, len(manifests), not differing, notes)
 
 
 def _seed_for(pod: str, recorded: Attempt, seed: int) -> int:
@@ -113,7 +115,7 @@ def _command(filename: str, pod: str, spec: SchedulerSpec, release: Release, see
 
 
 def _restored(attempt: Attempt, restore: Callable[[str], str]) -> Attempt:
-    """The attempt, with the original names wherever they are compared."""
+    """Returns the attempt with the original names restored in every field that is compared."""
     matrix, preemption = attempt.matrix, attempt.preemption
     filters = [
         column._replace(

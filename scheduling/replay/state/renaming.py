@@ -40,11 +40,11 @@ _KEPT_SETTINGS = frozenset(
 )
 _PROCESS_SETTINGS = frozenset({"clientConnection", "leaderElection", "metadata"})
 
-Rule = Callable[[Any], Any]  # gives a value with its names replaced
+Rewriter = Callable[[Any], Any]  # gives a value with its names replaced
 
 
 class Anonymizer:
-    """Every manifest is to be shown to `gather`. After `settle`, `renamed` gives them with their aliases."""
+    """Replaces names with aliases. Pass every manifest to `gather`, call `settle`, and then call `renamed`."""
 
     def __init__(self, manifests: Sequence[Manifest]) -> None:
         self.aliases, self._device_texts = Aliases(), set(_device_texts(manifests))
@@ -56,7 +56,7 @@ class Anonymizer:
             self._renamer.manifest(manifest)
 
     def settle(self, configuration: Manifest | None) -> Manifest | None:
-        """Returns the configuration with its aliases."""
+        """Fixes the aliases, and returns the configuration with its names replaced."""
         self._renamer.settings(configuration)
         self.aliases.settle()
         self._renamer = _Renamer(self.aliases, self._device_texts)
@@ -78,7 +78,7 @@ class _Renamer:
         return {"apiVersion": manifest["apiVersion"], "kind": kind, **self._rule_for_kind(kind)(manifest)}
 
     def settings(self, value: Any, name: str = "") -> Any:
-        """A configuration, or the part of one that is under `name`."""
+        """Returns a scheduler configuration, or the part of one under the key `name`, with its names replaced."""
         if isinstance(value, list):
             return [self.settings(item, name) for item in value]
         if isinstance(value, str) and name not in _KEPT_SETTINGS:
@@ -94,8 +94,8 @@ class _Renamer:
         dropped = _PROCESS_SETTINGS | ({"args"} if name == "pluginConfig" and value.get("name") not in ARGS else set())
         return {key: self.settings(item, key) for key, item in value.items() if key not in {*own, *dropped}} | own
 
-    def _rule(self, field: Field, name: str, kind: str) -> Rule:
-        """Worked out once for a schema, since a large cluster has millions of values."""
+    def _rule(self, field: Field, name: str, kind: str) -> Rewriter:
+        """Builds the function that renames a field's values. It is built once, as a cluster has millions of values."""
         aliases = self._aliases
         if field is TEXT or field is NAME or field is PROSE:
             return cache(lambda text: self._text(text, name))
@@ -111,7 +111,7 @@ class _Renamer:
             return _once_each(lambda entries: {self._key(k, name, kind): each(v) for k, v in entries.items()})
         return lambda value: value
 
-    def _record_rule(self, record: Record, kind: str) -> Rule:
+    def _record_rule(self, record: Record, kind: str) -> Rewriter:
         rules = {name: self._rule(field, name, kind) for name, field in record.fields.items()}
 
         def plain(value: Manifest) -> Manifest:
@@ -124,7 +124,7 @@ class _Renamer:
         return keyed if "key" in rules else plain
 
     def _values(self, entry: Manifest) -> Manifest:
-        """Those of a requirement, a taint or a toleration, which depend on its key."""
+        """Returns the aliased `value` or `values` of a requirement, taint or toleration. They depend on its key."""
         key, own = entry.get("key", ""), dict[str, Any]()
         if entry.get("operator") in ("Gt", "Lt"):
             self._aliases.numeric_keys.add(key)
@@ -157,8 +157,8 @@ class _Renamer:
         return aliases.text(text, _USES.get(name, ""))
 
 
-def _once_each(rule: Rule) -> Rule:
-    """Alike pods share their lists and maps. The manifests outlive the rule, so no id is used twice."""
+def _once_each(rule: Rewriter) -> Rewriter:
+    """Caches a rule by object id, as replicas share lists and maps. The manifests outlive it, so ids stay unique."""
     results: dict[int, Any] = {}
 
     def remembering(value: Any) -> Any:
@@ -170,7 +170,7 @@ def _once_each(rule: Rule) -> Rule:
 
 
 def _joined_names(manifests: Sequence[Manifest]) -> Iterator[tuple[str, tuple[str, str]]]:
-    """A claim that is made for a pod is found by the pod's name and its own."""
+    """Yields (claim name, (pod name, entry name)) for each generated claim, which is found by that joined name."""
     for pod in (manifest for manifest in manifests if manifest["kind"] == "Pod"):
         ephemeral = [volume for volume in pod["spec"].get("volumes", ()) if "ephemeral" in volume]
         templated = () if pod["metadata"].get("uid") else pod["spec"].get("resourceClaims", ())

@@ -15,7 +15,7 @@ _MOST_OWNERS = 3
 
 
 def manifests_for(pod: Pod, snapshot: Snapshot) -> list[Manifest]:
-    """They share their parts with the snapshot, so nothing may edit them."""
+    """Returns the manifests that can affect the pod, its own last. Do not edit them: the snapshot shares them."""
     images = _images_of(pod)
     others = (other for other in snapshot.pods.values() if other.node_name or other.nominated_node)
     resources = {(found.kind, found.key): found for found in _resources(pod, snapshot)}
@@ -78,7 +78,7 @@ def _pod(pod: Pod, brief: bool) -> Manifest:
 
 
 def _applied(manifest: Manifest) -> Manifest:
-    """An object without a uid would be read as one that is still to be applied, and be given defaults again."""
+    """Returns the manifest with a uid. Without one it would be read as unapplied, and be defaulted again."""
     metadata = manifest["metadata"]
     uid = metadata.get("uid") or f"{manifest['kind']}:{metadata.get('namespace', '')}:{metadata['name']}"
     return manifest | {

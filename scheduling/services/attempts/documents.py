@@ -9,7 +9,7 @@ from scheduling.diagnosis.comparison import compare
 from scheduling.diagnosis.documents import ChosenPreemption, PreemptionEntry
 from scheduling.diagnosis.facts import Facts
 from scheduling.diagnosis.fixes.report import Fix
-from scheduling.engine.attempt import Decision, Outcome
+from scheduling.engine.attempt import DecidedBy, Outcome
 from scheduling.kube.workloads import WorkloadRef
 from scheduling.models import StoredAttempt
 from scheduling.models.visibility import redact_for_viewer
@@ -54,7 +54,7 @@ class AttemptSummary(Struct, omit_defaults=True, kw_only=True):
     revision: int
     pinned: bool
     profile: str
-    decided_by: Decision | None
+    decided_by: DecidedBy | None
     placed_on: str | None
     node_count: int
     feasible_count: int
@@ -117,7 +117,7 @@ def summary(row: StoredAttempt) -> AttemptSummary:
         revision=row.revision,
         pinned=row.pinned,
         profile=row.profile,
-        decided_by=cast(Decision | None, row.decided_by or None),
+        decided_by=cast(DecidedBy | None, row.decided_by or None),
         placed_on=row.placed_on or None,
         node_count=row.node_count,
         feasible_count=row.feasible_count,

@@ -109,12 +109,7 @@ class AttemptLog:
             *(placed_on, own_values(pod), attempt.profile, attempt.outcome, attempt.node or ""),
             *(attempt.decided_by or "", preemption.node if preemption else ""),
             *(len(matrix.names), int(np.count_nonzero(matrix.feasible)), storable(attempt.message or "")),
-            *(
-                *cause_columns(cause),
-                cause.category,
-                storable(cause.key),
-                storable(cause.title),
-            ),
+            *(*cause_columns(cause), cause.category, storable(cause.key), storable(cause.title)),
             *(seen.agreement, seen.node, storable(seen.message), seen.rank, storable(seen.note)),
             bulk.json_bytes(details).decode(),
         )

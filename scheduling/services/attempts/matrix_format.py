@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from scheduling.engine.arrays import Ints, Rows
 from scheduling.engine.attempt import FilterColumn, Matrix, Preemption, ScoreColumn
-from scheduling.engine.names import Picked
+from scheduling.engine.lazy_names import NamesByIndex
 from scheduling.engine.verdict import Finding
 from scheduling.kube.manifest import Manifest
 from scheduling.services.attempts.fault_types import stored_fault
@@ -167,7 +167,7 @@ def _pack_preemption(
     packer: Packer, preemption: Preemption, names: tuple[str, ...], places: Rows | None
 ) -> _Preemption:
     nodes, victims = preemption.candidate_nodes, preemption.all_victims
-    rows = nodes.places if isinstance(nodes, Picked) else np.array([names.index(node) for node in nodes])
+    rows = nodes.places if isinstance(nodes, NamesByIndex) else np.array([names.index(node) for node in nodes])
     places = np.full(len(victims), NOT_SHARED) if places is None else places
     shared = places != NOT_SHARED
     # The planes lie in the order of these calls.
@@ -194,7 +194,7 @@ def _unpack_preemption(source: Unpacker, stored: _Preemption, names: Names) -> P
         raise damaged("a candidate is no node")
     if not _all_within(counts, 0, _MOST_VICTIMS) or counts.sum() > _MOST_VICTIMS:
         raise damaged("its number of victims is impossible")
-    nodes = Picked(names.nodes, rows)
+    nodes = NamesByIndex(names.nodes, rows)
     try:
         nodes.index(stored.node)
     except ValueError:
@@ -203,7 +203,7 @@ def _unpack_preemption(source: Unpacker, stored: _Preemption, names: Names) -> P
     return Preemption(stored.node, stored.rule, nodes, counts, violations, victims)
 
 
-def _unpack_victims(source: Unpacker, stored: _Preemption, known: tuple[str, ...], count: int) -> Picked:
+def _unpack_victims(source: Unpacker, stored: _Preemption, known: tuple[str, ...], count: int) -> NamesByIndex:
     shared = source.bits(stored.shared, count)
     in_set = np.cumsum(source.numbers(stored.places, int(np.count_nonzero(shared))))
     if not _all_within(in_set, 0, len(known) - 1):
@@ -211,7 +211,7 @@ def _unpack_victims(source: Unpacker, stored: _Preemption, known: tuple[str, ...
     spelt = source.texts(stored.name_width, count - len(in_set))
     places = np.zeros(count, np.intp)
     places[shared], places[~shared] = in_set, len(known) + np.arange(len(spelt))
-    return Picked((*known, *spelt), places)
+    return NamesByIndex((*known, *spelt), places)
 
 
 def _all_within(values: Ints, least: int, most: int) -> bool:

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from scheduling.engine.arrays import Mask, Rows
 from scheduling.engine.attempt import Preemption
-from scheduling.engine.names import Picked
+from scheduling.engine.lazy_names import NamesByIndex
 from scheduling.services.attempts.packing import Packer, unpack
 from scheduling.services.history.rows import digest_of
 
@@ -56,7 +56,7 @@ class Namer:
         if preemption is None or len(preemption.all_victims) <= _MOST_OWN_VICTIMS:
             return Naming(self._plain)
         victims, hosts = preemption.all_victims, preemption.candidate_nodes
-        if not (isinstance(victims, Picked) and isinstance(hosts, Picked)):
+        if not (isinstance(victims, NamesByIndex) and isinstance(hosts, NamesByIndex)):
             return Naming(self._plain)
         if victims.names is not self._keys:
             self._forget_victims(victims.names)
@@ -71,7 +71,7 @@ class Namer:
         self._numbers = self._rows = np.zeros(0, np.intp)
         self._place_of_number = np.full(1, NOT_SHARED)
 
-    def _places_of(self, victims: Picked) -> Rows:
+    def _places_of(self, victims: NamesByIndex) -> Rows:
         return self._place_of_number.take(victims.places, mode="clip")  # the last entry stands for all newer pods
 
     def _take_in(self, numbers: Rows, rows: Rows, new: Mask) -> None:
@@ -82,7 +82,7 @@ class Namer:
         self._numbers, self._rows = numbers[order], rows[order]
         self._place_of_number = np.full(len(self._keys) + 1, NOT_SHARED)
         self._place_of_number[self._numbers] = np.arange(len(order))
-        self._with_victims = self._pack(Names(self._nodes, tuple(Picked(self._keys, self._numbers))))
+        self._with_victims = self._pack(Names(self._nodes, tuple(NamesByIndex(self._keys, self._numbers))))
 
     def _pack(self, names: Names | tuple[str, ...]) -> NameSet:
         blob = self._packer.finish(names)

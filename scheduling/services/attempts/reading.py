@@ -9,7 +9,7 @@ from msgspec.json import decode
 
 from scheduling.diagnosis.cause import Cause
 from scheduling.diagnosis.documents import Advice, Diagnosis
-from scheduling.engine.attempt import Attempt, Decision, Matrix, Outcome, Preemption
+from scheduling.engine.attempt import Attempt, DecidedBy, Matrix, Outcome, Preemption
 from scheduling.kube.manifest import Manifest, Resource
 from scheduling.kube.pod import Pod, PodParser, assemble
 from scheduling.models import StoredAttempt, StoredMatrix
@@ -70,7 +70,7 @@ def rebuilt(row: StoredAttempt, pod: Pod, matrix: Matrix, preemption: Preemption
         matrix,
         node=row.node or None,
         message=row.message or None,
-        decided_by=cast(Decision | None, row.decided_by or None),
+        decided_by=cast(DecidedBy | None, row.decided_by or None),
         preemption=preemption,
         not_evaluated=tuple(details.not_evaluated),
         rejected_by=tuple(details.rejected_by),

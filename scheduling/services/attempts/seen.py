@@ -9,7 +9,7 @@ from msgspec.json import decode
 
 from scheduling.diagnosis.node_with_pods import HOLDERS_SHOWN
 from scheduling.engine.snapshot import Snapshot
-from scheduling.kube.collector import collector_paused
+from scheduling.kube.gc_pause import collector_paused
 from scheduling.kube.manifest import Resource
 from scheduling.kube.node import Node
 from scheduling.kube.objects import KubeObject, parse_object

@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 from msgspec.json import decode
 
 from scheduling.engine.snapshot import Snapshot
-from scheduling.kube.collector import collector_paused
+from scheduling.kube.gc_pause import collector_paused
 from scheduling.kube.objects import KubeObject, parse_object
 from scheduling.kube.pod import PodParser
 from scheduling.models import Cluster, NodeVersion, ObjectVersion, PodVersion

@@ -10,8 +10,8 @@ from django.db import transaction
 from django.utils import timezone
 
 from scheduling.engine.release import parse_version
-from scheduling.kube.collector import collector_paused
 from scheduling.kube.errors import InputError
+from scheduling.kube.gc_pause import collector_paused
 from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod
 from scheduling.models import Cluster, NodeUsage, NodeVersion, ObjectVersion, PodShape, PodVersion, Revision

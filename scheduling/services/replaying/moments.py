@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from scheduling.kube.collector import collector_paused
+from scheduling.kube.gc_pause import collector_paused
 from scheduling.kube.taints import CORDON, Taint
 from scheduling.models import Cluster, NodeVersion, Revision
 from scheduling.services import bulk, inventory

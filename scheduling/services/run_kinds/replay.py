@@ -11,8 +11,8 @@ from scheduling.diagnosis.documents import ChosenPreemption
 from scheduling.engine.attempt import Attempt
 from scheduling.engine.scheduler import ENGINE_VERSION
 from scheduling.engine.snapshot import Snapshot
-from scheduling.kube.collector import collector_paused
 from scheduling.kube.errors import InputError
+from scheduling.kube.gc_pause import collector_paused
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.pod import Pod
 from scheduling.models import Run, Setup, StoredAttempt

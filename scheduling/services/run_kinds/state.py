@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from scheduling.engine.release import release_for
-from scheduling.kube.collector import collector_paused
+from scheduling.kube.gc_pause import collector_paused
 from scheduling.models import Run, StateFile, StoredAttempt
 from scheduling.replay.state.file import state_steps
 from scheduling.replay.state.selection import manifests_for

@@ -18,9 +18,9 @@ from scheduling.kube.manifest import Manifest
 from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod
 from scheduling.models import Cluster, Eviction, Setup
-from scheduling.observation import Observation, Observer, Pace, Step, Window
+from scheduling.observation import BufferTiming, Observation, Observer, WatchStep, Window
 from scheduling.observation.steps import net_effect
-from scheduling.observation.unattempted import Unattempted
+from scheduling.observation.unattempted import UnattemptedPods
 from scheduling.profiles import Recorder as ReplyRecorder
 from scheduling.profiles import SchedulerSpec
 from scheduling.services import attempts, clusters, history
@@ -40,13 +40,13 @@ class Recorder:
         self,
         cluster: Cluster,
         objects: Sequence[KubeObject],
-        pace: Pace,
+        pace: BufferTiming,
         source: str,
         guard: Callable[[], None] = lambda: None,
     ) -> None:
         """`objects` are those of the cluster's newest revision. `guard` is called in each write, and may refuse it."""
         self.window = Window(objects, pace)
-        self.unattempted = Unattempted()
+        self.unattempted = UnattemptedPods()
         self.profile_problem = ""
         self.explains = True  # false while the nodes are unknown
         self.caveat = ""  # said of each decision that is not explained
@@ -177,7 +177,7 @@ def _on_every_node(spec: SchedulerSpec) -> SchedulerSpec:
     return replace(spec, document=document)
 
 
-def _batch(steps: Sequence[Step]) -> history.Batch:
+def _batch(steps: Sequence[WatchStep]) -> history.Batch:
     put, remove = net_effect(steps)
     return history.Batch(put, remove, _moment(max((step.time for step in steps), default=0)))
 

@@ -6,15 +6,15 @@ from typing import Any
 
 from scheduling.intake import Export
 from scheduling.kube.objects import KubeObject
-from scheduling.observation import Pace
-from scheduling.observation.saved import timeline_of
+from scheduling.observation import BufferTiming
+from scheduling.observation.saved_streams import timeline_of
 from scheduling.observation.steps import identity_of
 from scheduling.services import backlog, history
 from scheduling.services.history.recording import Covers
 from scheduling.services.runs.context import RunContext
 from scheduling.services.watching.recorder import Recorder
 
-_PACE = Pace(hold=2, patience=4, margin=1)  # for times in whole seconds
+_PACE = BufferTiming(hold=2, patience=4, margin=1)  # for times in whole seconds
 _BACKLOG_NOTES = 120
 
 
@@ -34,7 +34,7 @@ def import_stream(run: RunContext[Any], export: Export, covers: Covers) -> None:
     ended, noted = changes[-1][0], began
     for event in export.events:
         if event.reason == "Preempted":
-            recorder.window.tell(event, None, ended)
+            recorder.window.add_event(event, None, ended)
     for number, (time, change) in enumerate(changes, 1):
         run.report(stage=f"Explaining change {number:,} of {len(changes):,}")
         recorder.window.change(change.object, time, deleted=change.type == "DELETED")

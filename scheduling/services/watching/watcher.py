@@ -13,7 +13,7 @@ from django.db.models import Q
 from scheduling.intake import SchedulerEvent
 from scheduling.kube.errors import InputError
 from scheduling.models import Cluster, Watch
-from scheduling.observation import Pace
+from scheduling.observation import BufferTiming
 from scheduling.remote.apiserver import ApiServer
 from scheduling.remote.feed import Feed
 from scheduling.remote.listing import COLLECTIONS
@@ -132,7 +132,7 @@ class Session:
             self._lease.renew()
         if unlisted := {collection.kind for collection in COLLECTIONS} - kinds:
             objects += history.objects_at(cluster, cluster.revision, unlisted)  # an import may have supplied them
-        recorder = Recorder(cluster, objects, Pace(), "watch", self._lease.renew)
+        recorder = Recorder(cluster, objects, BufferTiming(), "watch", self._lease.renew)
         recorder.explains = "Node" in kinds or any(obj.kind == "Node" for obj in objects)
         fresh = backlog.pending_with_attempts(cluster).filter(Q(attempt_id=None) | Q(from_revision__gt=before))
         for pod in inventory.pods_of(fresh):
@@ -158,7 +158,7 @@ class Session:
                 case Changed():
                     recorder.window.change(report.object, report.time, report.deleted)
                 case EventReceived():
-                    recorder.window.tell(report.event, report.happened, report.time)
+                    recorder.window.add_event(report.event, report.happened, report.time)
                     if report.event.reason != "Scheduled":  # its attempt says the same
                         self._events.append(report.event)
                 case Listed():

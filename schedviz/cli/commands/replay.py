@@ -9,8 +9,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from scheduling.kube.collector import collector_paused
 from scheduling.kube.errors import InputError
+from scheduling.kube.gc_pause import collector_paused
 from scheduling.profiles import ALGORITHMS, SchedulerSpec
 from schedviz import startup
 from schedviz.cli import replay_text

@@ -10,7 +10,7 @@ from scheduling.autoscale.document import plan_result
 from scheduling.autoscale.expanders.chain import BUILT_IN, check_names
 from scheduling.autoscale.groups_file import read_groups
 from scheduling.autoscale.limits import Limits
-from scheduling.autoscale.plan import Plan, Planner, Settings
+from scheduling.autoscale.plan import Planner, ScaleUpPlan, Settings
 from scheduling.kube.errors import InputError
 from scheduling.remote.grpc_expander import grpc_expander_if_in
 from scheduling.whatif.unapplied import take_unapplied
@@ -68,7 +68,7 @@ def _limit(text: str) -> int:
     return int(most)
 
 
-def _save(plan: Plan, path: str) -> None:
+def _save(plan: ScaleUpPlan, path: str) -> None:
     document = {"apiVersion": "v1", "kind": "List", "items": [found.manifest for found in plan.objects()]}
     try:
         Path(path).write_bytes(msgspec.json.format(msgspec.json.encode(document)) + b"\n")

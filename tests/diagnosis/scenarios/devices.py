@@ -1,17 +1,7 @@
 """Devices that a pod claims."""
 
-from tests.diagnosis.scenarios.parts import (
-    Scenario,
-    held_device,
-)
-from tests.engine.manifests import (
-    claiming,
-    device_claim,
-    device_class,
-    device_slice,
-    node,
-    pod,
-)
+from tests.diagnosis.scenarios.parts import Scenario, held_device
+from tests.engine.manifests import claiming, device_claim, device_class, device_slice, node, pod
 
 SCENARIOS = {
     "the device is taken": Scenario(

@@ -1,18 +1,7 @@
 """Clashes with other pods: host ports, topology spread and pod affinity."""
 
-from tests.diagnosis.scenarios.parts import (
-    Scenario,
-    avoiding,
-    listening,
-    spreading,
-)
-from tests.engine.manifests import (
-    REQUIRED,
-    ZONE,
-    node,
-    pod,
-    term,
-)
+from tests.diagnosis.scenarios.parts import Scenario, avoiding, listening, spreading
+from tests.engine.manifests import REQUIRED, ZONE, node, pod, term
 
 SCENARIOS = {
     "host port": Scenario(

@@ -1,19 +1,7 @@
 """Taints, cordons and node selectors."""
 
-from tests.diagnosis.scenarios.parts import (
-    DEDICATED,
-    GPU,
-    Scenario,
-    gpu_pod,
-    offering,
-    zonal_volume,
-)
-from tests.engine.manifests import (
-    REQUIRED,
-    ZONE,
-    node,
-    pod,
-)
+from tests.diagnosis.scenarios.parts import DEDICATED, GPU, Scenario, gpu_pod, offering, zonal_volume
+from tests.engine.manifests import REQUIRED, ZONE, node, pod
 
 SCENARIOS = {
     "the GPU nodes are tainted": Scenario(

@@ -2,17 +2,7 @@
 
 from typing import NamedTuple
 
-from tests.engine.manifests import (
-    REQUIRED,
-    ZONE,
-    container,
-    device_claim,
-    node,
-    obj,
-    pod,
-    term,
-    volume,
-)
+from tests.engine.manifests import REQUIRED, ZONE, container, device_claim, node, obj, pod, term, volume
 
 GPU = "nvidia.com/gpu"
 DEDICATED = {"key": "dedicated", "value": "db", "effect": "NoSchedule"}

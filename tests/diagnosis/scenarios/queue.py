@@ -1,13 +1,7 @@
 """Gates, priorities and preemption."""
 
-from tests.diagnosis.scenarios.parts import (
-    Scenario,
-    priority_class,
-)
-from tests.engine.manifests import (
-    node,
-    pod,
-)
+from tests.diagnosis.scenarios.parts import Scenario, priority_class
+from tests.engine.manifests import node, pod
 
 SCENARIOS = {
     "gated, and too large as well": Scenario(

@@ -1,17 +1,7 @@
 """Requests that do not fit."""
 
-from tests.diagnosis.scenarios.parts import (
-    GPU,
-    Scenario,
-    gpu_pod,
-    offering,
-)
-from tests.engine.manifests import (
-    container,
-    node,
-    obj,
-    pod,
-)
+from tests.diagnosis.scenarios.parts import GPU, Scenario, gpu_pod, offering
+from tests.engine.manifests import container, node, obj, pod
 
 SCENARIOS = {
     "really full": Scenario(

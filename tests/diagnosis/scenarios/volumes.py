@@ -1,21 +1,7 @@
 """Claims and volumes."""
 
-from tests.diagnosis.scenarios.parts import (
-    Scenario,
-    csi_volume,
-    zonal_volume,
-)
-from tests.engine.manifests import (
-    ZONE,
-    bound_claim,
-    claim,
-    local_volume,
-    mounting,
-    node,
-    obj,
-    pod,
-    waiting_class,
-)
+from tests.diagnosis.scenarios.parts import Scenario, csi_volume, zonal_volume
+from tests.engine.manifests import ZONE, bound_claim, claim, local_volume, mounting, node, obj, pod, waiting_class
 
 SCENARIOS = {
     "misspelt claim": Scenario(

@@ -14,8 +14,8 @@ Priority = Callable[[Cycle, Rows], Ints]
 
 
 @dataclass(frozen=True, slots=True)
-class Classic:
-    """The factory of a plugin. A Policy may give one name to a predicate and to a priority."""
+class ClassicFactory:
+    """Builds a plugin from a predicate, a priority or both, since a Policy may give the two the same name."""
 
     reason: str
     predicate: Predicate | None = None
@@ -28,7 +28,7 @@ class Classic:
 class _ClassicPlugin(Plugin):
     reads_shape_only = True
 
-    def __init__(self, parts: Classic, handle: Handle) -> None:
+    def __init__(self, parts: ClassicFactory, handle: Handle) -> None:
         super().__init__({}, handle)
         self.name, self._parts = parts.reason, parts
 

@@ -3,12 +3,12 @@
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 from scheduling.engine.plugin import Check, Cycle
-from scheduling.engine.tally import Facet, Scope, Tally
+from scheduling.engine.tally import ShapeIndex, ShapeScope, Tally
 from scheduling.engine.verdict import Fault, Finding, first_of, where
 from scheduling.engine.view import View
 from scheduling.kube.shape import Shape
 
-Holding = tuple[str, str | int]  # such as ("host port", 8080)
+PortOrDisk = tuple[str, str | int]  # such as ("host port", 8080)
 
 
 class Conflict(Fault, frozen=True, kw_only=True):
@@ -16,31 +16,31 @@ class Conflict(Fault, frozen=True, kw_only=True):
     name: str | int
 
 
-class ByHolding(Facet, frozen=True):
+class ByPortOrDisk(ShapeIndex, frozen=True):
     def values(self, shape: Shape) -> Iterable[Hashable]:
         return [holding for holding, _ in (*_ports(shape), *_disks(shape))]
 
 
 class Holders(Tally, frozen=True):
-    holding: Holding
+    holding: PortOrDisk
     shareable: bool
 
     def amount(self, shape: Shape) -> int:
         held = (*_ports(shape), *_disks(shape))
         return any(holding == self.holding and not (shareable and self.shareable) for holding, shareable in held)
 
-    def scopes(self) -> Iterable[Scope]:
-        return ((ByHolding(), (self.holding,)),)
+    def scopes(self) -> Iterable[ShapeScope]:
+        return ((ByPortOrDisk(), (self.holding,)),)
 
 
 class _ConflictCheck(Check):
-    def __init__(self, wanted: Sequence[tuple[Holding, bool]], reason: str) -> None:
+    def __init__(self, wanted: Sequence[tuple[PortOrDisk, bool]], reason: str) -> None:
         self._wanted, self._reason = wanted, reason
 
     def filter(self, view: View) -> Sequence[Finding]:
         return first_of(*(self._conflict(view, *wanted) for wanted in self._wanted))
 
-    def _conflict(self, view: View, holding: Holding, shareable: bool) -> list[Finding]:
+    def _conflict(self, view: View, holding: PortOrDisk, shareable: bool) -> list[Finding]:
         kind, name = holding
         fault = Conflict(self._reason, False, f"another pod here uses {kind} {name}", kind=kind, name=name)
         return where(view.count(Holders(holding, shareable)) > 0, fault)
@@ -56,15 +56,15 @@ def no_disk_conflict(cycle: Cycle, reason: str) -> Check | None:
     return _ConflictCheck(wanted, reason) if wanted else None
 
 
-def _ports(shape: Shape) -> Iterator[tuple[Holding, bool]]:
-    """Protocol and address played no part."""
+def _ports(shape: Shape) -> Iterator[tuple[PortOrDisk, bool]]:
+    """Yields the pod's host ports, none of them shareable. The 2015 scheduler ignored protocol and address."""
     for container in shape.containers:
         if container.role == "container":
             yield from ((("host port", port.port), False) for port in container.host_ports)
 
 
-def _disks(shape: Shape) -> Iterator[tuple[Holding, bool]]:
-    """Each with whether it can be shared."""
+def _disks(shape: Shape) -> Iterator[tuple[PortOrDisk, bool]]:
+    """Yields the pod's GCE and EBS disks, each with whether it can be shared."""
     for kind, source in shape.disks:
         if kind == "gcePersistentDisk":
             yield ("GCE disk", source.get("pdName", "")), source.get("readOnly", False)

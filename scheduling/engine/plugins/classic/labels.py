@@ -39,7 +39,7 @@ def host_name(cycle: Cycle, reason: str) -> Check | None:
 
 
 def labels_presence(wanted: Sequence[tuple[str, bool]]) -> Predicate:
-    """Each label with whether it must be present."""
+    """Returns a predicate for (label, presence) pairs: a node must have or lack each label accordingly."""
 
     def predicate(cycle: Cycle, reason: str) -> Check:
         checks = []

@@ -42,7 +42,7 @@ class _ResourcesCheck(Check):
         free = allocatable - view.count(tally)
         failed = free < amount
         if resource != "pods":
-            failed &= allocatable > 0  # none meant unlimited
+            failed &= allocatable > 0  # in 2015, a capacity of 0 meant unlimited
         fault = Insufficient(SHORTAGE + _WORDS[resource], False, resource=resource, requested=amount)
         return where(failed, fault, free=free, allocatable=allocatable)
 
@@ -67,13 +67,13 @@ def balanced_resource_allocation(cycle: Cycle, rows: Rows) -> Ints:
 
 
 def _usage(cycle: Cycle, rows: Rows) -> Iterator[tuple[Ints, Ints]]:
-    """What is used, the new pod included, and the capacity: for CPU, then for memory."""
+    """Yields (used including the new pod, capacity) for CPU, and then for memory."""
     for tally in (Demanded("cpu"), Demanded("memory")):
         used = cycle.snapshot.tally(tally).take(rows) + tally.amount(cycle.pod.shape)
         yield used, cycle.snapshot.nodes.allocatable(tally.resource).take(rows)
 
 
 def _tenths(part: Ints, capacity: Ints) -> Ints:
-    """0 where the capacity is 0 or exceeded."""
+    """Returns `part / capacity` in whole tenths, or 0 where the capacity is 0 or exceeded."""
     part = np.where((part >= 0) & (part <= capacity), part, 0)
     return percent(part, np.maximum(capacity, 1), int(capacity.max())) // 10

@@ -11,7 +11,7 @@ from scheduling.engine.arrays import Ints, Rows
 from scheduling.engine.plugin import Check, Cycle
 from scheduling.engine.plugins.classic.base import TOP_SCORE, Predicate, Priority
 from scheduling.engine.plugins.classic.labels import having_labels
-from scheduling.engine.tally import Matching, Nothing, Tally
+from scheduling.engine.tally import MatchingPods, NoPods, Tally
 from scheduling.kube.manifest import section
 from scheduling.kube.selectors import Selector
 
@@ -52,5 +52,5 @@ def _peers(cycle: Cycle) -> Tally:
     for service in cycle.snapshot.all("Service", shape.namespace):
         selector = section(service.spec, "selector")
         if selector and selector.items() <= shape.labels.items():
-            return Matching(Selector.of_labels(selector), frozenset([shape.namespace]))
-    return Nothing()
+            return MatchingPods(Selector.of_labels(selector), frozenset([shape.namespace]))
+    return NoPods()

@@ -9,8 +9,8 @@ import numpy as np
 from scheduling.engine.arrays import Rows
 
 
-class Picked(Sequence[str]):
-    """The names at some places in a longer list, which may grow but never changes otherwise."""
+class NamesByIndex(Sequence[str]):
+    """A lazy list of the names at some indexes of a longer list. That list may only be appended to."""
 
     def __init__(self, names: Sequence[str], places: Rows) -> None:
         self.names, self.places = names, places
@@ -19,7 +19,7 @@ class Picked(Sequence[str]):
         return len(self.places)
 
     def __getitem__(self, at: Any) -> Any:
-        return list(Picked(self.names, self.places[at])) if isinstance(at, slice) else self.names[self.places[at]]
+        return list(NamesByIndex(self.names, self.places[at])) if isinstance(at, slice) else self.names[self.places[at]]
 
     def __iter__(self) -> Iterator[str]:
         return map(self.names.__getitem__, self.places.tolist())

@@ -1,16 +1,16 @@
-"""What the filters make of pods on a group's next node.
+"""Runs the filters for pending pods on each group's next node.
 
-Judging every pod on every template in every step is most of a large plan's work. But what a node-local filter says
-of a fresh node never changes, so that is asked once, of a line-up of all templates.
+Evaluating every pod on every template in every step is most of a large plan's work. A node-local filter's result on
+a fresh node never changes, so it is computed once, on a snapshot with one node of each template.
 """
 
 from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from scheduling.autoscale.estimator import SPREAD
+from scheduling.autoscale.filter_cache import CachedResults, Fit, Recall, Ties, constraints_of
 from scheduling.autoscale.groups import NodeGroup
 from scheduling.autoscale.naming import node_names
-from scheduling.autoscale.recall import Fit, Known, Recall, Ties, ties_of
 from scheduling.controllers.node_cloning import NodeTemplate, free_names, own_labels
 from scheduling.diagnosis.node_entries import failure_entries
 from scheduling.diagnosis.node_with_pods import NodeWithPods
@@ -30,14 +30,14 @@ class _Screening(NamedTuple):
     ties: Ties | None
 
 
-class FreshNodes:
+class TemplateFilter:
     def __init__(self, scheduler: Scheduler, snapshot: Snapshot, groups: Sequence[NodeGroup]) -> None:
         self._scheduler, self._snapshot = scheduler, snapshot
-        self._line_up = without_nodes(snapshot)
+        self._template_nodes = without_nodes(snapshot)
         templates = [template for group in groups for template in group.templates]
         names = dict(zip(templates, free_names(snapshot, "template"), strict=False))
-        self._line_up.update([made for template, name in names.items() for made in template.copy(name)])
-        self._rows = {template: self._line_up.nodes.row_of[name] for template, name in names.items()}
+        self._template_nodes.update([made for template, name in names.items() for made in template.copy(name)])
+        self._rows = {template: self._template_nodes.nodes.row_of[name] for template, name in names.items()}
         self._screenings: dict[Shape, _Screening] = {}
         self._ties: dict[Ties | None, Ties | None] = {}  # one of each, so that look-ups compare by identity
 
@@ -45,7 +45,7 @@ class FreshNodes:
         return self._screening(pod).ties
 
     def passing(self, template: NodeTemplate, pods: Iterable[Pod]) -> list[Pod]:
-        """Those that pass the node-local filters."""
+        """Returns the pods that pass the node-local filters on a fresh node of this template."""
         screened = self._screenings.get
         return [pod for pod in pods if template in (screened(pod.shape) or self._screening(pod)).passes]
 
@@ -54,7 +54,7 @@ class FreshNodes:
     ) -> dict[Shape, Fit]:
         passing = {pod.shape: pod for pod in self.passing(template, pods)}
         known = {shape: recall.of(pod) for shape, pod in passing.items()}
-        unasked: dict[Known, Pod] = {}
+        unasked: dict[CachedResults, Pod] = {}
         for shape, pod in passing.items():
             if self._is_local(pod, known[shape]):
                 known[shape].fits[template] = Fit(local=True)
@@ -69,7 +69,7 @@ class FreshNodes:
         return {shape: fit for shape in passing if (fit := known[shape].fits[template])}
 
     def objections(self, template: NodeTemplate, group: NodeGroup, pods: Sequence[Pod]) -> dict[Shape, str]:
-        """What the filters hold against each shape; empty where it fits."""
+        """Returns, for each shape, why the filters reject it on a fresh node, or "" if it fits."""
         found = {}
         for pod, judgement, row in self._judged(template, group, pods):
             if isinstance(judgement, SchedulingError):
@@ -84,42 +84,42 @@ class FreshNodes:
     def _screening(self, pod: Pod) -> _Screening:
         if pod.shape not in self._screenings:
             screening = _Screening(self._rows, local=False, ties=None)
-            if isinstance(judgement := judged(self._scheduler, pod, self._line_up), Judgement):
+            if isinstance(judgement := try_filters(self._scheduler, pod, self._template_nodes), Judgement):
                 passes = passing_local_filters(judgement)
                 templates = {template for template, row in self._rows.items() if passes[row]}
-                ties = ties_of(judgement, self._scheduler.framework_for(pod))
+                ties = constraints_of(judgement, self._scheduler.framework_for(pod))
                 screening = _Screening(templates, is_local(judgement), self._ties.setdefault(ties, ties))
             self._screenings[pod.shape] = screening
         return self._screenings[pod.shape]
 
-    def _is_local(self, pod: Pod, known: Known) -> bool:
-        """Neither its own rules nor those of any pod in the cluster, or on a template, tie it to other nodes."""
+    def _is_local(self, pod: Pod, known: CachedResults) -> bool:
+        """Returns whether no rule, of this pod or of any in the cluster or on a template, involves other nodes."""
         if not self._screening(pod).local:
             return False
         if known.local is None:
-            judgement = judged(self._scheduler, pod, self._snapshot)
+            judgement = try_filters(self._scheduler, pod, self._snapshot)
             known.local = isinstance(judgement, Judgement) and is_local(judgement)
         return known.local
 
     def _judged(
         self, template: NodeTemplate, group: NodeGroup, pods: Sequence[Pod]
     ) -> Iterator[tuple[Pod, Judgement | SchedulingError, int]]:
-        """One pod of each shape, while the snapshot has that node."""
+        """Yields (pod, evaluation, row) for one pod of each shape, while the snapshot holds a fresh node."""
         if not pods:
             return
         name = next(node_names(self._snapshot, group))
         with self._snapshot.trial():
             self._snapshot.update(template.copy(name))
             for pod in {pod.shape: pod for pod in pods}.values():
-                yield pod, judged(self._scheduler, pod, self._snapshot), self._snapshot.nodes.row_of[name]
+                yield pod, try_filters(self._scheduler, pod, self._snapshot), self._snapshot.nodes.row_of[name]
 
 
 def without_nodes(snapshot: Snapshot) -> Snapshot:
-    """Its other objects, with no node or pod. Adding a node there costs next to nothing."""
+    """Returns a snapshot of all but the nodes and pods. Adding a node to it costs next to nothing."""
     return Snapshot(found for found in snapshot.objects() if isinstance(found, Resource))
 
 
-def judged(scheduler: Scheduler, pod: Pod, snapshot: Snapshot) -> Judgement | SchedulingError:
+def try_filters(scheduler: Scheduler, pod: Pod, snapshot: Snapshot) -> Judgement | SchedulingError:
     try:
         return filter_without_extenders(scheduler, pod, snapshot)
     except SchedulingError as error:
@@ -127,7 +127,7 @@ def judged(scheduler: Scheduler, pod: Pod, snapshot: Snapshot) -> Judgement | Sc
 
 
 def _may_count_empty_nodes(pod: Pod, template: NodeTemplate) -> bool:
-    """An empty node changes a spread by being a domain of its own, or through the pods that it starts with."""
+    """Returns whether an empty node can change the pod's spread: as a new domain, or through its starting pods."""
     keys = {constraint.topology_key for constraint in pod.shape.spread_constraints if constraint.hard}
     is_the_profiles = not keys
     has_neighbours = any(other.namespace == pod.namespace for other in template.pods)

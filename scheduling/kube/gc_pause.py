@@ -1,4 +1,4 @@
-"""Pausing the garbage collector while many objects are made."""
+"""A way to pause the garbage collector while many objects are created."""
 
 import gc
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ _MANY = 20_000
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Manifests, rows and pods form no cycles, and looking for some takes longer than making them."""
+    """Pauses garbage collection: manifests, rows and pods form no cycles, and a search costs more than making them."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -1,7 +1,7 @@
 """Types that let msgspec notice a misspelt field.
 
-A schema names only the fields that are kept, so the others are learnt from the input: once the careful way has seen
-a field and found it to be no slip, msgspec may pass over it. Any other field makes the decoding fail.
+A schema names only the fields that are kept, so the others are learnt from the input: once full validation has seen
+a field and found that it is not a typo, msgspec may skip it. Any other field makes the decoding fail.
 """
 
 import re
@@ -16,7 +16,7 @@ _FIELD_NAME = re.compile(r"[A-Za-z][A-Za-z0-9]{0,63}")
 _MOST_FIELDS = 100  # of one record; a pod's spec has about 45
 
 
-class Layouts:
+class KnownFields:
     def __init__(self) -> None:
         self.learnt = 0
         self._harmless: defaultdict[Record, set[str]] = defaultdict(set)
@@ -28,7 +28,7 @@ class Layouts:
             self.learnt += 1
 
     def whole(self, part: Field) -> Any:
-        """Accepts any values, but only known fields, at every depth."""
+        """Returns a msgspec type that accepts any values, but only known fields, at every depth."""
         if isinstance(part, ListOf):
             return list[self.whole(part.item)]  # type: ignore[misc]
         if isinstance(part, MapOf):
@@ -40,7 +40,7 @@ class Layouts:
         return self.level(part, **{key: (self.whole(inner), None) for key, inner in part.fields.items()})
 
     def level(self, record: Record, /, **typed: tuple[Any, ...]) -> Any:
-        """A struct of the known fields. They are left undecoded, or None, but for those given as (type[, default])."""
+        """Returns a struct of the record's known fields, left undecoded unless given as (type[, default])."""
         kept = dict.fromkeys(record.fields, (Raw, None)) | typed
         members: list[Any] = [
             (key, *kept[key]) if key in kept else (f"other_{key}", Raw, field(default=None, name=key))

@@ -1,8 +1,8 @@
-"""What the filters said of the waiting pods, kept until a step could change it.
+"""Caches the filter results of the pending pods until a scale-up step could change them.
 
-Spread over zones makes a plan of many small steps, and each concerns few of the waiting pods. Beyond a node and its
-pods, PodTopologySpread and InterPodAffinity read only the domains and the pods that a selector ties to this one.
-For a pod that any other filter judges from afar, little outlasts a step.
+Spread over zones makes a plan of many small steps, and each affects few pods. Beyond a node and its pods,
+PodTopologySpread and InterPodAffinity read only the domains and the pods that a selector links to this one.
+If any other filter looks beyond one node for a pod, little of that pod's result outlasts a step.
 """
 
 from collections import defaultdict
@@ -16,7 +16,7 @@ from scheduling.autoscale.estimator import SPREAD
 from scheduling.controllers.node_cloning import NodeTemplate, own_labels
 from scheduling.engine.framework import Framework, Judgement
 from scheduling.engine.plugin import InTreePlugin
-from scheduling.engine.plugins.inter_pod_affinity import InterPodAffinity, repels
+from scheduling.engine.plugins.inter_pod_affinity import InterPodAffinity, is_required_anti
 from scheduling.engine.registry import NODE_LOCAL_FILTERS
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.placement import AffinityTerm, NodeRules, SpreadConstraint
@@ -30,7 +30,7 @@ _Labels = frozenset[tuple[str, str]]
 
 
 class Ties(Struct, frozen=True, cache_hash=True):
-    """All that those two filters read of a pod. Pods that differ only in their requests, say, have the same."""
+    """All that PodTopologySpread and InterPodAffinity read of a pod. It does not depend on requests."""
 
     scheduler_name: str
     namespace: str
@@ -41,15 +41,15 @@ class Ties(Struct, frozen=True, cache_hash=True):
     tolerations: tuple[Toleration, ...]
 
 
-def ties_of(judgement: Judgement, framework: Framework) -> Ties | None:
-    """None if something else may bind the pod to other nodes."""
+def constraints_of(judgement: Judgement, framework: Framework) -> Ties | None:
+    """Returns the pod's cross-node constraints, or None if some other rule may depend on other nodes."""
     checks, shape = judgement.cycle.checks, judgement.cycle.pod.shape
     spreads_by_profile = SPREAD in checks and not shape.spread_constraints
     if spreads_by_profile or judgement.pre_filtered.rejection is not None or not checks.keys() <= _FOLLOWED:
         return None
     filters = (*framework.profile.points.get("preFilter", ()), *framework.profile.points.get("filter", ()))
     if not all(isinstance(framework.plugins[name], InTreePlugin) for name in filters):
-        return None  # such a plugin may skip a pod now and judge it later
+        return None  # an out-of-tree plugin may skip a pod now and evaluate it later
     return Ties(
         shape.scheduler_name,
         shape.namespace,
@@ -62,15 +62,15 @@ def ties_of(judgement: Judgement, framework: Framework) -> Ties | None:
 
 
 class Fit(NamedTuple):
-    """Of a shape that fits a fresh node."""
+    """How a shape fits a fresh node."""
 
     local: bool  # no filter looks at another node
     counts_empty_nodes: bool = False
 
 
 @dataclass(slots=True, eq=False)
-class Known:
-    """Of the pods with some ties. While it is the same object, nothing that they are tied to has changed."""
+class CachedResults:
+    """The cached results of pods with equal constraints. It is replaced when anything they depend on changes."""
 
     local: bool | None = None  # as in Fit, on the nodes that are present
     fits: dict[NodeTemplate, Fit | None] = field(default_factory=dict)  # for those that pass the node-local filters
@@ -78,12 +78,12 @@ class Known:
 
 
 class Recall:
-    """It must be told of every pod and node that joins the snapshot, and holds only while none leaves."""
+    """Caches filter results. Tell it of every pod and node that is added; it is invalid once any is removed."""
 
     def __init__(self, snapshot: Snapshot, ties: Callable[[Pod], Ties | None]) -> None:
         self._snapshot, self._ties = snapshot, ties
-        self._known: dict[Ties, Known] = {}
-        self._for_now: dict[Shape | str, Known] = defaultdict(Known)  # of pods without ties, until the next change
+        self._known: dict[Ties, CachedResults] = {}
+        self._for_now: dict[Shape | str, CachedResults] = defaultdict(CachedResults)  # for pods without a cache key
         self._roomless: set[Shape] = set()
         self._selecting: dict[Selector, set[Ties]] = defaultdict(set)
         self._labelled: dict[_Labels, set[Ties]] = defaultdict(set)
@@ -91,28 +91,28 @@ class Recall:
         self._added: set[NodeTemplate] = set()
         self._nominees = len(snapshot.nominated)
 
-    def of(self, pod: Pod) -> Known:
-        """A nominated pod differs from its peers, in that it does not stand in its own way."""
+    def of(self, pod: Pod) -> CachedResults:
+        """Returns the pod's cached results. A nominated pod has its own, as it does not count against itself."""
         ties = None if pod.nominated_node else self._ties(pod)
         if ties is None:
             return self._for_now[pod.key if pod.nominated_node else pod.shape]
         if (known := self._known.get(ties)) is None:
-            known = self._known[ties] = Known()
+            known = self._known[ties] = CachedResults()
             self._follow(ties)
         return known
 
     def is_refused(self, pod: Pod) -> bool:
-        """Whether it is known that no present node takes it."""
+        """Returns whether every existing node is known to reject the pod."""
         return (pod.shape in self._roomless and not pod.nominated_node) or pod.shape in self.of(pod).refused
 
     def note_refusal(self, pod: Pod, roomless: bool) -> None:
-        """`roomless` is whether the node-local filters alone refuse it, which more pods cannot change."""
+        """Records that no node fits. `roomless` means that node-local filters alone say so, which no pod changes."""
         self.of(pod).refused.add(pod.shape)
         if roomless:
             self._roomless.add(pod.shape)
 
     def nodes_added(self, template: NodeTemplate, passing: Iterable[Pod]) -> None:
-        """`passing` are the waiting pods that pass the node-local filters on a fresh such node."""
+        """Invalidates results after nodes were added. `passing` are the pods that pass node-local filters there."""
         for pod in passing:
             self._roomless.discard(pod.shape)
             if (known := self.of(pod)).fits.get(template, True):
@@ -124,7 +124,7 @@ class Recall:
         self.pods_placed(template.pods)
 
     def pods_placed(self, pods: Iterable[Pod]) -> None:
-        """Namespaces and matchLabelKeys only narrow a selector, so leaving them out merely forgets sooner."""
+        """Invalidates what these pods may affect. Ignoring namespaces and matchLabelKeys only invalidates more."""
         self._for_now.clear()
         if self._nominees != len(self._snapshot.nominated):
             self._nominees = len(self._snapshot.nominated)
@@ -134,7 +134,7 @@ class Recall:
         for labels in map(dict, {frozenset(shape.labels.items()) for shape in shapes}):
             for selector in [selector for selector in self._selecting if selector.matches(labels)]:
                 self._forget(self._selecting.pop(selector))
-        for repelling in {term.selector for shape in shapes for term in shape.affinity_terms if repels(term)}:
+        for repelling in {term.selector for shape in shapes for term in shape.affinity_terms if is_required_anti(term)}:
             for items in [items for items in self._labelled if repelling and repelling.matches(dict(items))]:
                 self._forget(self._labelled.pop(items))
 

@@ -1,4 +1,4 @@
-"""When an object last changed, as far as it tells."""
+"""Finds when an object last changed, from its own timestamps."""
 
 from collections.abc import Callable
 from functools import cache
@@ -9,7 +9,7 @@ from msgspec.json import Decoder
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.schema.fields import FieldError, ListOf, Record, Scalar
 from scheduling.kube.schema.scalars import timestamp
-from scheduling.kube.trimming import found_at
+from scheduling.kube.trimming import value_at
 
 # Not deletionTimestamp, which lies a grace period ahead.
 _TIMES = (
@@ -26,16 +26,16 @@ _LISTED_TIMES = ((("status", "conditions"), _CONDITION_TIMES), (("metadata", "ma
 
 
 def newest_time(manifest: Manifest) -> str:
-    """Of an untrimmed object of any kind. Empty if it has none."""
-    times = [found_at(manifest, *path) for path in _TIMES]
+    """Returns the latest timestamp in an untrimmed object of any kind, or "" if it has none."""
+    times = [value_at(manifest, *path) for path in _TIMES]
     for path, keys in _LISTED_TIMES:
-        if isinstance(entries := found_at(manifest, *path), list):
+        if isinstance(entries := value_at(manifest, *path), list):
             times += (entry.get(key) for entry in entries if isinstance(entry, dict) for key in keys)
     return max(map(_time_or_nothing, filter(None, times)), default="")
 
 
 def decode_stamps(data: bytes) -> Manifest:
-    """Only the resourceVersion of an object that is kept, and what `newest_time` reads of it."""
+    """Decodes only an object's resourceVersion and the timestamps that `newest_time` reads on kept kinds."""
     return _stamps_decoder()(data)
 
 

@@ -19,7 +19,7 @@ NO_POD = 2**40  # the priority of an empty slot, which nothing outranks
 
 
 class Roster:
-    """`keys` and `shapes` only grow, so a number means the same for as long as the roster lives."""
+    """Each node's pods by importance, as matrices. `keys` and `shapes` only grow, so their numbers stay valid."""
 
     def __init__(self) -> None:
         self.keys: list[str] = []
@@ -35,7 +35,7 @@ class Roster:
         self._values = Memo(256)
 
     def outdate(self, node_name: str) -> None:
-        """That node's pods may have changed."""
+        """Marks the node's pods as changed, so that the next `refresh` reads them again."""
         if node_name in self._nodes.row_of:
             self._stale.add(node_name)
 
@@ -59,7 +59,7 @@ class Roster:
             self.priorities[at], self.start_times[at] = np.negative(negated_priorities), start_times
 
     def per_shape(self, key: Hashable, value_of: Callable[[Shape], int]) -> Ints:
-        """A value for each shape number, kept under `key`."""
+        """Returns `value_of` for every shape, indexed by shape number and cached under `key`."""
         known = self._values.get(key, lambda: [np.zeros(1, np.int64)])
         if len(known[0]) <= len(self.shapes):
             added = list(self.shapes)[len(known[0]) - 1 :]
@@ -88,5 +88,5 @@ class Roster:
 
 
 def _ranked(pod: Pod) -> tuple[int, float, str, Pod]:
-    """Higher priority first, then the earlier start. A pod that has not started counts as starting now."""
+    """Returns a sort key: higher priority first, then earlier start. An unstarted pod counts as starting now."""
     return -pod.shape.priority, epoch_seconds(pod.started) if pod.started else math.inf, pod.key, pod

@@ -1,4 +1,4 @@
-"""Keys that a mapping has twice. Parsers keep the last in silence, which loses what someone typed."""
+"""Finds duplicate keys in a mapping. Parsers silently keep the last, which loses what someone typed."""
 
 import itertools
 import json
@@ -16,12 +16,12 @@ _MOST_REMARKS = 10
 
 
 def may_repeat_a_key(text: bytes, written_again: bytes | None) -> bool:
-    """Every key has a colon, so JSON or YAML that loses none on its way back to JSON has lost no key."""
+    """Returns whether re-encoding may have lost a key. Every key has a colon, so equal counts mean none was lost."""
     return written_again is None or text.count(b":") != written_again.count(b":")
 
 
 def repeated_in_json(data: bytes, value: Any, place: str, trimmed: bool = True) -> list[str]:
-    """A remark on each. `value` is what `data` was decoded to, and `trimmed` says that some fields are not kept."""
+    """Returns a warning for each duplicate key. `value` is `data` decoded; `trimmed` hides keys that are dropped."""
     if not may_repeat_a_key(data, encoded(value)):
         return []
     try:
@@ -32,13 +32,13 @@ def repeated_in_json(data: bytes, value: Any, place: str, trimmed: bool = True) 
 
 
 def repeated_in_yaml(text: str, place: Callable[[int], str], trimmed: bool) -> list[str]:
-    """A remark on each of the first few. `place` names a line, counted from 0."""
+    """Returns a warning for each of the first few duplicate keys. `place` names a line, counted from 0."""
     repeats = itertools.islice(_yaml_repeats(text), _MOST_REMARKS)
     return [_remark(place(line), key, parent, trimmed) for key, parent, line in repeats]
 
 
 def _json_repeats(value: Any, parent: str) -> Iterator[tuple[str, str]]:
-    """Each repeated key, with the key above it. A mapping is given as a tuple of pairs."""
+    """Yields each duplicate key with its parent key. A mapping is given as a tuple of pairs."""
     if isinstance(value, tuple):
         yield from ((key, parent) for key, count in Counter(key for key, _ in value).items() if count > 1)
         for key, item in value:
@@ -69,7 +69,7 @@ def _yaml_repeats(text: str) -> Iterator[tuple[str, str, int]]:
 
 
 def _remark(place: str, key: str, parent: str, trimmed: bool) -> str:
-    """Only a key that is kept is quoted: another may be part of a Secret."""
+    """Returns the warning for a duplicate key. Only a kept key is quoted, as another may be part of a Secret."""
     fields, maps = _kept_keys()
     named = f"the key {key[:80]!r}" if not trimmed or key in fields or parent in maps else "a key"
     return f"{place}: {named} is there twice, so the first has no effect; join them or remove one"
@@ -77,7 +77,7 @@ def _remark(place: str, key: str, parent: str, trimmed: bool) -> str:
 
 @cache
 def _kept_keys() -> tuple[frozenset[str], frozenset[str]]:
-    """The name of every field that some schema keeps, and of those that are maps whose keys are all kept."""
+    """Returns the names of all fields that some schema keeps, and of those that are maps with every key kept."""
 
     def fields(part: Field) -> Iterator[tuple[str, Field]]:
         if isinstance(part, ListOf):

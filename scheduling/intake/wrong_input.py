@@ -1,4 +1,4 @@
-"""Files that people take for an export, and what to tell them."""
+"""Error messages for files that people mistake for an export."""
 
 import re
 
@@ -27,20 +27,20 @@ _FAILURES = re.compile(r"Unauthorized|[Ff]orbidden|refused|[Tt]imeout|certificat
 
 
 def kubectl_error(text: str) -> str | None:
-    """The kind of error that kubectl printed, if any. The rest of its line may quote a secret."""
+    """Returns the kind of error that kubectl printed, or None. The rest of its line may quote a secret."""
     found = _KUBECTL_ERROR.search(without_escapes(text))
     return None if found is None else ": ".join(filter(None, (found[1], failure_in(found[2], but=found[1]))))
 
 
 def failure_in(message: str, but: str = "") -> str:
-    """The words of an error message that say what went wrong, and with which kinds."""
+    """Returns only the words of an error message that say what went wrong, and with which resources."""
     failures = [word for word in _FAILURES.findall(message) if word.lower() not in but.lower()]
     kinds = [kind.plural for kind in KINDS.values() if re.search(rf"\b{kind.plural}\b", message)]
     return ", ".join(dict.fromkeys([*failures, *kinds]))
 
 
-def lookalike(name: str, start: str) -> InputError | None:
-    """From the first of a file's text."""
+def wrong_format_error(name: str, start: str) -> InputError | None:
+    """Returns an error if the start of a file shows that it is no export, such as `kubectl describe` text."""
     start = without_escapes(start)
     for pattern, verdict in _LOOKALIKES:
         if found := re.search(pattern, start):
@@ -49,13 +49,13 @@ def lookalike(name: str, start: str) -> InputError | None:
     return None
 
 
-def nothing_in(name: str, start: str) -> InputError:
-    """For a file in which no document was found."""
+def no_objects_error(name: str, start: str) -> InputError:
+    """Returns the error for a file in which no document was found."""
     if error := kubectl_error(start):
         return InputError(f"{name} holds only kubectl's error: {error}\n{how_to_export()}")
     if not start.strip():
         return InputError(f"{name} is empty. {how_to_export()}")
-    return lookalike(name, start) or InputError(
+    return wrong_format_error(name, start) or InputError(
         f"{name} holds no Kubernetes objects in JSON or YAML. {how_to_export()}"
     )
 
@@ -65,13 +65,13 @@ def without_escapes(text: str) -> str:
 
 
 def colour_error(place: str, line: str) -> InputError | None:
-    """A coloured prompt is passed over, but a coloured document would be lost that way."""
+    """Returns an error if the line starts a coloured document, which would otherwise be skipped like a prompt."""
     if _COLOURED_KEY.match(line):
         return InputError(f"{place}: this has a terminal's colour codes in it; save it without them, as with `jq -M`")
     return None
 
 
-def cut_short(place: str) -> InputError:
+def truncated_error(place: str) -> InputError:
     return InputError(f"{place}: the file is cut short, in the middle of a document; copy or export it again")
 
 

@@ -6,7 +6,7 @@ from itertools import chain, islice
 import numpy as np
 
 from scheduling.engine.arrays import Ints, Rows
-from scheduling.engine.tally import EVERY_SHAPE, Facet, Scope, Tally
+from scheduling.engine.tally import EVERY_SHAPE, ShapeIndex, ShapeScope, Tally
 from scheduling.kube.placement import AffinityTerm
 from scheduling.kube.pod import Pod
 from scheduling.kube.shape import Shape
@@ -16,16 +16,16 @@ Label = tuple[str, str]
 
 
 class Census:
-    """Holds only pods whose node exists."""
+    """Indexes the placed pods by shape and keeps their tallies current. It holds only pods whose node exists."""
 
     def __init__(self, row_of: Mapping[str, int], pods: Iterable[Pod]) -> None:
         self._row_of = row_of
         self._hosts: dict[Shape, list[str]] = {}
-        self._shapes: dict[Facet, dict[Hashable, set[Shape]]] = {}
+        self._shapes: dict[ShapeIndex, dict[Hashable, set[Shape]]] = {}
         self._terms: dict[Label | None, dict[AffinityTerm, int]] = {}
         self._tallies: dict[Tally, Ints] = {}
-        self._scopes: dict[Tally, Scope] = {}
-        self._watchers: dict[Facet, dict[Hashable, set[Tally]]] = {}
+        self._scopes: dict[Tally, ShapeScope] = {}
+        self._watchers: dict[ShapeIndex, dict[Hashable, set[Tally]]] = {}
         self._everyone: tuple[Rows, list[int]] | None = None  # a first attempt sums over every pod several times
         for pod in pods:
             self._hosts.setdefault(pod.shape, []).append(pod.node_name)
@@ -37,7 +37,7 @@ class Census:
         return self._hosts.keys()
 
     def hosts(self, shape: Shape) -> list[str]:
-        """The node of each placed pod of that shape."""
+        """Returns the node name of each placed pod of that shape."""
         return self._hosts.get(shape, [])
 
     def add(self, pod: Pod) -> None:
@@ -63,7 +63,7 @@ class Census:
                     _discard(index, value, shape)
 
     def move_to(self, row_of: Mapping[str, int], sources: Rows) -> None:
-        """Follow a change of the node table. Row i was row `sources[i]`, or is new and empty where that is -1."""
+        """Moves the tallies to a new node table. Row i was row `sources[i]`, or is a new node if that is -1."""
         self._row_of, self._everyone = row_of, None
         added = np.flatnonzero(sources < 0)
         for tally, column in self._tallies.items():
@@ -71,7 +71,7 @@ class Census:
             moved[added] = 0
 
     def tally(self, tally: Tally) -> Ints:
-        """The live column: it changes with the snapshot, so whoever keeps it copies it."""
+        """Returns the tally's per-node sums. The array changes with the snapshot, so copy it to keep it."""
         column = self._tallies.get(tally)
         if column is None:
             if len(self._tallies) >= _MOST_TALLIES:
@@ -83,26 +83,26 @@ class Census:
                 self._watchers.setdefault(facet, {}).setdefault(value, set()).add(tally)
         return column
 
-    def filed_under(self, facet: Facet, values: Iterable[Hashable]) -> set[Shape]:
+    def shapes_under(self, facet: ShapeIndex, values: Iterable[Hashable]) -> set[Shape]:
         index = self._index(facet)
         return set().union(*(index.get(value, ()) for value in values))
 
     def counted_by(self, tally: Tally) -> list[Shape]:
-        return [shape for shape in self.filed_under(*min(tally.scopes(), key=self._breadth)) if tally.amount(shape)]
+        return [shape for shape in self.shapes_under(*min(tally.scopes(), key=self._breadth)) if tally.amount(shape)]
 
     def terms_selecting(self, labels: Mapping[str, str]) -> Iterator[AffinityTerm]:
-        """The distinct affinity terms of placed pods whose label selector matches these labels."""
+        """Yields the distinct affinity terms of placed pods whose label selector matches these labels."""
         for label in (None, *labels.items()):
             for term in self._terms.get(label, ()):
                 if term.selector is not None and term.selector.matches(labels):
                     yield term
 
-    def _sum(self, tally: Tally, scope: Scope) -> Ints:
+    def _sum(self, tally: Tally, scope: ShapeScope) -> Ints:
         if scope == EVERY_SHAPE:
             amounts = list(map(tally.amount, self._hosts))
             rows, counts = self._everyone = self._everyone or self._placements(self._hosts)
         else:
-            counted = {shape: amount for shape in self.filed_under(*scope) if (amount := tally.amount(shape))}
+            counted = {shape: amount for shape in self.shapes_under(*scope) if (amount := tally.amount(shape))}
             amounts, (rows, counts) = list(counted.values()), self._placements(counted)
         column = np.zeros(len(self._row_of), np.int64)
         if amounts:
@@ -110,7 +110,7 @@ class Census:
         return column
 
     def _placements(self, shapes: Iterable[Shape]) -> tuple[Rows, list[int]]:
-        """The row of each pod, shape after shape, and how many pods each shape has."""
+        """Returns each pod's node row, grouped by shape, and the number of pods of each shape."""
         hosts = [self._hosts[shape] for shape in shapes]
         return np.fromiter(map(self._row_of.__getitem__, chain.from_iterable(hosts)), np.intp), list(map(len, hosts))
 
@@ -125,7 +125,7 @@ class Census:
             if amount := tally.amount(shape):
                 self._tallies[tally][row] += sign * amount
 
-    def _index(self, facet: Facet) -> dict[Hashable, set[Shape]]:
+    def _index(self, facet: ShapeIndex) -> dict[Hashable, set[Shape]]:
         index = self._shapes.get(facet)
         if index is None:
             index = {}
@@ -135,7 +135,7 @@ class Census:
             self._shapes[facet] = index
         return index
 
-    def _breadth(self, scope: Scope) -> int:
+    def _breadth(self, scope: ShapeScope) -> int:
         index = self._index(scope[0])
         return sum(len(index.get(value, ())) for value in scope[1])
 
@@ -158,7 +158,7 @@ class Census:
 
 
 def _labels_needed(term: AffinityTerm) -> Collection[Label | None]:
-    """Labels of which a pod must have one to match the term, or just None if there are no such."""
+    """Returns labels of which a pod needs at least one to match the term, or (None,) if it needs none."""
     requirements = term.selector.requirements if term.selector else ()
     listed = next((requirement for requirement in requirements if requirement.operator == "In"), None)
     return {(listed.key, value) for value in listed.values} if listed else (None,)

@@ -1,4 +1,4 @@
-"""Seeded chance that is the same on every machine and in every release, so that a replay breaks ties alike."""
+"""Seeded random numbers that are the same on every machine and release, so that a replay breaks ties alike."""
 
 import hashlib
 

@@ -1,4 +1,4 @@
-"""The newest steps, held until those that belong before them have had time to land."""
+"""Holds the newest steps until any that happened before them have had time to arrive."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
@@ -8,12 +8,12 @@ from itertools import count
 from scheduling.intake import SchedulerEvent
 from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod
-from scheduling.observation.hints import Hints
+from scheduling.observation.hints import EventHints
 from scheduling.observation.ordering import Order
 from scheduling.observation.steps import (
     Decision,
-    Identity,
-    Step,
+    KindAndKey,
+    WatchStep,
     decision_between,
     failure_of,
     identity_of,
@@ -25,8 +25,8 @@ _MOST_STEPS, _LOOK_AHEAD = 1500, 150
 
 
 @dataclass(frozen=True, slots=True)
-class Pace:
-    """In seconds."""
+class BufferTiming:
+    """How long steps are buffered, in seconds."""
 
     hold: float = 0.7
     patience: float = 1.4  # the longest wait, for a step that something still to come may explain
@@ -34,20 +34,20 @@ class Pace:
 
 
 class Window:
-    """Knows the latest form of every object, and so what each change changed."""
+    """Buffers changes as steps. It keeps the latest version of every object, to tell what each change did."""
 
-    def __init__(self, objects: Iterable[KubeObject], pace: Pace) -> None:
-        self.steps: list[Step] = []
+    def __init__(self, objects: Iterable[KubeObject], pace: BufferTiming) -> None:
+        self.steps: list[WatchStep] = []
         self._pace = pace
         self._latest = {identity_of(obj): obj for obj in objects}
-        self._hints = Hints()
+        self._hints = EventHints()
         self._arrivals = count(1)
         self._untried: dict[str, tuple[int, Pod]] = {}  # new pods that have no outcome yet, with their place in line
         self._failed_again: dict[str, tuple[Pod, float, float]] = {}  # when it happened, and when that was learnt
         self._paused_until = self._disturbed = float("-inf")
 
     def change(self, obj: KubeObject, time: float, deleted: bool = False) -> None:
-        """A change from a watch, which misses none."""
+        """Records a change from a watch. A watch misses no change, so a decision can be inferred from it."""
         before = self._latest.get(identity_of(obj))
         decision = decision_between(before, obj)
         if not (before is None and deleted):
@@ -58,14 +58,14 @@ class Window:
             self._untried[obj.key] = (next(self._arrivals), obj)
 
     def relist(self, objects: Iterable[KubeObject], covers: Callable[[KubeObject], bool], time: float) -> None:
-        """All that there is of some kind. What happened on the way is unknown, so no decision is inferred."""
+        """Replaces the covered objects with a fresh list. Changes may have been missed, so no decision is inferred."""
         listed = {identity_of(obj): obj for obj in objects}
         for gone in [obj for identity, obj in self._latest.items() if identity not in listed and covers(obj)]:
             self._add(gone, None, time)
         for identity, obj in listed.items():
             self._add(self._latest.get(identity), obj, time)
 
-    def tell(self, event: SchedulerEvent, happened: float | None, time: float) -> None:
+    def add_event(self, event: SchedulerEvent, happened: float | None, time: float) -> None:
         self._hints.add(event, happened, time)
         pod = self._latest.get(("Pod", event.key))
         if event.reason == "FailedScheduling" and happened and isinstance(pod, Pod) and pod.uid == event.pod_uid:
@@ -75,8 +75,8 @@ class Window:
         self._add_repeated_failures(now)
         return bool(self.steps) and now >= max(self.steps[0].time + self._pace.hold, self._paused_until)
 
-    def release(self, now: float, order_of: Callable[[list[Step], int], Order]) -> Order | None:
-        """The steps that have waited long enough, in order. `order_of` orders at least the first so many."""
+    def release(self, now: float, order_of: Callable[[list[WatchStep], int], Order]) -> Order | None:
+        """Removes and returns the due steps, in order, or None. `order_of(steps, n)` orders at least the first n."""
         if not self.is_due(now):
             return None
         pace = self._pace
@@ -104,17 +104,17 @@ class Window:
         obj = after or before
         if obj is None or (before and after and is_heartbeat(before, after)):
             return
-        identity: Identity = identity_of(obj)
+        identity: KindAndKey = identity_of(obj)
         if after:
             self._latest[identity] = after
         else:
             del self._latest[identity]
         if isinstance(obj, Pod) and (untried := self._untried.pop(obj.key, None)) and decision:
             decision.queued = untried[0]
-        self._append(Step(identity, before, after, time, decision))
+        self._append(WatchStep(identity, before, after, time, decision))
 
     def _add_repeated_failures(self, now: float) -> None:
-        """The same failure again changes nothing in the pod, so only an event tells of it.
+        """Adds a step for each repeated failure. It changes nothing in the pod, so only an event reports it.
 
         Events share no order with changes, so it counts only if nothing changed around it: then its state is known.
         """
@@ -125,9 +125,9 @@ class Window:
             is_quiet = self._disturbed < happened and self._latest.get(identity_of(pod)) is pod
             if is_quiet and failure_of(pod) and not pod.nominated_node and not self._hints.is_spent(pod, time):
                 decision = Decision(pod, message=failure_of(pod), happened=happened)
-                self._append(Step(identity_of(pod), pod, pod, time, decision))
+                self._append(WatchStep(identity_of(pod), pod, pod, time, decision))
 
-    def _append(self, step: Step) -> None:
+    def _append(self, step: WatchStep) -> None:
         if self.steps and step.time < self.steps[-1].time:
             step = replace(step, time=self.steps[-1].time)
         if step.matters:
@@ -137,13 +137,13 @@ class Window:
     def _count_until(self, time: float) -> int:
         return bisect_right(self.steps, time, key=lambda step: step.time)
 
-    def _before_any(self, steps: Iterable[Step], limit: int) -> int:
-        """How many steps are well before all of these."""
+    def _before_any(self, steps: Iterable[WatchStep], limit: int) -> int:
+        """Returns how many held steps, up to `limit`, are earlier than all of these by at least the margin."""
         times = [step.time - self._pace.margin for step in steps]
         return min(limit, self._count_until(min(times))) if times else limit
 
-    def _incomplete(self, steps: list[Step]) -> Iterable[Step]:
-        """The steps that point to a decision or a victim which has not shown yet."""
+    def _incomplete(self, steps: list[WatchStep]) -> Iterable[WatchStep]:
+        """Yields the steps that imply a decision or a victim which has not arrived yet."""
         first_in_line: dict[tuple[str, int], int] = {}
         for place, pod in self._untried.values():
             first_in_line.setdefault((pod.shape.scheduler_name, pod.shape.priority), place)
@@ -159,7 +159,7 @@ class Window:
                 if any(not names.isdisjoint(reservations_for(pod)) for pod in waiting):
                     yield step
 
-    def _forget(self, released: list[Step], now: float) -> None:
+    def _forget(self, released: list[WatchStep], now: float) -> None:
         gone = set(released)
         self.steps = [step for step in self.steps if step not in gone]
         self._hints.forget(released, now)

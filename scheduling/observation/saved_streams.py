@@ -5,19 +5,19 @@ from collections.abc import Sequence
 from itertools import accumulate, groupby, takewhile
 from typing import NamedTuple
 
-from scheduling.intake import Change
+from scheduling.intake import WatchEvent
 from scheduling.kube.manifest import epoch_seconds
 from scheduling.kube.objects import KubeObject
 
 
-class Timeline(NamedTuple):
+class MergedStreams(NamedTuple):
     began: float
     opening: list[KubeObject]  # kubectl opens a stream with all that exists
-    changes: list[tuple[float, Change]]
+    changes: list[tuple[float, WatchEvent]]
 
 
-def timeline_of(changes: Sequence[Change], now: float) -> Timeline:
-    """kubectl watches one kind at a time, so streams of several kinds that follow each other ran side by side."""
+def timeline_of(changes: Sequence[WatchEvent], now: float) -> MergedStreams:
+    """Merges the changes by time. kubectl watches one kind at a time, so consecutive streams ran in parallel."""
     streams = [list(run) for _, run in groupby(changes, lambda change: change.object.kind)]
     if len(streams) > len({change.object.kind for change in changes}):
         streams = [list(changes)]  # something has interleaved them already
@@ -31,4 +31,4 @@ def timeline_of(changes: Sequence[Change], now: float) -> Timeline:
         opening += existing
         later.append(list(zip(times, stream, strict=True))[len(existing) :])
     merged = list(heapq.merge(*later, key=lambda timed: timed[0]))
-    return Timeline(min(began, merged[0][0]) if merged else began, opening, merged)
+    return MergedStreams(min(began, merged[0][0]) if merged else began, opening, merged)

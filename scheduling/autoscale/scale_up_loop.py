@@ -8,17 +8,17 @@ from itertools import count
 from scheduling.autoscale.estimator import Packing, effects_of_placing, equivalence_groups, estimate
 from scheduling.autoscale.expanders.base import Context, Option
 from scheduling.autoscale.expanders.chain import Chain, Turn
-from scheduling.autoscale.fresh_nodes import FreshNodes, judged, without_nodes
+from scheduling.autoscale.filter_cache import Recall
 from scheduling.autoscale.groups import NodeGroup
-from scheduling.autoscale.limits import Room
+from scheduling.autoscale.limits import Headroom
 from scheduling.autoscale.naming import node_names
-from scheduling.autoscale.recall import Recall
+from scheduling.autoscale.template_filter import TemplateFilter, try_filters, without_nodes
 from scheduling.controllers.node_cloning import NodeTemplate
-from scheduling.engine.chance import draw
 from scheduling.engine.demand import demand_of
 from scheduling.engine.framework import Judgement
 from scheduling.engine.locality import passing_local_filters
 from scheduling.engine.scheduler import Scheduler
+from scheduling.engine.seeded_random import draw
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.pod import Pod
 from scheduling.steps import Progress, Steps
@@ -26,7 +26,7 @@ from scheduling.text.words import counted
 
 
 @dataclass(slots=True, eq=False)
-class Step:
+class ScaleUpStep:
     group: NodeGroup
     template: NodeTemplate
     estimated: int
@@ -35,21 +35,21 @@ class Step:
     skipped: dict[str, str] = field(default_factory=dict)  # the groups that could not grow, and why
 
 
-class Rounds:
-    """Adds the nodes that it chooses, and the pods on them, to the snapshot and to `room`."""
+class ScaleUpLoop:
+    """Runs scale-up steps, adding the chosen nodes and their pods to the snapshot and the nodes to `room`."""
 
     def __init__(self, scheduler: Scheduler, snapshot: Snapshot, groups: Sequence[NodeGroup], chain: Chain) -> None:
         self._scheduler, self._snapshot, self._groups, self._chain = scheduler, snapshot, groups, chain
-        self.fresh_nodes = FreshNodes(scheduler, snapshot, groups)
-        self._bench = without_nodes(snapshot)  # where pods that look at no other node are packed
+        self.fresh_nodes = TemplateFilter(scheduler, snapshot, groups)
+        self._empty_snapshot = without_nodes(snapshot)  # where pods that look at no other node are packed
         self._packings: dict[NodeTemplate, tuple[object, Packing]] = {}
         self._recall = Recall(snapshot, self.fresh_nodes.ties)
         self._draws = count()
         self.notes: dict[str, None] = {}
         self.dropped_by: dict[str, str] = {}  # by group, where the expanders left no option
 
-    def run(self, pods: Sequence[Pod], room: Room) -> Steps[list[Step]]:
-        """Yields what it is doing, before each estimate."""
+    def run(self, pods: Sequence[Pod], room: Headroom) -> Steps[list[ScaleUpStep]]:
+        """Scales up until no option helps, and returns the steps. Yields a stage name before each estimate."""
         steps = []
         self._recall = Recall(self._snapshot, self.fresh_nodes.ties)
         while pods and (step := (yield from self._step(pods, room))):
@@ -58,7 +58,7 @@ class Rounds:
             pods = [pod for pod in pods if pod.key in self._snapshot.pending]
         return steps
 
-    def _step(self, pods: Sequence[Pod], room: Room) -> Steps[Step | None]:
+    def _step(self, pods: Sequence[Pod], room: Headroom) -> Steps[ScaleUpStep | None]:
         offers: dict[Option, tuple[NodeTemplate, Packing]] = {}
         skipped, alike = {}, equivalence_groups(pods)
         for group in self._groups:
@@ -84,7 +84,7 @@ class Rounds:
             packing = self._pack(template, group, alike, most)
         self._add(template, packing, pods)
         room.add(group, template.node, len(packing.nodes))
-        return Step(group, template, len(packing.nodes), [pod.key for pod in packing.pods], turns, skipped)
+        return ScaleUpStep(group, template, len(packing.nodes), [pod.key for pod in packing.pods], turns, skipped)
 
     def _add(self, template: NodeTemplate, packing: Packing, waiting: Sequence[Pod]) -> None:
         self._snapshot.update([*(made for name in packing.nodes for made in template.copy(name)), *packing.effects])
@@ -105,18 +105,18 @@ class Rounds:
         if (kept := self._packings.get(template)) and kept[0] == question:
             return kept[1]
         names, one_by_one = node_names(self._snapshot, group), any(fit.counts_empty_nodes for fit in fits.values())
-        snapshot = self._bench if local else self._snapshot
+        snapshot = self._empty_snapshot if local else self._snapshot
         packing = estimate(self._scheduler, snapshot, template, names, candidates, limit, one_by_one)
         if not packing.spilled:
             self._packings[template] = question, packing
         return packing
 
     def _place_on_present_nodes(self, pods: Sequence[Pod]) -> list[str]:
-        """The last step may have let more pods in, through spread or affinity. They need no node of their own."""
+        """Places the pods that the last step let onto existing nodes by spread or affinity. Returns their keys."""
         placed, refused = [], set()
         for pod in pods:
             if pod.shape not in refused and not self._recall.is_refused(pod):
-                judgement = judged(self._scheduler, pod, self._snapshot)
+                judgement = try_filters(self._scheduler, pod, self._snapshot)
                 if isinstance(judgement, Judgement) and judgement.matrix.feasible.any():
                     self._snapshot.update(effects_of_placing(pod, judgement, int(judgement.matrix.feasible.argmax())))
                     self._recall.pods_placed([pod])

@@ -11,8 +11,8 @@ _CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes
 _MOST_GROUPS = 100
 
 
-def like_groups(nodes: Sequence[Node]) -> dict[str, list[Node]]:
-    """Nodes of one size, zone, labels and taints. Where that makes too many groups, of one size, zone and pool."""
+def similar_groups(nodes: Sequence[Node]) -> dict[str, list[Node]]:
+    """Groups nodes by size, zone, labels and taints, or by size, taints, zone and pool if that makes too many."""
     workers = [node for node in nodes if node.labels.keys().isdisjoint(_CONTROL_PLANE)] or list(nodes)
     groups = _grouped(workers, _shared_labels)
     if len(groups) > _MOST_GROUPS:
@@ -41,7 +41,7 @@ def _shared_labels(node: Node) -> Hashable:
 
 
 def _size(node: Node) -> str:
-    """Memory is rounded, as machines of one type differ by a few pages."""
+    """Returns a size such as `4cpu-16Gi`. Memory is rounded, as machines of one type differ by a few pages."""
     capacity = node.capacity
     extended = [
         f"{amount}{name.rpartition('/')[2]}"
