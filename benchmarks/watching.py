@@ -72,7 +72,7 @@ def measure(nodes, pods, arrivals):
         "first list, CPU seconds": round(listed_cpu - started_cpu, 1),
         "changes": len(server.lines["pods"]),
         "bindings explained": explained,
-        "disagreeing": agreement_of(cluster)["disagrees"],
+        "disagreeing": agreement_of(cluster).disagrees,
         "changes a second": round(len(server.lines["pods"]) / (ended - listed)),
         "changes a CPU second": round(len(server.lines["pods"]) / (ended_cpu - listed_cpu)),
     }

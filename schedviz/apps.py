@@ -17,7 +17,7 @@ class ProjectConfig(AppConfig):
 
 
 def _notice_dead_clients(connection: BaseDatabaseWrapper, **_: Any) -> None:
-    """If a worker's machine dies inside a transaction, PostgreSQL by default keeps its locks for two hours."""
+    """Sets TCP keepalives. PostgreSQL would keep the locks of a worker whose machine died for two hours."""
     if connection.vendor == "postgresql":
         connection.connection.execute(
             "SET tcp_keepalives_idle = 15; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3"

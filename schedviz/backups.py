@@ -29,7 +29,7 @@ BATCH_ROWS = 500
 _LENGTH = struct.Struct(">I")
 
 Model = type[models.Model]
-Report = Callable[[float | None, str], None]  # the share that is done, if known, and the stage
+OnProgress = Callable[[float | None, str], None]  # the share that is done, if known, and the stage
 
 
 class Header(msgspec.Struct, tag=True):
@@ -46,7 +46,7 @@ class End(msgspec.Struct, tag=True):
     pass
 
 
-def write(file: IO[bytes], report: Report = lambda *_: None) -> int:
+def write(file: IO[bytes], report: OnProgress = lambda *_: None) -> int:
     """Writes one consistent moment of the database, while others go on writing to it. Returns the number of rows."""
     count = 0
     with _snapshot(), zstandard.ZstdCompressor(write_checksum=True).stream_writer(file, closefd=False) as stream:
@@ -69,7 +69,7 @@ def write(file: IO[bytes], report: Report = lambda *_: None) -> int:
     return count
 
 
-def restore(file: IO[bytes], report: Report = lambda *_: None) -> int:
+def restore(file: IO[bytes], report: OnProgress = lambda *_: None) -> int:
     """Loads all of a backup into an empty database, or none of it. The caller then migrates."""
     # The checksum comes last, so read it all once before trusting any of it.
     frames = _frames(file)
@@ -154,7 +154,7 @@ def _batches(model: Model) -> Iterator[Rows]:
 
 
 def _trim_node_groups(runs: Rows) -> None:
-    """A migration would do it too, but only after the raw text had passed through the write-ahead log."""
+    """Trims restored scale-ups. A migration would too, but only after the raw text had reached the write-ahead log."""
     kind, parameters = map(runs.fields.index, ("kind", "parameters"))
     for row in runs.rows:
         if row[kind] == "scale-up":
@@ -162,7 +162,7 @@ def _trim_node_groups(runs: Rows) -> None:
 
 
 def _insert(model: Model, batch: Rows) -> None:
-    """Plain SQL, because `bulk_create` would overwrite the fields that stamp themselves with the time."""
+    """Inserts rows by plain SQL, since `bulk_create` would overwrite the fields that stamp themselves with the time."""
     by_name = {field.attname: field for field in model._meta.local_concrete_fields}
     fields = [by_name[name] for name in batch.fields]
     quote, database = connection.ops.quote_name, transaction.get_connection()

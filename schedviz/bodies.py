@@ -18,7 +18,7 @@ class HeadersOnly(ASGIRequest):
 
 
 def stop_before_view(get_response: Handler) -> Handler:
-    """The last middleware. The CSRF check, which parses the body, comes after it."""
+    """Ends a headers-only request. It is the last middleware, and the CSRF check, which parses the body, follows."""
 
     def middleware(request: HttpRequest) -> HttpResponse:
         return HttpResponse(status=CONTINUE) if isinstance(request, HeadersOnly) else get_response(request)
@@ -27,7 +27,7 @@ def stop_before_view(get_response: Handler) -> Handler:
 
 
 def limit_for(request: HttpRequest) -> int:
-    """The most bytes that the route takes: an export, a pasted manifest or profile, or a short form."""
+    """Returns the most bytes that the route takes: an export, a pasted manifest or profile, or a short form."""
     route = None if request.method in READING else route_at(request.path_info)
     if route in UPLOADS and request.method == "POST":
         return settings.MAX_UPLOAD_BYTES + _FORM_WRAPPING_BYTES

@@ -55,7 +55,7 @@ def public_url() -> SplitResult:
 
 
 def data_dir() -> Path:
-    """The folder for the embedded database, the broker and the secret key. Made private if it is new."""
+    """Returns the folder for the embedded database, the broker and the secret key. A new one is made private."""
     base = os.environ.get("XDG_DATA_HOME") or "~/.local/share"
     folder = Path(text("DATA_DIR", f"{base}/schedviz")).expanduser().resolve()
     try:
@@ -120,7 +120,7 @@ def database(folder: Path) -> dict[str, Any]:
 
 
 def broker() -> tuple[str, dict[str, Any] | None]:
-    """The broker's URL, and the TLS options of a connection to it if it uses TLS. The server is always verified."""
+    """Returns the broker's URL, and its TLS options if it uses TLS. The server is always verified."""
     url, authority = text("BROKER_URL"), text("BROKER_CA_FILE")
     if url and not url.startswith(("redis://", "rediss://", "redis+socket://")):
         raise InputError("SCHEDVIZ_BROKER_URL must start with redis:// or rediss://. Unset it for the embedded broker.")
@@ -145,4 +145,31 @@ def broker() -> tuple[str, dict[str, Any] | None]:
         "ssl_cert_reqs": ssl.CERT_REQUIRED,
         "ssl_check_hostname": True,
         "ssl_exclude_verify_flags": [ssl.VERIFY_X509_STRICT],  # Python 3.13 would refuse many private authorities
+    }
+
+
+def logging(form: str, level: str) -> dict[str, Any]:
+    """Returns the logging of every process: one line a record on standard error, as text or JSON."""
+    libraries = "DEBUG" if level == "debug" else "ERROR" if level == "error" else "WARNING"
+    return {
+        "version": 1,
+        "disable_existing_loggers": False,
+        "formatters": {
+            "text": {"format": "%(asctime)s %(levelname)s %(message)s", "datefmt": "%Y-%m-%d %H:%M:%S"},
+            "json": {
+                "()": "pythonjsonlogger.json.JsonFormatter",
+                "fmt": "%(levelname)s %(name)s %(process)d %(message)s",
+                "rename_fields": {"levelname": "level", "name": "logger"},
+                "timestamp": "time",
+            },
+        },
+        "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": form}},
+        "root": {"handlers": ["stderr"], "level": libraries},
+        "loggers": {
+            "scheduling": {"level": level.upper()},
+            "schedviz": {"level": level.upper()},
+            "django": {"handlers": [], "level": libraries},
+            "django.request": {"level": "ERROR"},  # a client's mistake is in the response
+            "uvicorn.error": {"level": "ERROR"},  # warns of every malformed request
+        },
     }

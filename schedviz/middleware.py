@@ -10,6 +10,7 @@ from django.core.exceptions import DisallowedHost
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.utils.deprecation import MiddlewareMixin
 
+from scheduling.services.access.routes import READING
 from scheduling.services.runs.storage_faults import storage_fault
 from schedviz import health
 from schedviz.environment import is_loopback
@@ -17,7 +18,6 @@ from schedviz.environment import is_loopback
 Handler = Callable[[HttpRequest], HttpResponse]
 
 PROBES = MappingProxyType({"/healthz": health.healthz, "/readyz": health.readyz})
-SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ def same_site_only(get_response: Handler) -> Handler:
             return refuse(request, 400, "This server does not answer to that host name. Set SCHEDVIZ_PUBLIC_URL.")
         if not settings.LOGIN_REQUIRED and not is_loopback(request.META.get("REMOTE_ADDR", "")):
             return refuse(request, 403, "Without a login, only this machine is served. Set SCHEDVIZ_AUTH.")
-        if request.method not in SAFE_METHODS and _is_cross_site(request, host):
+        if request.method not in READING and _is_cross_site(request, host):
             return refuse(request, 403, "Cross-site writes are refused.")
         return get_response(request)
 
@@ -69,7 +69,7 @@ class StorageFailures(MiddlewareMixin):
 
 
 def _is_cross_site(request: HttpRequest, host: str) -> bool:
-    """Whether another site's page sent this. Browsers send one of the two headers with a write; scripts, neither."""
+    """Returns whether another site's page sent this. Browsers send one of the two headers with a write."""
     origin = request.headers.get("Origin")
     if origin in settings.CSRF_TRUSTED_ORIGINS:
         return False
@@ -82,7 +82,7 @@ def _is_cross_site(request: HttpRequest, host: str) -> bool:
 
 
 def refuse(request: HttpRequest, status: int, reason: str) -> HttpResponse:
-    """The reason as JSON for the API, and otherwise as plain text."""
+    """Answers with the reason: as JSON for the API, and otherwise as plain text."""
     headers = {"Retry-After": "5"} if status == 503 else {}
     if request.path_info.startswith("/api/"):
         return JsonResponse({"detail": reason}, status=status, headers=headers)

@@ -32,7 +32,7 @@ def explain(
     kube_version: str | None = None,
     seed: int = 0,
 ) -> list[dict[str, Any]]:
-    """The attempts that `schedviz explain --output json` prints. Raises InputError where that exits with 2.
+    """Returns the attempts that `schedviz explain -o json` prints. Raises InputError where that exits with 2.
 
     `config` is a file or its content. It enables plugins of `registry` by name, as it does installed ones.
     """
@@ -51,7 +51,7 @@ def read_cluster(
     kube_version: str | None = None,
     seed: int = 0,
 ) -> tuple[Scheduler, Snapshot]:
-    """What `explain` works on, with the pods of unapplied workloads. Both are only for `plan_scale_up`."""
+    """Returns what `explain` works on, with the pods of unapplied workloads. Both are only for `plan_scale_up`."""
     spec = SchedulerSpec.of(config if config is None or isinstance(config, dict) else document_at(fspath(config)))
     export = read_paths([fspath(path) for path in paths], kube_version)
     export.require_nodes()

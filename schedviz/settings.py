@@ -6,7 +6,7 @@ from pathlib import Path
 
 import django_stubs_ext
 
-from schedviz import environment, logs
+from schedviz import environment
 from schedviz.access import options
 
 django_stubs_ext.monkeypatch()  # lets annotations subscript Django's generic classes
@@ -124,7 +124,6 @@ MIDDLEWARE = [
     "schedviz.bodies.stop_before_view",
 ]
 ROOT_URLCONF = "schedviz.urls"
-WSGI_APPLICATION = "schedviz.wsgi.application"
 TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",
@@ -149,7 +148,7 @@ STATIC_URL = f"{BASE_PATH}/static/"
 STATICFILES_DIRS = [_ASSETS / "static"]
 WHITENOISE_USE_FINDERS = True  # no collectstatic step
 
-LOGGING = logs.configuration(
+LOGGING = environment.logging(
     environment.choice("LOG_FORMAT", ("text", "json"), "text"),
     environment.choice("LOG_LEVEL", ("debug", "info", "warning", "error"), "info"),
 )
@@ -160,7 +159,8 @@ REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": ["schedviz.access.api.MiddlewareAuthentication"] if LOGIN_REQUIRED else [],
     "DEFAULT_PERMISSION_CLASSES": [],
     "DEFAULT_FILTER_BACKENDS": ["django_filters.rest_framework.DjangoFilterBackend"],
-    "DEFAULT_METADATA_CLASS": "scheduling.api.options.NoMetadata",
+    "DEFAULT_METADATA_CLASS": "scheduling.api.reading.NoMetadata",
+    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "scheduling.api.reading.AlwaysJson",
     "DEFAULT_PAGINATION_CLASS": "scheduling.api.paging.Paging",
     "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],

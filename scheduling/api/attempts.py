@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from django.db.models import Q, QuerySet, Subquery
 from drf_spectacular.utils import extend_schema
 from msgspec import structs
 from rest_framework import serializers, viewsets
@@ -15,29 +14,14 @@ from scheduling.api.paging import PageQuery, page, page_of
 from scheduling.api.reading import query
 from scheduling.diagnosis.comparison import NodeComparison, compare
 from scheduling.diagnosis.node_entries import NodeEntry
+from scheduling.filters import AttemptFilter
+from scheduling.kube.errors import InputError
 from scheduling.models import Cluster, StoredAttempt
 from scheduling.models.visibility import redact_for_viewer
 from scheduling.services import attempts
 from scheduling.services.attempts.documents import AttemptDetail, AttemptSummary, detail, summary
+from scheduling.services.run_kinds.replay import stored_attempt
 from scheduling.text.references import as_json
-
-_EXACT_FILTERS = ("outcome", "origin", "purpose", "agreement", "namespace", "category", "pinned", "run")
-
-
-class AttemptQuery(serializers.Serializer[Any]):
-    cluster = serializers.CharField(required=False)
-    pod = serializers.CharField(required=False, help_text="namespace/name")
-    namespace = serializers.CharField(required=False)
-    node = serializers.CharField(required=False, help_text="The chosen node, or the observed one.")
-    outcome = serializers.ChoiceField(StoredAttempt.Outcome.values, required=False)
-    origin = serializers.ChoiceField(StoredAttempt.Origin.values, required=False)
-    purpose = serializers.ChoiceField(StoredAttempt.Purpose.values, required=False)
-    agreement = serializers.ChoiceField(StoredAttempt.Agreement.values, required=False)
-    category = serializers.CharField(required=False, help_text="The kind of cause.")
-    run = serializers.IntegerField(required=False, min_value=1, max_value=2**63 - 1)
-    pinned = serializers.BooleanField(required=False)
-    since = serializers.DateTimeField(required=False, help_text="The earliest `at`.")
-    until = serializers.DateTimeField(required=False, help_text="The latest `at`.")
 
 
 class AttemptNodeQuery(PageQuery):
@@ -60,26 +44,34 @@ class ComparedNodes(NodeComparison):
     nodes: list[NodeEntry]
 
 
+def attempt_numbered(pk: str) -> StoredAttempt:
+    try:
+        return stored_attempt(int(pk))
+    except InputError as error:
+        raise NotFound(str(error)) from None
+
+
 class AttemptViewSet(viewsets.GenericViewSet[StoredAttempt]):
     queryset = StoredAttempt.objects.none()
+    filterset_class = AttemptFilter
     lookup_value_regex = r"[0-9]{1,18}"
 
     def get_object(self) -> StoredAttempt:
-        row = attempts.stored().select_related("cluster", "setup", "shape").filter(id=self.kwargs["pk"]).first()
-        if row is None:
-            raise NotFound(f"There is no attempt {self.kwargs['pk']}. Retention may have removed it.")
-        return row
+        return attempt_numbered(self.kwargs["pk"])
 
     @extend_schema(responses=AttemptDetail)
     def retrieve(self, request: Request, pk: str) -> Response:
         """One attempt, without its nodes."""
         return Response(as_json(detail(self.get_object())))
 
-    @extend_schema(parameters=[AttemptQuery], responses=AttemptSummary)
+    @extend_schema(responses=AttemptSummary)
     def list(self, request: Request) -> Response:
         """Attempts, newest first. Those of a what-if appear only when `run` or `purpose` asks for them."""
+        every = attempts.stored(what_ifs=any(map(request.query_params.get, ("run", "purpose"))))
+        if not request.query_params.get("cluster"):  # so that the index of each cluster's attempts is searched
+            every = every.filter(cluster__in=Cluster.objects.values("id"))
         # The ids first, which an index finds without reading any row.
-        found: Any = self.paginate_queryset(_filtered(query(request, AttemptQuery)).values("id"))
+        found: Any = self.paginate_queryset(self.filter_queryset(every).values("id"))
         rows = attempts.stored().filter(id__in=[each["id"] for each in found]).order_by("-id")
         shown = rows.select_related("cluster", "shape").defer("pod_values", "shape__manifest")
         return self.get_paginated_response(as_json([summary(row) for row in shown]))
@@ -119,19 +111,3 @@ class AttemptViewSet(viewsets.GenericViewSet[StoredAttempt]):
         """PUT keeps the attempt, and all that its replay needs, from retention. DELETE lets it go again."""
         attempts.pin(self.get_object(), request.method == "PUT")
         return Response(status=204)
-
-
-def _filtered(asked: dict[str, Any]) -> QuerySet[StoredAttempt]:
-    rows = attempts.stored(what_ifs="run" in asked or "purpose" in asked)
-    rows = rows.filter(**{name: asked[name] for name in _EXACT_FILTERS if name in asked})
-    if "cluster" in asked:
-        rows = rows.filter(cluster=Subquery(Cluster.objects.filter(name=asked["cluster"]).values("id")))
-    else:  # which lets the database search the index of each cluster's attempts, and not the table
-        rows = rows.filter(cluster__in=Cluster.objects.values("id"))
-    if "pod" in asked:
-        namespace, _, name = asked["pod"].rpartition("/")
-        rows = rows.filter(namespace=namespace or "default", name=name)
-    if "node" in asked:
-        rows = rows.filter(Q(node=asked["node"]) | Q(observed_node=asked["node"]))
-    bounds = {"since": "at__gte", "until": "at__lte"}
-    return rows.filter(**{lookup: asked[name] for name, lookup in bounds.items() if name in asked})

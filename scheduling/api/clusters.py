@@ -15,7 +15,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from scheduling.api.paging import Paging
-from scheduling.api.reading import AlwaysJson, KubeVersionField, checked, query
+from scheduling.api.reading import KubeVersionField, checked, query
 from scheduling.api.runs import RunSerializer, accepted
 from scheduling.models import Cluster, Revision
 from scheduling.models.cluster import NAME_PATTERN
@@ -34,7 +34,7 @@ class MomentQuery(serializers.Serializer[Any]):
 
 
 def revision_asked(cluster: Cluster, moment: dict[str, Any]) -> int | None:
-    """The revision that a `MomentQuery` names, or None for the present."""
+    """Returns the revision that a `MomentQuery` names, or None for the present."""
     if "revision" in moment and "at" in moment:
         raise ParseError("Give `at` or `revision`, not both.")
     if "revision" in moment:
@@ -81,7 +81,7 @@ class RetentionSerializer(serializers.Serializer[Any]):
 class ClusterSerializer(serializers.ModelSerializer[Cluster]):
     kube_version = KubeVersionField(allow_null=True, help_text="The release to assume. By default it is detected.")
     warnings = serializers.ListField(child=serializers.CharField(), read_only=True, help_text="Of the last import.")
-    release = serializers.SerializerMethodField(help_text="The release that it is judged by, and why.")
+    release = serializers.SerializerMethodField(help_text="The release that it is evaluated by, and why.")
     retention = serializers.SerializerMethodField(help_text="The limits in force.")
 
     class Meta:
@@ -146,7 +146,6 @@ class ClusterViewSet(viewsets.ModelViewSet[Cluster]):
 
     queryset = Cluster.objects.all()
     serializer_class = ClusterSerializer
-    content_negotiation_class = AlwaysJson
     http_method_names = ["get", "post", "patch", "delete", "head", "options"]
     lookup_field = "name"
     lookup_value_regex = NAME_PATTERN

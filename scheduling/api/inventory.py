@@ -5,14 +5,16 @@ from typing import Any
 from django.db.models import Q, QuerySet
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from msgspec import Struct, structs
-from rest_framework import serializers, viewsets
+from rest_framework import viewsets
 from rest_framework.exceptions import NotFound
+from rest_framework.fields import BooleanField
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from scheduling.api.clusters import ClusterScoped, MomentQuery
-from scheduling.api.paging import PageQuery, page, page_of
+from scheduling.api.paging import PageQuery, page
 from scheduling.api.reading import query
+from scheduling.filters import NodeFilter, PodFilter
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.taints import Taint
 from scheduling.kube.workloads import WorkloadRef
@@ -65,33 +67,17 @@ class PodDetail(StoredPod):
     manifest: Manifest
 
 
-class NodeQuery(MomentQuery, PageQuery):
-    search = serializers.CharField(required=False, max_length=253, help_text="A part of the name.")
-    pool = serializers.CharField(required=False)
-    zone = serializers.CharField(required=False)
-    unschedulable = serializers.BooleanField(required=False)
-
-
-class PodQuery(MomentQuery, PageQuery):
-    search = serializers.CharField(required=False, max_length=253, help_text="A part of the name.")
-    namespace = serializers.CharField(required=False)
-    node = serializers.CharField(required=False)
-    phase = serializers.CharField(required=False)
-    pending = serializers.BooleanField(required=False, help_text="Whether it still waits for a node.")
-
-
 class NodeViewSet(ClusterScoped, viewsets.GenericViewSet[NodeVersion]):
     queryset = NodeVersion.objects.none()
+    filterset_class = NodeFilter
     lookup_field = "name"
     lookup_value_regex = r"[^/\x00]+"
 
-    @extend_schema(parameters=[NodeQuery], responses=page_of(StoredNode))
+    @extend_schema(parameters=[MomentQuery, PageQuery], responses=StoredNode)
     def list(self, request: Request, cluster: str) -> Response:
         """The cluster's nodes, in name order."""
-        asked = query(request, NodeQuery)
-        lookups = {"search": "name__icontains", "cursor": "name__gt"}
-        lookups |= {"pool": "pool", "zone": "zone", "unschedulable": "unschedulable"}
-        found = _narrowed(inventory.nodes(self.cluster, self.revision), asked, lookups).order_by("name")
+        asked, nodes = query(request, PageQuery), self.filter_queryset(inventory.nodes(self.cluster, self.revision))
+        found = nodes.filter(name__gt=asked.get("cursor", "")).order_by("name")
         rows, last = _cut(found, asked["limit"])
         usage = inventory.usage(self.cluster, self.revision, [row.name for row in rows])
         return page(request, [_node(row, usage) for row in rows], last and last.name)
@@ -109,20 +95,18 @@ class NodeViewSet(ClusterScoped, viewsets.GenericViewSet[NodeVersion]):
 
 class PodViewSet(ClusterScoped, viewsets.GenericViewSet[PodVersion]):
     queryset = PodVersion.objects.none()
+    filterset_class = PodFilter
 
-    @extend_schema(parameters=[PodQuery], responses=page_of(StoredPod))
+    @extend_schema(parameters=[MomentQuery, PageQuery], responses=StoredPod)
     def list(self, request: Request, cluster: str) -> Response:
         """The cluster's pods, by namespace and name."""
-        asked = query(request, PodQuery)
-        few = "node" in asked or asked.get("pending")
-        pods = (inventory.pods if few else inventory.pods_to_list)(self.cluster, self.revision)
-        if "pending" in asked:
-            pods = pods.filter(inventory.PENDING if asked["pending"] else ~inventory.PENDING)
+        asked, given = query(request, PageQuery), request.query_params
+        few = given.get("node") or given.get("pending", "").lower() in BooleanField.TRUE_VALUES
+        pods = self.filter_queryset((inventory.pods if few else inventory.pods_to_list)(self.cluster, self.revision))
         if "cursor" in asked:
             namespace, _, name = asked["cursor"].partition("/")
             pods = pods.filter(Q(namespace__gt=namespace) | Q(name__gt=name), namespace__gte=namespace)
-        lookups = {"search": "name__icontains", "node": "node_name", "namespace": "namespace", "phase": "phase"}
-        rows, last = _cut(_with_shapes(_narrowed(pods, asked, lookups)).order_by("namespace", "name"), asked["limit"])
+        rows, last = _cut(_with_shapes(pods).order_by("namespace", "name"), asked["limit"])
         return page(request, [_pod(row) for row in rows], last and last.key)
 
     @extend_schema(parameters=[_NAMESPACE, _NAME, MomentQuery], responses=PodDetail)
@@ -135,12 +119,8 @@ class PodViewSet(ClusterScoped, viewsets.GenericViewSet[PodVersion]):
         return Response(as_json(PodDetail(**structs.asdict(_pod(found[0])), manifest=pods[0].manifest)))
 
 
-def _narrowed(rows: QuerySet[Any], asked: dict[str, Any], lookups: dict[str, str]) -> QuerySet[Any]:
-    return rows.filter(**{lookup: asked[name] for name, lookup in lookups.items() if name in asked})
-
-
 def _cut(rows: QuerySet[Any], limit: int) -> tuple[list[Any], Any]:
-    """A page, and its last row if more follow."""
+    """Returns a page, and its last row if more follow."""
     found = list(rows[: limit + 1])
     return found[:limit], found[limit - 1] if len(found) > limit else None
 

@@ -5,7 +5,6 @@ from typing import Any
 
 from django.db.models import QuerySet
 from django.http import Http404
-from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
 from rest_framework import mixins, serializers, status, viewsets
 from rest_framework.decorators import action
@@ -14,12 +13,14 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from scheduling.api.clusters import cluster_named
-from scheduling.api.reading import AlwaysJson, checked, query
+from scheduling.api.reading import checked, query
 from scheduling.engine.release import release_for
 from scheduling.models import ProfileVersion
 from scheduling.models.cluster import NAME_PATTERN
 from scheduling.profiles import ALGORITHMS, SchedulerSpec
+from scheduling.profiles.outline import ConfigurationOutline
 from scheduling.services import profile_edits, profiles
+from scheduling.text.references import as_json
 
 
 class ProfileVersionSerializer(serializers.ModelSerializer[ProfileVersion]):
@@ -81,11 +82,10 @@ class AssignmentSerializer(serializers.Serializer[Any]):
 
 
 class ProfileViewSet(mixins.ListModelMixin, viewsets.GenericViewSet[ProfileVersion]):
-    """Scheduler configurations that clusters can be judged with."""
+    """Scheduler configurations that clusters can be evaluated with."""
 
     queryset = profiles.current_versions()
     serializer_class = ProfileSerializer
-    content_negotiation_class = AlwaysJson
     lookup_field, lookup_value_regex = "name", NAME_PATTERN
 
     def retrieve(self, request: Request, name: str) -> Response:
@@ -104,7 +104,7 @@ class ProfileViewSet(mixins.ListModelMixin, viewsets.GenericViewSet[ProfileVersi
         return Response(_saved(request, name, fields.pop("version"), fields))
 
     def destroy(self, request: Request, name: str) -> Response:
-        """Refused while a cluster runs it. Its attempts stay, and can still be replayed."""
+        """Deletes the profile, unless a cluster runs it. Its attempts stay, and can still be replayed."""
         profile_edits.delete(_version(name).profile.name)
         return Response(status=status.HTTP_204_NO_CONTENT)
 
@@ -115,7 +115,7 @@ class ProfileViewSet(mixins.ListModelMixin, viewsets.GenericViewSet[ProfileVersi
         found: QuerySet[ProfileVersion] = _version(name).profile.versions.all()
         return self.get_paginated_response(ProfileVersionSerializer(self.paginate_queryset(found), many=True).data)
 
-    @extend_schema(parameters=[ResolvedQuerySerializer], responses=OpenApiTypes.OBJECT)
+    @extend_schema(parameters=[ResolvedQuerySerializer], responses=ConfigurationOutline)
     @action(detail=True)
     def resolved(self, request: Request, name: str) -> Response:
         """The plugins at each extension point, in order, with their weights and args, and the extenders."""
@@ -123,15 +123,14 @@ class ProfileViewSet(mixins.ListModelMixin, viewsets.GenericViewSet[ProfileVersi
         spec = SchedulerSpec.from_json(_version(name, asked.get("version")).spec)
         wanted = asked.get("kube_version")
         release = release_for(wanted) if wanted else profile_edits.newest_release_accepting(spec)
-        return Response(profiles.resolved(spec, release))
+        return Response(as_json(profiles.resolved(spec, release)))
 
 
 class ClusterProfileView(APIView):
     serializer_class = AssignmentSerializer
-    content_negotiation_class = AlwaysJson
 
     def get(self, request: Request, cluster: str) -> Response:
-        """The stored profile that the cluster is judged with."""
+        """Returns the stored profile that the cluster is evaluated with."""
         version = profiles.assigned_to(cluster_named(cluster))
         return Response({"profile": version and version.profile.name})
 
@@ -150,6 +149,6 @@ def _version(name: str, number: int | None = None) -> ProfileVersion:
 
 def _saved(request: Request, name: str, based_on: int | None, fields: dict[str, Any]) -> dict[str, Any]:
     version = profile_edits.save(
-        name, profile_edits.Draft(**fields), based_on=based_on, user=request.user.get_username()
+        name, profile_edits.ProfileDraft(**fields), based_on=based_on, user=request.user.get_username()
     )
     return ProfileSerializer(version).data

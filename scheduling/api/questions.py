@@ -11,7 +11,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from scheduling.api.clusters import MomentQuery, cluster_named, revision_asked
-from scheduling.api.reading import AlwaysJson, KubeVersionField, checked
+from scheduling.api.reading import KubeVersionField, checked
 from scheduling.api.runs import RunSerializer, accepted
 from scheduling.autoscale.limits import Limits
 from scheduling.controllers.cluster import MAX_PODS
@@ -91,8 +91,6 @@ def question_route(name: str, path: str, form: type[MomentQuery], submit: Callab
     """Returns the route that starts a run on a cluster. `submit` gets the form's values, `revision` and `user`."""
 
     class View(APIView):
-        content_negotiation_class = AlwaysJson
-
         @extend_schema(request=form, responses={202: RunSerializer}, description=doc)
         def post(self, request: Request, cluster: str) -> Response:
             found, asked = cluster_named(cluster), checked(form, request.data)

@@ -1,9 +1,10 @@
-"""Reading what a request says."""
+"""How the API reads a request."""
 
 from collections.abc import Iterable
 from typing import Any
 
 from rest_framework import serializers
+from rest_framework.metadata import BaseMetadata
 from rest_framework.negotiation import DefaultContentNegotiation
 from rest_framework.parsers import BaseParser
 from rest_framework.request import Request
@@ -35,7 +36,7 @@ class KubeVersionField(serializers.CharField):
 
 
 def query(request: Request, form: type[serializers.Serializer[Any]]) -> dict[str, Any]:
-    """The query parameters, checked. An empty one counts as absent."""
+    """Returns the query parameters, checked. An empty one counts as absent."""
     return checked(form, {name: value for name, value in request.query_params.items() if value})
 
 
@@ -43,3 +44,10 @@ def checked(form: type[serializers.Serializer[Any]], data: Any) -> dict[str, Any
     serializer = form(data=data)
     serializer.is_valid(raise_exception=True)
     return dict(serializer.validated_data)
+
+
+class NoMetadata(BaseMetadata):
+    """Only the Allow header. The schema describes the routes, and DRF's own description would look objects up."""
+
+    def determine_metadata(self, request: Request, view: Any) -> dict[str, Any]:
+        return {}

@@ -12,16 +12,16 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
+from scheduling.api.attempts import attempt_numbered
 from scheduling.api.clusters import ClusterScoped, MomentQuery, revision_asked
-from scheduling.api.reading import AlwaysJson, KubeVersionField, checked
+from scheduling.api.reading import KubeVersionField, checked
 from scheduling.api.runs import RunSerializer, accepted
 from scheduling.api.timeline import SpanQuery
 from scheduling.engine.seeded_random import MAX_SEED, MIN_SEED
-from scheduling.kube.errors import InputError
-from scheduling.models import Run, StoredAttempt
+from scheduling.models import Run
 from scheduling.profiles import ALGORITHMS
 from scheduling.services.replaying.options import DEFAULT_PROFILE, Variation
-from scheduling.services.run_kinds.replay import stored_attempt, submit_replay
+from scheduling.services.run_kinds.replay import submit_replay
 from scheduling.services.run_kinds.state import FILES_KEPT, file_of, submit_state
 from scheduling.services.run_kinds.window import submit_window
 
@@ -51,39 +51,27 @@ def _variation(asked: dict[str, Any]) -> Variation:
     return Variation(**{name: asked[name] for name in Variation._fields if name in asked})
 
 
-class _AboutAnAttempt(APIView):
-    content_negotiation_class = AlwaysJson
-
-    def attempt(self, pk: str) -> StoredAttempt:
-        try:
-            return stored_attempt(int(pk))
-        except InputError as error:
-            raise NotFound(str(error)) from None
-
-
-class ReplayView(_AboutAnAttempt):
+class ReplayView(APIView):
     @extend_schema(request=ReplaySerializer, responses={202: RunSerializer})
     def post(self, request: Request, pk: str) -> Response:
         """Recomputes an attempt from stored history. The run's result has `identical`, and the `differences`.
 
         With no body it runs as it was recorded. What the body names is changed, and the rest stays.
         """
-        row, asked = self.attempt(pk), checked(ReplaySerializer, request.data)
+        row, asked = attempt_numbered(pk), checked(ReplaySerializer, request.data)
         revision = revision_asked(row.cluster, asked)
         return accepted(submit_replay(row, _variation(asked), revision, user=request.user.get_username()), request)
 
 
-class StateView(_AboutAnAttempt):
+class StateView(APIView):
     @extend_schema(request=StateSerializer, responses={202: RunSerializer})
     def post(self, request: Request, pk: str) -> Response:
         """Makes a file of what the attempt saw. The run's result has the `command` that explains it again."""
-        row, asked = self.attempt(pk), checked(StateSerializer, request.data)
+        row, asked = attempt_numbered(pk), checked(StateSerializer, request.data)
         return accepted(submit_state(row, asked["anonymize"], user=request.user.get_username()), request)
 
 
 class StateFileView(APIView):
-    content_negotiation_class = AlwaysJson
-
     @extend_schema(responses={(200, "application/gzip"): OpenApiTypes.BINARY})
     def get(self, request: Request, pk: str) -> HttpResponse:
         """The file that a `state` run made."""
@@ -97,8 +85,6 @@ class StateFileView(APIView):
 
 
 class WindowView(ClusterScoped, APIView):
-    content_negotiation_class = AlwaysJson
-
     @extend_schema(request=WindowSerializer, responses={202: RunSerializer})
     def post(self, request: Request, cluster: str) -> Response:
         """Plays a window's arrivals and departures again under another scheduler, and compares with the record."""

@@ -1,6 +1,5 @@
 """Runs: follow one, list them, cancel one."""
 
-from django_filters import rest_framework as filters
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers, viewsets
 from rest_framework.decorators import action
@@ -9,6 +8,7 @@ from rest_framework.response import Response
 from rest_framework.reverse import reverse
 
 from scheduling.api.schema import RunResultField
+from scheduling.filters import RunFilter
 from scheduling.models import Run
 from scheduling.services.runs import queue
 
@@ -33,12 +33,6 @@ def accepted(run: Run, request: Request) -> Response:
     """Returns the answer of every route that starts a run."""
     location = reverse("api:run-detail", args=[run.id], request=request)
     return Response(RunSerializer(run).data, status=202, headers={"Location": location})
-
-
-class RunFilter(filters.FilterSet):  # type: ignore[misc]
-    cluster = filters.CharFilter(field_name="cluster__name")
-    kind = filters.CharFilter()
-    status = filters.ChoiceFilter(choices=Run.Status.choices)
 
 
 class RunViewSet(viewsets.ReadOnlyModelViewSet[Run]):

@@ -9,7 +9,7 @@ import numpy as np
 from scheduling.controllers.node_cloning import NodeTemplate
 from scheduling.engine.demand import demand_of
 from scheduling.engine.errors import SchedulingError
-from scheduling.engine.framework import Judgement
+from scheduling.engine.framework import Evaluation
 from scheduling.engine.locality import filter_without_extenders
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
@@ -39,9 +39,9 @@ def equivalence_groups(pods: Iterable[Pod]) -> list[list[Pod]]:
     return list(groups.values())
 
 
-def effects_of_placing(pod: Pod, judgement: Judgement, row: int) -> list[KubeObject]:
-    reserved = [changed for check in judgement.cycle.checks.values() for changed in check.reserve(row)]
-    return [*reserved, pod.bound_to(judgement.matrix.names[row])]
+def effects_of_placing(pod: Pod, evaluation: Evaluation, row: int) -> list[KubeObject]:
+    reserved = [changed for check in evaluation.cycle.checks.values() for changed in check.reserve(row)]
+    return [*reserved, pod.bound_to(evaluation.matrix.names[row])]
 
 
 def estimate(
@@ -82,7 +82,7 @@ class _Packer:
         self._opened = self._cursor = 0
         self._at_limit = False
         self._used: set[str] = set()
-        self._last: tuple[tuple[str, int], Judgement] | None = None
+        self._last: tuple[tuple[str, int], Evaluation] | None = None
         self._packing = Packing()
 
     def result(self) -> Packing:
@@ -100,31 +100,31 @@ class _Packer:
         """Places the pod on a node already opened, if one fits. The search resumes after the last node found."""
         if not self._opened:
             return False
-        judgement = self._judge(pod)
-        fitting = np.flatnonzero(judgement.matrix.feasible[self._rows[: self._opened]])
+        evaluation = self._evaluate(pod)
+        fitting = np.flatnonzero(evaluation.matrix.feasible[self._rows[: self._opened]])
         if not len(fitting):
             return False
         position = int(fitting[np.searchsorted(fitting, self._cursor) % len(fitting)])
         self._cursor = position + 1
-        return self._place(pod, judgement, int(self._rows[position]))
+        return self._place(pod, evaluation, int(self._rows[position]))
 
     def _on_newest(self, pod: Pod, known_full: bool) -> bool:
         if self._opened and (not known_full or _spreads_over_hosts(pod)):
-            judgement, row = self._judge(pod), int(self._rows[self._opened - 1])
-            matrix = judgement.matrix
+            evaluation, row = self._evaluate(pod), int(self._rows[self._opened - 1])
+            matrix = evaluation.matrix
             if matrix.feasible[row]:
-                return self._place(pod, judgement, row)
+                return self._place(pod, evaluation, row)
             if _spreads_over_hosts(pod) and next(matrix.failures(row)).plugin == SPREAD:
                 if matrix.feasible.any():
                     self._packing.spilled = True
-                    return self._place(pod, judgement, int(matrix.feasible.argmax()))
+                    return self._place(pod, evaluation, int(matrix.feasible.argmax()))
                 self._packing.stranded.append(pod.key)
         if self._opened and self._ready[self._opened - 1] not in self._used:
             return False  # it failed on an empty node, so another would not help
         if not self._open():
             return False
-        judgement, row = self._judge(pod), int(self._rows[self._opened - 1])
-        return bool(judgement.matrix.feasible[row]) and self._place(pod, judgement, row)
+        evaluation, row = self._evaluate(pod), int(self._rows[self._opened - 1])
+        return bool(evaluation.matrix.feasible[row]) and self._place(pod, evaluation, row)
 
     def _open(self) -> bool:
         if self._opened == len(self._ready):
@@ -140,17 +140,17 @@ class _Packer:
         self._opened += 1
         return True
 
-    def _judge(self, pod: Pod) -> Judgement:
+    def _evaluate(self, pod: Pod) -> Evaluation:
         """Filters the pod and caches the result: a pod is tried up to three times, mostly with no change between."""
         question = (pod.key, self._snapshot.version)
         if self._last is None or self._last[0] != question:
             self._last = question, filter_without_extenders(self._scheduler, pod, self._snapshot)
         return self._last[1]
 
-    def _place(self, pod: Pod, judgement: Judgement, row: int) -> bool:
-        effects = effects_of_placing(pod, judgement, row)
+    def _place(self, pod: Pod, evaluation: Evaluation, row: int) -> bool:
+        effects = effects_of_placing(pod, evaluation, row)
         self._snapshot.update(effects)
-        self._used.add(judgement.matrix.names[row])
+        self._used.add(evaluation.matrix.names[row])
         self._packing.pods.append(pod)
         self._packing.effects += effects
         return True

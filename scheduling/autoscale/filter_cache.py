@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from scheduling.autoscale.estimator import SPREAD
 from scheduling.controllers.node_cloning import NodeTemplate, own_labels
-from scheduling.engine.framework import Framework, Judgement
+from scheduling.engine.framework import Evaluation, Framework
 from scheduling.engine.plugin import InTreePlugin
 from scheduling.engine.plugins.inter_pod_affinity import InterPodAffinity, is_required_anti
 from scheduling.engine.registry import NODE_LOCAL_FILTERS
@@ -29,7 +29,7 @@ _FOLLOWED = NODE_LOCAL_FILTERS | {SPREAD, InterPodAffinity.name}
 _Labels = frozenset[tuple[str, str]]
 
 
-class Ties(Struct, frozen=True, cache_hash=True):
+class CrossNodeConstraints(Struct, frozen=True, cache_hash=True):
     """All that PodTopologySpread and InterPodAffinity read of a pod. It does not depend on requests."""
 
     scheduler_name: str
@@ -41,16 +41,16 @@ class Ties(Struct, frozen=True, cache_hash=True):
     tolerations: tuple[Toleration, ...]
 
 
-def constraints_of(judgement: Judgement, framework: Framework) -> Ties | None:
+def constraints_of(evaluation: Evaluation, framework: Framework) -> CrossNodeConstraints | None:
     """Returns the pod's cross-node constraints, or None if some other rule may depend on other nodes."""
-    checks, shape = judgement.cycle.checks, judgement.cycle.pod.shape
+    checks, shape = evaluation.cycle.checks, evaluation.cycle.pod.shape
     spreads_by_profile = SPREAD in checks and not shape.spread_constraints
-    if spreads_by_profile or judgement.pre_filtered.rejection is not None or not checks.keys() <= _FOLLOWED:
+    if spreads_by_profile or evaluation.pre_filtered.rejection is not None or not checks.keys() <= _FOLLOWED:
         return None
     filters = (*framework.profile.points.get("preFilter", ()), *framework.profile.points.get("filter", ()))
     if not all(isinstance(framework.plugins[name], InTreePlugin) for name in filters):
         return None  # an out-of-tree plugin may skip a pod now and evaluate it later
-    return Ties(
+    return CrossNodeConstraints(
         shape.scheduler_name,
         shape.namespace,
         frozenset(shape.labels.items()),
@@ -77,17 +77,17 @@ class CachedResults:
     refused: set[Shape] = field(default_factory=set)  # by every node that is present
 
 
-class Recall:
+class FilterResultCache:
     """Caches filter results. Tell it of every pod and node that is added; it is invalid once any is removed."""
 
-    def __init__(self, snapshot: Snapshot, ties: Callable[[Pod], Ties | None]) -> None:
+    def __init__(self, snapshot: Snapshot, ties: Callable[[Pod], CrossNodeConstraints | None]) -> None:
         self._snapshot, self._ties = snapshot, ties
-        self._known: dict[Ties, CachedResults] = {}
+        self._known: dict[CrossNodeConstraints, CachedResults] = {}
         self._for_now: dict[Shape | str, CachedResults] = defaultdict(CachedResults)  # for pods without a cache key
         self._roomless: set[Shape] = set()
-        self._selecting: dict[Selector, set[Ties]] = defaultdict(set)
-        self._labelled: dict[_Labels, set[Ties]] = defaultdict(set)
-        self._spread_over: dict[str, set[Ties]] = defaultdict(set)
+        self._selecting: dict[Selector, set[CrossNodeConstraints]] = defaultdict(set)
+        self._labelled: dict[_Labels, set[CrossNodeConstraints]] = defaultdict(set)
+        self._spread_over: dict[str, set[CrossNodeConstraints]] = defaultdict(set)
         self._added: set[NodeTemplate] = set()
         self._nominees = len(snapshot.nominated)
 
@@ -138,7 +138,7 @@ class Recall:
             for items in [items for items in self._labelled if repelling and repelling.matches(dict(items))]:
                 self._forget(self._labelled.pop(items))
 
-    def _follow(self, ties: Ties) -> None:
+    def _follow(self, ties: CrossNodeConstraints) -> None:
         selectors = [term.selector for term in ties.terms] + [constraint.selector for constraint in ties.constraints]
         for selector in filter(None, selectors):
             self._selecting[selector].add(ties)
@@ -146,6 +146,6 @@ class Recall:
             self._spread_over[constraint.topology_key].add(ties)
         self._labelled[ties.labels].add(ties)
 
-    def _forget(self, outdated: Iterable[Ties]) -> None:
+    def _forget(self, outdated: Iterable[CrossNodeConstraints]) -> None:
         for ties in outdated:
             self._known.pop(ties, None)

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
 
-from scheduling.intake import admit, trim
+from scheduling.controllers.admission import admit
 from scheduling.kube.errors import InputError
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.node import Node
+from scheduling.kube.trimming import trim
 
 MAX_GROUPS = 1000
 _FIELDS = ("name", "maxSize", "size", "pricePerHour", "exists", "template")

@@ -8,14 +8,14 @@ from itertools import count
 from scheduling.autoscale.estimator import Packing, effects_of_placing, equivalence_groups, estimate
 from scheduling.autoscale.expanders.base import Context, Option
 from scheduling.autoscale.expanders.chain import Chain, Turn
-from scheduling.autoscale.filter_cache import Recall
+from scheduling.autoscale.filter_cache import FilterResultCache
 from scheduling.autoscale.groups import NodeGroup
 from scheduling.autoscale.limits import Headroom
 from scheduling.autoscale.naming import node_names
 from scheduling.autoscale.template_filter import TemplateFilter, try_filters, without_nodes
 from scheduling.controllers.node_cloning import NodeTemplate
 from scheduling.engine.demand import demand_of
-from scheduling.engine.framework import Judgement
+from scheduling.engine.framework import Evaluation
 from scheduling.engine.locality import passing_local_filters
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.seeded_random import draw
@@ -43,7 +43,7 @@ class ScaleUpLoop:
         self.fresh_nodes = TemplateFilter(scheduler, snapshot, groups)
         self._empty_snapshot = without_nodes(snapshot)  # where pods that look at no other node are packed
         self._packings: dict[NodeTemplate, tuple[object, Packing]] = {}
-        self._recall = Recall(snapshot, self.fresh_nodes.ties)
+        self._recall = FilterResultCache(snapshot, self.fresh_nodes.ties)
         self._draws = count()
         self.notes: dict[str, None] = {}
         self.dropped_by: dict[str, str] = {}  # by group, where the expanders left no option
@@ -51,7 +51,7 @@ class ScaleUpLoop:
     def run(self, pods: Sequence[Pod], room: Headroom) -> Steps[list[ScaleUpStep]]:
         """Scales up until no option helps, and returns the steps. Yields a stage name before each estimate."""
         steps = []
-        self._recall = Recall(self._snapshot, self.fresh_nodes.ties)
+        self._recall = FilterResultCache(self._snapshot, self.fresh_nodes.ties)
         while pods and (step := (yield from self._step(pods, room))):
             steps.append(step)
             step.pods += self._place_on_present_nodes([pod for pod in pods if pod.key in self._snapshot.pending])
@@ -116,13 +116,13 @@ class ScaleUpLoop:
         placed, refused = [], set()
         for pod in pods:
             if pod.shape not in refused and not self._recall.is_refused(pod):
-                judgement = try_filters(self._scheduler, pod, self._snapshot)
-                if isinstance(judgement, Judgement) and judgement.matrix.feasible.any():
-                    self._snapshot.update(effects_of_placing(pod, judgement, int(judgement.matrix.feasible.argmax())))
+                evaluation = try_filters(self._scheduler, pod, self._snapshot)
+                if isinstance(evaluation, Evaluation) and evaluation.matrix.feasible.any():
+                    self._snapshot.update(effects_of_placing(pod, evaluation, int(evaluation.matrix.feasible.argmax())))
                     self._recall.pods_placed([pod])
                     placed.append(pod.key)
                     continue
-                roomless = isinstance(judgement, Judgement) and not passing_local_filters(judgement).any()
+                roomless = isinstance(evaluation, Evaluation) and not passing_local_filters(evaluation).any()
                 self._recall.note_refusal(pod, roomless)
             refused.add(pod.shape)
         return placed

@@ -8,14 +8,20 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from scheduling.autoscale.estimator import SPREAD
-from scheduling.autoscale.filter_cache import CachedResults, Fit, Recall, Ties, constraints_of
+from scheduling.autoscale.filter_cache import (
+    CachedResults,
+    CrossNodeConstraints,
+    FilterResultCache,
+    Fit,
+    constraints_of,
+)
 from scheduling.autoscale.groups import NodeGroup
 from scheduling.autoscale.naming import node_names
 from scheduling.controllers.node_cloning import NodeTemplate, free_names, own_labels
 from scheduling.diagnosis.node_entries import failure_entries
 from scheduling.diagnosis.node_with_pods import NodeWithPods
 from scheduling.engine.errors import SchedulingError
-from scheduling.engine.framework import Judgement
+from scheduling.engine.framework import Evaluation
 from scheduling.engine.locality import filter_without_extenders, is_local, passing_local_filters
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
@@ -27,7 +33,7 @@ from scheduling.kube.shape import Shape
 class _Screening(NamedTuple):
     passes: Container[NodeTemplate]  # those on which it passes the node-local filters
     local: bool
-    ties: Ties | None
+    ties: CrossNodeConstraints | None
 
 
 class TemplateFilter:
@@ -39,9 +45,11 @@ class TemplateFilter:
         self._template_nodes.update([made for template, name in names.items() for made in template.copy(name)])
         self._rows = {template: self._template_nodes.nodes.row_of[name] for template, name in names.items()}
         self._screenings: dict[Shape, _Screening] = {}
-        self._ties: dict[Ties | None, Ties | None] = {}  # one of each, so that look-ups compare by identity
+        self._ties: dict[
+            CrossNodeConstraints | None, CrossNodeConstraints | None
+        ] = {}  # one of each, so that look-ups compare by identity
 
-    def ties(self, pod: Pod) -> Ties | None:
+    def ties(self, pod: Pod) -> CrossNodeConstraints | None:
         return self._screening(pod).ties
 
     def passing(self, template: NodeTemplate, pods: Iterable[Pod]) -> list[Pod]:
@@ -50,7 +58,7 @@ class TemplateFilter:
         return [pod for pod in pods if template in (screened(pod.shape) or self._screening(pod)).passes]
 
     def fitting(
-        self, template: NodeTemplate, group: NodeGroup, pods: Sequence[Pod], recall: Recall
+        self, template: NodeTemplate, group: NodeGroup, pods: Sequence[Pod], recall: FilterResultCache
     ) -> dict[Shape, Fit]:
         passing = {pod.shape: pod for pod in self.passing(template, pods)}
         known = {shape: recall.of(pod) for shape, pod in passing.items()}
@@ -60,35 +68,35 @@ class TemplateFilter:
                 known[shape].fits[template] = Fit(local=True)
             elif template not in known[shape].fits:
                 unasked[known[shape]] = pod
-        for pod, judgement, row in self._judged(template, group, list(unasked.values())):
+        for pod, evaluation, row in self._evaluated(template, group, list(unasked.values())):
             fit = None
-            if isinstance(judgement, Judgement) and judgement.matrix.feasible[row]:
-                spreads = SPREAD in judgement.cycle.checks
-                fit = Fit(is_local(judgement), spreads and _may_count_empty_nodes(pod, template))
+            if isinstance(evaluation, Evaluation) and evaluation.matrix.feasible[row]:
+                spreads = SPREAD in evaluation.cycle.checks
+                fit = Fit(is_local(evaluation), spreads and _may_count_empty_nodes(pod, template))
             known[pod.shape].fits[template] = fit
         return {shape: fit for shape in passing if (fit := known[shape].fits[template])}
 
     def objections(self, template: NodeTemplate, group: NodeGroup, pods: Sequence[Pod]) -> dict[Shape, str]:
         """Returns, for each shape, why the filters reject it on a fresh node, or "" if it fits."""
         found = {}
-        for pod, judgement, row in self._judged(template, group, pods):
-            if isinstance(judgement, SchedulingError):
-                found[pod.shape] = str(judgement)
+        for pod, evaluation, row in self._evaluated(template, group, pods):
+            if isinstance(evaluation, SchedulingError):
+                found[pod.shape] = str(evaluation)
                 continue
             node = self._snapshot.nodes.nodes[row]
             with_pods = NodeWithPods(node, self._snapshot.pods_on(node.name), self._scheduler.release)
-            failures = failure_entries(judgement.matrix, row, pod, with_pods)
+            failures = failure_entries(evaluation.matrix, row, pod, with_pods)
             found[pod.shape] = "; ".join(f"{f.reason} ({f.detail!s})" if f.detail else f.reason for f in failures)
         return found
 
     def _screening(self, pod: Pod) -> _Screening:
         if pod.shape not in self._screenings:
             screening = _Screening(self._rows, local=False, ties=None)
-            if isinstance(judgement := try_filters(self._scheduler, pod, self._template_nodes), Judgement):
-                passes = passing_local_filters(judgement)
+            if isinstance(evaluation := try_filters(self._scheduler, pod, self._template_nodes), Evaluation):
+                passes = passing_local_filters(evaluation)
                 templates = {template for template, row in self._rows.items() if passes[row]}
-                ties = constraints_of(judgement, self._scheduler.framework_for(pod))
-                screening = _Screening(templates, is_local(judgement), self._ties.setdefault(ties, ties))
+                ties = constraints_of(evaluation, self._scheduler.framework_for(pod))
+                screening = _Screening(templates, is_local(evaluation), self._ties.setdefault(ties, ties))
             self._screenings[pod.shape] = screening
         return self._screenings[pod.shape]
 
@@ -97,13 +105,13 @@ class TemplateFilter:
         if not self._screening(pod).local:
             return False
         if known.local is None:
-            judgement = try_filters(self._scheduler, pod, self._snapshot)
-            known.local = isinstance(judgement, Judgement) and is_local(judgement)
+            evaluation = try_filters(self._scheduler, pod, self._snapshot)
+            known.local = isinstance(evaluation, Evaluation) and is_local(evaluation)
         return known.local
 
-    def _judged(
+    def _evaluated(
         self, template: NodeTemplate, group: NodeGroup, pods: Sequence[Pod]
-    ) -> Iterator[tuple[Pod, Judgement | SchedulingError, int]]:
+    ) -> Iterator[tuple[Pod, Evaluation | SchedulingError, int]]:
         """Yields (pod, evaluation, row) for one pod of each shape, while the snapshot holds a fresh node."""
         if not pods:
             return
@@ -119,7 +127,7 @@ def without_nodes(snapshot: Snapshot) -> Snapshot:
     return Snapshot(found for found in snapshot.objects() if isinstance(found, Resource))
 
 
-def try_filters(scheduler: Scheduler, pod: Pod, snapshot: Snapshot) -> Judgement | SchedulingError:
+def try_filters(scheduler: Scheduler, pod: Pod, snapshot: Snapshot) -> Evaluation | SchedulingError:
     try:
         return filter_without_extenders(scheduler, pod, snapshot)
     except SchedulingError as error:

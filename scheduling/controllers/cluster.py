@@ -15,7 +15,7 @@ from scheduling.kube.pod import Pod
 from scheduling.kube.workloads import is_tied_to_node
 
 MAX_PODS = 150_000
-Update = Callable[[Sequence[KubeObject], Sequence[KubeObject]], None]  # put, remove
+OnUpdate = Callable[[Sequence[KubeObject], Sequence[KubeObject]], None]  # put, remove
 
 
 class Origin(NamedTuple):
@@ -26,7 +26,7 @@ class Origin(NamedTuple):
 
 
 class SimulatedCluster:
-    def __init__(self, snapshot: Snapshot, update: Update, release: Release) -> None:
+    def __init__(self, snapshot: Snapshot, update: OnUpdate, release: Release) -> None:
         self.snapshot, self.update = snapshot, update
         self.maker = PodMaker(snapshot, release.affinity_label_keys)
         self.origins: dict[str, Origin] = {}

@@ -52,12 +52,12 @@ def own_labels(node: Node) -> list[str]:
 
 
 def is_own_domain(key: str, node: Node) -> bool:
-    """Whether a copy of the node would be a new domain of this topology key."""
+    """Returns whether a copy of the node would be a new domain of this topology key."""
     return key in node.labels and key in own_labels(node)
 
 
 def is_passing_taint(key: str) -> bool:
-    """Whether a taint tells of what one node is going through, so that a new node would not keep it."""
+    """Returns whether a taint tells of what one node is going through, so that a new node would not keep it."""
     return key in _TRANSIENT_TAINTS or key.startswith(_PASSING_PREFIXES)
 
 

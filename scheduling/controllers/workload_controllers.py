@@ -22,8 +22,8 @@ from scheduling.kube.manifest import Resource, section
 from scheduling.kube.node import Node
 from scheduling.kube.pod import Pod
 from scheduling.kube.selectors import Selector
-from scheduling.kube.shape import Owner, Shape, controller_of
-from scheduling.kube.workloads import template_of
+from scheduling.kube.shape import Owner, Shape
+from scheduling.kube.workloads import template_of, workload_of
 
 
 class WorkloadEdit(NamedTuple):
@@ -212,17 +212,10 @@ class WorkloadControllers:
             by_shape[pod.shape].append(key)
         owned: defaultdict[tuple[str, str, str], list[str]] = defaultdict(list)
         for shape, keys in by_shape.items():
-            owner = shape.owner or Owner("", "", "")
-            for each in filter(None, (owner, self._above(owner, shape.namespace))):
-                owned[shape.namespace, each.kind, each.name] += keys
+            owner, top = shape.owner or Owner("", "", ""), workload_of(self._snapshot.pods[keys[0]], self._snapshot.get)
+            for kind, name in {(owner.kind, owner.name), (top.qualified_kind, top.name) if top else ("", "")}:
+                owned[shape.namespace, kind, name] += keys
         return owned
-
-    def _above(self, owner: Owner, namespace: str) -> Owner | None:
-        kind = {"ReplicaSet": "Deployment", "Job": "CronJob"}.get(owner.kind)
-        between = self._snapshot.get(owner.kind, owner.name, namespace)
-        if between and (between.uid or controller_of(between.metadata)):
-            return controller_of(between.metadata)
-        return Owner(kind, owner.name.rpartition("-")[0], "") if kind else None  # as the controllers name them
 
 
 def _revision(edit: WorkloadEdit, current: Sequence[Pod]) -> str:

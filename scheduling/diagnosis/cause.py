@@ -18,7 +18,7 @@ class Cause(NamedTuple):
 
     @classmethod
     def of(cls, key: tuple[str, ...], title: str, headline: Piece, *details: Piece) -> "Cause":
-        """`key` starts with the category. Empty details are left out."""
+        """Builds a cause. `key` starts with the category, and empty details are left out."""
         further = tuple(Text(detail) for detail in details if detail)
         return cls(Text(headline), further, key[0], ":".join(key)[:_LONGEST_NAME], title[:_LONGEST_NAME])
 

@@ -23,7 +23,7 @@ class Advice(Redactable):
     facts: Facts = field(default_factory=Facts)
 
     def redacted(self, visible: Collection[str]) -> "Advice":
-        """Also drops the fixes that would change a hidden namespace."""
+        """Hides other namespaces, and drops the fixes that would change one."""
         fixes = [fix for fix in self.fixes if fix.is_within(visible)]
         return Advice(*redact((self.warnings, fixes, self.facts), visible))
 

@@ -40,7 +40,7 @@ class UnitTypo(NamedTuple):
 
 
 def likely_typos(pod: Pod) -> list[str]:
-    """Those that show in the pod alone."""
+    """Returns the likely typos that can be seen in the pod alone."""
     return [*map(str, tiny_requests(pod.shape)), *idle_rules(pod.shape)]
 
 
@@ -100,7 +100,7 @@ def unknown_topologies(shape: Shape, table: NodeTable) -> Iterator[str]:
 
 
 def _requests(shape: Shape) -> Iterator[tuple[str, str, int]]:
-    """In thousandths."""
+    """Returns the requests, in thousandths."""
     for container in shape.containers:
         for resource, count in container.requests.items():
             yield container.name, resource, count

@@ -23,7 +23,7 @@ class NearMiss(NamedTuple):
 
 
 def similar(name: str, known: Collection[str]) -> list[str]:
-    """Those that differ only in case, punctuation or prefix; failing that, by one typo of the keyboard.
+    """Returns the names that differ only in case, punctuation or prefix, or else by one typo.
 
     A looser measure would take `amd64` for `arm64`, and `east` for `west`.
     """
@@ -46,7 +46,7 @@ def label_values(key: str, table: NodeTable) -> list[str]:
 
 
 def near_misses(requirement: Requirement, table: NodeTable) -> list[NearMiss]:
-    """For a requirement that no node meets."""
+    """Returns what was probably meant by a requirement that no node meets."""
 
     def build() -> list[NearMiss]:
         key, values = requirement.key, requirement.values
@@ -63,8 +63,8 @@ def near_misses(requirement: Requirement, table: NodeTable) -> list[NearMiss]:
 
 
 def near_miss_of_pods(selector: Selector, namespace: str, snapshot: Snapshot) -> tuple[Requirement, Requirement] | None:
-    """A requirement that no placed pod of the namespace meets, and a like one that some do."""
-    shapes = snapshot.census.shapes_under(ByNamespace(), [namespace])
+    """Finds a requirement that no placed pod of the namespace meets, and a similar one that some do."""
+    shapes = snapshot.placed.shapes_under(ByNamespace(), [namespace])
     for wanted in (found for found in selector.requirements if found.operator == "In" and len(found.values) == 1):
         values = {shape.labels[wanted.key] for shape in shapes if wanted.key in shape.labels}
         if wanted.values[0] not in values and (near := similar(wanted.values[0], values)):
@@ -73,7 +73,7 @@ def near_miss_of_pods(selector: Selector, namespace: str, snapshot: Snapshot) ->
 
 
 def _one_edit_apart(name: str, other: str) -> bool:
-    """A letter added, dropped or changed, or two swapped."""
+    """Returns whether they differ by a letter added, dropped or changed, or by two swapped."""
     if max(len(name), len(other)) < _SHORTEST_TYPO:
         return False
     for _ in ("start", "end"):
@@ -83,7 +83,7 @@ def _one_edit_apart(name: str, other: str) -> bool:
 
 
 def _are_siblings(name: str, other: str) -> bool:
-    """As `zone-a` and `zone-b`, or `data-0` and `data-1`: two things of one series, and no typo."""
+    """Returns whether they are two of a series, as `zone-a` and `zone-b` are, and so not a typo."""
     return _SERIAL.sub("", name) == _SERIAL.sub("", other)
 
 

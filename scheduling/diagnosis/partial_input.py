@@ -26,7 +26,7 @@ class Omission(Struct, frozen=True):
 
 
 def omissions_in(snapshot: Snapshot, coverage: Coverage, scheduler: Scheduler) -> list[Omission]:
-    """Empty for an input that looks whole. A hand-typed cluster is whole as typed."""
+    """Returns the signs that the input is partial. A hand-typed cluster is taken as whole."""
     if not any(node.exported for node in snapshot.nodes.nodes):
         return []
     pods = list(coverage.cut) or list(islice(_missing_pods(snapshot, coverage, scheduler), 1))
@@ -38,7 +38,7 @@ def omissions_in(snapshot: Snapshot, coverage: Coverage, scheduler: Scheduler) -
 
 
 def partial_notice(omissions: Iterable[Omission]) -> str:
-    """The sentence that leads every answer from partial input. Empty if there are no omissions."""
+    """Returns the sentence that leads every answer from partial input. Empty if there are no omissions."""
     evidence = "; ".join(omission.evidence for omission in omissions)
     return evidence and f"The input looks partial, so these answers may be wrong: {evidence}."
 
@@ -70,7 +70,7 @@ def _missing_pods(snapshot: Snapshot, coverage: Coverage, scheduler: Scheduler) 
 
 
 def _usage_is_confirmed(snapshot: Snapshot, scheduler: Scheduler) -> bool:
-    """Whether the real scheduler found exactly as many nodes full as we do, which it would not with pods missing."""
+    """Returns whether the real scheduler found as many nodes full as we do, which shows that no pod is missing."""
     short = (pod for pod in snapshot.pending.values() if "Insufficient" in refusal_of(pod))
     sample = list(islice(short, _MESSAGES_COMPARED))
     return len(sample) == _MESSAGES_COMPARED and all(

@@ -14,7 +14,7 @@ _TELLS_NOTHING = ("kubernetes.io/", "beta.kubernetes.io/", "topology.", "failure
 
 
 def advertising_peers(resource: str, table: NodeTable) -> Rows:
-    """For each node that should have the resource and has none, a like node that has it, or else the node itself."""
+    """Pairs each node that lacks an expected resource with a similar node that has it, or else with itself."""
 
     def build() -> Rows:
         offers, families = table.allocatable(resource) > 0, table.column("family", _family, None).codes

@@ -45,7 +45,7 @@ class RealScheduler:
         return refusal_of(pod) if pod.condition("PodScheduled").get("message") else self._event_message(pod)
 
     def contradicts(self, attempt: Attempt) -> bool:
-        """Whether it refused a pod that fits here, or refused it for none of the reasons found here."""
+        """Returns whether it refused a pod that fits here, or refused it for none of the reasons found here."""
         if not (refusal := self.refusal(attempt.pod)) or attempt.pod.nominated_node:
             return False
         if attempt.outcome != "unschedulable" or attempt.message == refusal:

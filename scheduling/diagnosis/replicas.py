@@ -11,7 +11,7 @@ def can_evict(pod: Pod) -> bool:
 
 
 def is_replica(other: Pod, pod: Pod, find: Find) -> bool:
-    """Whether both belong to one workload. Pods without an owner are told by their labels."""
+    """Returns whether both belong to one workload. Pods without an owner are told by their labels."""
     if other.namespace != pod.namespace:
         return False
     if pod.shape.owner or other.shape.owner:
@@ -20,7 +20,7 @@ def is_replica(other: Pod, pod: Pod, find: Find) -> bool:
 
 
 def is_older_replica(other: Pod, pod: Pod, find: Find) -> bool:
-    """A pending pod is taken to be of the newest revision."""
+    """Returns whether it is a replica of an older revision. A pending pod is taken to be of the newest."""
     return is_replica(other, pod, find) and _revision(other) != _revision(pod)
 
 

@@ -1,5 +1,10 @@
 """The errors that give an attempt the outcome `error`."""
 
+from collections.abc import Callable
+from typing import TypeVar
+
+T = TypeVar("T")
+
 
 class SchedulingError(Exception):
     """Raised by a plugin or an extender. It ends one attempt and harms no other."""
@@ -15,3 +20,13 @@ class PluginError(SchedulingError):
             "score": f'running Score plugins: plugin "{plugin}" failed with',
         }.get(point, f'running {point[0].upper()}{point[1:]} plugin "{plugin}"')
         super().__init__(f"{where}: {text}")
+
+
+def guarded(plugin: str, point: str, call: Callable[..., T], *arguments: object) -> T:
+    """Calls a plugin at an extension point, and raises what goes wrong as a PluginError."""
+    try:
+        return call(*arguments)
+    except PluginError:
+        raise
+    except Exception as error:
+        raise PluginError(plugin, point, error) from error

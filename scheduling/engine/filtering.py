@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from scheduling.engine.arrays import Mask
-from scheduling.engine.errors import PluginError
+from scheduling.engine.errors import PluginError, guarded
 from scheduling.engine.plugin import Check
 from scheduling.engine.verdict import Finding, any_failed, first_of
 from scheduling.engine.view import View, WithNominees
@@ -46,10 +46,12 @@ class FirstFailures:
 
 
 def run_filters(checks: Mapping[str, Check], view: View, with_nominees: WithNominees | None) -> FilterResults:
-    without = {name: _run(name, check, view) for name, check in checks.items()}
+    without = {name: guarded(name, "filter", check.filter, view) for name, check in checks.items()}
     if with_nominees is None:
         return FilterResults({}, without)
-    return FilterResults({name: _run(name, c, with_nominees) for name, c in checks.items() if c.reads_pods}, without)
+    return FilterResults(
+        {name: guarded(name, "filter", c.filter, with_nominees) for name, c in checks.items() if c.reads_pods}, without
+    )
 
 
 def rejecter(checks: Mapping[str, Check], views: Sequence[View]) -> Callable[[], Mask]:
@@ -93,10 +95,3 @@ def first_failures(in_order: Sequence[tuple[str, Sequence[Finding]]], among: Mas
         if (failed := any_failed(findings)) is not None:
             among = among & ~failed
     return FirstFailures(reasons, unresolvable, tuple(plugins))
-
-
-def _run(name: str, check: Check, view: View) -> Sequence[Finding]:
-    try:
-        return check.filter(view)
-    except Exception as error:
-        raise PluginError(name, "filter", error) from error

@@ -1,15 +1,14 @@
 """One profile's plugins, and the scheduling cycle that runs them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
 from scheduling.engine import extender, message, sampling
 from scheduling.engine.arrays import Mask, Rows
 from scheduling.engine.attempt import Attempt, DecidedBy, FilterColumn, Matrix, ScoreColumn
-from scheduling.engine.errors import PluginError
+from scheduling.engine.errors import PluginError, guarded
 from scheduling.engine.filtering import FilterResults, first_failures, run_filters
 from scheduling.engine.plugin import Cycle, Handle, PostFilterResult, Registry
 from scheduling.engine.pre_filtering import PreFiltered, run_pre_filters
@@ -21,11 +20,9 @@ from scheduling.engine.view import View, WithNominees
 from scheduling.kube.errors import InputError
 from scheduling.kube.pod import Pod
 
-T = TypeVar("T")
-
 
 @dataclass(frozen=True, slots=True)
-class Judgement:
+class Evaluation:
     """The filter results and scores of one pod, before a node is chosen. Pods of one shape can share it."""
 
     cycle: Cycle
@@ -51,11 +48,11 @@ class Framework:
     def gate(self, pod: Pod, snapshot: Snapshot) -> tuple[str, str] | None:
         """Returns the plugin that keeps the pod out of the queue and its reason, if any."""
         for name in self._at("preEnqueue"):
-            if reason := _guarded(name, "preEnqueue", self.plugins[name].pre_enqueue, pod, snapshot):
+            if reason := guarded(name, "preEnqueue", self.plugins[name].pre_enqueue, pod, snapshot):
                 return name, reason
         return None
 
-    def judge(self, cycle: Cycle, cursor: int, scoring: bool = True) -> Judgement:
+    def evaluate(self, cycle: Cycle, cursor: int, scoring: bool = True) -> Evaluation:
         table = cycle.snapshot.nodes
         cycle.not_evaluated += [f"Plugin {name} is not available." for name in self.profile.missing_plugins]
         pre_filtered = run_pre_filters(self.plugins, self._pre_filters, self._filters, cycle)
@@ -79,18 +76,18 @@ class Framework:
         scored = np.flatnonzero(feasible if sampled is None else feasible & sampled)
         scores = self._score(cycle, scored) if scoring and len(scored) else ()
         matrix = Matrix(table.names, tuple(columns), feasible, sampled, scored, scores)
-        return Judgement(cycle, pre_filtered, verdicts, extender_columns, matrix, cursor, next_cursor)
+        return Evaluation(cycle, pre_filtered, verdicts, extender_columns, matrix, cursor, next_cursor)
 
-    def place(self, pod: Pod, judgement: Judgement) -> Attempt | None:
+    def place(self, pod: Pod, evaluation: Evaluation) -> Attempt | None:
         """Chooses a node and returns the scheduled attempt, or None if there is no node to choose."""
-        matrix, cycle, next_cursor = judgement.matrix, judgement.cycle, judgement.next_cursor
+        matrix, cycle, next_cursor = evaluation.matrix, evaluation.cycle, evaluation.next_cursor
         row = cycle.snapshot.nodes.row_of.get(pod.nominated_node)
         decided_by: DecidedBy
         if self.profile.chooser:
-            row, next_cursor = self.profile.chooser(matrix, draw(self._handle.seed, pod.key), judgement.cursor)
+            row, next_cursor = self.profile.chooser(matrix, draw(self._handle.seed, pod.key), evaluation.cursor)
             decided_by = "algorithm"
         elif row is not None and matrix.feasible[row]:
-            decided_by, next_cursor = "nomination", judgement.cursor
+            decided_by, next_cursor = "nomination", evaluation.cursor
         elif len(best := matrix.best):
             row = int(best[draw(self._handle.seed, pod.key) % len(best)])
             decided_by = "only-node" if len(matrix.scored) == 1 else "tie" if len(best) > 1 else "score"
@@ -99,7 +96,7 @@ class Framework:
         if row is None:
             return None
         checks = cycle.checks.items() if matrix.feasible[row] else ()
-        changed = [obj for name, check in checks for obj in _guarded(name, "reserve", check.reserve, row)]
+        changed = [obj for name, check in checks for obj in guarded(name, "reserve", check.reserve, row)]
         return Attempt(
             pod,
             self.profile.scheduler_name,
@@ -109,14 +106,14 @@ class Framework:
             decided_by=decided_by,
             not_evaluated=tuple(cycle.not_evaluated),
             changed=tuple(changed),
-            cursor=judgement.cursor,
+            cursor=evaluation.cursor,
             next_cursor=next_cursor,
         )
 
-    def fail(self, pod: Pod, judgement: Judgement) -> Attempt:
+    def fail(self, pod: Pod, evaluation: Evaluation) -> Attempt:
         """Returns the attempt of a pod that fits nowhere, with kube-scheduler's message and any preemption."""
-        matrix, cycle = judgement.matrix, judgement.cycle
-        body, resolvable, rejected_by = self._first_failures(judgement)
+        matrix, cycle = evaluation.matrix, evaluation.cycle
+        body, resolvable, rejected_by = self._first_failures(evaluation)
         results = self._post_filter(cycle, resolvable)
         reasons = ", ".join(result.reason for result in results if result.reason)
         if self.profile.no_fit_message:
@@ -135,8 +132,8 @@ class Framework:
             rejected_by=rejected_by,
             changed=tuple(obj for result in results for obj in result.changed),
             clears_nomination=any(result.clears_nomination for result in results),
-            cursor=judgement.cursor,
-            next_cursor=judgement.next_cursor,
+            cursor=evaluation.cursor,
+            next_cursor=evaluation.next_cursor,
         )
 
     def _at(self, point: str) -> Sequence[str]:
@@ -164,32 +161,32 @@ class Framework:
         columns = [
             ScoreColumn(name, self.profile.weights[name], *scores)
             for name in self._at("score")
-            if (scores := _guarded(name, "score", self.plugins[name].score, cycle, rows)) is not None
+            if (scores := guarded(name, "score", self.plugins[name].score, cycle, rows)) is not None
         ]
         if cycle.extenders and len(rows) > 1:
             table = cycle.snapshot.nodes
             columns += extender.score_columns(cycle.extenders, cycle.pod, table, rows, cycle.not_evaluated)
         return tuple(columns)
 
-    def _first_failures(self, judgement: Judgement) -> tuple[str, Mask, tuple[str, ...]]:
+    def _first_failures(self, evaluation: Evaluation) -> tuple[str, Mask, tuple[str, ...]]:
         """Returns the message's body, the nodes where preemption might help, and the rejecting plugins."""
-        pre_filtered, table = judgement.pre_filtered, judgement.cycle.snapshot.nodes
+        pre_filtered, table = evaluation.pre_filtered, evaluation.cycle.snapshot.nodes
         if pre_filtered.rejection is not None:
             return pre_filtered.rejection, np.zeros(table.size, np.bool_), pre_filtered.rejected_by
         eligible = np.ones(table.size, np.bool_)
         if pre_filtered.eligible is not None:
             eligible = table.named(pre_filtered.eligible)
-        by_extenders = [(column.plugin, column.findings) for column in judgement.extender_columns]
-        first = first_failures(judgement.verdicts.in_order() + by_extenders, eligible)
+        by_extenders = [(column.plugin, column.findings) for column in evaluation.extender_columns]
+        first = first_failures(evaluation.verdicts.in_order() + by_extenders, eligible)
         if pre_filtered.eligible is not None and (reason := self._handle.release.narrowed_reason):
             first.reasons[reason.format(plugins=" ".join(sorted(pre_filtered.node_names)))] += int((~eligible).sum())
-        resolvable = eligible & ~first.unresolvable & ~judgement.matrix.feasible
+        resolvable = eligible & ~first.unresolvable & ~evaluation.matrix.feasible
         return message.histogram(first.reasons), resolvable, (*pre_filtered.node_names, *first.plugins)
 
     def _post_filter(self, cycle: Cycle, resolvable: Mask) -> list[PostFilterResult]:
         results = []
         for name in self._at("postFilter"):
-            result = _guarded(name, "postFilter", self.plugins[name].post_filter, cycle, resolvable)
+            result = guarded(name, "postFilter", self.plugins[name].post_filter, cycle, resolvable)
             if result.final:
                 return [result]
             results.append(result)
@@ -208,12 +205,3 @@ def _raise_errors_reached(cycle: Cycle, columns: Sequence[FilterColumn]) -> None
 def _passing(nodes: Mask, columns: Sequence[FilterColumn]) -> Mask:
     failed = any_failed(finding for column in columns for finding in column.findings)
     return nodes if failed is None else nodes & ~failed
-
-
-def _guarded(plugin: str, point: str, call: Callable[..., T], *arguments: object) -> T:
-    try:
-        return call(*arguments)
-    except PluginError:
-        raise
-    except Exception as error:
-        raise PluginError(plugin, point, error) from error

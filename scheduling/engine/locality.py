@@ -3,30 +3,30 @@
 import numpy as np
 
 from scheduling.engine.arrays import Mask
-from scheduling.engine.framework import Judgement
+from scheduling.engine.framework import Evaluation
 from scheduling.engine.registry import NODE_LOCAL_FILTERS
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.pod import Pod
 
 
-def is_local(judgement: Judgement) -> bool:
-    cycle = judgement.cycle
+def is_local(evaluation: Evaluation) -> bool:
+    cycle = evaluation.cycle
     return (
-        cycle.checks.keys() <= NODE_LOCAL_FILTERS and not cycle.extenders and judgement.pre_filtered.rejection is None
+        cycle.checks.keys() <= NODE_LOCAL_FILTERS and not cycle.extenders and evaluation.pre_filtered.rejection is None
     )
 
 
-def passing_local_filters(judgement: Judgement) -> Mask:
-    passes = np.ones(len(judgement.matrix.names), np.bool_)
-    for column in judgement.matrix.filters:
+def passing_local_filters(evaluation: Evaluation) -> Mask:
+    passes = np.ones(len(evaluation.matrix.names), np.bool_)
+    for column in evaluation.matrix.filters:
         if column.plugin in NODE_LOCAL_FILTERS and (failed := column.failed) is not None:
             passes &= ~failed
     return passes
 
 
-def filter_without_extenders(scheduler: Scheduler, pod: Pod, snapshot: Snapshot) -> Judgement:
+def filter_without_extenders(scheduler: Scheduler, pod: Pod, snapshot: Snapshot) -> Evaluation:
     """Runs the filters without extenders or scoring, as cluster-autoscaler does. Raises SchedulingError."""
     cycle = scheduler.cycle(pod, snapshot)
     cycle.extenders = ()
-    return scheduler.framework_for(pod).judge(cycle, 0, scoring=False)
+    return scheduler.framework_for(pod).evaluate(cycle, 0, scoring=False)

@@ -6,7 +6,7 @@ import numpy as np
 
 from scheduling.engine.arrays import Ints
 from scheduling.engine.node_table import NodeTable
-from scheduling.engine.placed_pods import Census
+from scheduling.engine.placed_pods import PlacedPodIndex
 from scheduling.engine.tally import Tally
 from scheduling.kube.placement import AffinityTerm
 from scheduling.kube.pod import Pod
@@ -21,7 +21,7 @@ class Nominations:
         self.pods: dict[str, Pod] = {}
         self._by_node: dict[str, dict[str, Pod]] = {}
         self._row_of: Mapping[str, int] = {}
-        self._censuses: dict[Rank, Census] = {}
+        self._censuses: dict[Rank, PlacedPodIndex] = {}
 
     def on(self, node_name: str) -> Collection[Pod]:
         return self._by_node.get(node_name, {}).values()
@@ -37,12 +37,12 @@ class Nominations:
         if not self._by_node[pod.nominated_node]:
             del self._by_node[pod.nominated_node]
         if pod.nominated_node in self._row_of:
-            census = self._censuses[_rank(pod)]
-            census.remove(pod.bound_to(pod.nominated_node))
-            if not census.shapes:
+            placed = self._censuses[_rank(pod)]
+            placed.remove(pod.bound_to(pod.nominated_node))
+            if not placed.shapes:
                 del self._censuses[_rank(pod)]
 
-    def censuses(self, nodes: NodeTable) -> Mapping[Rank, Census]:
+    def placed_by_priority(self, nodes: NodeTable) -> Mapping[Rank, PlacedPodIndex]:
         """Returns the nominees whose node exists, indexed as if placed there, by priority and scheduler name."""
         if nodes.row_of is not self._row_of:
             self._row_of, self._censuses = nodes.row_of, {}
@@ -53,7 +53,7 @@ class Nominations:
     def _count(self, pod: Pod) -> None:
         if pod.nominated_node in self._row_of:
             if _rank(pod) not in self._censuses:
-                self._censuses[_rank(pod)] = Census(self._row_of, ())
+                self._censuses[_rank(pod)] = PlacedPodIndex(self._row_of, ())
             self._censuses[_rank(pod)].add(pod.bound_to(pod.nominated_node))
 
 
@@ -63,8 +63,8 @@ class Nominees:
     def __init__(self, pod: Pod, nominations: Nominations, nodes: NodeTable, handled: Callable[[str], bool]) -> None:
         self._key, self._nominations, self._nodes = pod.key, nominations, nodes
         self._censuses = {
-            (priority, scheduler): census
-            for (priority, scheduler), census in nominations.censuses(nodes).items()
+            (priority, scheduler): placed
+            for (priority, scheduler), placed in nominations.placed_by_priority(nodes).items()
             if priority >= pod.shape.priority and handled(scheduler)
         }
         own = nominations.pods.get(pod.key)
@@ -79,15 +79,15 @@ class Nominees:
 
     def tally(self, tally: Tally) -> Ints:
         column = np.zeros(self._nodes.size, np.int64)
-        for census in self._censuses.values():
-            column += census.tally(tally)
+        for placed in self._censuses.values():
+            column += placed.tally(tally)
         if self._own:
             column[self._nodes.row_of[self._own.nominated_node]] -= tally.amount(self._own.shape)
         return column
 
     def terms_selecting(self, labels: Mapping[str, str]) -> Iterator[AffinityTerm]:
         """Yields the nominees' affinity terms that match these labels. The pod's own may be included, and tally 0."""
-        return (term for _, census in sorted(self._censuses.items()) for term in census.terms_selecting(labels))
+        return (term for _, placed in sorted(self._censuses.items()) for term in placed.terms_selecting(labels))
 
 
 def _rank(pod: Pod) -> Rank:

@@ -15,7 +15,7 @@ _MOST_TALLIES = 2048
 Label = tuple[str, str]
 
 
-class Census:
+class PlacedPodIndex:
     """Indexes the placed pods by shape and keeps their tallies current. It holds only pods whose node exists."""
 
     def __init__(self, row_of: Mapping[str, int], pods: Iterable[Pod]) -> None:

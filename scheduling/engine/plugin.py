@@ -125,7 +125,7 @@ class Plugin:
         return None
 
     def post_filter(self, cycle: Cycle, resolvable: Mask) -> PostFilterResult:
-        """Called when no node fits. `resolvable` marks the nodes where removing pods might help."""
+        """Runs when no node fits. `resolvable` marks the nodes where removing pods might help."""
         return PostFilterResult()
 
     def score(self, cycle: Cycle, rows: Rows) -> Scores | None:

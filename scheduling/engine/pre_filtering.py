@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from scheduling.engine.attempt import FilterColumn
-from scheduling.engine.errors import PluginError
+from scheduling.engine.errors import guarded
 from scheduling.engine.filtering import FilterResults
 from scheduling.engine.node_table import NodeTable
 from scheduling.engine.plugin import Check, Cycle, FixedCheck, Plugin
@@ -60,20 +60,13 @@ def run_pre_filters(
     for name in pre_filters:
         if result.rejection is None:
             reached.append(name)
-        prepared[name] = _prepare(name, plugins[name], cycle)
+        prepared[name] = guarded(name, "preFilter", plugins[name].pre_filter, cycle)
         result.note(name, prepared[name])
     cycle.pre_filtered = reached
     for name in filters:
-        check = prepared[name] if name in prepared else _prepare(name, plugins[name], cycle)
+        check = prepared[name] if name in prepared else guarded(name, "preFilter", plugins[name].pre_filter, cycle)
         if isinstance(check, Check):
             cycle.checks[name] = check
         elif check and name not in prepared:
             cycle.checks[name] = FixedCheck(everywhere(cycle.snapshot.nodes.size, check))
     return result
-
-
-def _prepare(name: str, plugin: Plugin, cycle: Cycle) -> Check | Fault | None:
-    try:
-        return plugin.pre_filter(cycle)
-    except Exception as error:
-        raise PluginError(name, "preFilter", error) from error

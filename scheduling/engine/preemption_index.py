@@ -18,7 +18,7 @@ from scheduling.kube.shape import Shape
 NO_POD = 2**40  # the priority of an empty slot, which nothing outranks
 
 
-class Roster:
+class PreemptionIndex:
     """Each node's pods by importance, as matrices. `keys` and `shapes` only grow, so their numbers stay valid."""
 
     def __init__(self) -> None:

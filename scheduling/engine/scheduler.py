@@ -8,7 +8,7 @@ import numpy as np
 
 from scheduling.engine.attempt import Attempt, Matrix, Outcome
 from scheduling.engine.errors import SchedulingError
-from scheduling.engine.framework import Framework, Judgement
+from scheduling.engine.framework import Evaluation, Framework
 from scheduling.engine.memo import Memo
 from scheduling.engine.nominations import Nominees
 from scheduling.engine.plugin import Cycle, Handle, Registry
@@ -58,15 +58,17 @@ class Scheduler:
                 plugin, reason = gate
                 return replace(self._unattempted(pod, snapshot, cursor, "gated", reason), gated_by=plugin)
             if shared is None or not self._is_like_its_peers(pod, framework):
-                judgement = framework.judge(self.cycle(pod, snapshot), cursor)
-                return framework.place(pod, judgement) or framework.fail(pod, judgement)
+                evaluation = framework.evaluate(self.cycle(pod, snapshot), cursor)
+                return framework.place(pod, evaluation) or framework.fail(pod, evaluation)
             stamp = (snapshot, snapshot.version, cursor)
-            judgement = shared.get(pod.shape, lambda: framework.judge(self.cycle(pod, snapshot), cursor), stamp)
-            return framework.place(pod, judgement) or replace(
-                shared.get((pod.shape, "failed"), lambda: framework.fail(pod, judgement), stamp), pod=pod
+            evaluation = shared.get(pod.shape, lambda: framework.evaluate(self.cycle(pod, snapshot), cursor), stamp)
+            return framework.place(pod, evaluation) or replace(
+                shared.get((pod.shape, "failed"), lambda: framework.fail(pod, evaluation), stamp), pod=pod
             )
         except SchedulingError as error:
-            return self._without_node(pod, cursor, "error", str(error), _unjudged(snapshot), ("No node was judged.",))
+            return self._without_node(
+                pod, cursor, "error", str(error), _not_evaluated_matrix(snapshot), ("No node was evaluated.",)
+            )
 
     def explain(self, pods: Iterable[Pod], snapshot: Snapshot) -> Iterator[Attempt]:
         """Attempts each pod alone against the same snapshot. Pods of one shape share a matrix."""
@@ -74,9 +76,9 @@ class Scheduler:
         shared, counts = Memo(512), Counter(pod.shape for pod in pods)
         return (self.schedule(pod, snapshot, shared=shared if counts[pod.shape] > 1 else None) for pod in pods)
 
-    def filter(self, pod: Pod, snapshot: Snapshot) -> Judgement:
+    def filter(self, pod: Pod, snapshot: Snapshot) -> Evaluation:
         """Runs only the filters: no gates, sampling, scores or preemption. Raises SchedulingError."""
-        return self.framework_for(pod).judge(self.cycle(pod, snapshot), 0, scoring=False)
+        return self.framework_for(pod).evaluate(self.cycle(pod, snapshot), 0, scoring=False)
 
     def nominees(self, pod: Pod, snapshot: Snapshot) -> Nominees:
         return Nominees(pod, snapshot.nominations, snapshot.nodes, self._answers_to)
@@ -106,10 +108,10 @@ class Scheduler:
         cycle.not_evaluated += [f"{extender.name} is not asked about such a pod." for extender in cycle.extenders]
         cycle.extenders = ()
         try:
-            matrix = self.framework_for(pod).judge(cycle, cursor).matrix
+            matrix = self.framework_for(pod).evaluate(cycle, cursor).matrix
         except SchedulingError as error:
-            matrix = _unjudged(snapshot)
-            cycle.not_evaluated.append(f"No node was judged: {error}")
+            matrix = _not_evaluated_matrix(snapshot)
+            cycle.not_evaluated.append(f"No node was evaluated: {error}")
         return self._without_node(pod, cursor, outcome, text, matrix, tuple(cycle.not_evaluated))
 
     def _without_node(
@@ -121,5 +123,5 @@ class Scheduler:
         )
 
 
-def _unjudged(snapshot: Snapshot) -> Matrix:
+def _not_evaluated_matrix(snapshot: Snapshot) -> Matrix:
     return Matrix(snapshot.nodes.names, (), np.zeros(snapshot.nodes.size, np.bool_), None, np.zeros(0, np.intp), ())

@@ -5,7 +5,6 @@ so a simulation always ends.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 
 from scheduling.engine.attempt import Attempt
 from scheduling.engine.budgets import budgets_spent
@@ -13,17 +12,11 @@ from scheduling.engine.memo import Memo
 from scheduling.engine.queue import SchedulingQueue
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
-from scheduling.kube.objects import KubeObject
+from scheduling.kube.objects import KubeObject, Update
 from scheduling.kube.pod import Pod
 
 
-@dataclass(frozen=True, slots=True)
-class Effects:
-    put: Sequence[KubeObject]
-    remove: Sequence[Pod]
-
-
-def effects_of(attempt: Attempt, snapshot: Snapshot) -> Effects:
+def effects_of(attempt: Attempt, snapshot: Snapshot) -> Update:
     """Returns the changes that an attempt makes to its snapshot. Victims are removed at once."""
     pod = attempt.pod
     put: list[KubeObject] = list(attempt.changed)
@@ -41,7 +34,7 @@ def effects_of(attempt: Attempt, snapshot: Snapshot) -> Effects:
         ]
     elif attempt.clears_nomination and pod.nominated_node:
         put.append(pod.nominated_to(""))
-    return Effects(put, victims)
+    return Update(put, victims)
 
 
 class Simulation:

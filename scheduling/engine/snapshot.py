@@ -11,8 +11,8 @@ from scheduling.engine.arrays import Ints, Rows
 from scheduling.engine.memo import Memo
 from scheduling.engine.node_table import NodeTable
 from scheduling.engine.nominations import Nominations
-from scheduling.engine.placed_pods import Census
-from scheduling.engine.preemption_index import Roster
+from scheduling.engine.placed_pods import PlacedPodIndex
+from scheduling.engine.preemption_index import PreemptionIndex
 from scheduling.engine.tally import Tally
 from scheduling.kube.gc_pause import collector_paused
 from scheduling.kube.manifest import Resource
@@ -41,7 +41,7 @@ class Snapshot:
         self._resources: dict[str, dict[tuple[str, str], Resource]] = {}
         self._kind_versions: dict[str, int] = {}
         self._memo = Memo(4096)
-        self._roster = Roster()
+        self._preemption_index = PreemptionIndex()
         self._undo: list[Callable[[], object]] | None = None
         nodes: dict[str, Node] = {}
         for obj in objects:
@@ -55,7 +55,7 @@ class Snapshot:
         self.nodes = NodeTable(nodes.values())
         for pod in self.pods.values():
             self._file(pod)
-        self.census = Census(self.nodes.row_of, chain.from_iterable(map(self.pods_on, nodes)))
+        self.placed = PlacedPodIndex(self.nodes.row_of, chain.from_iterable(map(self.pods_on, nodes)))
 
     def objects(self) -> Iterator[KubeObject]:
         yield from self.nodes.nodes
@@ -98,11 +98,11 @@ class Snapshot:
         return namespace.labels if namespace else {_NAMESPACE_NAME_LABEL: name}
 
     def tally(self, tally: Tally) -> Ints:
-        return self.census.tally(tally)
+        return self.placed.tally(tally)
 
     def pods_counted_by(self, tally: Tally) -> list[Pod]:
-        shapes = set(self.census.counted_by(tally))
-        hosts = sorted({name for shape in shapes for name in self.census.hosts(shape)})
+        shapes = set(self.placed.counted_by(tally))
+        hosts = sorted({name for shape in shapes for name in self.placed.hosts(shape)})
         return [pod for name in hosts for _, pod in sorted(self._pods_on[name].items()) if pod.shape in shapes]
 
     def memo(self, key: Hashable, kinds: tuple[str, ...], build: Callable[[], T]) -> T:
@@ -115,14 +115,17 @@ class Snapshot:
         kept = self.memo(("shared", type(plugin)), ("Namespace", "Node", "Pod"), lambda: Memo(16))
         return kept.get((plugin, key), build)
 
-    def roster(self) -> Roster:
-        roster = self._roster
+    def preemption_index(self) -> PreemptionIndex:
+        preemption_index = self._preemption_index
         # It remembers every pod and shape that it has seen, so it starts afresh once most have gone.
-        if len(roster.shapes) > 2 * len(self.census.shapes) + 1000 or len(roster.keys) > 2 * len(self.pods) + 1000:
-            roster = self._roster = Roster()
+        if (
+            len(preemption_index.shapes) > 2 * len(self.placed.shapes) + 1000
+            or len(preemption_index.keys) > 2 * len(self.pods) + 1000
+        ):
+            preemption_index = self._preemption_index = PreemptionIndex()
         with collector_paused():
-            roster.refresh(self.nodes, self.pods_on)
-        return roster
+            preemption_index.refresh(self.nodes, self.pods_on)
+        return preemption_index
 
     def update(self, put: Iterable[KubeObject] = (), remove: Iterable[KubeObject] = ()) -> None:
         """Removes objects by name, then adds or replaces others. Batch node changes: each call rebuilds the table.
@@ -163,11 +166,11 @@ class Snapshot:
                 del self._pods_on[old.node_name][key]
                 if not self._pods_on[old.node_name]:
                     del self._pods_on[old.node_name]
-                self._recount(old, self.census.remove)
+                self._recount(old, self.placed.remove)
         if pod:
             self.pods[key] = pod
             self._file(pod)
-            self._recount(pod, self.census.add)
+            self._recount(pod, self.placed.add)
         self._record("Pod", lambda: self._set_pod(key, old))
 
     def _file(self, pod: Pod) -> None:
@@ -181,7 +184,7 @@ class Snapshot:
     def _recount(self, pod: Pod, change: Callable[[Pod], None]) -> None:
         if pod.node_name in self.nodes.row_of:
             change(pod)
-            self._roster.outdate(pod.node_name)
+            self._preemption_index.outdate(pod.node_name)
 
     def _set_resource(self, kind: str, key: tuple[str, str], resource: Resource | None) -> None:
         resources = self._resources.setdefault(kind, {})
@@ -199,12 +202,12 @@ class Snapshot:
         if table.names is not old.names:
             for name in old.row_of.keys() - table.row_of.keys():
                 for pod in self.pods_on(name):
-                    self.census.remove(pod)
-            self.census.move_to(table.row_of, sources)
+                    self.placed.remove(pod)
+            self.placed.move_to(table.row_of, sources)
             for row in (sources < 0).nonzero()[0]:
-                self._roster.outdate(table.names[row])
+                self._preemption_index.outdate(table.names[row])
                 for pod in self.pods_on(table.names[row]):
-                    self.census.add(pod)
+                    self.placed.add(pod)
         self._record("Node", lambda: self._set_nodes(old, _inverse(sources, old.size)))
 
     def _record(self, kind: str, undo: Callable[[], object]) -> None:

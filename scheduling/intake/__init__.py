@@ -1,31 +1,12 @@
 """Reads saved files into parsed Kubernetes objects.
 
 unpack (archives, compression) → documents (JSON, YAML, the text around them) → parser (trimming by the
-schemas, carefully or quickly) → admission (for what no API server has seen) → Export.
+schemas, in full or as a replica) → admission (for what no API server has seen) → Export.
 """
 
-from scheduling.controllers.admission import admit
 from scheduling.intake.coverage import Coverage
 from scheduling.intake.events import SchedulerEvent, trim_event
 from scheduling.intake.export import Export, WatchEvent
 from scheduling.intake.loading import load, read_document, read_documents
 from scheduling.intake.parser import ObjectParser
 from scheduling.intake.unpack import Source
-from scheduling.kube.kinds.kind import Lookup
-from scheduling.kube.trimming import trim
-
-__all__ = [
-    "Coverage",
-    "Export",
-    "Lookup",
-    "ObjectParser",
-    "SchedulerEvent",
-    "Source",
-    "WatchEvent",
-    "admit",
-    "load",
-    "read_document",
-    "read_documents",
-    "trim",
-    "trim_event",
-]

@@ -18,12 +18,12 @@ NOT_PLAIN = (DecodeError, UnicodeDecodeError, RecursionError, FieldError)
 
 
 class BulkTrimmer:
-    def __init__(self, kind: str, layouts: KnownFields) -> None:
+    def __init__(self, kind: str, known_fields: KnownFields) -> None:
         self._kind = kind
-        self._read = plain_reader(KINDS[kind].schema, _decoder(kind), layouts)
+        self._read = plain_reader(KINDS[kind].schema, _decoder(kind), known_fields)
 
     def trim(self, data: bytes, listed_as: str) -> Manifest | None:
-        """What `trimming.trim` would give. None wherever that might convert a value, warn or refuse."""
+        """Returns what `trimming.trim` would give. None wherever that might convert a value, warn or refuse."""
         try:
             manifest = self._read(data)
         except NOT_PLAIN:
@@ -31,9 +31,11 @@ class BulkTrimmer:
         return tidied(manifest, KINDS[self._kind]) if manifest.get("kind", listed_as) == self._kind else None
 
 
-def plain_reader(part: Field, decode_strictly: Callable[[bytes], Any], layouts: KnownFields) -> Callable[[bytes], Any]:
+def plain_reader(
+    part: Field, decode_strictly: Callable[[bytes], Any], known_fields: KnownFields
+) -> Callable[[bytes], Any]:
     """It gives what `part.conform` would, or raises one of NOT_PLAIN."""
-    decode_layout = Decoder(layouts.whole(part)).decode
+    decode_layout = Decoder(known_fields.whole(part)).decode
 
     def read(data: bytes) -> Any:
         value = decode_strictly(data)

@@ -47,7 +47,7 @@ class Export:
 
     def require_nodes(self) -> None:
         if not self.has_nodes:
-            raise InputError(f"the input has no nodes, so no pod can be judged. {how_to_export()}")
+            raise InputError(f"the input has no nodes, so no pod can be evaluated. {how_to_export()}")
 
     def gaps(self, also_present: Collection[str] = ()) -> list[str]:
         """Returns warnings about the kinds that pending pods refer to but that the input lacks."""

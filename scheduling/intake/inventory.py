@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 
 from msgspec import Struct, structs
 
@@ -55,12 +55,9 @@ class Inventory:
         if self._repeats:
             more = f"; likewise for {self._repeats - 1:,} more" if self._repeats > 1 else ""
             self._warn(self._first_repeat + more)
-        admitting = {
-            kind: self._resources(kind, known)
-            for kind in ("LimitRange", "PriorityClass", "RuntimeClass", "StorageClass")
-        }
+        admitting = cache(partial(self._resources, known=known))
         nodes = [entry.object for entry in self._entries.get("Node", {}).values() if isinstance(entry.object, Node)]
-        admit_entry = partial(_admit, admitting.__getitem__, self._warn, label_keys is None or label_keys(nodes))
+        admit_entry = partial(_admit, admitting, self._warn, label_keys is None or label_keys(nodes))
         shapes: dict[Shape, Shape] = {}
         for _, entries in sorted(self._entries.items()):
             for key in sorted(entries):

@@ -43,12 +43,12 @@ class ObjectParser:
 
     def __init__(self) -> None:
         self.pods = PodParser()
-        self._layouts = KnownFields()
+        self._known_fields = KnownFields()
         self._careful = Counter[str]()
         self._built_with: dict[str, int] = {}
         self._trimmers: dict[str, BulkTrimmer] = {}
         self._outliner: Outliner | None = None
-        self._pieces = PieceTrimmer(self._layouts)
+        self._pieces = PieceTrimmer(self._known_fields)
         # The first shape with each body, and all shapes by that one's digest and their labelling.
         self._bodies: WeakValueDictionary[bytes, Shape] = WeakValueDictionary()
         self._shapes: WeakValueDictionary[tuple[str, bytes], Shape] = WeakValueDictionary()
@@ -58,11 +58,11 @@ class ObjectParser:
         parsed = self.parse_fast(written, kind)
         if parsed is None:
             manifest = decode(JsonText(written), kind) if isinstance(written, bytes) else written
-            parsed = self.carefully(manifest, kind) if isinstance(manifest, dict) else None
+            parsed = self.parse_validating(manifest, kind) if isinstance(manifest, dict) else None
         return parsed.object if parsed else None
 
-    def carefully(self, manifest: Manifest, kind: str, warn: Warn | None = None) -> Parsed | None:
-        trimmed = trim(manifest, kind, warn, self._layouts.learn)
+    def parse_validating(self, manifest: Manifest, kind: str, warn: Warn | None = None) -> Parsed | None:
+        trimmed = trim(manifest, kind, warn, self._known_fields.learn)
         if trimmed is None:
             return None
         self._build_when_due(trimmed["kind"])
@@ -109,11 +109,11 @@ class ObjectParser:
     def _build_when_due(self, kind: str) -> None:
         self._careful[kind] += 1
         due = self._careful[kind] % CAREFUL_BEFORE_BUILDING == 0
-        if due and kind in KINDS and self._built_with.get(kind) != self._layouts.learnt:
-            self._built_with[kind] = self._layouts.learnt
-            self._trimmers[kind] = BulkTrimmer(kind, self._layouts)
+        if due and kind in KINDS and self._built_with.get(kind) != self._known_fields.learnt:
+            self._built_with[kind] = self._known_fields.learnt
+            self._trimmers[kind] = BulkTrimmer(kind, self._known_fields)
             if kind == "Pod":
-                self._outliner, self._pieces = Outliner(self._layouts), PieceTrimmer(self._layouts)
+                self._outliner, self._pieces = Outliner(self._known_fields), PieceTrimmer(self._known_fields)
 
 
 def _stamped(found: KubeObject, untrimmed: Manifest) -> Parsed:

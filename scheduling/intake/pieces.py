@@ -28,12 +28,12 @@ _Piece = tuple[str, Any, Callable[[bytes], Any]]  # a key, its field, and the re
 
 
 class PieceTrimmer:
-    def __init__(self, layouts: KnownFields) -> None:
-        self._layouts = layouts
+    def __init__(self, known_fields: KnownFields) -> None:
+        self._known_fields = known_fields
         self._pieces: dict[Record, list[_Piece]] = {}
 
     def trim(self, levels: Any) -> Manifest | None:
-        """What `trimming.trim` would give, from `Outline.to_trim`. None wherever that might warn or refuse."""
+        """Returns what `trimming.trim` would give, from `Outline.to_trim`. None wherever that might warn or refuse."""
         try:
             return tidied(self._conformed(POD, levels), KINDS["Pod"])
         except NOT_PLAIN:
@@ -75,4 +75,4 @@ class PieceTrimmer:
         return self._pieces[record]
 
     def _reader(self, part: Any) -> Callable[[bytes], Any]:
-        return lru_cache(_TEXTS_REMEMBERED)(plain_reader(part, Decoder(part.strict_type()).decode, self._layouts))
+        return lru_cache(_TEXTS_REMEMBERED)(plain_reader(part, Decoder(part.strict_type()).decode, self._known_fields))

@@ -229,7 +229,7 @@ class Reader:
             self._warn_of_file("a scheduler configuration is passed over in an export; give it as --config")
         else:
             parsed = self._parser.parse_fast(manifest, listed_as) if change in _WATCHED else None
-            parsed = parsed or self._parser.carefully(self._named(manifest), kind, self._warn_of_file)
+            parsed = parsed or self._parser.parse_validating(self._named(manifest), kind, self._warn_of_file)
         self._newest = max(self._newest, parsed.newest if parsed else newest_time(manifest))
         if parsed and change in _WATCHED:
             self._take_change(change, parsed)

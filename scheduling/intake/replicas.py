@@ -86,8 +86,8 @@ _NO_SOURCE = (None,) * (len(_VOLUME.fields) - 2)
 
 
 class Outliner:
-    def __init__(self, layouts: KnownFields) -> None:
-        level, text, optional = layouts.level, (str, ""), (str, None)
+    def __init__(self, known_fields: KnownFields) -> None:
+        level, text, optional = known_fields.level, (str, ""), (str, None)
 
         def listed(record: Record, default: object = (), **typed: tuple[Any, ...]) -> tuple[Any, object]:
             return list[level(record, **typed)], default  # type: ignore[misc]

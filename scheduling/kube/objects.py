@@ -1,11 +1,22 @@
 """The three forms in which a Kubernetes object is held. Each has `kind`, `namespace`, `name`, `uid`, `key`,
 `labels` and `manifest`."""
 
+from collections.abc import Sequence
+
+from msgspec import Struct
+
 from scheduling.kube.manifest import Manifest, Resource
 from scheduling.kube.node import Node
 from scheduling.kube.pod import Pod, PodParser
 
 KubeObject = Node | Pod | Resource
+
+
+class Update(Struct, frozen=True):
+    """Objects to add or replace, and objects to remove. One that is in both lists is put."""
+
+    put: Sequence[KubeObject] = ()
+    remove: Sequence[KubeObject] = ()
 
 
 def parse_object(manifest: Manifest, pods: PodParser | None = None) -> KubeObject:

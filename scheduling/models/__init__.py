@@ -1,27 +1,17 @@
-from scheduling.models.access import ApiToken as ApiToken
-from scheduling.models.access import Grant as Grant
-from scheduling.models.attempt import NodeSet as NodeSet
-from scheduling.models.attempt import OverlayChange as OverlayChange
-from scheduling.models.attempt import Setup as Setup
-from scheduling.models.attempt import StoredAttempt as StoredAttempt
-from scheduling.models.attempt import StoredDiagnosis as StoredDiagnosis
-from scheduling.models.attempt import StoredMatrix as StoredMatrix
-from scheduling.models.cluster import Cluster as Cluster
-from scheduling.models.history import Backlog as Backlog
-from scheduling.models.history import NodeUsage as NodeUsage
-from scheduling.models.history import NodeVersion as NodeVersion
-from scheduling.models.history import ObjectVersion as ObjectVersion
-from scheduling.models.history import PodEvent as PodEvent
-from scheduling.models.history import PodShape as PodShape
-from scheduling.models.history import PodVersion as PodVersion
-from scheduling.models.history import Revision as Revision
-from scheduling.models.imports import Import as Import
-from scheduling.models.profile import ProfileAssignment as ProfileAssignment
-from scheduling.models.profile import ProfileVersion as ProfileVersion
-from scheduling.models.profile import StoredProfile as StoredProfile
-from scheduling.models.replay import StateFile as StateFile
-from scheduling.models.run import Run as Run
-from scheduling.models.run import UploadChunk as UploadChunk
-from scheduling.models.watch import Eviction as Eviction
-from scheduling.models.watch import Gap as Gap
-from scheduling.models.watch import Watch as Watch
+from scheduling.models.access import ApiToken, Grant
+from scheduling.models.attempt import NodeSet, OverlayChange, Setup, StoredAttempt, StoredDiagnosis, StoredMatrix
+from scheduling.models.cluster import Cluster
+from scheduling.models.history import (
+    Backlog,
+    NodeUsage,
+    NodeVersion,
+    ObjectVersion,
+    PodEvent,
+    PodShape,
+    PodVersion,
+    Revision,
+)
+from scheduling.models.imports import Import
+from scheduling.models.profile import ProfileAssignment, ProfileVersion, StoredProfile
+from scheduling.models.run import Run, StateFile, UploadChunk
+from scheduling.models.watch import Eviction, Gap, Watch

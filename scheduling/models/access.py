@@ -24,9 +24,6 @@ class Grant(models.Model):
     class Meta:
         constraints = [models.UniqueConstraint(fields=["holder", "name"], name="one_grant_per_holder")]
 
-    def __str__(self) -> str:
-        return f"{self.holder} {self.name}: {self.role}"
-
 
 class ApiToken(models.Model):
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="api_tokens")
@@ -36,6 +33,3 @@ class ApiToken(models.Model):
     created_at = models.DateTimeField()
     expires_at = models.DateTimeField(null=True)
     last_used_at = models.DateTimeField(null=True)
-
-    def __str__(self) -> str:
-        return self.name

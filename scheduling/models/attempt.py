@@ -45,9 +45,6 @@ class NodeSet(ClusterRecord):
     class Meta:
         constraints = [models.UniqueConstraint(fields=["cluster", "digest"], name="node_set_digest")]
 
-    def __str__(self) -> str:
-        return self.digest
-
 
 class StoredMatrix(ClusterRecord):
     """Every verdict and score, the preemption candidates and the extenders' replies. Alike pods share one."""
@@ -58,9 +55,6 @@ class StoredMatrix(ClusterRecord):
     class Meta:
         indexes = [models.Index(fields=["cluster", "id"], name="matrix_cluster")]
 
-    def __str__(self) -> str:
-        return f"matrix {self.pk}"
-
 
 class StoredDiagnosis(ClusterRecord):
     """The fixes and facts of an attempt."""
@@ -69,9 +63,6 @@ class StoredDiagnosis(ClusterRecord):
 
     class Meta:
         indexes = [models.Index(fields=["cluster", "id"], name="diagnosis_cluster")]
-
-    def __str__(self) -> str:
-        return f"diagnosis {self.pk}"
 
 
 class OverlayChange(ClusterRecord):
@@ -90,9 +81,6 @@ class OverlayChange(ClusterRecord):
             models.Index(fields=["cluster", "overlay", "key"], name="overlay_key"),
             models.Index(fields=["cluster", "overlay", "node_name"], name="overlay_node"),
         ]
-
-    def __str__(self) -> str:
-        return f"{self.kind} {self.key} at step {self.step}"
 
 
 class StoredAttempt(ClusterRecord, Guarded):
@@ -142,7 +130,7 @@ class StoredAttempt(ClusterRecord, Guarded):
     shape = models.ForeignKey(PodShape, models.DO_NOTHING, related_name="+", db_constraint=False)
     priority = models.BigIntegerField()
     created = models.TextField(help_text="When the pod was created: RFC 3339, or empty.")
-    placed_on = models.TextField(help_text="Where the pod really runs, if it was judged as if it had just arrived.")
+    placed_on = models.TextField(help_text="Where the pod really runs, if it was evaluated as if it had just arrived.")
 
     profile = models.TextField()
     outcome = models.CharField(max_length=16, choices=Outcome)
@@ -189,9 +177,6 @@ class StoredAttempt(ClusterRecord, Guarded):
                 condition=models.Q(origin="observed"),
             ),
         ]
-
-    def __str__(self) -> str:
-        return f"attempt {self.pk} of {self.pod}"
 
     @property
     def pod(self) -> str:

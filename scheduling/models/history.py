@@ -48,9 +48,6 @@ class Revision(ClusterRecord, Guarded):
             ),
         ]
 
-    def __str__(self) -> str:
-        return f"revision {self.number}"
-
 
 class Backlog(ClusterRecord):
     """The pending pods at a revision, by the cause of their latest attempt."""
@@ -61,9 +58,6 @@ class Backlog(ClusterRecord):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["cluster", "revision"], name="backlog_revision")]
-
-    def __str__(self) -> str:
-        return f"backlog at revision {self.revision}"
 
 
 class Versions(models.QuerySet[V]):
@@ -110,9 +104,6 @@ class NodeVersion(Version):
             models.Index(fields=["cluster", *_SPAN, "name", "pool", "zone", "unschedulable"], name="node_place"),
         ]
 
-    def __str__(self) -> str:
-        return self.name
-
 
 class NodeUsage(Version):
     """What the pods on a node request, kept up to date so that no page has to add them up."""
@@ -125,9 +116,6 @@ class NodeUsage(Version):
             models.Index(fields=["cluster", "to_revision"], name="usage_to"),
             models.Index(fields=["cluster", "name", "to_revision"], name="usage_name"),
         ]
-
-    def __str__(self) -> str:
-        return f"usage of {self.name}"
 
 
 class PodShape(ClusterRecord):
@@ -143,9 +131,6 @@ class PodShape(ClusterRecord):
     class Meta:
         constraints = [models.UniqueConstraint(fields=["cluster", "digest"], name="shape_digest")]
         indexes = [models.Index(fields=["cluster", "workload_name", "workload_kind"], name="shape_workload")]
-
-    def __str__(self) -> str:
-        return self.digest
 
     def workload(self, namespace: str) -> WorkloadRef | None:
         return WorkloadRef.of(self.workload_kind, namespace, self.workload_name) if self.workload_kind else None
@@ -172,9 +157,6 @@ class PodVersion(Version):
             models.Index(fields=["cluster", "created", *POD_INDEX_TAIL], name="pod_created"),
         ]
 
-    def __str__(self) -> str:
-        return self.key
-
     @property
     def key(self) -> str:
         return f"{self.namespace}/{self.name}"
@@ -196,9 +178,6 @@ class ObjectVersion(Version):
             models.Index(fields=["cluster", "name", "namespace", "kind", "to_revision"], name="object_name"),
             models.Index(fields=["cluster", "kind", "to_revision"], name="object_kind"),
         ]
-
-    def __str__(self) -> str:
-        return f"{self.kind} {self.name}"
 
 
 class PodEvent(ClusterRecord, Guarded):
@@ -222,6 +201,3 @@ class PodEvent(ClusterRecord, Guarded):
     class Meta:
         constraints = [models.UniqueConstraint(fields=["cluster", "namespace", "name", "uid"], name="event_uid")]
         indexes = [models.Index(fields=["cluster", "recorded_at"], name="event_recorded")]
-
-    def __str__(self) -> str:
-        return f"{self.reason} of {self.namespace}/{self.name}"

@@ -25,6 +25,3 @@ class Import(Guarded):
 
     class Meta:
         indexes = [models.Index(fields=["cluster", "revision"], name="import_revision")]
-
-    def __str__(self) -> str:
-        return f"import {self.pk}"

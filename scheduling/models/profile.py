@@ -8,7 +8,7 @@ NAME_RULE = "A profile's name holds letters, digits, '.', '_' and '-', and start
 
 
 class StoredProfile(models.Model):
-    """A scheduler that clusters can be judged with. Attempts copy what they ran, so they outlive it."""
+    """A scheduler that clusters can be evaluated with. Attempts copy what they ran, so they outlive it."""
 
     name = models.CharField(max_length=100, unique=True, validators=[RegexValidator(rf"\A{NAME_PATTERN}\Z", NAME_RULE)])
     version = models.PositiveIntegerField(default=0, help_text="The number of the current version.")
@@ -31,13 +31,7 @@ class ProfileVersion(models.Model):
     class Meta:
         constraints = [models.UniqueConstraint(fields=["profile", "number"], name="profile_version_number")]
 
-    def __str__(self) -> str:
-        return f"{self.profile}, version {self.number}"
-
 
 class ProfileAssignment(models.Model):
     cluster = models.OneToOneField(Cluster, models.CASCADE, related_name="+")
     profile = models.ForeignKey(StoredProfile, models.CASCADE, related_name="assignments")
-
-    def __str__(self) -> str:
-        return f"{self.cluster} runs {self.profile}"

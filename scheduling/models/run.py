@@ -61,5 +61,9 @@ class UploadChunk(models.Model):
     data = models.BinaryField()
     created_at = models.DateTimeField(default=timezone.now)
 
-    def __str__(self) -> str:
-        return f"chunk {self.pk} of upload {self.key}"
+
+class StateFile(models.Model):
+    """What an attempt saw, as `schedviz explain` reads it."""
+
+    run = models.OneToOneField(Run, models.CASCADE, primary_key=True, related_name="+")
+    data = models.BinaryField()

@@ -28,9 +28,6 @@ class Watch(Guarded):
     lag_seconds = models.FloatField(default=0, help_text="The age of the oldest change that is not stored yet.")
     problems = models.JSONField(default=dict, help_text="By kind, why it is not recorded in full.")
 
-    def __str__(self) -> str:
-        return f"watch of cluster {self.cluster_id}"
-
     @property
     def state(self) -> str:
         """A watcher that was killed could not say so, but its lease runs out."""
@@ -44,9 +41,6 @@ class Gap(models.Model):
     started = models.DateTimeField()
     ended = models.DateTimeField(null=True)
     reason = models.TextField()
-
-    def __str__(self) -> str:
-        return f"gap from {self.started}"
 
 
 class Eviction(ClusterRecord):
@@ -64,9 +58,6 @@ class Eviction(ClusterRecord):
             models.Index(fields=["cluster", "id"], name="eviction_cluster"),
             models.Index(fields=["cluster", "namespace", "name"], name="eviction_victim"),
         ]
-
-    def __str__(self) -> str:
-        return f"eviction of {self.pod}"
 
     @property
     def pod(self) -> str:

@@ -6,7 +6,5 @@ for the burst) → agreement (our answer against the real one) → observer (the
 
 from scheduling.observation.agreement import Agreement, AgreementResult
 from scheduling.observation.observer import Observation, Observer
-from scheduling.observation.reorder_buffer import BufferTiming, Window
+from scheduling.observation.reorder_buffer import BufferTiming, ReorderBuffer
 from scheduling.observation.steps import Decision, WatchStep
-
-__all__ = ["Agreement", "AgreementResult", "BufferTiming", "Decision", "Observation", "Observer", "WatchStep", "Window"]

@@ -21,20 +21,20 @@ class AgreementResult(NamedTuple):
         return self.agreement in ("agrees", "tied")
 
 
-def judge(attempt: Attempt, decision: Decision, snapshot: Snapshot) -> AgreementResult:
+def compare_with_decision(attempt: Attempt, decision: Decision, snapshot: Snapshot) -> AgreementResult:
     """Compares an attempt with the real decision. The snapshot must be the one that the attempt was made on."""
     if decision.node:
-        return _judge_binding(attempt, decision.node, snapshot)
+        return _compare_binding(attempt, decision.node, snapshot)
     if attempt.node:
         return AgreementResult("disagrees", why=f"The scheduler found no node, but {attempt.node} fits.")
     if attempt.message != decision.message:
         return AgreementResult("disagrees", why="The scheduler gave other reasons.")
     if attempt.preemption:
-        return _judge_preemption(attempt.preemption, decision, snapshot)
+        return _compare_preemption(attempt.preemption, decision, snapshot)
     return AgreementResult("agrees")
 
 
-def _judge_binding(attempt: Attempt, node: str, snapshot: Snapshot) -> AgreementResult:
+def _compare_binding(attempt: Attempt, node: str, snapshot: Snapshot) -> AgreementResult:
     matrix, row = attempt.matrix, snapshot.nodes.row_of.get(node)
     if row is None:
         return AgreementResult("disagrees", why=f"The record has no node {node} at this moment.")
@@ -53,7 +53,7 @@ def _judge_binding(attempt: Attempt, node: str, snapshot: Snapshot) -> Agreement
     return AgreementResult("outranked", rank, f"{node} fits, and {place}.")
 
 
-def _judge_preemption(preemption: Preemption, decision: Decision, snapshot: Snapshot) -> AgreementResult:
+def _compare_preemption(preemption: Preemption, decision: Decision, snapshot: Snapshot) -> AgreementResult:
     node = decision.nominated_node
     if node not in preemption.candidates:
         real = f"preempted on {node}, where that would not help" if node else "did not preempt"

@@ -17,7 +17,7 @@ from typing import NamedTuple
 from scheduling.observation.steps import Decision, KindAndKey, WatchStep, reservations_for
 
 _NEIGHBOURS = 24  # how many retried bindings are considered as the next move
-_VANTAGES = 40  # how many other changes a decision may have missed
+_SEEN_OPTIONS = 40  # how many other changes a decision may have missed
 _SHIFTED = 3  # how many of the likeliest moves are tried at each of those points
 
 
@@ -89,12 +89,12 @@ class Burst:
     def alternatives(self, position: BurstState) -> Iterator[NextMove]:
         """Yields the possible next moves, each first at its earliest point, which leaves most open for the rest."""
         usual = self._likely_seen(position)
-        vantages = self._seen_options(position, usual)
+        options = self._seen_options(position, usual)
         for place, index in enumerate(self._candidates(position, usual)):
             least = max(position.seen, self.moves[index].earliest)
-            tried = vantages if place < _SHIFTED else [usual]
-            yield NextMove(index, next(vantage for vantage in vantages if vantage >= least))
-            yield from (NextMove(index, vantage) for vantage in tried if vantage >= least)
+            tried = options if place < _SHIFTED else [usual]
+            yield NextMove(index, next(seen for seen in options if seen >= least))
+            yield from (NextMove(index, seen) for seen in tried if seen >= least)
 
     def between(self, start: BurstState, end: BurstState) -> list[WatchStep]:
         """Returns the steps that `end` includes and `start` does not. The steps of each object stay in order."""
@@ -191,16 +191,16 @@ class Burst:
 
     def _seen_options(self, position: BurstState, usual: int) -> list[int]:
         """Returns the `seen` counts worth trying, ascending: the last of each run that no decision can tell apart."""
-        vantages = [index for index in range(position.seen, usual) if self._matters[index]][-_VANTAGES:]
-        most = len(vantages) + _VANTAGES
-        vantages.append(usual)
+        options = [index for index in range(position.seen, usual) if self._matters[index]][-_SEEN_OPTIONS:]
+        most = len(options) + _SEEN_OPTIONS
+        options.append(usual)
         for index in range(usual, len(self.changes)):
             of_pod = self.changes[index].identity[0] == "Pod" and self._matters[index]
-            if of_pod or self._awaits[index] & ~position.done or len(vantages) > most:
+            if of_pod or self._awaits[index] & ~position.done or len(options) > most:
                 break
             if self._matters[index]:
-                vantages.append(index + 1)
-        return vantages
+                options.append(index + 1)
+        return options
 
 
 def _recorded_turns(moves: Sequence[Move], steps: Sequence[WatchStep]) -> list[int]:

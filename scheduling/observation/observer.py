@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from scheduling.engine.attempt import Attempt
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
-from scheduling.observation.agreement import AgreementResult, judge
+from scheduling.observation.agreement import AgreementResult, compare_with_decision
 from scheduling.observation.last_space import LastSpaceTaker, RecentBindings
 from scheduling.observation.ordering import Order, SearchBudget, find_order
 from scheduling.observation.steps import Decision, WatchStep, apply
@@ -63,7 +63,7 @@ class Observer:
                 if abs(time - step.time) > _CLOCK_SKEW:
                     time = step.time
                 attempt = self.scheduler.schedule(decision.pod, self.snapshot)
-                verdict = judge(attempt, decision, self.snapshot)
+                verdict = compare_with_decision(attempt, decision, self.snapshot)
                 taker = None
                 if decision.node:
                     self._bindings.add(decision.pod, decision.node, time)

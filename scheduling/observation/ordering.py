@@ -14,7 +14,7 @@ from scheduling.engine.errors import SchedulingError
 from scheduling.engine.memo import Memo
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
-from scheduling.observation.agreement import AgreementResult, judge
+from scheduling.observation.agreement import AgreementResult, compare_with_decision
 from scheduling.observation.burst import Burst, BurstState, NextMove
 from scheduling.observation.steps import Decision, WatchStep, apply
 
@@ -155,11 +155,11 @@ class _Search:
         return self._verdict(position, choice).matches
 
     def _verdict(self, position: BurstState, choice: NextMove) -> AgreementResult:
-        vantage = BurstState(position.done, choice.seen)
-        verdict = self._verdicts.get((vantage, choice.move))
+        overlays = BurstState(position.done, choice.seen)
+        verdict = self._verdicts.get((overlays, choice.move))
         if verdict is None:
-            self.go_to(vantage)
-            verdict = self._verdicts[vantage, choice.move] = self._try(self._burst.moves[choice.move].decision)
+            self.go_to(overlays)
+            verdict = self._verdicts[overlays, choice.move] = self._try(self._burst.moves[choice.move].decision)
         return verdict
 
     def _try(self, decision: Decision) -> AgreementResult:
@@ -169,7 +169,7 @@ class _Search:
             return AgreementResult("agrees")
         percentage = scheduler.framework_for(pod).profile.percentage_of_nodes_to_score
         if snapshot.nodes.size <= UNSAMPLED_NODES or percentage == 100:
-            return judge(scheduler.schedule(pod, snapshot, shared=self._shared), decision, snapshot)
+            return compare_with_decision(scheduler.schedule(pod, snapshot, shared=self._shared), decision, snapshot)
         # The real scheduler saw an unknown sample of the nodes, so only the filters can tell.
         row = snapshot.nodes.row_of.get(decision.node)
         try:
@@ -177,7 +177,7 @@ class _Search:
                 return AgreementResult("agrees")
         except SchedulingError:
             pass
-        verdict = judge(scheduler.schedule(pod, snapshot, shared=self._shared), decision, snapshot)
+        verdict = compare_with_decision(scheduler.schedule(pod, snapshot, shared=self._shared), decision, snapshot)
         return AgreementResult("agrees") if verdict.agreement == "outranked" else verdict
 
 

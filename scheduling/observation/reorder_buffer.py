@@ -33,7 +33,7 @@ class BufferTiming:
     margin: float = 0.45  # steps this close together may change places
 
 
-class Window:
+class ReorderBuffer:
     """Buffers changes as steps. It keeps the latest version of every object, to tell what each change did."""
 
     def __init__(self, objects: Iterable[KubeObject], pace: BufferTiming) -> None:

@@ -4,7 +4,5 @@ SchedulerSpec (JSON, stored with attempts) → resolved for one release → Sche
 """
 
 from scheduling.profiles.building import build_scheduler, notes_on, resolve
-from scheduling.profiles.extenders.recording import Recorder, replaying
+from scheduling.profiles.extenders.recording import ReplyRecorder, replaying
 from scheduling.profiles.spec import ALGORITHMS, SchedulerSpec
-
-__all__ = ["ALGORITHMS", "Recorder", "SchedulerSpec", "build_scheduler", "notes_on", "replaying", "resolve"]

@@ -11,6 +11,7 @@ from typing import Any
 from scheduling.kube.errors import InputError
 
 INT32, INT64 = range(-(2**31), 2**31), range(-(2**63), 2**63)
+WITHOUT_UNKNOWN = "run without it: pass --ignore-unknown-plugins, or tick “Ignore unknown plugins” in a stored profile"
 _MOST_PROBLEMS = 20
 _DURATION_PART = re.compile(r"(\d{1,12}\.?\d{0,12}|\.\d{1,12})(ns|us|µs|ms|s|m|h)", re.A)
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}

@@ -7,7 +7,7 @@ import msgspec
 
 from scheduling.intake import read_documents
 from scheduling.kube.errors import InputError
-from scheduling.kube.manifest import Manifest
+from scheduling.kube.manifest import Manifest, group_of
 
 CONFIGURATION, POLICY = "KubeSchedulerConfiguration", "Policy"
 _DEEPEST_WRAPPING = 4
@@ -33,7 +33,11 @@ def _search(document: Any, place: str, depth: int) -> Iterator[tuple[str, Manife
         return
     match document:
         case {"kind": "KubeSchedulerConfiguration" | "Policy"}:
-            yield place, document
+            if (
+                group_of(str(document.get("apiVersion"))) in ("", "kubescheduler.config.k8s.io")
+                or document["kind"] != POLICY
+            ):
+                yield place, document  # Kyverno and others have a Policy too
         case {"predicates": _} | {"priorities": _} if "kind" not in document:
             yield place, {"kind": POLICY, **document}
         case {"kind": "ConfigMap", "data": dict(data)} | {"data": dict(data), "metadata": _}:

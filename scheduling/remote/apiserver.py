@@ -78,7 +78,7 @@ class ApiServer:
         self._pool.clear()
 
     def _pool_for(self, credential: Credential) -> urllib3.PoolManager:
-        """A connection keeps the certificate that it was opened with, so a new certificate needs a new pool."""
+        """Returns the connection pool. A new certificate needs a new one, since a connection keeps its first."""
         cluster = self._login.selection.cluster
         with self._lock:
             if (settings := (cluster, credential.certificate, credential.key)) != self._pool_settings:

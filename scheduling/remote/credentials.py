@@ -10,7 +10,7 @@ from urllib.parse import quote
 from scheduling.kube.errors import InputError
 from scheduling.remote import exec_plugin
 from scheduling.remote.exec_plugin import Credential
-from scheduling.remote.kubeconfig import Selection, User, select
+from scheduling.remote.kubeconfig import SelectedContext, UserConfig, select
 from scheduling.remote.oidc import OidcTokens
 from scheduling.remote.transport import checked_url, is_loopback, proxy_for, read_file, read_pem
 
@@ -54,7 +54,7 @@ class Login:
             if latest != self.selection:
                 self._use(latest)
 
-    def _use(self, selection: Selection) -> None:
+    def _use(self, selection: SelectedContext) -> None:
         url = checked_url(selection.cluster.server, "the cluster's server", ("https", "http"))
         if url.auth or url.query or url.fragment:
             raise InputError("the cluster's server must be a URL without a user name, password, query or fragment")
@@ -62,11 +62,11 @@ class Login:
         hops = filter(None, (url, proxy_for(url, selection.cluster.proxy_url)))
         self._sends_credentials = url.scheme == "https" or all(is_loopback(hop.host or "") for hop in hops)
         self.selection, self._oidc = selection, OidcTokens(entry, provider.config) if entry and provider else None
-        if not self._sends_credentials and selection.user != User():
+        if not self._sends_credentials and selection.user != UserConfig():
             log.warning("No credential is sent to %s, since it is plain HTTP. kubectl sends none either.", url)
 
     def _fetch(self) -> Credential:
-        """Files are read on each call, so that a rotated token or certificate is used at once."""
+        """Fetches the credential. Files are read each time, so that a rotated token or certificate is used at once."""
         user, authorization = self.selection.user, ""
         certificate = read_pem(user.client_certificate_data, user.client_certificate, "client-certificate")
         key = read_pem(user.client_key_data, user.client_key, "client-key")
@@ -89,8 +89,8 @@ def check_unattended(kubeconfig: str | None, context: str | None) -> None:
     login.credential()
 
 
-def _token(user: User) -> str:
-    """The token file wins over an inline token, unless it cannot be read."""
+def _token(user: UserConfig) -> str:
+    """Returns the user's token. The token file wins over an inline token, unless it cannot be read."""
     try:
         token = read_file(user.token_file, "tokenFile").decode(errors="replace").strip() if user.token_file else ""
     except InputError:
@@ -102,7 +102,7 @@ def _token(user: User) -> str:
     return token
 
 
-def _identity(user: User, credential: Credential) -> Iterator[tuple[str, str]]:
+def _identity(user: UserConfig, credential: Credential) -> Iterator[tuple[str, str]]:
     yield "Authorization", credential.authorization
     yield "Impersonate-User", user.as_user
     yield "Impersonate-Uid", user.as_uid

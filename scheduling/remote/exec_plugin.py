@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from scheduling.kube.errors import InputError
 from scheduling.kube.manifest import Manifest
-from scheduling.remote.kubeconfig import Cluster, Exec, Selection
+from scheduling.remote.kubeconfig import ClusterConfig, ExecConfig, SelectedContext
 
 _GROUP = "client.authentication.k8s.io"
 
@@ -36,7 +36,7 @@ class _Output(Struct, rename="camel"):
     status: _Status
 
 
-def run(plugin: Exec, selection: Selection) -> Credential:
+def run(plugin: ExecConfig, selection: SelectedContext) -> Credential:
     def failure(problem: str) -> InputError:
         return InputError(f"the credential plugin {plugin.command} {problem}")
 
@@ -79,7 +79,7 @@ def run(plugin: Exec, selection: Selection) -> Credential:
     return Credential(f"Bearer {token.strip()}" if token else "", certificate.encode(), key.encode(), expires)
 
 
-def _cluster_info(cluster: Cluster) -> Manifest:
+def _cluster_info(cluster: ClusterConfig) -> Manifest:
     fields = {
         "server": cluster.server,
         "tls-server-name": cluster.tls_server_name,

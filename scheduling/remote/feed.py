@@ -8,7 +8,7 @@ from queue import Empty, Full, Queue
 from scheduling.kube.errors import InputError
 from scheduling.remote.apiserver import ApiServer
 from scheduling.remote.listing import COLLECTIONS, EVENTS
-from scheduling.remote.reflector import Reflector, Report
+from scheduling.remote.reflector import Reflector, WatchReport
 
 _WAITING_REPORTS = 50_000  # beyond this the reflectors stop reading, and the API server may make them list again
 _PROBE_SECONDS = 5
@@ -21,7 +21,7 @@ class Feed:
         self.version = ""
         self.last_contact = 0.0
         self._server = server
-        self._reports: Queue[Report] = Queue(_WAITING_REPORTS)
+        self._reports: Queue[WatchReport] = Queue(_WAITING_REPORTS)
         self._stop = threading.Event()
 
     def __enter__(self) -> "Feed":
@@ -34,15 +34,15 @@ class Feed:
         self._stop.set()
         self._server.close()
 
-    def take(self, most: int) -> list[Report]:
-        """The reports that are waiting, oldest first."""
-        reports: list[Report] = []
+    def take(self, most: int) -> list[WatchReport]:
+        """Returns the reports that are waiting, oldest first."""
+        reports: list[WatchReport] = []
         with suppress(Empty):
             while len(reports) < most:
                 reports.append(self._reports.get_nowait())
         return reports
 
-    def _send(self, report: Report) -> None:
+    def _send(self, report: WatchReport) -> None:
         while not self._stop.is_set():
             with suppress(Full):
                 return self._reports.put(report, timeout=1)

@@ -57,7 +57,7 @@ class GrpcExpander:
 
 
 def _request(options: Sequence[Option]) -> Any:
-    """With pods and nodes both as messages and as bytes, so that servers for any release can read it."""
+    """Builds the request, with pods and nodes both as messages and as bytes, which servers of any release can read."""
     from scheduling.remote.grpc_messages import message_class, object_message
 
     request = message_class("BestOptionsRequest")()

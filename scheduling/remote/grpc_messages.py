@@ -133,14 +133,14 @@ def message_class(name: str) -> Any:
 
 
 def object_message(manifest: Manifest) -> Any:
-    """A Pod or a Node."""
+    """Converts a Pod or a Node to its protobuf message."""
     return json_format.ParseDict(
         _as_protobuf_has_it(manifest), message_class(manifest["kind"])(), ignore_unknown_fields=True
     )
 
 
 def _as_protobuf_has_it(value: Any, key: str = "") -> Any:
-    """There a quantity is a message, and a volume's source is a field of its own."""
+    """Reshapes JSON for protobuf, where a quantity is a message and a volume's source is a field of its own."""
     if isinstance(value, list):
         return [_as_protobuf_has_it(item, key) for item in value]
     if not isinstance(value, dict):

@@ -18,7 +18,7 @@ SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _FILE_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 
 
-class Cluster(Struct, frozen=True, rename="kebab"):
+class ClusterConfig(Struct, frozen=True, rename="kebab"):
     server: str
     tls_server_name: str = ""
     insecure_skip_tls_verify: bool = False
@@ -32,16 +32,16 @@ class Cluster(Struct, frozen=True, rename="kebab"):
         return read_pem(self.certificate_authority_data, self.certificate_authority, "certificate-authority")
 
 
-class Variable(Struct, frozen=True):
+class ExecEnvVar(Struct, frozen=True):
     name: str
     value: str = ""
 
 
-class Exec(Struct, frozen=True, rename="camel"):
+class ExecConfig(Struct, frozen=True, rename="camel"):
     command: str
     api_version: str
     args: list[str] = []
-    env: list[Variable] = []
+    env: list[ExecEnvVar] = []
     install_hint: str = ""
     provide_cluster_info: bool = False
     interactive_mode: str = "IfAvailable"
@@ -52,7 +52,7 @@ class AuthProvider(Struct, frozen=True):
     config: dict[str, str] = {}
 
 
-class User(Struct, frozen=True, rename="kebab"):
+class UserConfig(Struct, frozen=True, rename="kebab"):
     client_certificate: str = ""
     client_certificate_data: str = ""
     client_key: str = ""
@@ -62,7 +62,7 @@ class User(Struct, frozen=True, rename="kebab"):
     username: str = ""
     password: str = ""
     auth_provider: AuthProvider | None = None
-    exec: Exec | None = None
+    exec: ExecConfig | None = None
     as_user: str = field(default="", name="as")
     as_uid: str = ""
     as_groups: list[str] = []
@@ -88,7 +88,7 @@ class _File(Struct, frozen=True, rename="kebab"):
     contexts: list[_Named] = []
 
 
-class Entry(NamedTuple):
+class NamedEntry(NamedTuple):
     """A named cluster, user or context, and the file that defines it."""
 
     name: str
@@ -96,16 +96,16 @@ class Entry(NamedTuple):
     fields: Any
 
 
-class Selection(NamedTuple):
+class SelectedContext(NamedTuple):
     """A context's cluster and user. Inside a pod there is no context, and no entry."""
 
-    cluster: Cluster
-    user: User
+    cluster: ClusterConfig
+    user: UserConfig
     context: str | None = None
-    user_entry: Entry | None = None
+    user_entry: NamedEntry | None = None
 
 
-def select(kubeconfig: str | None, context: str | None) -> Selection:
+def select(kubeconfig: str | None, context: str | None) -> SelectedContext:
     """Reads --kubeconfig, $KUBECONFIG, ~/.kube/config or the pod's own ServiceAccount, in that order."""
     named = [kubeconfig] if kubeconfig else (os.environ.get("KUBECONFIG") or "~/.kube/config").split(os.pathsep)
     paths = [path for name in named if name and (path := Path(name).expanduser().absolute()).exists()]
@@ -113,8 +113,8 @@ def select(kubeconfig: str | None, context: str | None) -> Selection:
     clusters, users, contexts = (_merged(files, kind) for kind in ("cluster", "user", "context"))
     if not (contexts or kubeconfig or context) and (host := os.environ.get("KUBERNETES_SERVICE_HOST")):
         server = f"https://{f'[{host}]' if ':' in host else host}:{os.environ.get('KUBERNETES_SERVICE_PORT') or 443}"
-        cluster = Cluster(server, certificate_authority=str(SERVICE_ACCOUNT / "ca.crt"))
-        return Selection(cluster, User(token_file=str(SERVICE_ACCOUNT / "token")))
+        cluster = ClusterConfig(server, certificate_authority=str(SERVICE_ACCOUNT / "ca.crt"))
+        return SelectedContext(cluster, UserConfig(token_file=str(SERVICE_ACCOUNT / "token")))
     if not paths:
         raise InputError(f"no kubeconfig at {' or '.join(filter(None, named))}; name one with --kubeconfig")
     where = f"the kubeconfig {os.pathsep.join(map(str, paths))}"
@@ -129,18 +129,21 @@ def select(kubeconfig: str | None, context: str | None) -> Selection:
     if chosen.user and chosen.user not in users:
         raise InputError(f'{where} has no user "{chosen.user}", which the context "{name}" names')
     entry = users.get(chosen.user)
-    cluster, user = _decoded(clusters[chosen.cluster], Cluster), _decoded(entry, User) if entry else User()
+    cluster, user = (
+        _decoded(clusters[chosen.cluster], ClusterConfig),
+        _decoded(entry, UserConfig) if entry else UserConfig(),
+    )
     if conflict := _conflict(cluster, user):
         raise InputError(f'cannot use the context "{name}" of {where}: {conflict}')
-    return Selection(cluster, user, name, entry)
+    return SelectedContext(cluster, user, name, entry)
 
 
-def provider_settings(user: Entry) -> dict[str, str]:
+def provider_settings(user: NamedEntry) -> dict[str, str]:
     """Returns the settings of this user's auth-provider as its file has them now."""
     return {key: value for key, value in _provider_in(_read(user.file)[0], user).items() if isinstance(value, str)}
 
 
-def save_provider_settings(user: Entry, changes: Mapping[str, str]) -> None:
+def save_provider_settings(user: NamedEntry, changes: Mapping[str, str]) -> None:
     """Writes settings of this user's auth-provider to its file. Raises OSError if that is read-only."""
     document, is_json = _read(user.file)
     _provider_in(document, user).update(changes)
@@ -151,7 +154,7 @@ def save_provider_settings(user: Entry, changes: Mapping[str, str]) -> None:
         file.truncate()
 
 
-def _provider_in(document: Any, user: Entry) -> dict[str, Any]:
+def _provider_in(document: Any, user: NamedEntry) -> dict[str, Any]:
     try:
         (entry,) = (entry for entry in document["users"] if entry["name"] == user.name)
         return entry["user"]["auth-provider"]["config"] or {}
@@ -182,7 +185,7 @@ def _read(path: Path) -> tuple[Any, bool]:
 
 
 def _without_nulls(value: Any) -> Any:
-    """kubectl writes null for a field that is not set. An extension is a plugin's own data, so it stays as it is."""
+    """Drops the nulls that kubectl writes for unset fields. An extension is a plugin's own data, and stays as it is."""
     if isinstance(value, dict):
         return {k: v if k == "extension" else _without_nulls(v) for k, v in value.items() if v is not None}
     return [_without_nulls(item) for item in value] if isinstance(value, list) else value
@@ -195,18 +198,18 @@ def _convert(value: Any, form: type[T], where: str) -> T:
         raise InputError(f"cannot use {where}: {error}") from None
 
 
-def _merged(files: Mapping[Path, _File], kind: str) -> dict[str, Entry]:
+def _merged(files: Mapping[Path, _File], kind: str) -> dict[str, NamedEntry]:
     """Returns the entries of one kind by name. The first file that defines a name wins."""
-    merged: dict[str, Entry] = {}
+    merged: dict[str, NamedEntry] = {}
     for path, file in files.items():
         entries: Sequence[_Named] = getattr(file, f"{kind}s")
         if len({entry.name for entry in entries}) < len(entries):
             raise InputError(f"cannot use {path}: two of its {kind}s have the same name")
-        merged = {entry.name: Entry(entry.name, path, getattr(entry, kind)) for entry in entries} | merged
+        merged = {entry.name: NamedEntry(entry.name, path, getattr(entry, kind)) for entry in entries} | merged
     return merged
 
 
-def _decoded(entry: Entry, form: type[T]) -> T:
+def _decoded(entry: NamedEntry, form: type[T]) -> T:
     """Returns the entry's fields, with relative file names resolved against its own file."""
     where = f'"{entry.name}" in {entry.file}'
     fields = _convert(entry.fields, dict, where)
@@ -214,7 +217,7 @@ def _decoded(entry: Entry, form: type[T]) -> T:
     return _convert(fields | {key: str(entry.file.parent / name) for key, name in files.items()}, form, where)
 
 
-def _conflict(cluster: Cluster, user: User) -> str | None:
+def _conflict(cluster: ClusterConfig, user: UserConfig) -> str | None:
     """Returns why kubectl would refuse these settings together, if it would."""
     authority = cluster.certificate_authority, cluster.certificate_authority_data
     certificate, key = (user.client_certificate, user.client_certificate_data), (user.client_key, user.client_key_data)

@@ -13,7 +13,7 @@ from filelock import SoftFileLock, Timeout
 from msgspec import Struct
 
 from scheduling.kube.errors import InputError
-from scheduling.remote.kubeconfig import Entry, provider_settings, save_provider_settings
+from scheduling.remote.kubeconfig import NamedEntry, provider_settings, save_provider_settings
 from scheduling.remote.transport import checked_url, open_pool, read_pem, reason_of, tls_context
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ class _Tokens(Struct):
 
 
 class OidcTokens:
-    def __init__(self, user: Entry, settings: dict[str, str]) -> None:
+    def __init__(self, user: NamedEntry, settings: dict[str, str]) -> None:
         self._user = user
         self._settings = self._last_read = settings
 

@@ -26,43 +26,43 @@ _REFUSALS_BELIEVED = 3  # a server that is starting refuses everyone for a momen
 
 
 @dataclass(frozen=True, slots=True)
-class Report:
+class WatchReport:
     collection: Collection
     time: float = field(default_factory=time.time, kw_only=True)
 
 
 @dataclass(frozen=True, slots=True)
-class Listed(Report):
+class Listed(WatchReport):
     """Every object of the collection, from a fresh list."""
 
     objects: list[KubeObject]
 
 
 @dataclass(frozen=True, slots=True)
-class Changed(Report):
+class Changed(WatchReport):
     object: KubeObject
     deleted: bool = False
 
 
 @dataclass(frozen=True, slots=True)
-class EventReceived(Report):
+class EventReceived(WatchReport):
     event: SchedulerEvent
     happened: float | None  # by the scheduler's clock, to the microsecond
 
 
 @dataclass(frozen=True, slots=True)
-class Following(Report):
+class Following(WatchReport):
     """A watch is open, for the first time or after trouble."""
 
 
 @dataclass(frozen=True, slots=True)
-class Interrupted(Report):
+class WatchInterrupted(WatchReport):
     reason: str
     status: int
 
 
 @dataclass(frozen=True, slots=True)
-class PassedOver(Report):
+class PassedOver(WatchReport):
     reason: str
 
 
@@ -71,7 +71,7 @@ class Reflector:
         self,
         server: ApiServer,
         collection: Collection,
-        send: Callable[[Report], None],
+        send: Callable[[WatchReport], None],
         stop: threading.Event,
         refusal_seconds: float = 60,
     ) -> None:
@@ -116,7 +116,7 @@ class Reflector:
         if status == EXPIRED or not isinstance(error, InputError):
             self._version = ""
         self._following = False
-        self._send(Interrupted(self._collection, str(error), status))
+        self._send(WatchInterrupted(self._collection, str(error), status))
         return status
 
     def _list(self) -> None:
@@ -151,7 +151,7 @@ class Reflector:
             self._send(report)
         self._version = section(raw, "metadata").get("resourceVersion", self._version)
 
-    def _report(self, raw: Manifest, deleted: bool) -> Report | None:
+    def _report(self, raw: Manifest, deleted: bool) -> WatchReport | None:
         if self._collection is not EVENTS:
             obj = self._lister.parse(raw)
             return Changed(self._collection, obj, deleted) if obj else None

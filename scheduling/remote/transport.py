@@ -38,7 +38,7 @@ def read_pem(data: str, path: str, field: str) -> bytes:
 
 
 def tls_context(authority: bytes, certificate: bytes = b"", key: bytes = b"", insecure: bool = False) -> ssl.SSLContext:
-    """Without an authority, the system's are trusted."""
+    """Builds a client's TLS context. Without an authority, it trusts the system's."""
     # Python's default context refuses an authority without key identifiers since 3.13, and many clusters have one.
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # the authority may be an intermediate one
@@ -64,7 +64,7 @@ def tls_context(authority: bytes, certificate: bytes = b"", key: bytes = b"", in
 
 
 def checked_url(text: str, what: str, schemes: Sequence[str]) -> Url:
-    """The error does not quote the URL, which may hold a password."""
+    """Parses a URL with one of these schemes. The error does not quote it, since it may hold a password."""
     with suppress(ValueError):
         if (url := parse_url(text)).scheme in schemes and url.host:
             return url
@@ -89,7 +89,7 @@ def open_pool(url: Url, context: ssl.SSLContext, proxy_url: str = "", server_nam
 
 
 def proxy_for(url: Url, proxy_url: str = "") -> Url | None:
-    """A kubeconfig's proxy-url is always used. HTTPS_PROXY and HTTP_PROXY give way to loopback and NO_PROXY."""
+    """Returns the proxy: always a kubeconfig's proxy-url, else the environment's but for loopback and NO_PROXY."""
     if proxy_url:
         return checked_url(proxy_url, "proxy-url", _PROXY_SCHEMES)
     variable, host = f"{url.scheme}_PROXY".upper(), (url.host or "").strip("[]")
@@ -126,7 +126,7 @@ def _variable(name: str) -> str:
 
 
 def _matches(entry: str, host: str, port: int) -> bool:
-    """Whether an entry of NO_PROXY covers this server. The standard library knows no networks and no `*.domain`."""
+    """Returns whether a NO_PROXY entry covers this server. urllib knows neither networks nor `*.domain`."""
     if entry == "*":
         return True
     name, _, entry_port = entry.rpartition(":") if entry.count(":") == 1 or "]:" in entry else (entry, "", "")

@@ -1,9 +1,8 @@
 """A stretch of history played again: pods come and go as recorded, and another scheduler places them."""
 
 from bisect import bisect_right
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator
 from datetime import datetime, timedelta
-from typing import NamedTuple
 
 from msgspec import Struct, structs
 
@@ -11,23 +10,15 @@ from scheduling.engine.attempt import Attempt
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.simulation import Simulation
 from scheduling.engine.snapshot import Snapshot
-from scheduling.kube.objects import KubeObject
+from scheduling.kube.objects import Update
 from scheduling.kube.pod import Pod, PodParser
 from scheduling.kube.workloads import is_mirror
 from scheduling.replay.difference import SchedulerSetup
-from scheduling.replay.metrics import Fate, Identity, ReplayMetrics, WindowSide
+from scheduling.replay.metrics import KeyAndUid, PodRecord, ReplayMetrics, WindowSide
 from scheduling.text.words import not_evaluated_notes
 
 _MOST_PODS_LISTED = 50
 _SAMPLES = 72
-
-
-class Batch(NamedTuple):
-    """What one revision changed."""
-
-    at: datetime
-    put: Sequence[KubeObject]
-    remove: Sequence[KubeObject]
 
 
 class PodSide(Struct):
@@ -75,7 +66,12 @@ class WindowReplay:
     """
 
     def __init__(
-        self, scheduler: Scheduler, snapshot: Snapshot, start: datetime, victims: Container[Identity], parser: PodParser
+        self,
+        scheduler: Scheduler,
+        snapshot: Snapshot,
+        start: datetime,
+        victims: Container[KeyAndUid],
+        parser: PodParser,
     ) -> None:
         self._scheduler, self._snapshot, self._start, self._parser = scheduler, snapshot, start, parser
         self._victims = victims
@@ -87,9 +83,9 @@ class WindowReplay:
         self._not_evaluated: dict[str, None] = {}
         self._levels: list[tuple[float, int, int, int, int]] = []
 
-    def play(self, batch: Batch) -> Iterator[None]:
-        """Applies a batch, then schedules until nothing more can be placed. Yields after each attempt."""
-        now = max(0.0, (batch.at - self._start).total_seconds())
+    def play(self, at: datetime, batch: Update) -> Iterator[None]:
+        """Applies a revision's changes, then schedules until nothing more fits. Yields after each attempt."""
+        now = max(0.0, (at - self._start).total_seconds())
         self._recorded.advance(now)
         self._replayed.advance(now)
         self._change_surroundings(batch)
@@ -107,10 +103,14 @@ class WindowReplay:
     def result(self, end: datetime, setup: SchedulerSetup) -> WindowResult:
         span = (end - self._start).total_seconds()
         recorded, replayed = self._recorded.close(span), self._replayed.close(span)
-        old, new = self._recorded.fates, self._replayed.fates
-        pairs = [(who[0], old.get(who, Fate()), new.get(who, Fate())) for who in sorted(old.keys() | new.keys())]
+        old, new = self._recorded.outcomes, self._replayed.outcomes
+        pairs = [
+            (who[0], old.get(who, PodRecord()), new.get(who, PodRecord())) for who in sorted(old.keys() | new.keys())
+        ]
         differing = sorted(
-            (pair for pair in pairs if any(_contrast(*pair[1:]))), key=lambda p: _contrast(*p[1:]), reverse=True
+            (pair for pair in pairs if any(_how_different(*pair[1:]))),
+            key=lambda p: _how_different(*p[1:]),
+            reverse=True,
         )
         pods = [PodDifference(key, _side(ours), _side(theirs)) for key, ours, theirs in differing[:_MOST_PODS_LISTED]]
         counts = self._arrivals, self._departures, self._attempts, len(differing)
@@ -118,7 +118,7 @@ class WindowReplay:
         notes = not_evaluated_notes(self._not_evaluated)
         return WindowResult(*about, recorded, replayed, *counts, pods, self._series(span), notes)
 
-    def _change_surroundings(self, batch: Batch) -> None:
+    def _change_surroundings(self, batch: Update) -> None:
         remove = [obj for obj in batch.remove if not isinstance(obj, Pod)]
         self._own_claims -= {(obj.kind, obj.key) for obj in remove}
         put = [obj for obj in batch.put if not isinstance(obj, Pod) and (obj.kind, obj.key) not in self._own_claims]
@@ -144,7 +144,7 @@ class WindowReplay:
 
     def _arrive(self, pod: Pod) -> None:
         self._arrivals += 1
-        replaced = self._spared.get(_lineage(pod))
+        replaced = self._spared.get(_replacement_key(pod))
         if replaced and (old := self._snapshot.pods.get(replaced.pop(0).key)):
             self._remove(old)
             self._put(self._fresh(pod).bound_to(old.node_name))
@@ -156,7 +156,7 @@ class WindowReplay:
     def _revise(self, ours: Pod, pod: Pod) -> None:
         if pod.shape.terminating and not ours.node_name:
             self._remove(ours)
-        elif _what_counts(ours) != _what_counts(pod):
+        elif _scheduling_fields(ours) != _scheduling_fields(pod):
             placed = structs.replace(pod, node_name=ours.node_name, nominated_node="", started=ours.started)
             self._put(placed if ours.node_name else self._fresh(pod))
 
@@ -171,13 +171,13 @@ class WindowReplay:
             self._remove(ours)
 
     def _spare(self, victim: Pod) -> None:
-        fate = self._recorded.fate_of(victim)
-        if not fate.preempted and victim.key in self._snapshot.pods:
-            self._spared.setdefault(_lineage(victim), []).append(victim)
-        fate.preempted = True
+        outcome = self._recorded.outcome_of(victim)
+        if not outcome.preempted and victim.key in self._snapshot.pods:
+            self._spared.setdefault(_replacement_key(victim), []).append(victim)
+        outcome.preempted = True
 
     def _displace(self, lost_nodes: set[str]) -> None:
-        """The record tells what became of the pods that really were on a lost node. The others start again."""
+        """Requeues the pods that only the replay had put on a lost node. The record covers the others."""
         for pod in [pod for name in sorted(lost_nodes) for pod in self._snapshot.pods_on(name)]:
             real = self._recorded.pods.get(pod.key)
             if real is None:
@@ -207,7 +207,7 @@ class WindowReplay:
         victims = [self._snapshot.pods[key] for key in attempt.preemption.victims] if attempt.preemption else []
         for victim in victims:
             self._replayed.drop(victim.key)
-            self._replayed.fate_of(victim).preempted = True
+            self._replayed.outcome_of(victim).preempted = True
         return victims
 
     def _lives_on(self, pod: Pod) -> bool:
@@ -219,7 +219,7 @@ class WindowReplay:
         return marked or (pod.key, pod.uid) in self._victims
 
     def _is_ours(self, pod: Pod) -> bool:
-        """Static pods, and those of other schedulers, go where they really went."""
+        """Returns whether the replay places this pod. Static pods and other schedulers' go where they really went."""
         return self._scheduler.handles(pod) and not is_mirror(pod)
 
     def _fresh(self, pod: Pod) -> Pod:
@@ -244,23 +244,23 @@ class WindowReplay:
         return series
 
 
-def _lineage(pod: Pod) -> tuple[str, object]:
-    """What a pod has in common with one that is made to replace it."""
+def _replacement_key(pod: Pod) -> tuple[str, object]:
+    """Returns what a pod has in common with one that is made to replace it."""
     owner = pod.shape.owner
     return pod.namespace, owner if owner and owner.kind not in ("StatefulSet", "DaemonSet") else pod.name
 
 
-def _what_counts(pod: Pod) -> tuple[object, ...]:
-    """A kubelet's or a scheduler's notes on a pod are no reason to try the waiting pods again."""
+def _scheduling_fields(pod: Pod) -> tuple[object, ...]:
+    """Returns the fields whose change is a reason to retry waiting pods. A kubelet's status notes are not."""
     shape = pod.shape
     held = [container.held or container.requests for container in shape.containers]
     return shape.spec, shape.labels, shape.terminating, held, (pod.extras or {}).get("resourceClaimStatuses")
 
 
-def _contrast(old: Fate, new: Fate) -> tuple[bool, bool, int, bool]:
+def _how_different(old: PodRecord, new: PodRecord) -> tuple[bool, bool, int, bool]:
     longer = int(abs(old.waited - new.waited) // 5)  # a real scheduler takes a moment, and this one takes none
     return bool(old.node) != bool(new.node), old.preempted != new.preempted, longer, old.node != new.node
 
 
-def _side(fate: Fate) -> PodSide:
-    return PodSide(fate.node or None, round(fate.waited, 3), fate.preempted)
+def _side(outcome: PodRecord) -> PodSide:
+    return PodSide(outcome.node or None, round(outcome.waited, 3), outcome.preempted)

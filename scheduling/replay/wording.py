@@ -32,12 +32,12 @@ _DECISIONS = MappingProxyType(
         "algorithm": "picked without scores",
     }
 )
-_LESSER_FIELDS = MappingProxyType(
+_MINOR_FIELDS = MappingProxyType(
     {"candidates": "Preemption candidates", "not_evaluated": "Not evaluated", "claims": "Claims bound"}
 )
 
 
-class Row(NamedTuple):
+class SideBySide(NamedTuple):
     label: str
     recorded: str
     replayed: str
@@ -59,13 +59,13 @@ def headline(result: ReplayResult) -> str:
     old, new = result.recorded, result.replayed
     if result.identical:
         return f"Identical: the same outcome, and the same verdicts and scores on {counted(old.node_count, 'node')}."
-    if _fate(old) != _fate(new):
-        return f"In the replay the pod {_fate(new)}. As recorded, it {_fate(old)}."
+    if _outcome(old) != _outcome(new):
+        return f"In the replay the pod {_outcome(new)}. As recorded, it {_outcome(old)}."
     nodes = f"on {counted(result.changed_nodes, 'node')}" if result.changed_nodes else "in its details"
-    return f"The pod still {_fate(new)}, but the replay differs {nodes}."
+    return f"The pod still {_outcome(new)}, but the replay differs {nodes}."
 
 
-def attempt_rows(result: ReplayResult) -> list[Row]:
+def attempt_rows(result: ReplayResult) -> list[SideBySide]:
     readers: tuple[tuple[str, Callable[[ReplaySide], object]], ...] = (
         ("Scheduler", lambda side: side.scheduler),
         ("Release", lambda side: side.kube_version),
@@ -79,12 +79,12 @@ def attempt_rows(result: ReplayResult) -> list[Row]:
     )
     read = [(label, [reader(result.recorded), reader(result.replayed)]) for label, reader in readers]
     read += [
-        (_LESSER_FIELDS[each.field], [_lesser(each.field, each.recorded), _lesser(each.field, each.replayed)])
+        (_MINOR_FIELDS[each.field], [_minor_field(each.field, each.recorded), _minor_field(each.field, each.replayed)])
         for each in result.differences
-        if each.field in _LESSER_FIELDS
+        if each.field in _MINOR_FIELDS
     ]
     return [
-        Row(label, *("none" if value is None else str(value) for value in values))
+        SideBySide(label, *("none" if value is None else str(value) for value in values))
         for label, values in read
         if values != [None, None]
     ]
@@ -103,7 +103,7 @@ def node_rows(result: ReplayResult) -> list[NodeRow]:
     ]
 
 
-def window_rows(result: WindowResult) -> list[Row]:
+def window_rows(result: WindowResult) -> list[SideBySide]:
     readers: tuple[tuple[str, Callable[[WindowSide], str]], ...] = (
         ("Pods placed", lambda side: f"{side.placed:,}"),
         ("Still pending at the end", lambda side: f"{side.pending:,}"),
@@ -115,18 +115,18 @@ def window_rows(result: WindowResult) -> list[Row]:
         ("Nodes in use at the end", lambda side: f"{side.nodes_used.end:,}"),
         ("Pods preempted", lambda side: f"{side.preempted:,}"),
     )
-    return [Row(label, reader(result.recorded), reader(result.replayed)) for label, reader in readers]
+    return [SideBySide(label, reader(result.recorded), reader(result.replayed)) for label, reader in readers]
 
 
-def pod_rows(result: WindowResult) -> list[Row]:
-    def words(fate: PodSide) -> str:
-        waited = span(fate.seconds_pending)
-        placed = f"{fate.node} after {waited}" if fate.node else f"not placed in {waited}"
-        if not fate.node and not fate.seconds_pending:
-            return "preempted" if fate.preempted else "left as it was"
-        return f"{placed}; preempted" if fate.preempted else placed
+def pod_rows(result: WindowResult) -> list[SideBySide]:
+    def words(outcome: PodSide) -> str:
+        waited = span(outcome.seconds_pending)
+        placed = f"{outcome.node} after {waited}" if outcome.node else f"not placed in {waited}"
+        if not outcome.node and not outcome.seconds_pending:
+            return "preempted" if outcome.preempted else "left as it was"
+        return f"{placed}; preempted" if outcome.preempted else placed
 
-    return [Row(pod.pod, words(pod.recorded), words(pod.replayed)) for pod in result.pods]
+    return [SideBySide(pod.pod, words(pod.recorded), words(pod.replayed)) for pod in result.pods]
 
 
 def span(seconds: float) -> str:
@@ -136,7 +136,7 @@ def span(seconds: float) -> str:
     return f"{minutes}m {rest}s" if minutes < 60 else f"{minutes // 60:,}h {minutes % 60}m"
 
 
-def _fate(side: ReplaySide) -> str:
+def _outcome(side: ReplaySide) -> str:
     if side.node:
         return f"goes to {side.node}"
     if side.preemption:
@@ -144,7 +144,7 @@ def _fate(side: ReplaySide) -> str:
     return {"unschedulable": "fits no node", "error": "meets an error"}.get(side.outcome, f"is {side.outcome}")
 
 
-def _lesser(field: str, value: Any) -> str | None:
+def _minor_field(field: str, value: Any) -> str | None:
     if field == "candidates":
         named = [f"{node} ({listing(victims, 2)})" for node, victims in value["first"].items()]
         return listing(named, 3, value["count"]) if named else None

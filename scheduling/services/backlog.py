@@ -15,29 +15,29 @@ UNATTEMPTED = "unattempted"
 
 
 def pending_with_attempts(cluster: Cluster, revision: int | None = None) -> QuerySet[PodVersion]:
-    """Annotated with `attempt_id`, which is None for a pod that has had no attempt."""
+    """Returns the pending pods, annotated with their latest `attempt_id`, or None."""
     return inventory.pending_pods(cluster, revision).annotate(attempt_id=latest(cluster, revision, "id"))
 
 
 def latest_attempts(cluster: Cluster, revision: int | None = None) -> QuerySet[StoredAttempt]:
-    """One for each pending pod that has had one."""
+    """Returns the latest attempt of each pending pod that has had one."""
     return attempts.stored().filter(bulk.Among(pending_with_attempts(cluster, revision).values_list("attempt_id")))  # type: ignore[misc]
 
 
 def latest(cluster: Cluster, revision: int | None, column: str) -> Subquery:
-    """For a query of pods: a column of each one's latest attempt up to that revision."""
+    """Returns a subquery, for a query of pods, of a column of each one's latest attempt up to that revision."""
     known = _newest_first().filter(revision__lte=cluster.revision if revision is None else revision)
     return Subquery(known.values(column)[:1])
 
 
 def pending_now(cluster_ids: Collection[int]) -> QuerySet[PodVersion]:
-    """The pods that wait in these clusters. Annotated with `category`, which is None without an attempt."""
+    """Returns the pods that wait in these clusters. Annotated with `category`, which is None without an attempt."""
     current = PodVersion.objects.filter(cluster__in=cluster_ids or [0], to_revision=OPEN)
     return current.filter(inventory.PENDING).annotate(category=Subquery(_newest_first().values("category")[:1]))
 
 
 def _newest_first() -> QuerySet[StoredAttempt]:
-    """The attempts that speak for the pod of an outer query."""
+    """Returns the attempts that count in triage for the pod of an outer query, newest first."""
     same_pod = {field: OuterRef(field) for field in ("cluster", "namespace", "name", "uid")}
     return StoredAttempt.objects.filter(**same_pod, triage=True).order_by("-revision", "-id")
 
@@ -57,7 +57,7 @@ def note(cluster: Cluster, revision: int) -> None:
 def over_time(
     cluster: Cluster, since: datetime | None = None, until: datetime | None = None, points: int = 120
 ) -> list[Backlog]:
-    """At most about that many counts, oldest first and evenly picked, starting with the one in force at `since`."""
+    """Returns about `points` evenly picked counts, oldest first, starting with the one in force at `since`."""
     rows = Backlog.objects.filter(cluster=cluster).order_by("revision")
     if until:
         rows = rows.filter(at__lte=until)

@@ -38,7 +38,7 @@ def chunks(items: Iterable[T], size: int = _MOST_PARAMETERS) -> Iterator[list[T]
 
 
 def fetch(rows: QuerySet[Any, Any], *columns: str) -> list[Any]:
-    """Tuples as the driver gives them: JSON is still text, and on SQLite so is a time."""
+    """Returns tuples as the driver gives them: JSON is still text, and on SQLite so is a time."""
     with connection.cursor() as cursor:
         cursor.execute(*rows.values_list(*columns).query.sql_with_params())
         return list(cursor.fetchall())
@@ -47,7 +47,7 @@ def fetch(rows: QuerySet[Any, Any], *columns: str) -> list[Any]:
 def fetch_by_key(
     model: type[Model], fixed: dict[str, int], key_columns: Row, keys: Iterable[Row], columns: Row
 ) -> list[Any]:
-    """The rows whose `key_columns` equal one of the keys, with one look-up in an index for each key."""
+    """Returns the rows whose `key_columns` equal one of the keys, with one look-up in an index for each key."""
     conditions = [f"stored.{_quote(name)} = wanted.column{n}" for n, name in enumerate(key_columns, 1)]
     conditions += [f"stored.{_quote(name)} = {value:d}" for name, value in fixed.items()]
     selected = ", ".join(f"stored.{_quote(name)}" for name in columns)
@@ -65,7 +65,7 @@ def fetch_by_key(
 
 
 def insert(model: type[Model], columns: Row, rows: Sequence[Row]) -> None:
-    """Values go to the driver as they are: see `json_text` and `time_value`."""
+    """Inserts rows. Values go to the driver as they are: see `json_text` and `time_value`."""
     if not rows:
         return
     target = f"{_table(model)} ({', '.join(map(_quote, columns))})"
@@ -79,7 +79,7 @@ def insert(model: type[Model], columns: Row, rows: Sequence[Row]) -> None:
 
 
 def insert_for_ids(model: type[Model], columns: Row, rows: Sequence[Row]) -> Sequence[int]:
-    """Like `insert`, inside a transaction. The ids rise in the order of the rows."""
+    """Inserts rows inside a transaction, and returns their ids, which rise in the order of the rows."""
     if not rows:
         return ()
     with connection.cursor() as cursor:
@@ -113,7 +113,7 @@ def assign(model: type[Model], column: str, values: dict[int, int]) -> None:
 
 
 def refresh_statistics(*models: type[Model]) -> None:
-    """After a large write, PostgreSQL would plan for small tables until its next automatic analysis."""
+    """Analyses tables after a large write. PostgreSQL would otherwise plan for small ones for a while."""
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:
             cursor.execute(f"ANALYZE (SKIP_LOCKED) {', '.join(map(_table, models))}")
@@ -124,7 +124,7 @@ def json_bytes(value: object) -> bytes:
 
 
 def json_text(value: object) -> str:
-    """With sorted keys, so that equal values have equal text."""
+    """Encodes JSON with sorted keys, so that equal values have equal text."""
     return msgspec.json.encode(value, enc_hook=_plain, order="deterministic").decode()
 
 

@@ -1,4 +1,4 @@
-"""Making, locking and deleting clusters, and the release that each is judged by."""
+"""Making, locking and deleting clusters, and the release that each is evaluated by."""
 
 from datetime import datetime
 from typing import Any
@@ -16,7 +16,7 @@ from scheduling.services.runs import queue
 
 
 def ensure(name: str, *, provisional: bool = False, **defaults: Any) -> Cluster:
-    """The cluster of that name, made with `defaults` if it is new. A provisional one lasts only if it gets data."""
+    """Gets or creates the cluster of that name. A provisional one lasts only if it gets data."""
     try:
         Cluster._meta.get_field("name").clean(name, None)
     except ValidationError as error:
@@ -27,7 +27,7 @@ def ensure(name: str, *, provisional: bool = False, **defaults: Any) -> Cluster:
 
 
 def lock(cluster: Cluster) -> Cluster:
-    """A fresh copy, whose records no one else may add to or remove until this transaction ends."""
+    """Locks the cluster's records until this transaction ends, and returns a fresh copy of its row."""
     locked = Cluster.every.select_for_update(no_key=True).filter(id=cluster.id).first()
     if locked is None:
         raise InputError(f"The cluster {cluster.name} was deleted.")
@@ -51,7 +51,7 @@ def confirm(cluster: Cluster, at: datetime) -> None:
 
 
 def release_of(cluster: Cluster, requested: str = "", revision: Revision | None = None) -> ReleaseChoice:
-    """The release to judge by: now, or at a past revision, since the cluster may have been upgraded."""
+    """Returns the release to evaluate by: now, or at a past revision, since the cluster may have been upgraded."""
     seen = revision if revision and revision.number != cluster.revision else cluster
     newest = Node.parse({"metadata": {"name": ""}, "status": {"nodeInfo": {"kubeletVersion": seen.kubelet_version}}})
     return choose_release(requested or cluster.kube_version, seen.server_version, [newest])

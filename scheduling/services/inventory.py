@@ -37,7 +37,7 @@ class NodeSummary(Struct, frozen=True, gc=False):
 
 
 def pod_versions(cluster: Cluster) -> Versions[PodVersion]:
-    """Every query for pods that a user sees starts here."""
+    """Returns the pod versions that the viewer may see. Every query for a user starts here."""
     return visible(PodVersion.objects.filter(cluster=cluster))
 
 
@@ -46,13 +46,13 @@ def pods(cluster: Cluster, revision: int | None = None) -> QuerySet[PodVersion]:
 
 
 def pods_to_list(cluster: Cluster, revision: int | None = None) -> QuerySet[PodVersion]:
-    """The same as `pods`, negated so that SQLite walks the index of a page's order instead of sorting them all."""
+    """Returns what `pods` does, by negated conditions, so that SQLite walks the index of a page's order."""
     number = _number(cluster, revision)
     return pod_versions(cluster).exclude(to_revision__lte=number).exclude(from_revision__gt=number)
 
 
 def namespaces(cluster: Cluster) -> list[str]:
-    """Those that have had a pod. It leaps through the index, where DISTINCT would read all of it."""
+    """Returns the namespaces that have had a pod. It leaps through the index, where DISTINCT would read it all."""
     following = f"SELECT MIN(namespace) FROM {PodVersion._meta.db_table} WHERE cluster_id = %s"
     with connection.cursor() as cursor:
         cursor.execute(
@@ -88,7 +88,7 @@ def node(cluster: Cluster, revision: int | None, name: str) -> Node | None:
 
 
 def usage(cluster: Cluster, revision: int | None, names: Collection[str] | None = None) -> dict[str, dict[str, int]]:
-    """What is requested on each node that has pods."""
+    """Returns what is requested on each node that has pods."""
     rows = NodeUsage.objects.at(_number(cluster, revision)).filter(cluster=cluster)
     found = bulk.fetch(_among(rows, names), "name", "requested")
     return {name: decode(requested) for name, requested in found}
@@ -97,14 +97,14 @@ def usage(cluster: Cluster, revision: int | None, names: Collection[str] | None 
 def node_summaries(
     cluster: Cluster, revision: int | None = None, names: Collection[str] | None = None
 ) -> list[NodeSummary]:
-    """In name order."""
+    """Returns a summary of each node, in name order."""
     return node_summaries_at(cluster, [_number(cluster, revision)], names)[0]
 
 
 def node_summaries_at(
     cluster: Cluster, revisions: Sequence[int], names: Collection[str] | None = None
 ) -> list[list[NodeSummary]]:
-    """A list for each revision. What they have in common is read once."""
+    """Returns a list for each revision. What they have in common is read once."""
 
     def versions(rows: Versions[Any], *columns: str) -> list[Any]:
         own = _among(rows.at_any(revisions).filter(cluster=cluster), names)

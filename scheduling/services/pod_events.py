@@ -11,7 +11,7 @@ from scheduling.services import clusters
 
 
 def store(cluster: Cluster, events: Iterable[SchedulerEvent]) -> None:
-    """An event that is already stored takes its new count, message and time."""
+    """Stores events. One that is already stored takes its new count, message and time."""
     rows = {}
     for event in events:
         fields = event._asdict() | {"message": event.message.replace("\0", "")}

@@ -30,15 +30,15 @@ _URL_FIELDS = ("urlPrefix", *(field for field in EXTENDER if field.endswith("Ver
 
 
 @dataclass(frozen=True, slots=True)
-class Draft:
+class ProfileDraft:
     text: str = ""
     algorithm: str | None = None
     ignore_unknown_plugins: bool = False
     note: str = ""
 
 
-def check(draft: Draft, name: str = "") -> tuple[SchedulerSpec, Release]:
-    """What would be stored, and a release that accepts it. So must those of all the clusters that run the profile."""
+def check(draft: ProfileDraft, name: str = "") -> tuple[SchedulerSpec, Release]:
+    """Returns the spec to store and a release that accepts it. Every cluster that runs the profile must accept it."""
     spec, running = _spec_of(draft), _clusters_running(name)
     releases = [_release_accepting(spec, cluster) for cluster in running] or [newest_release_accepting(spec)]
     return _trimmed(spec, releases[0]), releases[0]
@@ -56,8 +56,8 @@ def newest_release_accepting(spec: SchedulerSpec) -> Release:
     raise errors[0]
 
 
-def save(name: str, draft: Draft, *, based_on: int | None = None, user: str = "") -> ProfileVersion:
-    """A new version, unless nothing changed. `based_on` is the version that was edited, or 0 for a new profile."""
+def save(name: str, draft: ProfileDraft, *, based_on: int | None = None, user: str = "") -> ProfileVersion:
+    """Saves a new version, unless nothing changed. `based_on` is the edited version, or 0 for a new profile."""
     try:
         StoredProfile(name=name).clean_fields()
     except ValidationError as error:
@@ -90,7 +90,7 @@ class StaleEditError(InputError):
 
 
 def assign(cluster: Cluster, name: str | None, *, user: str = "") -> None:
-    """None goes back to kube-scheduler's default profile."""
+    """Assigns a profile to the cluster. None goes back to kube-scheduler's default profile."""
     before = profiles.assigned_to(cluster)
     if name is None:
         ProfileAssignment.objects.filter(cluster=cluster).delete()
@@ -109,7 +109,7 @@ def delete(name: str) -> None:
     StoredProfile.objects.filter(name=name).delete()
 
 
-def _spec_of(draft: Draft) -> SchedulerSpec:
+def _spec_of(draft: ProfileDraft) -> SchedulerSpec:
     if len(draft.text) > LONGEST_TEXT:
         raise InputError(f"The configuration is longer than {LONGEST_TEXT // 2**10} KiB.")
     documents = read_documents(draft.text.encode(errors="replace"), "the configuration") if draft.text.strip() else []
@@ -148,7 +148,7 @@ def _trimmed(spec: SchedulerSpec, release: Release) -> SchedulerSpec:
 
 
 def _refuse_secrets(spec: SchedulerSpec) -> None:
-    """An extender would not work without them, so they cannot just be left out."""
+    """Refuses an extender's password or private key. It would not work without them, so they cannot be dropped."""
     extenders = (spec.document or {}).get("extenders")
     for index, extender in enumerate(extenders if isinstance(extenders, list) else ()):
         for field, value in extender.items() if isinstance(extender, dict) else ():
@@ -162,7 +162,7 @@ def _refuse_secrets(spec: SchedulerSpec) -> None:
 
 
 def _field_with_a_key(tls: Manifest) -> str:
-    """The field that holds a private key, if any does. A certificate often comes in one PEM file with its key."""
+    """Returns the field that holds a private key, if any. A certificate often shares a PEM file with its key."""
     for field in ("certData", "caData"):
         with suppress(ValueError):
             if "PRIVATE KEY" in (text := str(tls.get(field))) or b"PRIVATE KEY" in b64decode(text):

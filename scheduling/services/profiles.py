@@ -5,12 +5,11 @@ from django.db.models import F, QuerySet
 
 from scheduling.engine.release import Release
 from scheduling.kube.errors import InputError
-from scheduling.kube.manifest import Manifest
 from scheduling.models import Cluster, ProfileAssignment, ProfileVersion
 from scheduling.profiles import SchedulerSpec, resolve
 from scheduling.profiles.extenders.calls import Ask
 from scheduling.profiles.extenders.config import ExtenderConfig
-from scheduling.profiles.outline import outline
+from scheduling.profiles.outline import ConfigurationOutline, outline
 from scheduling.remote.extender import AllowList
 
 
@@ -30,7 +29,7 @@ def assigned_to(cluster: Cluster) -> ProfileVersion | None:
 
 
 def clusters_by_profile() -> dict[int, list[str]]:
-    """Cluster names, by the id of the profile that they run."""
+    """Returns cluster names, by the id of the profile that they run."""
     names: dict[int, list[str]] = {}
     for profile, name in ProfileAssignment.objects.order_by("cluster__name").values_list("profile", "cluster__name"):
         names.setdefault(profile, []).append(name)
@@ -48,8 +47,8 @@ def spec_named(name: str, version: int | None = None) -> SchedulerSpec:
     return SchedulerSpec.from_json(found.spec)
 
 
-def resolved(spec: SchedulerSpec, release: Release) -> Manifest:
-    """What the spec runs on that release, as JSON. Raises InputError if that release would refuse it."""
+def resolved(spec: SchedulerSpec, release: Release) -> ConfigurationOutline:
+    """Returns what the spec runs on that release. Raises InputError if that release would refuse it."""
     return outline(resolve(spec, release), release, _allow_list().allows)
 
 

@@ -16,7 +16,7 @@ from scheduling.services.profiles import spec_for, spec_named
 from scheduling.services.runs.context import Checkpoint
 
 
-class Options(NamedTuple):
+class RunOptions(NamedTuple):
     """What is left out is as the cluster has it now."""
 
     revision: int | None = None
@@ -26,7 +26,7 @@ class Options(NamedTuple):
     seed: int = 0
 
 
-class Basis(Struct):
+class RunBasis(Struct):
     """A run's moment and scheduler, which no later change to the cluster or to a profile can alter."""
 
     revision: int
@@ -34,7 +34,7 @@ class Basis(Struct):
     triage: bool  # whether it is the cluster's own scheduler
 
 
-def basis_for(cluster: Cluster, options: Options) -> Basis:
+def basis_for(cluster: Cluster, options: RunOptions) -> RunBasis:
     """Raises InputError if there is no such revision or profile."""
     revision = history.revision(cluster, options.revision).number
     spec = spec_named(options.profile) if options.profile else spec_for(cluster)
@@ -45,7 +45,7 @@ def basis_for(cluster: Cluster, options: Options) -> Basis:
         cluster, spec=spec, kube_version=options.kube_version, seed=options.seed, revision=revision
     )
     own = not (options.profile or options.algorithm or options.kube_version)
-    return Basis(revision, setup.id, own)
+    return RunBasis(revision, setup.id, own)
 
 
 class AttemptCounts(Struct, kw_only=True):

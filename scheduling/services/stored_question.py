@@ -7,23 +7,23 @@ from scheduling.engine.simulation import effects_of
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.objects import KubeObject, parse_object
 from scheduling.models import Setup
-from scheduling.profiles import Recorder
+from scheduling.profiles import ReplyRecorder
 from scheduling.services import attempts, history
 from scheduling.services.profiles import connect_allowed
-from scheduling.services.run_basis import Basis
+from scheduling.services.run_basis import RunBasis
 from scheduling.services.runs.context import Checkpoint, RunContext
 from scheduling.whatif.answers import Question, needs_words
 
 _MOST_WITH_FIXES = 20
 
 
-class Keeping(Checkpoint, kw_only=True):
+class QuestionCheckpoint(Checkpoint, kw_only=True):
     stored: int = 0  # attempts; steps that are taken again pass over as many
 
 
 class StoredQuestion(Question):
-    def __init__(self, run: RunContext[Keeping], basis: Basis, manifests: Sequence[Manifest]) -> None:
-        setup, self._run, self._recorder = Setup.objects.get(id=basis.setup), run, Recorder(connect_allowed)
+    def __init__(self, run: RunContext[QuestionCheckpoint], basis: RunBasis, manifests: Sequence[Manifest]) -> None:
+        setup, self._run, self._recorder = Setup.objects.get(id=basis.setup), run, ReplyRecorder(connect_allowed)
         snapshot = history.take_snapshot(run.cache, run.cluster, basis.revision)
         objects = [parse_object(each, history.parser_of(run.cache)) for each in manifests]
         super().__init__(attempts.scheduler_of(setup, self._recorder), snapshot, objects)
@@ -32,7 +32,7 @@ class StoredQuestion(Question):
         run.on_save = self._save
 
     def keep(self, attempt: Attempt) -> str:
-        """Also logs the attempt. The first failure of each shape gets its fixes too."""
+        """Logs the attempt, and returns its cause. The first failure of each shape gets its fixes too."""
         replies, cause, digest = (
             self._recorder.take(attempt.pod),
             self.diagnoser.cause(attempt),
@@ -52,7 +52,7 @@ class StoredQuestion(Question):
         self.changed(effects.put, effects.remove)
 
     def changed(self, put: Sequence[KubeObject], remove: Sequence[KubeObject]) -> None:
-        self._log.vantage.change(put, remove)
+        self._log.overlays.change(put, remove)
 
     def kept_ids(self) -> list[int]:
         self._run.save()

@@ -10,6 +10,6 @@ _LAYOUT = re.compile(r"""[\s"'{}\[\],:-]+""")
 
 
 def stored_text(kept: Manifest, typed: str) -> str:
-    """A text that holds `kept` and nothing else, not even a comment. That is `typed`, if only its layout differs."""
+    """Returns YAML of `kept` and nothing else, not even a comment. That is `typed`, if only its layout differs."""
     text = yaml.safe_dump(kept, sort_keys=False)
     return typed if _LAYOUT.sub("", typed) == _LAYOUT.sub("", text) else text

@@ -100,7 +100,7 @@ class Text:
         return Text(capitalised(first) if isinstance(first, str) else Quote(capitalised(first.words)), *self.parts[1:])
 
     def __contains__(self, piece: Piece) -> bool:
-        """Whether it was built from this object or clause."""
+        """Returns whether it was built from this object or clause."""
         wanted = Text(piece).parts
         return any(self.parts[start : start + len(wanted)] == wanted for start in range(len(self.parts)))
 

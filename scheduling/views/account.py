@@ -17,8 +17,8 @@ from django.views.decorators.http import require_http_methods, require_POST
 from scheduling.kube.errors import InputError
 from scheduling.services.access import tokens
 from scheduling.services.access.roles import Level
+from scheduling.services.access.routes import access_in
 from scheduling.views.frame import page
-from scheduling.views.permissions import access_in
 
 
 class TokenForm(forms.Form):

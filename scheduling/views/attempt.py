@@ -39,8 +39,8 @@ def attempt_detail(request: HttpRequest, attempt_id: int) -> HttpResponseBase:
     in_order = [places.get(name, ("", "")) for name in attempt.matrix.names]
     pools, zones = [pool for pool, _ in in_order], [zone for _, zone in in_order]
     node = record.observed_node or record.placed_on or record.node
-    verdicts = attempt_tables.Verdicts(request, record, attempt, node, pools, zones)
-    scores = attempt_tables.Scores(request, attempt.matrix, node)
+    verdicts = attempt_tables.VerdictTable(request, record, attempt, node, pools, zones)
+    scores = attempt_tables.ScoreTable(request, attempt.matrix, node)
     for section in (verdicts, scores):
         if section.table.wants_csv:
             return section.as_csv(f"attempt-{record.id}")
@@ -73,7 +73,7 @@ def attempt_detail(request: HttpRequest, attempt_id: int) -> HttpResponseBase:
 
 
 def _funnel(attempt: Attempt, group_of_node: list[str]) -> dict[str, object] | None:
-    """A row for each stage, and a column for each pool or zone."""
+    """Returns a row for each stage, and a column for each pool or zone."""
     total, steps, groups = funnel(attempt.matrix, group_of_node if len(set(group_of_node)) > 1 else None)
     stages = [("were evaluated", total, [group.total for group in groups])]
     stages += [(step.label, step.left, [group.left[at] for group in groups]) for at, step in enumerate(steps)]
@@ -101,7 +101,7 @@ def _candidates(request: HttpRequest, attempt: Attempt) -> Table[tuple[str, list
 
 
 def _newer(record: StoredAttempt) -> StoredAttempt | None:
-    """A later attempt of the same pod that ended otherwise."""
+    """Returns a later attempt of the same pod that ended otherwise."""
     same_pod = attempts.stored().filter(cluster=record.cluster, namespace=record.namespace, name=record.name)
     latest = same_pod.filter(triage=True, revision__gte=record.revision).order_by("-revision", "-id").first()
     if record.triage and latest and latest.id > record.id and latest.cause_key != record.cause_key:

@@ -4,12 +4,12 @@ from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponseBase
 from django.views.decorators.http import require_safe
 
+from scheduling.filters import AttemptFilter, filtered
 from scheduling.models import StoredAttempt
 from scheduling.services import attempts
 from scheduling.text.references import Text
 from scheduling.views.downloads import csv_response
 from scheduling.views.frame import page
-from scheduling.views.narrowing import named, narrowed
 from scheduling.views.scope import Scope, scope_of
 from scheduling.views.tables import PAGE_SIZE, Column, Table, table_of
 
@@ -32,14 +32,12 @@ _SHOWN = (
 @require_safe
 def attempt_list(request: HttpRequest, cluster: str) -> HttpResponseBase:
     scope = scope_of(request, cluster)
-    found = narrowed(attempts_until(scope), request, "origin", "agreement", "namespace", "category")
-    if (outcome := request.GET.get("outcome")) == "preempting":
-        found = found.exclude(nominated_node="")
-    elif outcome:
-        found = found.filter(outcome=outcome)
-    if node := request.GET.get("node"):
+    found, asked = attempts_until(scope), request.GET.dict()
+    if asked.get("outcome") == "preempting":
+        found, asked["outcome"] = found.exclude(nominated_node=""), ""
+    if node := asked.pop("node", ""):  # a node's page also leads to the pods that would preempt on it
         found = found.filter(Q(node=node) | Q(observed_node=node) | Q(nominated_node=node))
-    table = attempt_table(request, named(found, request.GET.get("q", "")))
+    table = attempt_table(request, filtered(AttemptFilter, asked, found))
     if table.wants_csv:
         return attempts_as_csv(f"{cluster}-attempts", table)
     return page(

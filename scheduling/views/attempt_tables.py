@@ -27,7 +27,7 @@ class Cell(NamedTuple):
     failures: list[FailureEntry]
 
 
-class Verdict(NamedTuple):
+class VerdictRow(NamedTuple):
     entry: NodeEntry
     place: str
     others: int  # like nodes that this one stands for
@@ -35,7 +35,7 @@ class Verdict(NamedTuple):
     cells: list[Cell]
 
 
-class Verdicts:
+class VerdictTable:
     """Node by filter. A filter that passes every node gets no column."""
 
     def __init__(
@@ -56,7 +56,7 @@ class Verdicts:
         self.ranked: list[int] = ranked_rows(self._matrix).tolist()
         self.foldable = len(self.ranked) > _PAGE
         self.grouped = self.foldable and request.GET.get("rows") != "each"
-        self.judged = bool(filters) or bool(self._matrix.feasible.any())
+        self.evaluated = bool(filters) or bool(self._matrix.feasible.any())
         self.choices = [("fits", "Fits"), ("rejected", "Rejected"), *((name, f"Fails {name}") for name in self.plugins)]
 
         rank = {row: position for position, row in enumerate(self.ranked)}
@@ -68,7 +68,7 @@ class Verdicts:
         self.table = table_of(request, self._selected(), columns, "rank", size=_PAGE, prefix="node-")
 
     @cached_property
-    def rows(self) -> list[Verdict]:
+    def rows(self) -> list[VerdictRow]:
         entries = attempts.node_entries(self._record, self._attempt, [rows[0] for rows in self.table.rows])
         return [self._verdict(rows, entry) for rows, entry in zip(self.table.rows, entries, strict=True)]
 
@@ -83,7 +83,7 @@ class Verdicts:
         return [sorted(group.rows, key=lambda row: names[row] != self._chosen) for group in groups]
 
     def _selected(self) -> list[list[int]]:
-        """The rows of the table, each the nodes that it stands for."""
+        """Returns the rows of the table, each the nodes that it stands for."""
         asked, names = self._request.GET, self._matrix.names
         keep = np.ones(len(names), np.bool_)
         if verdict := asked.get("verdict"):
@@ -102,7 +102,7 @@ class Verdicts:
             return [[row] for row in self.ranked if kept[row]]
         return [some for rows in self._alike if (some := [row for row in rows if kept[row]])]
 
-    def _verdict(self, rows: list[int], entry: NodeEntry) -> Verdict:
+    def _verdict(self, rows: list[int], entry: NodeEntry) -> VerdictRow:
         zones = sorted({self._zones[row] for row in rows})
         place = (self._pools[rows[0]], zones[0] if len(zones) == 1 else f"{len(zones)} zones")
         cells = [
@@ -110,10 +110,10 @@ class Verdicts:
             for plugin in self.plugins
         ]
         others_url = with_query(self._request, like=entry.name, **{"node-page": None})
-        return Verdict(entry, " · ".join(filter(None, place)), len(rows) - 1, others_url, cells)
+        return VerdictRow(entry, " · ".join(filter(None, place)), len(rows) - 1, others_url, cells)
 
     def _lines(self) -> Iterator[Sequence[object]]:
-        """From the matrix alone: reading the pods of every node would be building a snapshot."""
+        """Yields the CSV's lines from the matrix alone. Reading every node's pods would mean building a snapshot."""
         unknown = NodeWithPods(None, (), release_for(self._record.setup.release))
         for row in (row for rows in self.table.ordered for row in rows):
             entry = node_entry(self._matrix, row, self._attempt.pod, unknown)
@@ -125,14 +125,14 @@ class Verdicts:
             yield from ((*node, *failure) for failure in told or [("", "", "")])
 
 
-class Scored(NamedTuple):
+class ScoreRow(NamedTuple):
     name: str
     rank: int  # nodes that tie share one
     total: int
     scores: list[Score]
 
 
-class Scores:
+class ScoreTable:
     """Node by score plugin. The table's rows are positions in `Matrix.scored`."""
 
     def __init__(self, request: HttpRequest, matrix: Matrix, chosen: str) -> None:
@@ -155,11 +155,11 @@ class Scores:
         self.table = table_of(request, positions, columns, "-total", size=10, prefix="score-")
 
     @property
-    def rows(self) -> list[Scored]:
+    def rows(self) -> list[ScoreRow]:
         return [self._scored(at) for at in self.table.rows]
 
-    def bars(self) -> list[tuple[Scored, list[tuple[str, int]]]]:
-        """The best few nodes and the chosen one, each with the plugins that tell nodes apart."""
+    def bars(self) -> list[tuple[ScoreRow, list[tuple[str, int]]]]:
+        """Returns the best few nodes and the chosen one, each with the plugins that tell nodes apart."""
         shown = self._order[:_BARS]
         if shown and self._chosen is not None and self._chosen not in shown:
             shown[-1] = self._chosen
@@ -183,8 +183,8 @@ class Scores:
     def _name(self, at: int) -> str:
         return self._matrix.names[self._matrix.scored.item(at)]
 
-    def _scored(self, at: int) -> Scored:
+    def _scored(self, at: int) -> ScoreRow:
         total = self._matrix.totals.item(at)
         better = len(self._ascending) - int(np.searchsorted(self._ascending, total, side="right"))
         scores = [Score(c.raw.item(at), n := c.normalized.item(at), c.weight, n * c.weight) for c in self.plugins]
-        return Scored(self._name(at), better + 1, total, scores)
+        return ScoreRow(self._name(at), better + 1, total, scores)

@@ -27,7 +27,7 @@ def wants_markdown(request: HttpRequest) -> bool:
 
 
 def markdown_response(request: HttpRequest, template: str, values: dict[str, object]) -> HttpResponse:
-    """The template turns autoescaping off, and passes cluster text through the `md` filter."""
+    """Renders Markdown. The template turns autoescaping off, and passes cluster text through the `md` filter."""
     text = render_to_string(template, values, request)
     return text_response(re.sub(r"\n{3,}", "\n\n", text).strip() + "\n")
 
@@ -44,5 +44,5 @@ def _chunks(rows: Iterator[Sequence[object]]) -> Iterator[str]:
 
 
 def _inert(cell: object) -> object:
-    """A spreadsheet runs a cell that starts like a formula."""
+    """Puts a quote before a cell that starts like a formula, which a spreadsheet would run."""
     return f"'{cell!s}" if isinstance(cell, str | Text) and _FORMULA.match(str(cell)) else cell

@@ -14,7 +14,7 @@ from scheduling.views.tables import with_query
 def page(
     request: HttpRequest, template: str, scope: Scope | None, section: str, *, status: int = 200, **values: object
 ) -> HttpResponse:
-    """`section` is the route of the navigation entry to mark. `live=True` lets the page refresh itself.
+    """Renders a page. `section` is the route of the navigation entry to mark, and `live=True` makes it refresh.
 
     `own_caveats=True` is for a page about another revision than the scope's, which shows that one's caveats.
     """
@@ -42,6 +42,6 @@ def refusal(request: HttpRequest, scope: Scope | None, error: InputError) -> Htt
 
 @require_safe
 def pulse(request: HttpRequest, cluster: str) -> HttpResponse:
-    """What an open page polls for: the freshness indicator and the banners."""
+    """Renders what an open page polls for: the freshness indicator and the banners."""
     values = {"own_caveats": "own_caveats" in request.GET}
     return render(request, "frame/pulse.html", {"scope": scope_of(request, cluster), **values})

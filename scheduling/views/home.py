@@ -12,7 +12,8 @@ from scheduling.diagnosis.fixes.report import Fix
 from scheduling.models import StoredAttempt
 from scheduling.models.run import UNFINISHED
 from scheduling.services import attempts, backlog, history, inventory
-from scheduling.services.dashboard import happenings, triage
+from scheduling.services.dashboard import triage
+from scheduling.services.dashboard.changes import ClusterChange, recent_changes
 from scheduling.services.dashboard.trend import Trend, trend_of
 from scheduling.services.watching.status import agreement_of, gaps_between
 from scheduling.views.downloads import csv_response, markdown_response, wants_markdown
@@ -21,10 +22,10 @@ from scheduling.views.scope import Scope, last_scope, scope_of, stamp
 from scheduling.views.ui.charts import COLOURS, Bucket, TimeChart
 
 _CAUSES_SHOWN = 10
-_HAPPENINGS_SHOWN = 8
+_CHANGES_SHOWN = 8
 _WINDOWS = MappingProxyType({"1h": 1, "6h": 6, "24h": 24, "7d": 168})
 # Pending pods that no filter is holding back.
-_APART = MappingProxyType(
+_NOT_BLOCKED = MappingProxyType(
     {
         "waiting": "Waiting for victims",
         "preempting": "Waiting for victims",
@@ -36,7 +37,7 @@ _APART = MappingProxyType(
 )
 
 
-class Entry(NamedTuple):
+class CauseEntry(NamedTuple):
     """A cause, told through the attempt of the workload that it hurts most."""
 
     group: triage.CauseGroup
@@ -66,8 +67,10 @@ def _triage(request: HttpRequest, scope: Scope) -> HttpResponseBase:
     groups = triage.causes_at(cluster, scope.revision)
     if request.GET.get("format") == "csv":
         return _as_csv(scope, groups)
-    blocked = [group for group in groups if group.category not in _APART]
-    apart = {heading: [g for g in groups if _APART.get(g.category) == heading] for heading in _APART.values()}
+    blocked = [group for group in groups if group.category not in _NOT_BLOCKED]
+    apart = {
+        heading: [g for g in groups if _NOT_BLOCKED.get(g.category) == heading] for heading in _NOT_BLOCKED.values()
+    }
     entry_of = _entries([*blocked[:_CAUSES_SHOWN], *(g for some in apart.values() for g in some[:_CAUSES_SHOWN])])
     waiting = [workload for group in groups for workload in group.workloads]
 
@@ -76,8 +79,8 @@ def _triage(request: HttpRequest, scope: Scope) -> HttpResponseBase:
     if resumed := history.resumed_at(cluster, scope.revision):
         since = max(since, resumed.at)
     trend = trend_of(cluster, since, scope.time)
-    changes = happenings.happenings(cluster, since, scope.revision, {workload[:3] for workload in waiting})
-    changes = _most_telling(changes)
+    changes = recent_changes(cluster, since, scope.revision, {workload[:3] for workload in waiting})
+    changes = _most_relevant(changes)
     values: dict[str, Any] = {
         "causes": [entry_of[group.key] for group in blocked[:_CAUSES_SHOWN]],
         "other_causes": blocked[_CAUSES_SHOWN:],
@@ -111,24 +114,24 @@ def _triage(request: HttpRequest, scope: Scope) -> HttpResponseBase:
     )
 
 
-def _entries(groups: list[triage.CauseGroup]) -> dict[str, Entry]:
+def _entries(groups: list[triage.CauseGroup]) -> dict[str, CauseEntry]:
     ids = [group.workloads[0].attempt_id or 0 for group in groups]
     leads = attempts.stored().select_related("diagnosis", "shape").in_bulk(ids or [0])
     entries = {}
     for group, lead in zip(groups, map(leads.get, ids), strict=True):
         fixes = attempts.diagnosis_of(lead).advice.fixes if lead else []
-        entries[group.key] = Entry(group, lead, fixes[0] if fixes else None)
+        entries[group.key] = CauseEntry(group, lead, fixes[0] if fixes else None)
     return entries
 
 
-def _most_telling(changes: list[happenings.Happening]) -> list[happenings.Happening]:
-    """The newest, but a stream of new pods never pushes out the changes to nodes."""
-    of_nodes = [change for change in changes if change.subject == "node"][: _HAPPENINGS_SHOWN // 2 + 1]
+def _most_relevant(changes: list[ClusterChange]) -> list[ClusterChange]:
+    """Returns the newest changes. A stream of new pods never pushes out the changes to nodes."""
+    of_nodes = [change for change in changes if change.subject == "node"][: _CHANGES_SHOWN // 2 + 1]
     rest = [change for change in changes if change not in of_nodes]
-    return sorted(of_nodes + rest[: _HAPPENINGS_SHOWN - len(of_nodes)], reverse=True)
+    return sorted(of_nodes + rest[: _CHANGES_SHOWN - len(of_nodes)], reverse=True)
 
 
-def backlog_chart(scope: Scope, trend: Trend, changes: list[happenings.Happening]) -> TimeChart | None:
+def backlog_chart(scope: Scope, trend: Trend, changes: list[ClusterChange]) -> TimeChart | None:
     if not trend.samples:
         return None
     named = trend.categories[: COLOURS - 1]

@@ -95,7 +95,7 @@ def node_detail(request: HttpRequest, cluster: str, name: str) -> HttpResponseBa
         holdings=[(pod, [(resource, _request(resource)(pod)) for resource in resources]) for pod in holders.rows],
         peers=compare_with_peers(scope.cluster, revision, node),
         waiting=waiting,
-        answers=rejections.answers_of(name, waiting.rows),
+        answers=rejections.verdicts_of(name, waiting.rows),
     )
 
 

@@ -31,7 +31,7 @@ class ChangeForm(forms.Form):
     value = forms.CharField(required=False, max_length=2000, widget=forms.TextInput({"autocomplete": "off"}))
 
     def has_changed(self) -> bool:
-        """A row without a target or a value is passed over, whatever its action."""
+        """Returns whether the row has a target or a value. One that has neither is ignored, whatever its action."""
         return bool(self["target"].data or self["value"].data)
 
     def clean(self) -> dict[str, Any]:

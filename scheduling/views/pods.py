@@ -5,19 +5,19 @@ from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import redirect
 from django.views.decorators.http import require_POST, require_safe
 
+from scheduling.filters import PodFilter, filtered
 from scheduling.kube.errors import InputError
 from scheduling.kube.taints import Taint
 from scheduling.models import PodShape, PodVersion, StoredAttempt
 from scheduling.models.history import POD_INDEX_TAIL
 from scheduling.models.watch import Eviction
 from scheduling.services import attempts, backlog, bulk, inventory, pod_events
-from scheduling.services.dashboard.lives import life_of
+from scheduling.services.dashboard.pod_history import pod_history
 from scheduling.services.history.recording import FINISHED_PHASES
 from scheduling.services.run_kinds import explain
 from scheduling.views.attempt_list import attempt_table, attempts_as_csv, attempts_until
 from scheduling.views.downloads import csv_response
 from scheduling.views.frame import page, refusal
-from scheduling.views.narrowing import named, narrowed
 from scheduling.views.scope import Scope, scope_of, stamp
 from scheduling.views.tables import Column, table_of
 
@@ -41,7 +41,7 @@ _STATES = (("pending", "Pending"), ("placed", "On a node"), ("finished", "Finish
 @require_safe
 def pod_list(request: HttpRequest, cluster: str) -> HttpResponseBase:
     scope = scope_of(request, cluster)
-    found = named(narrowed(_in_state(request, scope), request, "namespace", node="node_name"), request.GET.get("q", ""))
+    found = filtered(PodFilter, request.GET, _in_state(request, scope))
     if workload := request.GET.get("workload"):
         found = found.filter(shape__in=PodShape.objects.filter(cluster=scope.cluster, workload_name=workload))
     whole = PodVersion.objects.select_related("shape").defer("extras", "shape__manifest")
@@ -71,7 +71,7 @@ def pod_list(request: HttpRequest, cluster: str) -> HttpResponseBase:
 def pod_detail(request: HttpRequest, cluster: str, key: str) -> HttpResponseBase:
     scope = scope_of(request, cluster)
     namespace, _, name = key.partition("/")
-    life = life_of(scope.cluster, scope.revision, namespace, name)
+    life = pod_history(scope.cluster, scope.revision, namespace, name)
     tried = attempts_until(scope).filter(namespace=namespace, name=name)
     table = attempt_table(request, tried, one_pod=True)
     if life is None and not table.rows:
@@ -107,7 +107,7 @@ def pod_detail(request: HttpRequest, cluster: str, key: str) -> HttpResponseBase
 
 @require_POST
 def explain_pod(request: HttpRequest, cluster: str) -> HttpResponseBase:
-    """Judges one pod, or with no `pod` every pending one, at the page's moment."""
+    """Evaluates one pod, or with no `pod` every pending one, at the page's moment."""
     scope = scope_of(request, cluster)
     try:
         run = explain.submit_explanation(
@@ -119,7 +119,7 @@ def explain_pod(request: HttpRequest, cluster: str) -> HttpResponseBase:
 
 
 def _evictions(scope: Scope, namespace: str, name: str) -> QuerySet[StoredAttempt]:
-    """The attempts of the pods that preempted this one."""
+    """Returns the attempts of the pods that preempted this one."""
     evictions = Eviction.objects.filter(cluster=scope.cluster, namespace=namespace, name=name)
     return attempts_until(scope).filter(id__in=evictions.values("attempt"))[:3]
 

@@ -8,7 +8,7 @@ from django.views.decorators.http import require_safe
 
 from scheduling.services import inventory
 from scheduling.services.dashboard import capacity
-from scheduling.services.dashboard.capacity import NodeGroup
+from scheduling.services.dashboard.capacity import CapacityGroup
 from scheduling.services.inventory import NodeSummary
 from scheduling.text.words import show_amount
 from scheduling.views.downloads import csv_response
@@ -53,15 +53,15 @@ def capacity_by_group(request: HttpRequest, cluster: str) -> HttpResponseBase:
         by=by,
         table=table,
         rows=[(group, scope.url("nodes", **dict(zip(fields, group.names, strict=True)))) for group in table.rows],
-        whole=NodeGroup((), nodes, resources),
+        whole=CapacityGroup((), nodes, resources),
     )
 
 
-def _fullness(position: int) -> Callable[[NodeGroup], float]:
+def _fullness(position: int) -> Callable[[CapacityGroup], float]:
     return lambda group: group.shares[position].fraction
 
 
-def _line(group: NodeGroup) -> list[object]:
+def _line(group: CapacityGroup) -> list[object]:
     largest = (
         f"{opening.node}: " + ", ".join(f"{name} {show_amount(name, free)}" for name, free in opening.free)
         for opening in group.largest

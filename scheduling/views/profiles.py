@@ -1,9 +1,8 @@
-"""Stored profiles: what each runs, editing it, its versions, and the clusters that are judged with it."""
+"""Stored profiles: what each runs, editing it, its versions, and the clusters that are evaluated with it."""
 
 from difflib import unified_diff
 from typing import Any
 
-import yaml
 from django import forms
 from django.contrib import messages
 from django.http import Http404, HttpRequest, HttpResponse
@@ -15,6 +14,7 @@ from scheduling.kube.errors import InputError
 from scheduling.kube.manifest import Manifest
 from scheduling.models import Cluster, ProfileVersion
 from scheduling.profiles import ALGORITHMS, SchedulerSpec
+from scheduling.profiles.outline import ConfigurationOutline
 from scheduling.services import clusters, profile_edits, profiles
 from scheduling.views.frame import page
 from scheduling.views.scope import last_scope
@@ -61,10 +61,10 @@ class ProfileForm(forms.Form):
     )
     based_on = forms.IntegerField(widget=forms.HiddenInput, min_value=0)
 
-    def draft(self) -> profile_edits.Draft:
+    def draft(self) -> profile_edits.ProfileDraft:
         data = self.cleaned_data
         text = data["text"].replace("\r\n", "\n")
-        return profile_edits.Draft(text, data["algorithm"], data["ignore_unknown_plugins"], data["note"])
+        return profile_edits.ProfileDraft(text, data["algorithm"], data["ignore_unknown_plugins"], data["note"])
 
 
 @require_safe
@@ -74,7 +74,7 @@ def profile_list(request: HttpRequest) -> HttpResponse:
     rows = [(version, _kind(version), running.get(version.profile_id, [])) for version in table.rows]
     scope = last_scope(request)
     release = clusters.release_of(scope.cluster if scope else Cluster()).release
-    default = _shown(profiles.resolved(SchedulerSpec(), release))
+    default = profiles.resolved(SchedulerSpec(), release)
     return page(request, "profiles/list.html", None, "profiles", table=table, rows=rows, resolved=default)
 
 
@@ -97,7 +97,7 @@ def profile_detail(request: HttpRequest, name: str) -> HttpResponse:
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def edit_profile(request: HttpRequest, name: str = "") -> HttpResponse:
-    """Without a name it makes a new one."""
+    """Edits a profile, or without a name makes a new one."""
     version = _version(request, name) if name else None
     form = ProfileForm(request.POST.copy() if request.method == "POST" else None, initial=_initial(version))
     if version:
@@ -106,7 +106,7 @@ def edit_profile(request: HttpRequest, name: str = "") -> HttpResponse:
     form.fields["name"].required = not checking
     try:
         if form.is_valid() and checking:
-            resolved = _shown(profiles.resolved(*profile_edits.check(form.draft(), name)))
+            resolved = profiles.resolved(*profile_edits.check(form.draft(), name))
         elif form.is_valid():
             name, based_on = form.cleaned_data["name"], form.cleaned_data["based_on"]
             saved = profile_edits.save(name, form.draft(), based_on=based_on, user=request.user.get_username())
@@ -117,7 +117,7 @@ def edit_profile(request: HttpRequest, name: str = "") -> HttpResponse:
         form.data["based_on"] = str(error.current)  # type: ignore[index]
         form.add_error(None, f"{error} Save again to put yours on top of it.")
     except InputError as error:
-        form.add_error(None, str(error).replace("pass --ignore-unknown-plugins", "tick “Ignore unknown plugins”"))
+        form.add_error(None, str(error))
     status = 400 if form.errors else 200
     return page(
         request, "profiles/edit.html", None, "profiles", status=status, form=form, version=version, resolved=resolved
@@ -131,7 +131,9 @@ def assign_profile(request: HttpRequest, name: str) -> HttpResponse:
     cluster = get_object_or_404(Cluster, name=wanted)
     try:
         profile_edits.assign(cluster, None if removing else name, user=request.user.get_username())
-        messages.success(request, f"{cluster.name} is now judged with {'the default profile' if removing else name}.")
+        messages.success(
+            request, f"{cluster.name} is now evaluated with {'the default profile' if removing else name}."
+        )
     except InputError as error:
         messages.error(request, str(error))
     return redirect("profile", name)
@@ -169,7 +171,7 @@ def _kind(version: ProfileVersion) -> str:
     return SchedulerSpec(spec.document, spec.algorithm).title
 
 
-def _resolved(version: ProfileVersion, wanted: str, running: list[str]) -> Manifest:
+def _resolved(version: ProfileVersion, wanted: str, running: list[str]) -> ConfigurationOutline:
     spec = SchedulerSpec.from_json(version.spec)
     if wanted:
         release = release_for(wanted)
@@ -177,18 +179,7 @@ def _resolved(version: ProfileVersion, wanted: str, running: list[str]) -> Manif
         release = clusters.release_of(Cluster.objects.get(name=running[0])).release
     else:
         release = profile_edits.newest_release_accepting(spec)
-    return _shown(profiles.resolved(spec, release))
-
-
-def _shown(resolved: Manifest) -> Manifest:
-    for profile in resolved["profiles"]:
-        points = dict(profile["plugins"])
-        profile["filters"] = points.pop("filter", [])
-        profile["scores"] = [(name, profile["weights"][name]) for name in points.pop("score", [])]
-        profile["heaviest"] = max((weight for _, weight in profile["scores"]), default=1)
-        profile["other_points"] = points.items()
-        profile["args_text"] = yaml.safe_dump(profile["args"]) if profile["args"] else ""
-    return resolved
+    return profiles.resolved(spec, release)
 
 
 def _changes(version: ProfileVersion) -> str:

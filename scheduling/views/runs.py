@@ -11,12 +11,12 @@ from django.urls import NoReverseMatch, URLPattern, path, reverse
 from django.views.decorators.http import require_POST, require_safe
 from django_htmx.http import HttpResponseClientRefresh
 
+from scheduling.filters import RunFilter, filtered
 from scheduling.kube.errors import InputError
 from scheduling.models import Run
 from scheduling.services.runs import queue
 from scheduling.services.runs.kinds import R, RunKind
 from scheduling.views.frame import page
-from scheduling.views.narrowing import narrowed
 from scheduling.views.scope import Scope, scope_of
 from scheduling.views.tables import Column, table_of
 
@@ -33,7 +33,7 @@ _COLUMNS = (
 
 @require_safe
 def run_list(request: HttpRequest) -> HttpResponse:
-    found = narrowed(listed_runs().defer("parameters", "result"), request, "kind", "status", cluster="cluster__name")
+    found = filtered(RunFilter, request.GET, listed_runs().defer("parameters", "result"))
     table = table_of(request, found, _COLUMNS, "-id")
     kinds = listed_runs().order_by("kind").values_list("kind", flat=True).distinct()
     return page(request, "runs/list.html", None, "runs", table=table, kinds=kinds, statuses=Run.Status.choices)

@@ -55,7 +55,7 @@ class Scope:
         return list(named.filter(source="import").order_by("-number")) if not self.cluster.watched else []
 
     def url(self, route: str, *args: object, **query: object) -> str:
-        """A route that takes a cluster's name gets it as its first argument."""
+        """Returns a route's URL at this moment. A route that takes a cluster's name gets it as its first argument."""
         kept = {name: value for name, value in {"at": self.at, **query}.items() if value not in ("", None)}
         if route not in self._without_cluster:
             try:
@@ -84,7 +84,7 @@ def scope_of(request: HttpRequest, cluster: str | Cluster) -> Scope:
 
 
 def last_scope(request: HttpRequest, with_moment: bool = False) -> Scope | None:
-    """For pages that belong to no cluster: the one last looked at, else the first that is not the demo.
+    """Returns the scope for a page of no cluster: the one last looked at, else the first that is not the demo.
 
     A cluster that has no data, and is getting none, comes last."""
     remembered = request.COOKIES.get(CLUSTER_COOKIE, "").replace("\0", "")
@@ -98,7 +98,7 @@ def last_scope(request: HttpRequest, with_moment: bool = False) -> Scope | None:
 
 
 def stamp(time: datetime) -> str:
-    """A time as `?at=` takes it."""
+    """Formats a time as `?at=` takes it."""
     return f"{time:%Y-%m-%dT%H:%M:%SZ}"
 
 

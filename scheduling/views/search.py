@@ -4,11 +4,11 @@ from django.db.models import Max, OuterRef, Subquery
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
+from scheduling.filters import named
 from scheduling.models import NodeVersion, PodShape, PodVersion
 from scheduling.models.visibility import visible
 from scheduling.services import bulk, inventory
 from scheduling.views.frame import page
-from scheduling.views.narrowing import named
 from scheduling.views.scope import Scope, scope_of
 
 _SHOWN = 20
@@ -36,15 +36,15 @@ def search(request: HttpRequest, cluster: str) -> HttpResponse:
 
 
 def _pods(scope: Scope, text: str) -> list[PodVersion]:
-    """The last version of each, and those that still exist first."""
-    versions = named(inventory.pod_versions(scope.cluster).exclude(from_revision__gt=scope.revision), text)
+    """Returns the last version of each matching pod, those that still exist first."""
+    versions = named(inventory.pod_versions(scope.cluster).exclude(from_revision__gt=scope.revision), "q", text)
     fields = ("namespace", "name", "node_name", "phase", "to_revision", "shape")
     oldest_first = versions.order_by("namespace", "name", "to_revision").only(*fields)[:_VERSIONS_READ]
     return sorted({pod.key: pod for pod in oldest_first}.values(), key=lambda pod: pod.to_revision <= scope.revision)
 
 
 def _workloads(scope: Scope, text: str, pods: list[PodVersion]) -> list[tuple[str, str, str]]:
-    """Those of these pods, and those that the text names: one large workload can fill the list of pods."""
+    """Returns these pods' workloads and those that the text names. One large workload can fill the list of pods."""
     in_namespace, _, name = text.lower().rpartition("/")
     own = visible(PodVersion.objects.filter(shape=OuterRef("id"))).exclude(from_revision__gt=scope.revision)
     shapes = PodShape.objects.filter(cluster=scope.cluster).exclude(workload_name="")

@@ -10,6 +10,7 @@ from django.urls import path
 from django.views.decorators.http import require_http_methods
 
 from scheduling.engine.seeded_random import MAX_SEED, MIN_SEED
+from scheduling.filters import AttemptFilter, filtered
 from scheduling.models import Cluster, Import, Run, StoredProfile
 from scheduling.profiles import ALGORITHMS
 from scheduling.services import attempts, clusters
@@ -21,7 +22,6 @@ from scheduling.services.run_kinds.simulate import SIMULATE, submit_simulation
 from scheduling.services.run_kinds.undo_import import latest_import
 from scheduling.text.words import listing
 from scheduling.views.attempt_list import OUTCOMES, attempt_table, attempts_as_csv
-from scheduling.views.narrowing import named, narrowed
 from scheduling.views.runs import earlier_runs, result_route, sent, start_or_show
 from scheduling.views.scope import Scope, scope_of
 
@@ -63,7 +63,7 @@ def _values(
     if isinstance(result, ExplanationResult) and result.attempt:
         return redirect(scope.url("attempt", result.attempt))
     made = attempts.stored().filter(cluster=scope.cluster, run=run)
-    table = attempt_table(request, named(narrowed(made, request, "outcome"), request.GET.get("q", "")), "time")
+    table = attempt_table(request, filtered(AttemptFilter, request.GET, made), "time")
     if table.wants_csv:
         return attempts_as_csv(f"run-{run.id}", table)
     by_outcome = made.order_by("outcome").values_list("outcome").annotate(Count("id"))

@@ -7,7 +7,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from django.db.models import F, QuerySet
 from django.http import HttpRequest
 
-Row = TypeVar("Row")
+T = TypeVar("T")
 
 PAGE_SIZE = 50
 _LAST_PAGE = 10**6
@@ -28,11 +28,11 @@ class Heading(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Table(Generic[Row]):
+class Table(Generic[T]):
     request: HttpRequest
     columns: Sequence[Column]
     ordered: Any  # every row, sorted; anything that can be sliced
-    rows: list[Row]
+    rows: list[T]
     sort: str
     page: int
     size: int
@@ -103,7 +103,7 @@ def table_of(
     prefix: str = "",
     whole: QuerySet[Any] | None = None,
 ) -> Table[Any]:
-    """One page of a queryset or a sequence. A queryset costs one query and is never counted.
+    """Returns one page of a queryset or a sequence. A queryset costs one query and is never counted.
 
     `sort` is the default. Tables that share a page each need a `prefix` for their parameters. With
     `whole`, only the page's ids come from `rows`, which an index can do alone, and the rows come from `whole`.
@@ -123,7 +123,7 @@ def table_of(
 
 
 def with_query(request: HttpRequest, **changes: object) -> str:
-    """This page's address with some parameters changed. None removes one."""
+    """Returns this page's address with some parameters changed. None removes one."""
     query = request.GET.copy()
     empty = {name: None for name, value in query.items() if not value}
     for name, value in (empty | changes).items():

@@ -9,10 +9,10 @@ from django.views.decorators.http import require_safe
 
 from scheduling.kube.errors import InputError
 from scheduling.models import Revision
-from scheduling.services.dashboard.happenings import Happening
+from scheduling.services.dashboard.changes import ClusterChange
 from scheduling.services.replaying.moments import MOST_LISTED, compare_moments
 from scheduling.services.replaying.options import parse_moment, revision_in_force, span_of
-from scheduling.services.replaying.timeline import Mark, timeline_of
+from scheduling.services.replaying.timeline import timeline_of
 from scheduling.views.downloads import csv_response
 from scheduling.views.frame import page
 from scheduling.views.home import backlog_chart
@@ -48,8 +48,8 @@ def timeline(request: HttpRequest, cluster: str) -> HttpResponseBase:
     marks = [mark for mark in found.marks if request.GET.get("subject", "") in ("", mark.subject)]
     table = table_of(request, marks, _COLUMNS, "-time")
     if table.wants_csv:
-        return csv_response(f"{scope.cluster.name}-timeline", Mark._fields, table.ordered)
-    drawn = [Happening(*mark[:5]) for mark in marks[:_MARKS_DRAWN]]
+        return csv_response(f"{scope.cluster.name}-timeline", ClusterChange._fields, table.ordered)
+    drawn = marks[:_MARKS_DRAWN]
     return page(
         request,
         "timeline/timeline.html",

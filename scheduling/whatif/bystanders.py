@@ -16,7 +16,7 @@ from scheduling.kube.shape import Shape
 
 
 def bystanders(scheduler: Scheduler, snapshot: Snapshot, leaving: Sequence[Pod]) -> list[Pod]:
-    """The answer holds until some pod is preempted."""
+    """Returns the pending pods that cannot fit even once `leaving` have gone. That holds until some pod is preempted."""
     if not leaving or not snapshot.pending or snapshot.nominated or scheduler.configuration.extenders:
         return []
     if any(framework.profile.chooser for framework in scheduler.frameworks.values()):
@@ -24,7 +24,7 @@ def bystanders(scheduler: Scheduler, snapshot: Snapshot, leaving: Sequence[Pod])
     with snapshot.trial():
         snapshot.update(remove=leaving)
         # Pods that are placed later may be preempted too, but that frees no more than is free now.
-        lowest = min((shape.priority for shape in snapshot.census.shapes), default=math.inf)
+        lowest = min((shape.priority for shape in snapshot.placed.shapes), default=math.inf)
         verdicts: dict[Shape, bool] = {}
         for pod in snapshot.pending.values():
             if pod.shape not in verdicts:
@@ -34,9 +34,9 @@ def bystanders(scheduler: Scheduler, snapshot: Snapshot, leaving: Sequence[Pod])
 
 def _is_out_of_reach(scheduler: Scheduler, snapshot: Snapshot, pod: Pod, outranks_some: bool) -> bool:
     try:
-        judgement = scheduler.filter(pod, snapshot)
+        evaluation = scheduler.filter(pod, snapshot)
     except SchedulingError:
         return False
-    if passing_local_filters(judgement).any():
+    if passing_local_filters(evaluation).any():
         return False
-    return not outranks_some or (is_local(judgement) and not scheduler.schedule(pod, snapshot).preemption)
+    return not outranks_some or (is_local(evaluation) and not scheduler.schedule(pod, snapshot).preemption)

@@ -59,7 +59,7 @@ class Change(NamedTuple):
         return ACTIONS[self.action].target == "WORKLOAD"
 
     def checked(self) -> "Change":
-        """Itself, if it is well formed. Whether its target exists is seen only against a snapshot."""
+        """Returns the change if it is well formed. Whether its target exists is seen only against a snapshot."""
         action = ACTIONS.get(self.action)
         if action is None:
             raise InputError(f"{self.action!r} is not a change; use one of {', '.join(ACTIONS)}")
@@ -90,11 +90,11 @@ class Change(NamedTuple):
         return int(self.value)
 
     def labels(self) -> dict[str, str | None]:
-        """None removes a label."""
+        """Parses the value as labels. None removes a label."""
         return {found["key"]: found["value"] for found in self._parts(_LABEL, "KEY=VALUE, or KEY- to remove one")}
 
     def taints(self) -> list[tuple[dict[str, str], bool]]:
-        """Each taint, and whether it is to be removed."""
+        """Parses the value as taints, each with whether it is to be removed."""
         form = "KEY=VALUE:EFFECT or KEY:EFFECT, with NoSchedule, PreferNoSchedule or NoExecute; or KEY- to remove one"
         parts = list(self._parts(_TAINT, form))
         if not all(found["effect"] or found["removed"] for found in parts):
@@ -103,7 +103,7 @@ class Change(NamedTuple):
         return [({name: found[name] for name in fields if found[name]}, bool(found["removed"])) for found in parts]
 
     def requests(self) -> list[tuple[str, str, str]]:
-        """Container (empty for the first), resource and quantity. A container's name holds for what follows it."""
+        """Parses the value as container (empty for the first), resource and quantity. A name holds for what follows."""
         requests, container = [], ""
         for found in self._parts(_REQUEST, "RESOURCE=QUANTITY, such as cpu=500m,memory=1Gi"):
             container = found["container"] or container

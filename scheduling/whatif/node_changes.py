@@ -77,7 +77,7 @@ class NodeChanges:
         self.altered.update(names)
 
     def _lose(self, nodes: list[Node]) -> None:
-        """The nodes stay, as they do in an outage, so the zone still counts for topology spread."""
+        """Marks nodes as unreachable. They stay, as in an outage, so their zone still counts for topology spread."""
         stateful = any(pod.shape.owner and pod.shape.owner.kind == "StatefulSet" for pod in self._pods_on(nodes))
         self._taint(nodes, [(taint, False) for taint in _UNREACHABLE])
         if stateful:
@@ -111,7 +111,7 @@ def _patched(node: Node, patch: Manifest) -> Node:
 
 
 def _outlasts(pod: Pod, taint: Taint) -> bool:
-    """The first toleration that matches decides, and one with tolerationSeconds only delays the eviction."""
+    """Returns whether the pod stays under the taint. Its first matching toleration decides, and a timed one fails."""
     if is_daemon(pod) and taint.key == _UNREACHABLE[0]["key"]:
         return True
     matching = (each for each in pod.shape.spec.get("tolerations", ()) if Toleration.parse(each).tolerates(taint))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from scheduling.controllers.cluster import Origin, SimulatedCluster, Update
+from scheduling.controllers.cluster import OnUpdate, Origin, SimulatedCluster
 from scheduling.controllers.drains import Blocker
 from scheduling.controllers.rollouts import RolloutState
 from scheduling.controllers.workload_controllers import WorkloadControllers, WorkloadEdit
@@ -38,7 +38,7 @@ class WhatIf:
         snapshot: Snapshot,
         manifests: Sequence[KubeObject] = (),
         changes: Sequence[Change] = (),
-        on_change: Update | None = None,
+        on_change: OnUpdate | None = None,
     ) -> None:
         self.snapshot, self.scheduler, self._on_change = snapshot, scheduler, on_change
         self.changes = checked_changes(changes)
@@ -70,7 +70,7 @@ class WhatIf:
         return self.attempts()
 
     def attempts(self, backlog: bool = True) -> Iterator[Attempt]:
-        """Without `backlog`, the pods that were pending all along are left as they are."""
+        """Yields the attempts. Without `backlog`, the pods that were pending all along are left as they are."""
         pods = [pod for key, pod in self.snapshot.pending.items() if backlog or key in self.cluster.origins]
         self._simulation = Simulation(self.scheduler, self.snapshot, pods)
         yield from self._simulation
@@ -112,7 +112,7 @@ class WhatIf:
                 self._controllers.daemon_set(WorkloadEdit(daemon_set, daemon_set), nodes)
 
     def _is_managed(self, workload: Resource) -> bool:
-        """A Deployment's ReplicaSet has its pods made through the Deployment."""
+        """Returns whether another workload makes this one's pods, as a Deployment does for its ReplicaSet."""
         if workload.kind != "ReplicaSet":
             return False
         owner = controller_of(workload.metadata)
@@ -122,7 +122,7 @@ class WhatIf:
         return self.snapshot.get("Deployment", name, workload.namespace) is not None
 
     def _rolling(self, simulation: Simulation) -> Iterator[Attempt]:
-        """Every old pod that leaves wakes the backlog. Those that merely fail again are not told again."""
+        """Yields the rollouts' attempts. An old pod that leaves wakes the backlog; its repeated failures are skipped."""
         pods, failed = self.snapshot.pods, set(self.snapshot.pending.values())
         old = [pods[key] for rollout in self._controllers.rollouts for key in rollout.old_pods() if key in pods]
         resting = [pod for pod in bystanders(self.scheduler, self.snapshot, old) if pod.key in simulation.queue]

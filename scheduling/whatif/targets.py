@@ -12,7 +12,7 @@ from scheduling.kube.selectors import Requirement, Selector
 
 
 def nodes_named(table: NodeTable, target: str) -> list[Node]:
-    """By a label selector (`pool=a,disk!=ssd`), or by the names of nodes and node groups, with commas between."""
+    """Finds nodes by a label selector (`pool=a,disk!=ssd`), or by names of nodes and node groups, with commas."""
     parts = [part.strip() for part in target.split(",") if part.strip()]
     if "=" in target:
         selector = Selector(tuple(map(_requirement, parts)))
@@ -38,7 +38,7 @@ def nodes_in_zone(table: NodeTable, zone: str) -> list[Node]:
 
 
 def workload_named(workloads: Iterable[Resource], target: str) -> Resource:
-    """By KIND/NAMESPACE/NAME, of which the kind and the namespace may be left out while one workload matches."""
+    """Finds a workload by KIND/NAMESPACE/NAME. The kind and the namespace may be left out if only one matches."""
     workloads = list(workloads)
     found = [workload for workload in workloads if is_named(workload, target)]
     if len(found) == 1:

@@ -34,7 +34,7 @@ def _scaling(workload: Resource, change: Change) -> Manifest:
 
 
 def _with_requests(workload: Resource, change: Change) -> Resource:
-    """A limit below the new request rises with it, and so does one that must equal it."""
+    """Sets new requests. A limit below one rises with it, and so does a limit that must equal it."""
     copy = Resource.parse(deepcopy(workload.manifest))
     spec = template_of(copy)["spec"]
     containers = {each["name"]: each for each in (*spec["containers"], *spec.get("initContainers", ()))}

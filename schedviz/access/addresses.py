@@ -16,7 +16,7 @@ def is_from_trusted_proxy(request: HttpRequest) -> bool:
 
 
 def client_address(request: HttpRequest) -> str | None:
-    """The nearest hop that is not a trusted proxy. Each proxy appends its peer, so all before that may be forged."""
+    """Returns the nearest hop that is not a trusted proxy. All that X-Forwarded-For has before it may be forged."""
     address = _parse(request.META.get("REMOTE_ADDR", ""))
     for hop in reversed(request.headers.get("X-Forwarded-For", "").split(",")):
         if not _is_trusted(address) or (earlier := _parse(hop.strip())) is None:

@@ -12,9 +12,10 @@ from django.utils.cache import patch_cache_control
 from django_htmx.http import HttpResponseClientRefresh
 
 from scheduling.models.visibility import limited_to
+from scheduling.services.access import people, tokens
 from scheduling.services.access.roles import NOBODY, UNRESTRICTED, Access, Level, access_of, groups_are_current
 from scheduling.services.access.routes import READING, level_for, route_at
-from schedviz.access.identity import identify
+from schedviz.access.addresses import is_from_trusted_proxy
 from schedviz.middleware import Handler, StorageFailures, refuse
 
 
@@ -84,3 +85,24 @@ def _forbid(request: HttpRequest, user: User, access: Access, needed: Level) -> 
     if "HX-Request" in request.headers:
         return refuse(request, 403, detail)
     return render(request, "access/forbidden.html", {"detail": detail}, status=403)
+
+
+def identify(request: HttpRequest) -> User | None:
+    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() == "bearer" and token.strip().startswith(tokens.PREFIX):
+        return tokens.authenticate(token.strip())
+    if settings.AUTH == "proxy":
+        return _user_from_proxy(request)
+    return request.user if isinstance(request.user, User) and request.user.is_active else None
+
+
+def _user_from_proxy(request: HttpRequest) -> User | None:
+    if not is_from_trusted_proxy(request):
+        return None
+    groups = _header(request, settings.PROXY_GROUPS_HEADER).split(",")
+    return people.admit(_header(request, settings.PROXY_USER_HEADER), (group.strip() for group in groups))
+
+
+def _header(request: HttpRequest, name: str) -> str:
+    """Returns the header's value as UTF-8, which proxies write. Django reads it as Latin-1."""
+    return request.headers.get(name, "").encode("latin-1", "replace").decode(errors="replace").strip()

@@ -8,7 +8,7 @@ from schedviz import environment
 
 
 def backends(mode: str) -> list[str]:
-    """The login backends of this mode alone, so that changing the mode ends the old one's sessions."""
+    """Returns the login backends of this mode alone, so that changing the mode ends the old one's sessions."""
     if mode == "oidc" and find_spec("mozilla_django_oidc") is None:
         raise InputError("SCHEDVIZ_AUTH=oidc needs schedviz's `oidc` extra")
     if mode == "oidc":

@@ -59,7 +59,7 @@ def _module_of(name: str) -> ModuleType:
 
 
 def _describe(error: BaseException) -> str:
-    """An unexpected error's own text is left out, since it may quote a secret from the input."""
+    """Describes an error. An unexpected one's own text is left out, since it may quote a secret from the input."""
     if isinstance(error, InputError):
         return str(error)
     import traceback
@@ -76,7 +76,7 @@ def _describe(error: BaseException) -> str:
 
 
 def _drop_output() -> None:
-    """Python flushes standard output again on exit, which would fail again and print a traceback."""
+    """Discards standard output. Python would flush it again on exit, fail again, and print a traceback."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 

@@ -21,7 +21,7 @@ def sources_at(path: str) -> list[Source]:
 
 
 def document_at(path: str, warn: Warn | None = None) -> Any:
-    """The one document of a configuration file."""
+    """Returns the one document of a configuration file."""
     if Path(path).is_dir():
         raise InputError(f"{path} is a folder; name the file in it")
     (source,) = sources_at(path)

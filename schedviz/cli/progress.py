@@ -23,7 +23,7 @@ def progress(items: Iterable[T], total: int | None, label: str) -> Iterator[T]:
 
 
 def terminal_bar(**options: Any) -> "tqdm[Any]":
-    """Only for a terminal. Some report no size, as in a container, and tqdm would then draw nothing."""
+    """Shows a progress bar on a terminal. Some report no size, as in a container, where tqdm would draw nothing."""
     from tqdm import tqdm  # slow to import
 
     columns, rows = os.get_terminal_size(sys.stderr.fileno())

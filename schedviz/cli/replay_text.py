@@ -101,7 +101,7 @@ def _pod_changes(workload: "WorkloadChanges") -> str:
     return ", ".join(f"{n:,} {how}" for how in ("arrived", "left", "placed", "moved") if (n := getattr(workload, how)))
 
 
-def _sides(out: Terminal, title: str, rows: Iterable[wording.Row]) -> None:
+def _sides(out: Terminal, title: str, rows: Iterable[wording.SideBySide]) -> None:
     out.line()
     out.table([(title, "Recorded", "Replayed"), *rows])
 

@@ -85,7 +85,7 @@ def add_shared_arguments(parser: argparse.ArgumentParser, algorithms: bool = Tru
 
 
 def open_cluster(args: argparse.Namespace, paths: Sequence[str] | None = None) -> Session:
-    """From `paths` if given, else from all the PATH arguments; with none, from the live cluster."""
+    """Reads the cluster from `paths`, or else from the PATH arguments, or with none from the live cluster."""
     if args.kube_version:
         parse_version(args.kube_version)  # fail before reading a large export
     document = configuration_at(args.config) if args.config else None

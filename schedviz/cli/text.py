@@ -24,7 +24,7 @@ class Terminal:
         self._width = min(_WIDEST, shutil.get_terminal_size().columns) if interactive else None
 
     def line(self, text: str | Text = "", style: str = "", indent: int = 0, lead: str = "") -> None:
-        """`lead` starts the first line, and later lines hang after it. Code is never wrapped, since people copy it."""
+        """Prints a line, and what wraps hangs after `lead`. Code is never wrapped, since people copy it."""
         text, lead = (printable(part).replace("\n", "\\n") for part in (str(text), " " * indent + lead))
         lines = [text]
         if self._width and style != "code":
@@ -37,7 +37,7 @@ class Terminal:
             self._stream.write(whole.encode(encoding, "backslashreplace").decode(encoding) + "\n")
 
     def table(self, rows: Iterable[Sequence[str]], indent: int = 0) -> None:
-        """Every column but the last is padded, numbers to the right. The last one wraps."""
+        """Prints a table. Every column but the last is padded, numbers to the right, and the last one wraps."""
         cells = [[printable(cell) for cell in row] for row in rows]
         columns = list(zip(*cells, strict=True))
         widths = [max(map(len, column)) for column in columns]

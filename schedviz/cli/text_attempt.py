@@ -60,7 +60,7 @@ def write_messages(terminal: Terminal, attempt: Attempt, reported: str | None) -
 
 
 def _is_plain(fact: Fact) -> bool:
-    """A request that comes from one container, as written, needs no adding up."""
+    """Returns whether a request comes from one container, as written, and so needs no adding up."""
     return isinstance(fact, RequestFact) and len(fact.parts) == 1 and not fact.parts[0].note
 
 

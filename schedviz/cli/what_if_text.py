@@ -96,7 +96,7 @@ def _write_unplaced(terminal: Terminal, pods: Sequence[PodOutcome]) -> None:
 
 
 def _placements(pods: Sequence[PodOutcome]) -> list[tuple[str, str]]:
-    """Pod by pod while they are few, and by workload beyond that."""
+    """Lists the placements: pod by pod while they are few, and by workload beyond that."""
     if len(pods) <= ROWS_SHOWN:
         return [(pod.pod, _move(pod)) for pod in pods]
     by_workload: defaultdict[str, Counter[str]] = defaultdict(Counter)

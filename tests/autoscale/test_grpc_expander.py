@@ -13,7 +13,7 @@ from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
 from google.protobuf.unknown_fields import UnknownFieldSet
 
-from scheduling.intake import trim
+from scheduling.kube.trimming import trim
 from scheduling.remote.grpc_messages import message_class, object_message
 from scheduling.services import clusters
 from scheduling.services.run_kinds import planning

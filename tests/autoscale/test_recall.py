@@ -5,7 +5,7 @@ import random
 import pytest
 
 from scheduling.autoscale.document import plan_json
-from scheduling.autoscale.filter_cache import CachedResults, Fit, Recall
+from scheduling.autoscale.filter_cache import CachedResults, FilterResultCache, Fit
 from scheduling.autoscale.groups_file import read_groups
 from scheduling.autoscale.plan import Settings, plan_scale_up
 from scheduling.autoscale.template_filter import TemplateFilter
@@ -69,15 +69,15 @@ def planned(seed):
 @pytest.mark.parametrize("seed", range(14))
 def test_a_plan_is_the_same_as_when_every_pod_is_judged_afresh_at_every_step(seed, monkeypatch):
     recalled = planned(seed)
-    monkeypatch.setattr(Recall, "of", lambda *_: CachedResults())
-    monkeypatch.setattr(Recall, "is_refused", lambda *_: False)
+    monkeypatch.setattr(FilterResultCache, "of", lambda *_: CachedResults())
+    monkeypatch.setattr(FilterResultCache, "is_refused", lambda *_: False)
     assert recalled == planned(seed)
 
 
 def recall_of(**spec):
     snapshot = snapshot_of(pod("waiting", labels={"app": "web"}, **spec))
     fresh_nodes = TemplateFilter(Scheduler(release_for("1.34")), snapshot, [])
-    return Recall(snapshot, fresh_nodes.ties), snapshot.pending["default/waiting"]
+    return FilterResultCache(snapshot, fresh_nodes.ties), snapshot.pending["default/waiting"]
 
 
 def apart_from(app):

@@ -30,7 +30,7 @@ def test_a_profile_is_checked_saved_assigned_and_edited(server, page, console_er
 
     page.get_by_role("button", name="Save").click()
     page.get_by_role("button", name="Assign").click()
-    expect(page.get_by_text("prod is now judged with tuned.")).to_be_visible()
+    expect(page.get_by_text("prod is now evaluated with tuned.")).to_be_visible()
 
     page.get_by_role("link", name="Edit").click()
     page.get_by_label("Configuration").fill(weighting("ImageLocality", 9))

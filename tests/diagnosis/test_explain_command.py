@@ -29,7 +29,14 @@ class Screen(io.StringIO):
 def test_the_cause_comes_before_the_fix_and_the_evidence(capsys):
     status = main(["explain", str(DATA / "incidents" / "spread-counts-tainted-node" / "cluster.yaml")])
     text = capsys.readouterr().out
-    order = ["Judged as Kubernetes", "web/catalog-3: unschedulable", "skew 2", "1. Set nodeTaints", "1 #", "0/3 nodes"]
+    order = [
+        "Evaluated as Kubernetes",
+        "web/catalog-3: unschedulable",
+        "skew 2",
+        "1. Set nodeTaints",
+        "1 #",
+        "0/3 nodes",
+    ]
     assert (status, "\x1b" in text) == (1, False)
     assert sorted(order, key=text.index) == order
 
@@ -51,7 +58,7 @@ def test_a_large_backlog_on_many_nodes_stays_short(explain):
     nodes = [node(f"n{number}") for number in range(400)]
     pods = [pod(f"same-{n}", "5") for n in range(50)] + [pod(f"odd-{n}", memory=f"{20 + n}Gi") for n in range(100)]
     _, text, _ = explain(nodes + pods)
-    assert "150 pending pods, each judged alone: 0 would fit." in text
+    assert "150 pending pods, each evaluated alone: 0 would fit." in text
     assert "100  Requests more memory than any node has" in text
     assert "and 46 more" in text
     assert len(text.splitlines()) < 150

@@ -1,9 +1,10 @@
 import pytest
 
-from scheduling.intake import admit, trim
+from scheduling.controllers.admission import admit
 from scheduling.kube.errors import InputError
 from scheduling.kube.placement import PREFERRED, REQUIRED
 from scheduling.kube.quantity import thousandths
+from scheduling.kube.trimming import trim
 from tests.kube.samples import only, pod, read, refusal, served, thing
 from tests.lab.api import ApiError, collection_of
 from tests.lab.fixtures import require_control_plane

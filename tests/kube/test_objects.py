@@ -1,10 +1,10 @@
 import json
 
-from scheduling.intake import trim
 from scheduling.kube.manifest import merge_patch
 from scheduling.kube.objects import parse_object
 from scheduling.kube.placement import REQUIRED
 from scheduling.kube.pod import PodParser, node_pin
+from scheduling.kube.trimming import trim
 from tests.kube.samples import pod, sample, thing
 
 

@@ -7,12 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from kubernetes import client
 
-from scheduling.intake import admit, trim
+from scheduling.controllers.admission import admit
 from scheduling.kube.errors import InputError
 from scheduling.kube.kinds import KINDS
 from scheduling.kube.objects import parse_object
 from scheduling.kube.placement import PREFERRED, REQUIRED
 from scheduling.kube.schema.fields import ListOf, MapOf, Record
+from scheduling.kube.trimming import trim
 from scheduling.kube.typos import kind_meant, typo_advice
 from tests.kube.samples import listed, only, places, pod, read, real_objects, refusal, served, thing
 

@@ -1,6 +1,6 @@
 """Records what the real kube-scheduler decides for a scenario.
 
-Each pending pod is judged alone, against the same cluster. kube-scheduler stops at a node's first failing filter, so
+Each pending pod is evaluated alone, against the same cluster. kube-scheduler stops at a node's first failing filter, so
 every filter also gets a profile of its own; an extender notes which nodes passed and then refuses them, which leaves
 the cluster unchanged. Scores come from the -v=10 log.
 """

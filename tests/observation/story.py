@@ -3,10 +3,11 @@
 from scheduling.engine.release import release_for
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
-from scheduling.intake import SchedulerEvent, trim
+from scheduling.intake import SchedulerEvent
 from scheduling.kube.manifest import merge_patch
 from scheduling.kube.objects import parse_object
-from scheduling.observation import BufferTiming, Observer, Window
+from scheduling.kube.trimming import trim
+from scheduling.observation import BufferTiming, Observer, ReorderBuffer
 from tests.watching import workload
 
 MARK = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}
@@ -37,7 +38,7 @@ class Story:
         self.now = 1000.0
         self.manifests = {manifest["metadata"]["name"]: manifest for manifest in manifests}
         objects = list(map(parse, manifests))
-        self.window = Window(objects, BufferTiming())
+        self.window = ReorderBuffer(objects, BufferTiming())
         self.observer = Observer(Scheduler(release_for("1.33.4")), Snapshot(objects))
         self.observations = []
         self.steps = []

@@ -8,7 +8,7 @@ import trustme
 
 from scheduling.engine.snapshot import Snapshot
 from scheduling.intake import Source, load
-from scheduling.profiles import Recorder, replaying
+from scheduling.profiles import ReplyRecorder, replaying
 from scheduling.remote.extender import AllowList, connect_anywhere
 from scheduling.remote.extender_urls import is_under
 from tests.engine.manifests import container, node, pod, scores_of
@@ -149,7 +149,7 @@ def test_a_preempt_reply_replaces_the_candidates(reply, victims, said):
     ],
 )
 def test_a_replay_gives_the_same_attempt_without_calling(replies, manifests, expected):
-    pending, recorder = pod("p", "1", priority=9), Recorder(connect_anywhere)
+    pending, recorder = pod("p", "1", priority=9), ReplyRecorder(connect_anywhere)
     with serving(**replies) as server:
         extender = entry(server, *replies)
         live = judge(extended(extender, connect=recorder), pending, *manifests)

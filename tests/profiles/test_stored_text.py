@@ -8,7 +8,7 @@ import yaml
 from scheduling.kube.errors import InputError
 from scheduling.models import ProfileVersion
 from scheduling.services import profile_edits
-from scheduling.services.profile_edits import Draft
+from scheduling.services.profile_edits import ProfileDraft
 from tests.engine.manifests import obj
 from tests.profiles.running import configuration, plugin_set
 
@@ -31,8 +31,8 @@ def rendered_chart(secret):
 
 
 def test_only_what_is_read_is_stored_and_saving_that_again_changes_nothing(db):
-    saved = profile_edits.save("tuned", Draft(rendered_chart("hunter2"), ignore_unknown_plugins=True))
-    again = profile_edits.save("tuned", Draft(saved.text, ignore_unknown_plugins=True))
+    saved = profile_edits.save("tuned", ProfileDraft(rendered_chart("hunter2"), ignore_unknown_plugins=True))
+    again = profile_edits.save("tuned", ProfileDraft(saved.text, ignore_unknown_plugins=True))
 
     assert yaml.safe_load(saved.text) == saved.spec["document"] == configuration(with_load_watcher())
     assert "hunter2" not in str(list(ProfileVersion.objects.values()))
@@ -51,13 +51,13 @@ def test_only_what_is_read_is_stored_and_saving_that_again_changes_nothing(db):
     ids=["comment", "metadata", "anchor", "repeated key", "prompt"],
 )
 def test_nothing_around_the_configuration_is_stored(db, text):
-    assert profile_edits.save("tuned", Draft(text)).text == "kind: Policy\n"
+    assert profile_edits.save("tuned", ProfileDraft(text)).text == "kind: Policy\n"
 
 
 def test_a_text_that_holds_nothing_more_keeps_its_layout(db):
     text = json.dumps(configuration({"pluginConfig": [PACKING]}), indent=3)
 
-    assert profile_edits.save("tuned", Draft(text)).text == text
+    assert profile_edits.save("tuned", ProfileDraft(text)).text == text
 
 
 @pytest.mark.parametrize(
@@ -73,6 +73,6 @@ def test_a_text_that_holds_nothing_more_keeps_its_layout(db):
 )
 def test_a_secret_in_an_extender_is_refused_and_not_quoted(db, extender, complaint):
     with pytest.raises(InputError) as refusal:
-        profile_edits.save("tuned", Draft(json.dumps(configuration(extenders=[extender]))))
+        profile_edits.save("tuned", ProfileDraft(json.dumps(configuration(extenders=[extender]))))
 
     assert (complaint in str(refusal.value), "hunter2" in str(refusal.value)) == (True, False)

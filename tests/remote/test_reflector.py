@@ -4,7 +4,15 @@ import pytest
 
 from scheduling.remote.apiserver import ApiServer
 from scheduling.remote.listing import COLLECTIONS, EVENTS
-from scheduling.remote.reflector import Changed, EventReceived, Following, Interrupted, Listed, PassedOver, Reflector
+from scheduling.remote.reflector import (
+    Changed,
+    EventReceived,
+    Following,
+    Listed,
+    PassedOver,
+    Reflector,
+    WatchInterrupted,
+)
 from tests.remote.stand_in import Reply, StandIn, item, page, write_kubeconfig
 
 NODES = next(collection for collection in COLLECTIONS if collection.kind == "Node")
@@ -66,7 +74,7 @@ def test_a_bookmark_moves_the_version_on_and_reports_nothing(follow):
 @pytest.mark.parametrize("expiry", [410, [EXPIRED]])
 def test_an_expired_version_brings_a_fresh_list(follow, expiry):
     reports, asked, _ = follow(page("a", "b"), expiry, page("b", version="90"))
-    assert [report.status for report in reports if isinstance(report, Interrupted)] == [410]
+    assert [report.status for report in reports if isinstance(report, WatchInterrupted)] == [410]
     assert [node.name for node in reports[-1].objects] == ["b"]
     assert asked[-1].query["resourceVersion"] == "90"
 
@@ -92,7 +100,7 @@ def test_other_failures_resume_the_watch_after_growing_pauses(follow):
 )
 def test_a_watch_waits_as_long_as_the_server_asks_and_reports_the_interruption(follow, busy):
     reports, asked, pauses = follow(page(version="5"), busy, [])
-    assert len([report for report in reports if isinstance(report, Interrupted)]) == 1
+    assert len([report for report in reports if isinstance(report, WatchInterrupted)]) == 1
     assert (pauses[0], asked[2].query["resourceVersion"]) == (45, "5")
 
 

@@ -11,12 +11,12 @@ PACKING = configuration(with_args("NodeResourcesFit", scoringStrategy=_MOST_ALLO
 
 
 def store_packing():
-    profile_edits.save("packing", profile_edits.Draft(json.dumps(PACKING)))
+    profile_edits.save("packing", profile_edits.ProfileDraft(json.dumps(PACKING)))
 
 
 def store_without_preemption():
     document = configuration({"plugins": {"postFilter": plugin_set(disabled=["*"])}})
-    profile_edits.save("gentle", profile_edits.Draft(json.dumps(document)))
+    profile_edits.save("gentle", profile_edits.ProfileDraft(json.dumps(document)))
 
 
 def replica(name, *arguments, kind="ReplicaSet", **options):

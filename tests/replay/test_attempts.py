@@ -130,7 +130,7 @@ def test_an_extender_answers_from_its_stored_replies_and_is_never_called(cluster
     with serving(filter={"NodeNames": ["busy"]}) as server:
         settings.EXTENDER_URLS = [server.url]
         extender = {"urlPrefix": server.url, "filterVerb": "filter", "nodeCacheCapable": True}
-        profile_edits.save("extended", profile_edits.Draft(json.dumps(configuration(extenders=[extender]))))
+        profile_edits.save("extended", profile_edits.ProfileDraft(json.dumps(configuration(extenders=[extender]))))
         record(cluster, node("busy"), node("idle"), pod("old", "2", on="busy"), pod("web"))
         drain(explain.submit_explanation(cluster, profile="extended"))
         row, calls = attempts.stored().get(), len(server.requests)

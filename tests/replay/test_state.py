@@ -1,4 +1,4 @@
-"""A state file is judged by running its command, and against what the real scheduler was recorded doing."""
+"""A state file is evaluated by running its command, and against what the real scheduler was recorded doing."""
 
 import gzip
 import json

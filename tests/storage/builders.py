@@ -92,8 +92,8 @@ def answer(attempt):
 
 def assert_replays(row, cache=None):
     stored, replies = attempts.load(row)
-    with attempts.state_seen(row, {} if cache is None else cache) as (snapshot, judged):
-        again = attempts.scheduler_of(row.setup, replaying(replies)).schedule(judged, snapshot, row.cursor)
+    with attempts.state_seen(row, {} if cache is None else cache) as (snapshot, evaluated):
+        again = attempts.scheduler_of(row.setup, replaying(replies)).schedule(evaluated, snapshot, row.cursor)
     assert answer(again) == answer(stored)
 
 

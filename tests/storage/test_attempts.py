@@ -102,8 +102,8 @@ def test_a_what_if_is_seen_by_its_attempts_and_by_nothing_else(cluster):
     log, snapshot, scheduler, diagnoser = start_log(cluster, "what-if", 1)
     put, remove = objects(node("new", "2", {"pool": "extra"}), *map(pod, "xyz")), objects(node("lost"))
     snapshot.update(put, remove)
-    log.vantage.change(put, remove)
-    for attempt in log.vantage.follow(Simulation(scheduler, snapshot, put[1:]), snapshot):
+    log.overlays.change(put, remove)
+    for attempt in log.overlays.follow(Simulation(scheduler, snapshot, put[1:]), snapshot):
         log.add_diagnosed(attempt, diagnoser)
 
     rows = [attempts.stored().get(id=number) for number in log.flush()]
@@ -121,7 +121,7 @@ def test_a_what_if_is_seen_by_its_attempts_and_by_nothing_else(cluster):
 
 def test_changes_that_no_attempt_saw_are_not_stored(cluster):
     log, *_ = start_log(cluster, "what-if", record(cluster, node("a")))
-    log.vantage.change(objects(node("b")))
+    log.overlays.change(objects(node("b")))
 
     assert log.flush() == []
     assert not OverlayChange.objects.exists()

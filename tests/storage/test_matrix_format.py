@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scheduling.engine.attempt import FilterColumn, Matrix, Preemption, ScoreColumn
 from scheduling.engine.verdict import Finding, OnlyNodes
 from scheduling.services.attempts import matrix_format
-from scheduling.services.attempts.name_sets import NOT_SHARED, Names
+from scheduling.services.attempts.name_sets import NOT_SHARED, StoredNames
 from scheduling.services.attempts.packing import DamagedRecord, Packer
 
 RANGES = [(7, 7), (0, 100), (-200, 55), (250, 505), (0, 256), (-(2**40), 2**40), (-(2**63), 2**63 - 1)]
@@ -24,7 +24,7 @@ def encode(matrix, preemption, replies):
 
 
 def decode(blob, nodes):
-    return matrix_format.decode(blob, Names(nodes, SHARED_VICTIMS))
+    return matrix_format.decode(blob, StoredNames(nodes, SHARED_VICTIMS))
 
 
 def random_record(seed, size):

@@ -34,9 +34,9 @@ def test_the_entries_are_those_that_the_whole_snapshot_gives(db):
     cache = {}
     for row in attempts.stored():
         matrix, release = attempts.load(row).attempt.matrix, release_for(row.setup.release)
-        with attempts.state_seen(row, cache) as (snapshot, judged):
+        with attempts.state_seen(row, cache) as (snapshot, evaluated):
             whole = [
-                node_entry(matrix, number, judged, NodeWithPods(host, snapshot.pods_on(host.name), release))
+                node_entry(matrix, number, evaluated, NodeWithPods(host, snapshot.pods_on(host.name), release))
                 for number, host in enumerate(snapshot.nodes.nodes)
             ]
         assert entries(row) == whole, row.pod

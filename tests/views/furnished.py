@@ -16,8 +16,8 @@ def furnish(client, admin, name, size):
     """Adds a watched cluster and a profile of that name, with runs and people. Returns what URLs can name."""
     _history(name, size)
     for number in range(size):
-        profile_edits.save(name, profile_edits.Draft("", "first-fit", bool(number % 2), ""))
-        profile_edits.save(f"{name}-{number}", profile_edits.Draft("", "random", False, ""))
+        profile_edits.save(name, profile_edits.ProfileDraft("", "first-fit", bool(number % 2), ""))
+        profile_edits.save(f"{name}-{number}", profile_edits.ProfileDraft("", "random", False, ""))
         people.grant("user", f"{name}-{number}", "viewer", ["shop"])
         people.set_groups(person := people.user_named(f"{name}-{number}"), [f"{name}-{n}" for n in range(size)])
         tokens.issue(person, "theirs")

@@ -4,7 +4,8 @@ from scheduling.models import StoredAttempt, Watch
 from scheduling.observation import BufferTiming
 from scheduling.services import backlog, clusters, history, watching
 from scheduling.services.watching.lease import Lease, LeaseLost
-from scheduling.services.watching.recorder import Recorder
+from scheduling.services.watching.recorder import ObservationRecorder
+from scheduling.text.references import as_json
 from tests.observation.story import Story, no_cpu, node, parse, pod
 from tests.watching import inspection
 
@@ -17,7 +18,7 @@ class StoredStory(Story):
         self.cluster = clusters.ensure("live", kube_version="1.33.4")
         objects = list(map(parse, manifests))
         history.record(self.cluster, objects, source="watch")
-        self.recorder = Recorder(self.cluster, objects, BufferTiming(), "watch", guard)
+        self.recorder = ObservationRecorder(self.cluster, objects, BufferTiming(), "watch", guard)
         self.window = self.recorder.window
 
     def wait(self, seconds=5):
@@ -65,7 +66,7 @@ def test_a_watcher_that_has_lost_its_lease_writes_nothing(db):
     rival = Lease(story.cluster)
     assert rival.acquire() != ""
     Watch.objects.update(lease_until="2001-01-01T00:00:00Z")
-    assert watching.watch_status(story.cluster)["state"] == "stopped"
+    assert watching.watch_status(story.cluster).state == "stopped"
     assert rival.acquire() == ""
     story.create(pod("web"))
     with pytest.raises(LeaseLost):
@@ -80,7 +81,7 @@ def test_being_outranked_is_normal_only_where_the_scheduler_samples(db, nodes, l
         story.create(pod(f"p{number}"))
         story.bind(f"p{number}", f"n{number}")
     assert {(row.agreement, row.rank) for row in story.wait()} == {("outranked", 2)}
-    agreement = watching.agreement_of(story.cluster)
+    agreement = as_json(watching.agreement_of(story.cluster))
     assert (agreement["attempts"], agreement["rate"], agreement["low"]) == (20, 0, low)
 
 

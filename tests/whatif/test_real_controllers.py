@@ -5,8 +5,8 @@ import pytest
 from scheduling.engine.release import release_for
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
-from scheduling.intake import trim
 from scheduling.kube.objects import parse_object
+from scheduling.kube.trimming import trim
 from scheduling.whatif.changes import Change
 from scheduling.whatif.scenario import WhatIf
 from tests.engine.manifests import claim, node, obj, pod, snapshot_of, waiting_class

@@ -41,7 +41,7 @@ def pod_merge_patch(old: Manifest, new: Manifest) -> Manifest:
 
 
 def strategic_patches(old_spec: Manifest, new_spec: Manifest) -> tuple[Manifest, Manifest]:
-    """For the pod's spec, and for a template's, which must not be given what admission adds to each pod."""
+    """Returns a patch for the pod's spec, and one for its template, without what admission adds to a pod."""
     own = plain = _strategic_diff(old_spec, new_spec)
     if not is_allowed_in_place(plain) and (fresh := _with_label_keys_once(new_spec, keep_keys=False)) is not new_spec:
         own = _strategic_diff(old_spec, fresh)
@@ -68,13 +68,13 @@ def _strategic_diff(old: Manifest, new: Manifest) -> Manifest:
 
 
 def _replacing_constraints(patch: Manifest) -> Manifest:
-    """They would be merged by topologyKey, which is not unique."""
+    """Makes a patch replace the spread constraints, since their merge key, topologyKey, is not unique."""
     constraints = patch.get("topologySpreadConstraints")
     return patch | {"topologySpreadConstraints": [*constraints, {"$patch": "replace"}]} if constraints else patch
 
 
 def _with_label_keys_once(spec: Manifest, keep_keys: bool) -> Manifest:
-    """The API server copies `matchLabelKeys` into the selector, and refuses a new pod that already has both."""
+    """Removes `matchLabelKeys` values from a selector. The API server adds them, and refuses a pod with both."""
     return _unmerged(spec, keep_keys) if "matchLabelKeys" in compact(spec) else spec
 
 

@@ -170,7 +170,7 @@ def _next_steps(context: DiagnosisContext, row: int) -> Iterator[tuple[list[Reme
 
 
 def _is_prerequisite(remedy: Remedy) -> bool:
-    """Whether later remedies may edit what this one creates or resets, so that it cannot be dropped."""
+    """Returns whether later remedies may edit what this one creates or resets, so that it cannot be dropped."""
     return bool(remedy.creates) or any(isinstance(edit.target, Resource) for edit in remedy.edits)
 
 

@@ -14,7 +14,7 @@ from scheduling.engine.arrays import Ints, Rows
 from scheduling.engine.memo import Memo
 from scheduling.engine.node_table import NodeTable
 from scheduling.engine.nominations import Nominations
-from scheduling.engine.preemption_index import Roster
+from scheduling.engine.preemption_index import PreemptionIndex
 from scheduling.engine.snapshot import Snapshot
 from scheduling.engine.tally import Tally
 from scheduling.kube.manifest import Manifest
@@ -58,7 +58,7 @@ class SupposedSnapshot(Snapshot):
     def update(self, put: Iterable[KubeObject] = (), remove: Iterable[KubeObject] = ()) -> None:
         raise TypeError("A supposed snapshot cannot be changed.")
 
-    def roster(self) -> Roster:
+    def preemption_index(self) -> PreemptionIndex:
         raise TypeError("A supposed snapshot cannot be used for preemption.")
 
     def _own_nominations(self) -> Nominations:

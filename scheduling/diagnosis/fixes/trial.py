@@ -95,9 +95,9 @@ def _copy(manifest: Manifest) -> Manifest:
 
 
 def _is_node_local(context: DiagnosisContext) -> bool:
-    """Whether a changed node can be evaluated without the rest of the cluster."""
+    """Returns whether a changed node can be evaluated without the rest of the cluster."""
     if not context.scheduler.handles(context.pod):  # the profile that it ends up with may have other filters
         return False
     if not all(column.skipped or column.plugin in NODE_LOCAL_FILTERS for column in context.matrix.filters):
         return False
-    return not any(map(is_required_anti, context.snapshot.census.terms_selecting(context.pod.labels)))
+    return not any(map(is_required_anti, context.snapshot.placed.terms_selecting(context.pod.labels)))

@@ -73,7 +73,7 @@ def _describe(failure: Failure[UnmetTerm], pod: Pod, node: NodeWithPods) -> Desc
 
 
 def _surely_matches(term: AffinityTerm, other: Pod) -> bool:
-    """Whether the term matches the pod, going only by the name of its namespace, whose labels are not at hand."""
+    """Returns whether the term matches the pod, going by its namespace's name alone and not by its labels."""
     selector, name_label = term.namespace_selector, "kubernetes.io/metadata.name"
     by_name = selector is not None and all(requirement.key == name_label for requirement in selector.requirements)
     covered = term.covers(other.namespace, {name_label: other.namespace}) if by_name else False
@@ -209,7 +209,7 @@ def _preferring(context: DiagnosisContext, term: AffinityTerm) -> Edit:
 def _editing(
     context: DiagnosisContext, term: AffinityTerm, replace: Callable[[Manifest, Manifest], Manifest | None]
 ) -> Edit:
-    """`replace` is given the pod's rules and the term's manifest, and returns what stays required."""
+    """Builds an edit of one term. `replace` gets the pod's rules and the term, and returns what stays required."""
     side = "podAntiAffinity" if term.anti else "podAffinity"
 
     def apply(pod: Manifest) -> None:

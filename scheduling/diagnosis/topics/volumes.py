@@ -297,7 +297,7 @@ def _remedies(context: DiagnosisContext, row: int, failure: Failure[VolumeFault]
 
 
 def _was_exported(kind: str, context: DiagnosisContext) -> bool:
-    """Whether an object of that kind is really absent if the snapshot lacks it. A hand-typed cluster is whole."""
+    """Returns whether an object of that kind is really absent if the snapshot lacks it."""
     snapshot = context.snapshot
     if not context.pod.uid and not any(node.uid for node in snapshot.nodes.nodes):
         return True

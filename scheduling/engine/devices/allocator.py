@@ -29,7 +29,7 @@ class DeviceGrant(NamedTuple):
 DeviceGrants = tuple[DeviceGrant, ...]
 
 
-class Shortage(NamedTuple):
+class DeviceShortage(NamedTuple):
     """The first request that a node cannot meet even alone. It is empty if only the combination fails."""
 
     claim: str = ""
@@ -57,13 +57,13 @@ class Allocator:
         wanted = [(claim, choices) for claim in claims for choices in choices_of(claim)]
         return next(self._solutions(wanted, reachable, ()), None)
 
-    def shortage(self, claims: Sequence[Resource], reachable: NodeDevices) -> Shortage:
+    def shortage(self, claims: Sequence[Resource], reachable: NodeDevices) -> DeviceShortage:
         for claim in claims:
             for choices in choices_of(claim):
                 shortages = [self._shortage(claim, request, reachable) for request in choices]
                 if all(shortage.free < shortage.wanted for shortage in shortages):
                     return shortages[0]
-        return Shortage()
+        return DeviceShortage()
 
     def _solutions(
         self, wanted: Sequence[tuple[Resource, list[Request]]], reachable: NodeDevices, grants: DeviceGrants
@@ -150,7 +150,7 @@ class Allocator:
             )
         return offered, max(1, sum(self._matches(claim, request, device) for device in reachable.devices))
 
-    def _shortage(self, claim: Resource, request: Request, reachable: NodeDevices) -> Shortage:
+    def _shortage(self, claim: Resource, request: Request, reachable: NodeDevices) -> DeviceShortage:
         offered, count = self._offer(claim, request, reachable, ())
         matching = len(offered)
         for device in reachable.devices:
@@ -158,7 +158,7 @@ class Allocator:
                 matching += device not in offered and self._matches(claim, request, device)
             except SchedulingError:
                 continue  # upstream never evaluates a taken device, so this is no error
-        return Shortage(
+        return DeviceShortage(
             claim.name, request.name, request.manifest.get("deviceClassName", ""), count, matching, len(offered)
         )
 

@@ -49,7 +49,7 @@ def matched_by(term: AffinityTerm, snapshot: Snapshot, release: Release) -> Tall
     def selected() -> frozenset[str]:
         # An export may lack Namespace objects, yet every namespace has its name as a label.
         names = {namespace.name for namespace in snapshot.all("Namespace")}
-        names = names or {shape.namespace for shape in snapshot.census.shapes}
+        names = names or {shape.namespace for shape in snapshot.placed.shapes}
         return frozenset(name for name in names if by_labels.matches(snapshot.namespace_labels(name)))
 
     kinds = ("Namespace",) if snapshot.all("Namespace") else ("Namespace", "Pod")

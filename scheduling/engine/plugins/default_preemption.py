@@ -13,7 +13,7 @@ from scheduling.engine.errors import SchedulingError
 from scheduling.engine.extender import Victims, skipped_call_note, with_verb
 from scheduling.engine.lazy_names import NamesByIndex
 from scheduling.engine.plugin import Cycle, Handle, InTreePlugin, PostFilterResult
-from scheduling.engine.preemption_index import Roster
+from scheduling.engine.preemption_index import PreemptionIndex
 from scheduling.engine.seeded_random import draw
 from scheduling.engine.tally import Tally
 from scheduling.engine.victims import NO_VICTIMS, Candidates, find_victims
@@ -62,14 +62,14 @@ class DefaultPreemption(InTreePlugin):
         return PostFilterResult(f"preemption: {text}", no_preemption=why, clears_nomination=True)
 
     def _nominate(self, cycle: Cycle, candidates: Candidates, helpful: int) -> PostFilterResult:
-        roster, names = cycle.snapshot.roster(), cycle.snapshot.nodes.names
+        preemption_index, names = cycle.snapshot.preemption_index(), cycle.snapshot.nodes.names
         try:
-            candidates = _after_extenders(cycle, roster, candidates)
+            candidates = _after_extenders(cycle, preemption_index, candidates)
         except SchedulingError as error:
             return PostFilterResult(f"preemption: {error}", final=True)
         if not len(candidates.rows):
             return PostFilterResult("preemption: no candidate node for preemption")
-        chosen, rule = self._choose(roster, candidates, self._considered(candidates, helpful))
+        chosen, rule = self._choose(preemption_index, candidates, self._considered(candidates, helpful))
         positions, slots = np.divmod(np.flatnonzero(candidates.victims.T), len(candidates.victims))
         preemption = Preemption(
             node=names[candidates.rows[chosen]],
@@ -78,7 +78,8 @@ class DefaultPreemption(InTreePlugin):
             victim_counts=candidates.victims.sum(axis=0),
             budget_violations=candidates.violations,
             all_victims=NamesByIndex(
-                roster.keys, roster.key_numbers.take(slots * len(names) + candidates.rows.take(positions))
+                preemption_index.keys,
+                preemption_index.key_numbers.take(slots * len(names) + candidates.rows.take(positions)),
             ),
         )
         reason = ""
@@ -97,17 +98,19 @@ class DefaultPreemption(InTreePlugin):
         wanted = max(helpful * self._percentage // 100, self._absolute, 1)
         return np.sort(positions[: max(wanted, harmless[0] + 1)] if len(harmless) else positions)
 
-    def _choose(self, roster: Roster, candidates: Candidates, left: Array) -> tuple[int, str]:
+    def _choose(self, preemption_index: PreemptionIndex, candidates: Candidates, left: Array) -> tuple[int, str]:
         if len(left) == 1:
             return int(left[0]), "the only candidate"
-        for rule, cost_of in self._rules(roster, candidates):
+        for rule, cost_of in self._rules(preemption_index, candidates):
             costs = cost_of(left)
             left = left[costs == costs.min()]
             if len(left) == 1:
                 return int(left[0]), rule
         return int(left[draw(self._seed, "preemption") % len(left)]), "a tie, broken by the seed"
 
-    def _rules(self, roster: Roster, candidates: Candidates) -> Iterator[tuple[str, Callable[[Array], Array]]]:
+    def _rules(
+        self, preemption_index: PreemptionIndex, candidates: Candidates
+    ) -> Iterator[tuple[str, Callable[[Array], Array]]]:
         """Yields the rules for picking a node, in order, each with its cost function. The lowest cost wins."""
         rows, victims, violating = candidates.rows, candidates.victims, candidates.violating
 
@@ -118,15 +121,17 @@ class DefaultPreemption(InTreePlugin):
             return np.where(violating[:, at].any(axis=0), violating[:, at].argmax(axis=0), top)
 
         def priority_sums(at: Array) -> Array:
-            sums: Array = ((roster.priorities.take(rows.take(at), 1) + 2**31) * victims.take(at, 1)).sum(axis=0)
+            sums: Array = ((preemption_index.priorities.take(rows.take(at), 1) + 2**31) * victims.take(at, 1)).sum(
+                axis=0
+            )
             return sums
 
         def negated_starts(at: Array) -> Array:
-            starts: Array = roster.start_times[victims.take(at, 1).argmax(axis=0), rows[at]]
+            starts: Array = preemption_index.start_times[victims.take(at, 1).argmax(axis=0), rows[at]]
             return -starts
 
         yield "the fewest disruption budget violations", candidates.violations.take
-        yield "the lowest priority of the top victim", lambda at: roster.priorities[first_slots(at), rows[at]]
+        yield "the lowest priority of the top victim", lambda at: preemption_index.priorities[first_slots(at), rows[at]]
         yield "the lowest sum of victim priorities", priority_sums
         yield "the fewest victims", lambda at: victims.take(at, 1).sum(axis=0)
         yield "the latest start of the top victim", negated_starts
@@ -151,12 +156,12 @@ def _awaits_victims(cycle: Cycle, resolvable: Mask) -> bool:
     return any(other.shape.priority < pod.shape.priority and is_being_preempted(other) for other in residents)
 
 
-def _after_extenders(cycle: Cycle, roster: Roster, candidates: Candidates) -> Candidates:
+def _after_extenders(cycle: Cycle, preemption_index: PreemptionIndex, candidates: Candidates) -> Candidates:
     extenders, table = with_verb(cycle.extenders, "preempt"), cycle.snapshot.nodes
     if not extenders:
         return candidates
     offered: Mapping[str, Victims] = {
-        table.names[row]: Victims(list(compress(roster.pods[row], victims)), int(violations))
+        table.names[row]: Victims(list(compress(preemption_index.pods[row], victims)), int(violations))
         for row, victims, violations in zip(candidates.rows, candidates.victims.T, candidates.violations, strict=True)
     }
     for extender in extenders:
@@ -166,9 +171,9 @@ def _after_extenders(cycle: Cycle, roster: Roster, candidates: Candidates) -> Ca
             cycle.not_evaluated.append(skipped_call_note(extender, "preempt", error))
     names = sorted(offered)
     rows = np.array([table.row_of[name] for name in names], np.intp)
-    victims = np.zeros((len(roster.priorities), len(rows)), np.bool_)
+    victims = np.zeros((len(preemption_index.priorities), len(rows)), np.bool_)
     for position, name in enumerate(names):
-        residents = roster.pods[rows[position]]
+        residents = preemption_index.pods[rows[position]]
         victims[: len(residents), position] = [pod in offered[name].pods for pod in residents]
     violations = np.array([offered[name].budget_violations for name in names], np.int64)
     return Candidates(rows, victims, np.zeros_like(victims), violations)

@@ -130,7 +130,7 @@ class InterPodAffinity(InTreePlugin):
     def _prepare(self, cycle: Cycle) -> Check | None:
         snapshot, shape = cycle.snapshot, cycle.pod.shape
         required = [term for term in shape.affinity_terms if term.weight is None]
-        others = [term for term in snapshot.census.terms_selecting(shape.labels) if is_required_anti(term)]
+        others = [term for term in snapshot.placed.terms_selecting(shape.labels) if is_required_anti(term)]
         repelled = self._repelled(cycle, others)
         if not required and not any(rule.in_domain.any() for rule in repelled):
             return None
@@ -154,7 +154,7 @@ class InterPodAffinity(InTreePlugin):
         weighed = [(t, matched_by(t, snapshot, self.release)) for t in shape.affinity_terms if t.weight is not None]
         if self._needs_own_preferences and not weighed:
             return None
-        others = (term for term in snapshot.census.terms_selecting(shape.labels) if not is_required_anti(term))
+        others = (term for term in snapshot.placed.terms_selecting(shape.labels) if not is_required_anti(term))
         weighed += [(term, PodsWithTerm(term)) for term in terms_matching(shape, others, snapshot)]
         by_key: dict[str, Ints] = {}
         for term, pods in weighed:

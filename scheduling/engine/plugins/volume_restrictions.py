@@ -119,7 +119,7 @@ class VolumeRestrictions(InTreePlugin):
             if "ReadWriteOncePod" in claim.spec.get("accessModes", ()):
                 exclusive.add(name)
         in_use = [
-            n for n in sorted(exclusive) if snapshot.census.counted_by(ClaimUses(frozenset([n]), shape.namespace))
+            n for n in sorted(exclusive) if snapshot.placed.counted_by(ClaimUses(frozenset([n]), shape.namespace))
         ]
         disks = list(exclusive_disks(shape))
         if not disks and not in_use:

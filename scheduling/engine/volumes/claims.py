@@ -7,16 +7,16 @@ from scheduling.engine.node_table import NodeTable
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.manifest import Resource, section
 from scheduling.kube.quantity import amount
+from scheduling.kube.schema.pod import BETA_STORAGE_CLASS
 from scheduling.kube.selectors import NodeTerm, Selector, node_terms
 
 CLAIM, VOLUME, CLASS = "PersistentVolumeClaim", "PersistentVolume", "StorageClass"
 BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
-_BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
 
 
 def class_name(claim_or_volume: Resource) -> str:
-    return str(claim_or_volume.annotations.get(_BETA_CLASS, claim_or_volume.spec.get("storageClassName", "")))
+    return str(claim_or_volume.annotations.get(BETA_STORAGE_CLASS, claim_or_volume.spec.get("storageClassName", "")))
 
 
 def class_of(claim: Resource, snapshot: Snapshot) -> Resource | None:

@@ -1,6 +1,6 @@
 """Finding, on every node, an existing volume for each claim that waits for its first consumer."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -50,23 +50,27 @@ def match_claims(claims: Sequence[Resource], snapshot: Snapshot) -> list[VolumeM
     return results
 
 
-def _suitable(claim: Resource, snapshot: Snapshot) -> list[Resource]:
+def suitable_among(claim: Resource, volumes: Iterable[tuple[int, Resource]]) -> Iterator[Resource]:
+    """Yields the volumes that the claim could bind. It is given those of the claim's class, with their capacities."""
     size, selector = requested_bytes(claim), Selector.parse(claim.spec.get("selector")) or Selector()
     modes, kind = set(claim.spec.get("accessModes", ())), _kind_of_storage(claim)
-    available = []
-    for capacity, volume in _by_class(snapshot).get(class_name(claim), ()):
+    for capacity, volume in volumes:
         if capacity < size or volume.terminating or _kind_of_storage(volume) != kind:
             continue
         if "claimRef" in volume.spec:
             if _is_promised(volume, claim):
-                return [volume]
+                yield volume
         elif (
             volume.status.get("phase") == "Available"
             and selector.matches(volume.labels)
             and modes.issubset(volume.spec.get("accessModes", ()))
         ):
-            available.append(volume)
-    return available
+            yield volume
+
+
+def _suitable(claim: Resource, snapshot: Snapshot) -> list[Resource]:
+    found = list(suitable_among(claim, _by_class(snapshot).get(class_name(claim), ())))
+    return [volume for volume in found if "claimRef" in volume.spec][:1] or found
 
 
 def _by_class(snapshot: Snapshot) -> dict[str, list[tuple[int, Resource]]]:

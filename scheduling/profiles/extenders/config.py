@@ -16,7 +16,7 @@ MOST_EXTENDERS = 20
 # Scores are int64, as upstream's are, and must not wrap.
 _HEAVIEST = 2**31
 _DEFAULT_TIMEOUT = 5.0
-_CREDENTIALS = re.compile(r"(?<=//)[^/]*@")
+_CREDENTIALS = re.compile(r"(?<=//)(?:[^/:]*:(?!\d*(?:/|$)).*|[^/]*)@")  # a password may hold an unescaped slash
 EXTENDER = {
     "urlPrefix": str,
     **{f"{verb}Verb": str for verb in (*VERBS, "bind")},

@@ -14,7 +14,7 @@ from scheduling.profiles.extenders.calls import Ask, Connect, ExtenderCall
 from scheduling.profiles.extenders.config import ExtenderConfig
 
 
-class Recorder:
+class ReplyRecorder:
     """Wraps a `Connect` and records the extenders' replies about the latest pod."""
 
     def __init__(self, connect: Connect) -> None:

@@ -7,7 +7,7 @@ from scheduling.engine.profile import Configuration, Profile
 from scheduling.engine.release import Release
 from scheduling.kube.errors import InputError
 from scheduling.kube.manifest import Manifest, section
-from scheduling.profiles.decoding import invalid, quoted, raise_if_any
+from scheduling.profiles.decoding import WITHOUT_UNKNOWN, invalid, quoted, raise_if_any
 from scheduling.profiles.extenders.config import extender_configs, with_ignored_resources
 from scheduling.profiles.kube_config.catalog import RETIRED, Catalog, catalog_of, default_multi_point
 from scheduling.profiles.kube_config.expansion import MULTI_POINT, expand, interface_of, listed
@@ -47,15 +47,14 @@ def _creating(entry: Manifest, error: object) -> str:
 
 
 def _refuse_unknown(entry: Manifest, path: str, catalog: Catalog) -> None:
-    way_round = "pass --ignore-unknown-plugins to run without it"
     for point, name, field in listed(section(entry, "plugins"), "enabled"):
         if name in catalog:
             continue
         if name in RETIRED and point != MULTI_POINT:
             detail = f'was invalid in version "v1" (KubeSchedulerConfiguration is version "{API_VERSION}")'
-            raise InputError(f"{invalid(f'{path}.{field}', name, detail)}. Only 1.30 has it; {way_round}")
+            raise InputError(f"{invalid(f'{path}.{field}', name, detail)}. Only 1.30 has it; {WITHOUT_UNKNOWN}")
         absence = f"{interface_of(point)} {quoted(name)} does not exist ({path}.{field}{_guess(name, catalog)})"
-        raise InputError(_creating(entry, f"{absence}. Install it as a schedviz plugin, or {way_round}"))
+        raise InputError(_creating(entry, f"{absence}. Install it as a schedviz plugin, or {WITHOUT_UNKNOWN}"))
 
 
 def _profile(entry: Manifest, percentage: int | None, release: Release, catalog: Catalog) -> Profile:

@@ -11,7 +11,7 @@ from scheduling.profiles.legacy.classic import GATES
 from scheduling.profiles.resolution import ResolvedSpec
 
 
-def unfiltered(algorithm: str, judge: ResolvedSpec) -> ResolvedSpec:
+def unfiltered(algorithm: str, filtering: ResolvedSpec) -> ResolvedSpec:
     """Builds the random or round-robin scheduler. The given filters run only to show what a placement breaks."""
     chooser = _any_node if algorithm == "random" else _next_node
 
@@ -21,9 +21,9 @@ def unfiltered(algorithm: str, judge: ResolvedSpec) -> ResolvedSpec:
             profile, points=points, weights={}, percentage_of_nodes_to_score=None, chooser=chooser, no_fit_message=None
         )
 
-    configuration = Configuration(list(map(filters_of, judge.configuration.profiles)), takes_every_pod=True)
+    configuration = Configuration(list(map(filters_of, filtering.configuration.profiles)), takes_every_pod=True)
     note = f"The {algorithm} algorithm checks nothing: a pod is placed even where filters reject it."
-    return ResolvedSpec(configuration, judge.plugins, notes=(*judge.notes, note))
+    return ResolvedSpec(configuration, filtering.plugins, notes=(*filtering.notes, note))
 
 
 def first_fit() -> ResolvedSpec:

@@ -7,6 +7,7 @@ from scheduling.engine.attempt import Matrix
 from scheduling.engine.message import NO_NODES
 from scheduling.engine.plugins.classic import conflicts, labels, resources, services
 from scheduling.engine.plugins.classic.base import ClassicFactory, Predicate, Priority
+from scheduling.engine.plugins.node_resources_fit import Insufficient
 from scheduling.engine.profile import Configuration, Profile
 from scheduling.kube.pod import Pod
 from scheduling.profiles.resolution import ResolvedSpec
@@ -62,7 +63,8 @@ def _no_fit(pod: Pod, matrix: Matrix) -> str:
         return NO_NODES
     lines = [f"pod ({pod.name}) failed to fit in any node"]
     for row, node in enumerate(matrix.names[:_MOST_NODES_LISTED]):
-        reason = next(matrix.failures(row)).fault.reason.removeprefix(resources.SHORTAGE)
+        fault = next(matrix.failures(row)).fault
+        reason = resources.RESOURCE_NAMES[fault.resource] if isinstance(fault, Insufficient) else fault.reason
         lines.append(f"fit failure on node ({node}): {reason}")
     if (unlisted := len(matrix.names) - _MOST_NODES_LISTED) > 0:
         lines.append(f"and on {unlisted} more nodes")

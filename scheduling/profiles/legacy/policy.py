@@ -8,7 +8,7 @@ from scheduling.engine.plugins.classic.base import Predicate, Priority
 from scheduling.engine.registry import in_tree_registry
 from scheduling.engine.release import Release
 from scheduling.kube.manifest import Manifest, section
-from scheduling.profiles.decoding import INT32, decode, invalid, quoted, raise_if_any
+from scheduling.profiles.decoding import INT32, WITHOUT_UNKNOWN, decode, invalid, quoted, raise_if_any
 from scheduling.profiles.extenders.config import EXTENDER, problems_in_extenders
 from scheduling.profiles.kube_config.schema import RESOURCES, SHAPE
 from scheduling.profiles.legacy import classic, translation
@@ -108,7 +108,7 @@ def _unknown_entries(policy: Manifest) -> Iterator[tuple[str, str, str]]:
 def _not_found(kind: str, name: str, path: str, later: bool) -> str:
     early = f"Invalid configuration: {kind.title()} type not found for {name[:200]}"
     text = f"{kind} type not found for {quoted(name)}" if later else early
-    return f"{path}.name: {text}; pass --ignore-unknown-plugins to run without it"
+    return f"{path}.name: {text}; {WITHOUT_UNKNOWN}"
 
 
 def _problems(policy: Manifest) -> Iterator[str]:

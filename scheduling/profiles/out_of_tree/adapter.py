@@ -78,12 +78,12 @@ class _Adapter(engine.Plugin):
 
 
 class _EachNode(engine.Check):
-    def __init__(self, judge: Callable[[Node], Any], node_at: Callable[[View, int], Node]) -> None:
-        self._judge, self._node_at = judge, node_at
+    def __init__(self, check: Callable[[Node], Any], node_at: Callable[[View, int], Node]) -> None:
+        self._check, self._node_at = check, node_at
         self._faults: dict[tuple[str, bool], Fault] = {}
 
     def filter(self, view: View) -> Sequence[Finding]:
-        return from_faults(self._fault(self._judge(self._node_at(view, position))) for position in range(view.size))
+        return from_faults(self._fault(self._check(self._node_at(view, position))) for position in range(view.size))
 
     def _fault(self, verdict: object) -> Fault | None:
         if not (isinstance(verdict, Verdict) and isinstance(verdict.reason, str) and verdict.fits in (True, False)):

@@ -127,10 +127,10 @@ class Cluster:
     def _look_up(self, index: str, value: str) -> tuple[Pod, ...]:
         if index not in self._indexes:
             raise SchedulingError(f"Index with name {index} does not exist")
-        facet, census = self._indexes[index], self._snapshot.census
-        for shape in sorted(census.shapes_under(facet, [_FAILED]), key=lambda shape: shape.digest):
+        facet, placed = self._indexes[index], self._snapshot.placed
+        for shape in sorted(placed.shapes_under(facet, [_FAILED]), key=lambda shape: shape.digest):
             facet.strict_values(shape)
-        shapes = census.shapes_under(facet, [value])
-        hosts = {name for shape in shapes for name in census.hosts(shape)}
+        shapes = placed.shapes_under(facet, [value])
+        hosts = {name for shape in shapes for name in placed.hosts(shape)}
         pods = [pod for name in hosts for pod in self._snapshot.pods_on(name) if pod.shape in shapes]
         return tuple(Pod(pod, self._accounting) for pod in sorted(pods, key=lambda pod: (pod.node_name, pod.key)))

@@ -12,7 +12,7 @@ from typing import Any
 from scheduling.engine.plugins.image_locality import with_tag
 from scheduling.kube.kinds import KINDS
 from scheduling.kube.kinds.storage import DEFAULT_CLASS
-from scheduling.kube.manifest import Manifest, section
+from scheduling.kube.manifest import Manifest, group_of, qualified_kind, section
 from scheduling.kube.schema.fields import Field, ListOf, MapOf, Record
 from scheduling.kube.schema.scalars import LABELS, NAME, PROSE, TEXT
 from scheduling.profiles.kube_config.schema import ARGS
@@ -27,7 +27,7 @@ _KEPT_FIELDS = frozenset(
 # These fields mostly hold Kubernetes' words, but a controller may bring its own.
 _VOCABULARY_FIELDS = frozenset({"apiVersion", "kind", "type", "reason", "resource"})
 _VOCABULARY = frozenset(
-    {word for kind in KINDS.values() for word in (kind.name, kind.api_version, kind.plural)}
+    {word for kind in KINDS.values() for word in (kind.kind, kind.api_version, kind.plural)}
     | {"Ready", "MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable", "OutOfDisk"}
     | {"PodScheduled", "Unschedulable", "SchedulingGated", "DisruptionTarget", "PreemptionByScheduler"}
     | {"PodResizePending", "Infeasible", "Deferred", "RollingUpdate", "Recreate", "OnDelete", "Complete", "Failed"}
@@ -73,9 +73,9 @@ class _Renamer:
         self._rule_for_kind = cache(lambda kind: self._rule(KINDS[kind].schema, "", kind))
 
     def manifest(self, manifest: Manifest) -> Manifest:
-        kind = manifest["kind"]
+        kind = qualified_kind(group_of(manifest["apiVersion"]), manifest["kind"])
         self._aliases.text(manifest["metadata"]["name"], _NAME_USES.get(kind, ""))
-        return {"apiVersion": manifest["apiVersion"], "kind": kind, **self._rule_for_kind(kind)(manifest)}
+        return {"apiVersion": manifest["apiVersion"], "kind": manifest["kind"], **self._rule_for_kind(kind)(manifest)}
 
     def settings(self, value: Any, name: str = "") -> Any:
         """Returns a scheduler configuration, or the part of one under the key `name`, with its names replaced."""

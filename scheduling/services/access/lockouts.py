@@ -9,7 +9,7 @@ from django.utils import timezone
 
 
 def current() -> dict[str, list[str]]:
-    """For each user name that is locked out, the addresses that it cannot log in from."""
+    """Returns, for each user name that is locked out, the addresses that it cannot log in from."""
     recent = AccessAttempt.objects.filter(attempt_time__gte=timezone.now() - settings.AXES_COOLOFF_TIME)
     counted = recent.values_list("username", "ip_address").annotate(failures=Sum("failures_since_start"))
     addresses = defaultdict(list)

@@ -40,7 +40,7 @@ UNRESTRICTED = Access(Level.ADMIN)
 
 
 def access_of(user: User) -> Access:
-    """The strongest role of the user and of their groups. A limited viewer's namespaces add up."""
+    """Returns the strongest role of the user and of their groups. A limited viewer's namespaces add up."""
     holders = Q(holder=Grant.Holder.USER, name=user.username)
     if groups_are_current(user):
         holders |= Q(holder=Grant.Holder.GROUP, name__in=user.groups.values("name"))
@@ -52,7 +52,7 @@ def access_of(user: User) -> Access:
 
 
 def groups_are_current(user: User) -> bool:
-    """Whether the user's groups count. A provider or a proxy reports them only when the user logs in, so they age."""
+    """Returns whether the user's groups still count. A provider or a proxy reports them only at a login."""
     if settings.AUTH not in ("oidc", "proxy"):
         return True
     oldest = timezone.now() - timedelta(days=min(settings.TOKEN_GROUPS_DAYS, 36_500))

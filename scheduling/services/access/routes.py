@@ -3,9 +3,10 @@
 from types import MappingProxyType
 from typing import NamedTuple
 
+from django.http import HttpRequest
 from django.urls import Resolver404, resolve
 
-from scheduling.services.access.roles import Level
+from scheduling.services.access.roles import NOBODY, Access, Level
 from scheduling.services.runs.kinds import run_kinds
 
 READING = ("GET", "HEAD", "OPTIONS")
@@ -60,3 +61,12 @@ def route_at(path: str) -> str | None:
 def level_for(route: str, method: str) -> Level:
     needs = NEEDS.get(route, Needs(Level.ADMIN, Level.ADMIN))
     return needs.to_read if method in READING else needs.to_write
+
+
+def access_in(request: HttpRequest) -> Access:
+    access: Access = getattr(request, "access", NOBODY)
+    return access
+
+
+def may(request: HttpRequest, route: str) -> bool:
+    return access_in(request).level >= level_for(route, "GET")

@@ -29,7 +29,7 @@ def issue(user: User, name: str, days: int | None = None) -> str:
 
 
 def unused_name(user: User, name: str) -> str:
-    """The name, with a number after it if the user has a token of that name."""
+    """Returns the name, with a number after it if the user has a token of that name."""
     taken = set(user.api_tokens.values_list("name", flat=True))
     return next(free for number in count(1) if (free := name if number == 1 else f"{name} {number}") not in taken)
 

@@ -26,7 +26,7 @@ class ObservedDetails(Struct, frozen=True, omit_defaults=True, kw_only=True):
     last_space: LastSpace | None = None
 
 
-class Details(Struct, frozen=True, omit_defaults=True):
+class AttemptDetails(Struct, frozen=True, omit_defaults=True):
     victims: list[str] = []
     not_evaluated: list[str] = []
     rejected_by: list[str] = []
@@ -46,5 +46,5 @@ class Observed(NamedTuple):
     details: ObservedDetails | None = None
 
 
-def details_of(row: StoredAttempt) -> Details:
-    return redact_for_viewer(decode(row.details, type=Details))
+def details_of(row: StoredAttempt) -> AttemptDetails:
+    return redact_for_viewer(decode(row.details, type=AttemptDetails))

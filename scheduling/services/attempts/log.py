@@ -17,11 +17,11 @@ from scheduling.kube.manifest import Manifest
 from scheduling.kube.pod import Pod
 from scheduling.models import Cluster, Run, Setup, StoredAttempt, StoredDiagnosis
 from scheduling.services import bulk, clusters
-from scheduling.services.attempts.details import Details, Observed
+from scheduling.services.attempts.details import AttemptDetails, Observed
 from scheduling.services.attempts.matrices import MatrixBatch
-from scheduling.services.attempts.name_sets import Namer
+from scheduling.services.attempts.name_sets import NameSetBuilder
+from scheduling.services.attempts.overlays import OverlayRecorder, UnstoredChange, pods_put, store_changes
 from scheduling.services.attempts.packing import Packer
-from scheduling.services.attempts.vantage import Change, Vantage, pods_put, store_changes
 from scheduling.services.history.revisions import times_of
 from scheduling.services.history.rows import own_values
 from scheduling.services.history.shapes import store_shapes
@@ -48,7 +48,7 @@ class _Entry(NamedTuple):
 
 
 class AttemptLog:
-    """Each attempt is logged as seen from where `vantage` then stands. Only `flush` queries."""
+    """Each attempt is logged with the state that `overlays` then describes. Only `flush` queries."""
 
     def __init__(
         self,
@@ -59,11 +59,11 @@ class AttemptLog:
         revision: int = 0,
         run: Run | None = None,
         triage: bool | None = None,
-        namer: Namer | None = None,
+        name_sets: NameSetBuilder | None = None,
     ) -> None:
         """`triage` says whether the attempts speak for the real pods: by default, explanations and observations do.
 
-        Logs that are given one `namer` share the names that it has stored.
+        Logs that are given one `name_sets` share the names that it has stored.
         """
         kinds = StoredAttempt.Purpose
         purpose = kinds(purpose).value
@@ -73,13 +73,13 @@ class AttemptLog:
         self._shared = (cluster.id, run and (run.parent_id or run.id), setup.id, origin, purpose, triage, False)
         self._packer = Packer()
         self._entries: list[_Entry] = []
-        self._changes: list[Change] = []
-        self._namer = namer or Namer()
-        self._matrices = MatrixBatch(self._namer)
-        self.vantage = Vantage(revision)
+        self._changes: list[UnstoredChange] = []
+        self._name_sets = name_sets or NameSetBuilder()
+        self._matrices = MatrixBatch(self._name_sets)
+        self.overlays = OverlayRecorder(revision)
 
     def __len__(self) -> int:
-        """The attempts that wait for `flush`."""
+        """Counts the attempts that wait for `flush`."""
         return len(self._entries)
 
     def add(
@@ -95,7 +95,7 @@ class AttemptLog:
     ) -> int:
         """Returns the place of its id in what `flush` returns. `at` defaults to the revision's time."""
         pod, matrix, preemption, seen = attempt.pod, attempt.matrix, attempt.preemption, observed or _UNOBSERVED
-        details = Details(
+        details = AttemptDetails(
             preemption.victims if preemption else [],
             list(attempt.not_evaluated),
             list(attempt.rejected_by),
@@ -104,7 +104,7 @@ class AttemptLog:
             seen.details,
         )
         values = (
-            *(self.vantage.overlay, self.vantage.step, attempt.cursor, attempt.next_cursor),
+            *(self.overlays.overlay, self.overlays.step, attempt.cursor, attempt.next_cursor),
             *(pod.namespace, pod.name, pod.uid, pod.shape.priority, pod.created),
             *(placed_on, own_values(pod), attempt.profile, attempt.outcome, attempt.node or ""),
             *(attempt.decided_by or "", preemption.node if preemption else ""),
@@ -115,18 +115,18 @@ class AttemptLog:
         )
         packed = self._matrices.add(matrix, preemption, replies)
         blob = self._packer.finish(advice) if advice else None
-        self._entries.append(_Entry(pod, self.vantage.revision, at, packed, blob, values))
-        self._changes += self.vantage.take_unseen()
+        self._entries.append(_Entry(pod, self.overlays.revision, at, packed, blob, values))
+        self._changes += self.overlays.take_unseen()
         return len(self._entries) - 1
 
     def add_diagnosed(self, attempt: Attempt, diagnoser: Diagnoser, *, fixes: bool = True, **more: Any) -> int:
-        """`add`, with the cause worked out, and the whole diagnosis where there is something to say."""
+        """Diagnoses the attempt, and adds it."""
         return self.add(attempt, *diagnosed(attempt, diagnoser, fixes, more.get("placed_on", "")), **more)
 
     def flush(self, revisions: Sequence[int] | None = None) -> list[int]:
         """Stores what was added, and returns the attempts' ids.
 
-        With `revisions`, each number that `vantage.move_to` was given is a place in that list.
+        With `revisions`, each number that `overlays.move_to` was given is a place in that list.
         """
         entries, changes = self._entries, self._changes
         if not entries:
@@ -151,7 +151,7 @@ class AttemptLog:
                 for entry, number, moment in zip(entries, numbers, moments, strict=True)
             ]
             ids = bulk.insert_for_ids(StoredAttempt, (*_SHARED_COLUMNS, *_LINK_COLUMNS, *_OWN_COLUMNS), rows)
-        self._entries, self._changes, self._matrices = [], [], MatrixBatch(self._namer)
+        self._entries, self._changes, self._matrices = [], [], MatrixBatch(self._name_sets)
         return list(ids)
 
 
@@ -176,5 +176,5 @@ def store_diagnoses(cluster: Cluster, blobs: Iterable[bytes]) -> dict[bytes, int
 
 
 def storable(text: str) -> str:
-    """An extender or a plugin may say anything, and PostgreSQL's text cannot hold NUL."""
+    """Replaces NUL, which an extender or a plugin may send and PostgreSQL's text cannot hold."""
     return text.replace("\0", "\ufffd")

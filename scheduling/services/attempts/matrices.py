@@ -10,7 +10,7 @@ from scheduling.kube.manifest import Manifest
 from scheduling.models import Cluster, NodeSet, StoredMatrix
 from scheduling.services import bulk
 from scheduling.services.attempts import matrix_format
-from scheduling.services.attempts.name_sets import Namer, NameSet
+from scheduling.services.attempts.name_sets import NameSet, NameSetBuilder
 from scheduling.services.attempts.packing import Packer
 
 # Packing between every two attempts drives each job's code out of the processor's caches.
@@ -23,8 +23,8 @@ class _Packed(NamedTuple):
 
 
 class MatrixBatch:
-    def __init__(self, namer: Namer) -> None:
-        self._namer, self._packer = namer, Packer()
+    def __init__(self, name_sets: NameSetBuilder) -> None:
+        self._name_sets, self._packer = name_sets, Packer()
         self._waiting: list[tuple[Matrix, Preemption | None, Sequence[Manifest]]] = []
         self._packed: list[_Packed] = []
         self._places: WeakKeyDictionary[Matrix, tuple[Preemption | None, int]] = WeakKeyDictionary()
@@ -60,7 +60,7 @@ class MatrixBatch:
         self._waiting = []
 
     def _pack(self, matrix: Matrix, preemption: Preemption | None, replies: Sequence[Manifest]) -> _Packed:
-        name_set, victim_places = self._namer.name(matrix.names, preemption)
+        name_set, victim_places = self._name_sets.name(matrix.names, preemption)
 
         def encode() -> tuple[Matrix, bytes]:  # holding the matrix keeps the ids in its key valid
             return matrix, matrix_format.encode(self._packer, matrix, preemption, replies, victim_places)
@@ -70,7 +70,7 @@ class MatrixBatch:
 
 
 def _rejection_key(matrix: Matrix) -> Hashable:
-    """Equal for matrices in which the very same findings rule out every node, as for unlike pods that are too large."""
+    """Returns a key that is equal for matrices in which the very same findings rule out every node."""
     if len(matrix.scored) or matrix.feasible.any() or matrix.sampled is not None:
         return None
     if any(column.asked is not None for column in matrix.filters):

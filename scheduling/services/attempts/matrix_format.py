@@ -13,7 +13,7 @@ from scheduling.engine.lazy_names import NamesByIndex
 from scheduling.engine.verdict import Finding
 from scheduling.kube.manifest import Manifest
 from scheduling.services.attempts.fault_types import stored_fault
-from scheduling.services.attempts.name_sets import NOT_SHARED, Names
+from scheduling.services.attempts.name_sets import NOT_SHARED, StoredNames
 from scheduling.services.attempts.packing import Bits, Numbers, Packer, Unpacker, damaged
 
 _MOST_VICTIMS = 2**22
@@ -64,7 +64,7 @@ class _Header(Struct, array_like=True):
     replies: list[Manifest]
 
 
-class Decoded(NamedTuple):
+class DecodedMatrix(NamedTuple):
     matrix: Matrix
     preemption: Preemption | None
     replies: list[Manifest]
@@ -102,7 +102,7 @@ def encode(
     return packer.finish(_Header(size, filters, feasible, sampled, scored, scores, preempting, list(replies)))
 
 
-def decode(blob: bytes | memoryview, name_set: Names) -> Decoded:
+def decode(blob: bytes | memoryview, name_set: StoredNames) -> DecodedMatrix:
     """Raises DamagedRecord rather than give a matrix that does not hold together."""
     source, names, size = Unpacker(blob), name_set.nodes, len(name_set.nodes)
     header = source.header(_Header)
@@ -125,7 +125,9 @@ def decode(blob: bytes | memoryview, name_set: Names) -> Decoded:
         scores.append(ScoreColumn(score.plugin, score.weight, raw, normalized))
     preemption = _unpack_preemption(source, header.preemption, name_set) if header.preemption else None
     source.end()
-    return Decoded(Matrix(names, tuple(filters), feasible, sampled, scored, tuple(scores)), preemption, header.replies)
+    return DecodedMatrix(
+        Matrix(names, tuple(filters), feasible, sampled, scored, tuple(scores)), preemption, header.replies
+    )
 
 
 def _pack_finding(packer: Packer, finding: Finding) -> _Finding:
@@ -184,7 +186,7 @@ def _pack_preemption(
     )
 
 
-def _unpack_preemption(source: Unpacker, stored: _Preemption, names: Names) -> Preemption:
+def _unpack_preemption(source: Unpacker, stored: _Preemption, names: StoredNames) -> Preemption:
     if not 0 < stored.candidates <= len(names.nodes):
         raise damaged("it has more candidates than nodes")
     forms = (stored.rows, stored.victim_counts, stored.budget_violations)

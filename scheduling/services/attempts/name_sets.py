@@ -17,7 +17,7 @@ _MOST_OWN_VICTIMS = 256  # a matrix spells out this many itself, in about 2 KB
 _MOST_GROWTH = 4  # times the victims that are needed now; past it, the older ones have probably gone
 
 
-class Names(Struct, frozen=True):
+class StoredNames(Struct, frozen=True):
     """This is stored, so its fields are fixed. A set without victims is stored as the plain list of nodes."""
 
     nodes: tuple[str, ...]
@@ -29,17 +29,17 @@ class NameSet(NamedTuple):
     blob: bytes
 
 
-class Naming(NamedTuple):
+class ChosenNameSet(NamedTuple):
     name_set: NameSet
     victim_places: Rows | None = None  # where the set has each victim, or NOT_SHARED
 
 
-def names_in(blob: bytes | memoryview) -> Names:
-    stored: Names | tuple[str, ...] = unpack(blob, Names | tuple[str, ...])  # type: ignore[arg-type]
-    return stored if isinstance(stored, Names) else Names(stored)
+def names_in(blob: bytes | memoryview) -> StoredNames:
+    stored: StoredNames | tuple[str, ...] = unpack(blob, StoredNames | tuple[str, ...])  # type: ignore[arg-type]
+    return stored if isinstance(stored, StoredNames) else StoredNames(stored)
 
 
-class Namer:
+class NameSetBuilder:
     """Finds a set for one matrix after another, and keeps to the last one for as long as that serves."""
 
     def __init__(self) -> None:
@@ -48,22 +48,22 @@ class Namer:
         self._plain = self._with_victims = self._pack(())
         self._forget_victims(())
 
-    def name(self, nodes: tuple[str, ...], preemption: Preemption | None) -> Naming:
+    def name(self, nodes: tuple[str, ...], preemption: Preemption | None) -> ChosenNameSet:
         if nodes is not self._nodes and nodes != self._nodes:
             self._plain = self._pack(nodes)
             self._forget_victims(())
         self._nodes = nodes
         if preemption is None or len(preemption.all_victims) <= _MOST_OWN_VICTIMS:
-            return Naming(self._plain)
+            return ChosenNameSet(self._plain)
         victims, hosts = preemption.all_victims, preemption.candidate_nodes
         if not (isinstance(victims, NamesByIndex) and isinstance(hosts, NamesByIndex)):
-            return Naming(self._plain)
+            return ChosenNameSet(self._plain)
         if victims.names is not self._keys:
             self._forget_victims(victims.names)
         if np.count_nonzero((places := self._places_of(victims)) == NOT_SHARED) > _MOST_OWN_VICTIMS:
             self._take_in(victims.places, np.repeat(hosts.places, preemption.victim_counts), places == NOT_SHARED)
             places = self._places_of(victims)
-        return Naming(self._with_victims, places)
+        return ChosenNameSet(self._with_victims, places)
 
     def _forget_victims(self, keys: Sequence[str]) -> None:
         self._keys = keys
@@ -82,8 +82,8 @@ class Namer:
         self._numbers, self._rows = numbers[order], rows[order]
         self._place_of_number = np.full(len(self._keys) + 1, NOT_SHARED)
         self._place_of_number[self._numbers] = np.arange(len(order))
-        self._with_victims = self._pack(Names(self._nodes, tuple(NamesByIndex(self._keys, self._numbers))))
+        self._with_victims = self._pack(StoredNames(self._nodes, tuple(NamesByIndex(self._keys, self._numbers))))
 
-    def _pack(self, names: Names | tuple[str, ...]) -> NameSet:
+    def _pack(self, names: StoredNames | tuple[str, ...]) -> NameSet:
         blob = self._packer.finish(names)
         return NameSet(digest_of(blob), blob)

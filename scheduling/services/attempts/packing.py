@@ -69,7 +69,7 @@ class Packer:
         return least, shift, width
 
     def texts(self, values: Iterable[str]) -> int:
-        """Each is padded to the width of the longest, which is returned."""
+        """Packs strings, each padded to the width of the longest, and returns that width."""
         padded = np.array([value.encode() for value in values], np.bytes_)
         self._planes.append(padded.tobytes())
         return padded.itemsize

@@ -21,13 +21,13 @@ from scheduling.services.attempts.name_sets import names_in
 from scheduling.services.attempts.packing import damaged, unpack
 
 
-class Loaded(NamedTuple):
+class LoadedAttempt(NamedTuple):
     attempt: Attempt
     replies: list[Manifest]  # of the extenders
 
 
 def stored(what_ifs: bool = True) -> QuerySet[StoredAttempt]:
-    """Every query for attempts that a user sees starts here."""
+    """Returns the attempts that the viewer may see. Every query for a user starts here."""
     rows = visible(StoredAttempt.objects.all())
     return rows if what_ifs and not is_limited() else rows.exclude(purpose=StoredAttempt.Purpose.WHAT_IF)
 
@@ -49,7 +49,7 @@ def pod_of(row: StoredAttempt, parser: PodParser | None = None) -> Pod:
     return assemble(shape, *decode(row.pod_values))
 
 
-def load(row: StoredAttempt, parser: PodParser | None = None) -> Loaded:
+def load(row: StoredAttempt, parser: PodParser | None = None) -> LoadedAttempt:
     """Reads the attempt. It needs no query if the row came with `select_related("matrix__node_set", "shape")`."""
     blobs = StoredMatrix.objects.select_related("node_set").filter(id=row.matrix_id)
     found = row.matrix if StoredAttempt.matrix.is_cached(row) else blobs.first()
@@ -58,7 +58,7 @@ def load(row: StoredAttempt, parser: PodParser | None = None) -> Loaded:
     matrix, preemption, replies = matrix_format.decode(found.data, names_in(found.node_set.data))
     if preemption and is_limited():
         preemption = replace(preemption, all_victims=redact_for_viewer(list(preemption.all_victims)))
-    return Loaded(rebuilt(row, pod_of(row, parser), matrix, preemption), replies)
+    return LoadedAttempt(rebuilt(row, pod_of(row, parser), matrix, preemption), replies)
 
 
 def rebuilt(row: StoredAttempt, pod: Pod, matrix: Matrix, preemption: Preemption | None) -> Attempt:

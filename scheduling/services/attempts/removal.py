@@ -18,7 +18,7 @@ from scheduling.services.bulk import chunks
 
 
 def remove_attempts(cluster: Cluster, rows: QuerySet[Any]) -> int:
-    """Also removes the matrices, diagnoses and overlays that only they used. Returns how many there were."""
+    """Removes and counts the attempts, with the matrices, diagnoses and overlays that only they used."""
     found = list(rows.values_list("id", "matrix", "diagnosis", "overlay", "revision"))
     for chunk in chunks(found):
         ids, matrices, diagnoses = ([row[place] for row in chunk] for place in range(3))
@@ -40,5 +40,5 @@ def unused_shapes_and_names(cluster: Cluster) -> list[QuerySet[Any]]:
 
 
 def unused(rows: QuerySet[Any], *users: tuple[type[Model], str]) -> QuerySet[Any]:
-    """The rows to which none of these fields refers."""
+    """Returns the rows to which none of these fields refers."""
     return rows.filter(*(~Exists(model._default_manager.filter(**{field: OuterRef("id")})) for model, field in users))

@@ -39,7 +39,7 @@ class _Resident(NamedTuple):
 
 @contextmanager
 def state_seen(row: StoredAttempt, cache: dict[str, Any]) -> Iterator[tuple[Snapshot, Pod]]:
-    """The snapshot and the pod, exactly as the attempt was given them. The snapshot is valid only inside."""
+    """Gives the snapshot and the pod exactly as the attempt saw them. The snapshot is valid only inside the block."""
     snapshot, parser = history.warm_snapshot(cache, row.cluster, row.revision), history.parser_of(cache)
     pod = pod_of(row, parser)
     put, removed = _built(_latest(_changes(row)), parser)
@@ -51,7 +51,7 @@ def state_seen(row: StoredAttempt, cache: dict[str, Any]) -> Iterator[tuple[Snap
 def nodes_seen(
     row: StoredAttempt, names: Collection[str], holders_of: Mapping[str, Collection[str]] | None = None
 ) -> dict[str, SeenNode]:
-    """These nodes with the pods on them.
+    """Returns these nodes, with the pods on them, as the attempt saw them.
 
     Of a node in `holders_of`, only the largest holders of those resources are read: parsing every pod on a page of
     nodes takes longer than all the rest of the page.
@@ -68,7 +68,7 @@ def nodes_seen(
 
 
 def node_summaries_seen(row: StoredAttempt) -> dict[str, tuple[str, str]]:
-    """The pool and zone of each node."""
+    """Returns the pool and zone of each node."""
     stored = bulk.fetch(inventory.nodes(row.cluster, row.revision), "name", "pool", "zone")
     groups = {name: (pool, zone) for name, pool, zone in stored}
     put, removed = _built(_latest(_changes(row, kind="Node", node_name="")), PodParser())
@@ -96,7 +96,7 @@ def _add_pods(row: StoredAttempt, nodes: dict[str, SeenNode], holders_of: Mappin
 
 
 def _residents(row: StoredAttempt, names: list[str]) -> tuple[dict[str, list[_Resident]], list[bulk.Row]]:
-    """By node, the revision's pods that the overlay left alone; and the rows of those that it put or moved."""
+    """Returns, by node, the stored pods that the overlay left alone, and then the rows of those that it changed."""
     placed = PodVersion.objects.at(row.revision).filter(cluster=row.cluster_id, node_name__in=names)
     found = bulk.fetch(placed.exclude(phase__in=FINISHED_PHASES), "node_name", "namespace", "name", "id", "shape_id")
     pods = [(node, _Resident(f"{namespace}/{name}", *ids)) for node, namespace, name, *ids in found]
@@ -111,7 +111,7 @@ def _residents(row: StoredAttempt, names: list[str]) -> tuple[dict[str, list[_Re
 
 
 def _holders(pods: list[_Resident], resource: str, requests: Mapping[int, Mapping[str, int]]) -> list[int]:
-    """The ids of those that request it, in the order of `Host.holders`."""
+    """Returns the ids of the pods that request the resource, in the order of `NodeWithPods.holders`."""
     held = [(-amount, pod.key, pod.id) for pod in pods if (amount := requests[pod.shape_id].get(resource))]
     return [pod_id for _, _, pod_id in sorted(held)]
 

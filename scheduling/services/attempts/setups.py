@@ -21,7 +21,7 @@ def setup_for(
     seed: int = 0,
     revision: int | None = None,
 ) -> Setup:
-    """The cluster's own scheduler and release at that revision, but for what is given."""
+    """Stores the cluster's own scheduler and release at that revision, changed by what is given, and returns it."""
     spec = spec or spec_for(cluster)
     choice = clusters.release_of(cluster, kube_version, history.revision(cluster, revision) if revision else None)
     fields = {

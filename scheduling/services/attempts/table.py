@@ -30,7 +30,7 @@ def select_rows(
     reason: str = "",
     sort: str = "rank",
 ) -> Rows:
-    """`rank` puts the best score first, then the closest misses. `plugin` and `reason` keep the nodes so rejected."""
+    """Filters and sorts a matrix's rows. `rank` puts the best score first, then the closest misses."""
     kept = np.ones(len(matrix.names), np.bool_) if feasible is None else matrix.feasible == feasible
     if wanted := search.lower():
         kept &= np.fromiter((wanted in name.lower() for name in matrix.names), np.bool_, len(kept))

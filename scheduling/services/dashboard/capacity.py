@@ -15,7 +15,7 @@ _MOST_EXTENDED = 2
 _Room = tuple[int, ...]  # what is free on a node, for each of a group's resources
 
 
-class Share(NamedTuple):
+class ResourceShare(NamedTuple):
     resource: str
     requested: int
     allocatable: int
@@ -29,7 +29,7 @@ class Share(NamedTuple):
         return self.requested / self.allocatable if self.allocatable else -1
 
 
-class Opening(NamedTuple):
+class FreeSpace(NamedTuple):
     """All that is free on one node, and so a pod that would fit there."""
 
     node: str
@@ -37,7 +37,7 @@ class Opening(NamedTuple):
 
 
 @dataclass(frozen=True)
-class NodeGroup:
+class CapacityGroup:
     names: tuple[str, ...]
     nodes: Sequence[NodeSummary]
     resources: Sequence[str]
@@ -51,13 +51,13 @@ class NodeGroup:
         return len(self.nodes) - len(self.open_nodes)
 
     @cached_property
-    def shares(self) -> list[Share]:
+    def shares(self) -> list[ResourceShare]:
         """Of the nodes that are not cordoned. What one node has over-committed frees nothing on another."""
         totals = {resource: sum(self._offered(resource)) for resource in self.resources}
-        return [Share(resource, total - sum(self._free[resource]), total) for resource, total in totals.items()]
+        return [ResourceShare(resource, total - sum(self._free[resource]), total) for resource, total in totals.items()]
 
     @cached_property
-    def largest(self) -> list[Opening]:
+    def largest(self) -> list[FreeSpace]:
         """For each resource, the node with the most of it free, unless another of these has as much of everything."""
         rooms = zip(*(self._free[resource] for resource in self.resources), strict=True)
         node_with: dict[_Room, str] = {}
@@ -67,7 +67,7 @@ class NodeGroup:
         descending = sorted(node_with, reverse=True)
         best = {max(descending, key=itemgetter(axis)) for axis in range(len(self.resources))} if descending else set()
         kept = [room for room in best if any(room) and not any(_within(room, other) for other in best - {room})]
-        return [Opening(node_with[room], self._named(room)) for room in sorted(kept, reverse=True)]
+        return [FreeSpace(node_with[room], self._named(room)) for room in sorted(kept, reverse=True)]
 
     def _named(self, room: _Room) -> list[tuple[str, int]]:
         return [(share.resource, free) for share, free in zip(self.shares, room, strict=True) if share.allocatable]
@@ -88,19 +88,19 @@ def _within(room: _Room, other: _Room) -> bool:
     return all(own <= theirs for own, theirs in zip(room, other, strict=True))
 
 
-def share_of(node: NodeSummary, resource: str) -> Share:
-    return Share(resource, node.requested.get(resource, 0), node.allocatable.get(resource, 0))
+def share_of(node: NodeSummary, resource: str) -> ResourceShare:
+    return ResourceShare(resource, node.requested.get(resource, 0), node.allocatable.get(resource, 0))
 
 
 def size_of(node: NodeSummary, resources: Sequence[str]) -> str:
-    """A name for the nodes that offer the same. Like machines differ by a little memory, so that is in whole Gi."""
+    """Returns a name for nodes that offer the same. Similar machines differ by a little memory, so it has whole Gi."""
     offered = node.allocatable
     devices = [f", {offered[resource]} {resource}" for resource in resources[2:] if offered.get(resource)]
     return f"{offered.get('cpu', 0) / 1000:g} CPU, {offered.get('memory', 0) >> 30}Gi{''.join(devices)}"
 
 
 def main_resources(nodes: Iterable[NodeSummary]) -> list[str]:
-    """CPU, memory, and the extended resources (GPUs, say) that pods ask for on the most nodes."""
+    """Returns CPU, memory, and the extended resources, such as GPUs, that are requested on the most nodes."""
     demand: dict[str, int] = defaultdict(int)
     for node in nodes:
         for resource in node.allocatable:
@@ -112,8 +112,8 @@ def main_resources(nodes: Iterable[NodeSummary]) -> list[str]:
 
 def grouped(
     nodes: Iterable[NodeSummary], names_of: Callable[[NodeSummary], tuple[str, ...]], resources: Sequence[str]
-) -> list[NodeGroup]:
+) -> list[CapacityGroup]:
     members: dict[tuple[str, ...], list[NodeSummary]] = defaultdict(list)
     for node in nodes:
         members[names_of(node)].append(node)
-    return [NodeGroup(names, members[names], resources) for names in sorted(members)]
+    return [CapacityGroup(names, members[names], resources) for names in sorted(members)]

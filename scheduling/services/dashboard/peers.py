@@ -13,7 +13,7 @@ _PEERS_READ = 200
 _MEANT_TO_DIFFER = (ZONE, BETA_ZONE)
 
 
-class Difference(NamedTuple):
+class PeerDifference(NamedTuple):
     aspect: str
     name: str
     own: str | None
@@ -21,13 +21,13 @@ class Difference(NamedTuple):
     peers: int  # how many have the usual value
 
 
-class Comparison(NamedTuple):
+class PeerComparison(NamedTuple):
     peers: int
-    differences: list[Difference]
+    differences: list[PeerDifference]
 
 
-def compare_with_peers(cluster: Cluster, revision: int, node: NodeVersion) -> Comparison:
-    """Only where most peers agree, which leaves out host names and other values that are each node's own."""
+def compare_with_peers(cluster: Cluster, revision: int, node: NodeVersion) -> PeerComparison:
+    """Lists where the node differs from most of its pool. That leaves out values that are each node's own."""
     pool = inventory.nodes(cluster, revision).filter(pool=node.pool).exclude(name=node.name)
     first = NodeVersion.objects.filter(id__in=pool.order_by("name").values("id")[:_PEERS_READ]).defer("manifest")
     peers, own = [_traits(peer) for peer in first], _traits(node)
@@ -35,8 +35,8 @@ def compare_with_peers(cluster: Cluster, revision: int, node: NodeVersion) -> Co
     for trait in sorted(set(own).union(*peers)) if peers else ():
         usual, count = Counter(peer.get(trait) for peer in peers).most_common(1)[0]
         if own.get(trait) != usual and 2 * count > len(peers):
-            differences.append(Difference(*trait, own.get(trait), usual, count))
-    return Comparison(len(peers), differences)
+            differences.append(PeerDifference(*trait, own.get(trait), usual, count))
+    return PeerComparison(len(peers), differences)
 
 
 def _traits(node: NodeVersion) -> dict[tuple[str, str], str]:

@@ -14,14 +14,14 @@ from scheduling.models.visibility import redact_for_viewer
 from scheduling.services import attempts, backlog
 
 
-class Answer(NamedTuple):
+class NodeVerdict(NamedTuple):
     record: StoredAttempt
     others: int  # pods of the same workload that wait for the same cause
-    entry: NodeEntry | None  # None if that attempt did not judge this node
+    entry: NodeEntry | None  # None if that attempt did not evaluate this node
 
 
 def waiting_groups(cluster: Cluster, revision: int) -> QuerySet[Any]:
-    """One attempt for each kind of pending pod, the highest priority first."""
+    """Returns one attempt for each kind of pending pod, the highest priority first."""
     return (
         backlog.latest_attempts(cluster, revision)
         .values("shape", "cause_key")
@@ -30,12 +30,12 @@ def waiting_groups(cluster: Cluster, revision: int) -> QuerySet[Any]:
     )
 
 
-def answers_of(node: str, groups: Sequence[Any]) -> list[Answer]:
-    """From the stored matrices alone, so each is what that attempt saw."""
+def verdicts_of(node: str, groups: Sequence[Any]) -> list[NodeVerdict]:
+    """Returns the node's verdict in each group's stored attempt, as that attempt saw it."""
     stored = attempts.stored().select_related("setup", "shape", "matrix__node_set")
     records = stored.in_bulk([0, *(group["attempt"] for group in groups)])
     found = [(records[group["attempt"]], group["pods"]) for group in groups if group["attempt"] in records]
-    return [Answer(record, pods - 1, _entry(record, node)) for record, pods in found]
+    return [NodeVerdict(record, pods - 1, _entry(record, node)) for record, pods in found]
 
 
 def _entry(record: StoredAttempt, node: str) -> NodeEntry | None:

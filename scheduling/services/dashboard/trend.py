@@ -13,7 +13,7 @@ from scheduling.services import backlog
 _SAMPLES = 72
 
 
-class Sample(NamedTuple):
+class BacklogSample(NamedTuple):
     time: datetime
     counts: dict[str, int]  # by category of cause
 
@@ -26,7 +26,7 @@ class Sample(NamedTuple):
 class Trend:
     """Evenly spaced samples, or none when the record holds a single moment."""
 
-    samples: list[Sample]
+    samples: list[BacklogSample]
 
     @property
     def categories(self) -> list[str]:
@@ -35,7 +35,7 @@ class Trend:
         return [category for category, _ in totals.most_common()]
 
     @property
-    def turning_point(self) -> Sample | None:
+    def turning_point(self) -> BacklogSample | None:
         """The last sample before the backlog began to move the way that it last moved."""
         start, direction = None, 0
         for earlier, later in reversed(list(zip(self.samples, self.samples[1:], strict=False))):
@@ -53,7 +53,7 @@ def trend_of(cluster: Cluster, since: datetime, until: datetime) -> Trend:
     start, times = max(since, notes[0].at), [note.at for note in notes]
     counts = [{category: _visible_sum(pods) for category, pods in note.counts.items()} for note in notes]
     moments = [start + (until - start) * step / (_SAMPLES - 1) for step in range(_SAMPLES)]
-    return Trend([Sample(time, counts[bisect_right(times, time) - 1]) for time in moments])
+    return Trend([BacklogSample(time, counts[bisect_right(times, time) - 1]) for time in moments])
 
 
 def _visible_sum(by_namespace: dict[str, int]) -> int:

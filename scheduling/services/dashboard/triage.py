@@ -16,7 +16,7 @@ _SERVICES = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController")
 _NO_ATTEMPT = "No attempt on record yet"
 
 
-class Waiting(NamedTuple):
+class WaitingWorkload(NamedTuple):
     """The pods of one workload that wait for one cause. Pods with no controller count by namespace."""
 
     namespace: str
@@ -38,7 +38,7 @@ class CauseGroup:
     category: str
     key: str
     title: str
-    workloads: list[Waiting]  # the worst first
+    workloads: list[WaitingWorkload]  # the worst first
 
     @property
     def pods(self) -> int:
@@ -54,7 +54,7 @@ class CauseGroup:
 
 
 def causes_at(cluster: Cluster, revision: int) -> list[CauseGroup]:
-    """The worst first: a service that is down, then priority, then services before batch work, then size."""
+    """Groups pending pods by cause. A service that is down leads, then priority, services before batch, and size."""
     rows = _attempted(cluster, revision)
     # Counting is quick, and mostly spares a second look-up of each pod's attempt.
     if inventory.pending_pods(cluster, revision).count() > sum(row["pods"] for row in rows):
@@ -66,14 +66,14 @@ def causes_at(cluster: Cluster, revision: int) -> list[CauseGroup]:
         down = row["workload_kind"] in _SERVICES and workload not in running
         title = _title(row["category"], row["title"])
         group = groups.setdefault(row["cause_key"], CauseGroup(row["category"], row["cause_key"], title, []))
-        group.workloads.append(Waiting(*workload, row["pods"], row["top"], row["since"], row["attempt"], down))
+        group.workloads.append(WaitingWorkload(*workload, row["pods"], row["top"], row["since"], row["attempt"], down))
     for group in groups.values():
         group.workloads.sort(key=lambda workload: workload.impact, reverse=True)
     return sorted(groups.values(), key=lambda group: (*group.workloads[0].impact[:-1], group.pods), reverse=True)
 
 
 def counts_by_cause(cluster: Cluster, revision: int) -> list[tuple[str, str, str, int]]:
-    """The key, category, title and number of pods of each cause. It costs half of what `causes_at` does."""
+    """Returns the key, category, title and number of pods of each cause, at half the cost of `causes_at`."""
     latest = backlog.latest_attempts(cluster, revision).values_list("cause_key", "category").order_by("cause_key")
     rows = latest.annotate(title=Min("cause_title"), pods=Count("id"))
     counts = [(key, category, _title(category, title), pods) for key, category, title, pods in rows]
@@ -86,7 +86,7 @@ def is_observed(cluster: Cluster) -> bool:
 
 
 def last_binding(cluster: Cluster, revision: int) -> datetime | None:
-    """When the real scheduler, or the engine in the demo, last placed a pod of any namespace."""
+    """Returns when the real scheduler, or the engine in the demo, last placed a pod of any namespace."""
     bindings = Q(outcome="scheduled", run=None) if cluster.demo else Q(origin="observed") & ~Q(observed_node="")
     made = StoredAttempt.objects.filter(bindings, cluster=cluster).exclude(revision__gt=revision)
     return made.order_by("-id").values_list("at", flat=True).first()
@@ -126,7 +126,7 @@ def _unattempted(cluster: Cluster, revision: int) -> list[Any]:
 
 
 def _running(cluster: Cluster, revision: int, names: set[str]) -> set[tuple[str, str, str]]:
-    """Those of the named workloads that have a pod on a node. It looks for one pod a shape, and counts none."""
+    """Returns those of the named workloads that have a pod on a node. It looks for one pod of each shape."""
     # All negated, so that the index on the shape is the only one that SQLite can take.
     absent = Q(to_revision__lte=revision) | Q(from_revision__gt=revision)
     placed = PodVersion.objects.exclude(absent | Q(node_name="") | Q(phase__in=FINISHED_PHASES))

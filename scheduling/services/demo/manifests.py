@@ -16,7 +16,7 @@ _DRIVER = "ebs.csi.aws.com"
 
 
 @dataclass(frozen=True)
-class Workload:
+class DemoWorkload:
     kind: str
     namespace: str
     name: str
@@ -27,7 +27,7 @@ class Workload:
     version: str = "1.0"
 
     def objects(self, count: int, first: int = 0, replicas: int = 0) -> list[Manifest]:
-        """Some of its pods, after its controllers. By default those ask for as many replicas as there then are."""
+        """Returns its controllers and then `count` pods. By default the controllers ask for all pods so far."""
         return [*self._controllers(replicas or first + count), *self.pods(count, first)]
 
     def pods(self, count: int, first: int = 0) -> list[Manifest]:
@@ -132,7 +132,7 @@ def storage_class() -> Manifest:
 
 
 def bound_disk(namespace: str, claim: str, zone: str) -> list[Manifest]:
-    """A claim and its volume, which only nodes of one zone can attach."""
+    """Returns a claim and its volume, which only nodes of one zone can attach."""
     volume = f"pvc-{uid_of(namespace, claim)[:8]}"
     in_zone = {"nodeSelectorTerms": [{"matchExpressions": [{"key": ZONE, "operator": "In", "values": [zone]}]}]}
     bound = {"pv.kubernetes.io/bind-completed": "yes"}

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from scheduling.kube.manifest import Manifest, merge_patch
 from scheduling.services.demo import manifests
-from scheduling.services.demo.manifests import GPU, Workload, across_zones, on_pool, one_per_node
+from scheduling.services.demo.manifests import GPU, DemoWorkload, across_zones, on_pool, one_per_node
 
 ZONES = ("eu-west-1a", "eu-west-1b", "eu-west-1c")
 
@@ -32,16 +32,16 @@ CRITICAL = {"priorityClassName": "critical"}
 SERVICE = {"priorityClassName": "service"}
 
 
-def service(namespace: str, name: str, cpu: str, memory: str, spread: str = "ScheduleAnyway") -> Workload:
-    return Workload("Deployment", namespace, name, cpu, memory, SERVICE | across_zones(name, spread))
+def service(namespace: str, name: str, cpu: str, memory: str, spread: str = "ScheduleAnyway") -> DemoWorkload:
+    return DemoWorkload("Deployment", namespace, name, cpu, memory, SERVICE | across_zones(name, spread))
 
 
 STOREFRONT = service("shop", "storefront", "1", "2Gi")
 CHECKOUT = service("shop", "checkout", "1500m", "2Gi", spread="DoNotSchedule")
 SESSIONS = service("accounts", "sessions", "250m", "512Mi")
-GATEWAY = Workload("Deployment", "edge", "gateway", "1", "1Gi", CRITICAL | EDGE.only | one_per_node("gateway"))
-POSTGRES = Workload("StatefulSet", "orders", "postgres", "8", "64Gi", CRITICAL | DATA.only)
-_KAFKA = Workload("StatefulSet", "streams", "kafka", "4", "24Gi", CRITICAL | DATA.only)
+GATEWAY = DemoWorkload("Deployment", "edge", "gateway", "1", "1Gi", CRITICAL | EDGE.only | one_per_node("gateway"))
+POSTGRES = DemoWorkload("StatefulSet", "orders", "postgres", "8", "64Gi", CRITICAL | DATA.only)
+_KAFKA = DemoWorkload("StatefulSet", "streams", "kafka", "4", "24Gi", CRITICAL | DATA.only)
 _REPLICAS = (
     (GATEWAY, 3),
     (POSTGRES, 3),
@@ -55,16 +55,16 @@ _REPLICAS = (
     (service("search", "query", "1", "8Gi"), 15),
     (SESSIONS, 24),
     (service("monitoring", "collector", "400m", "1Gi"), 12),
-    (Workload("Deployment", "ml", "recommender", "6", "24Gi", SERVICE | GPUS.only, gpus=1), 9),
+    (DemoWorkload("Deployment", "ml", "recommender", "6", "24Gi", SERVICE | GPUS.only, gpus=1), 9),
 )
 _DAEMONS = (
-    Workload("DaemonSet", "kube-system", "kube-proxy", "100m", "128Mi", CRITICAL),
-    Workload("DaemonSet", "monitoring", "node-exporter", "50m", "64Mi", CRITICAL),
+    DemoWorkload("DaemonSet", "kube-system", "kube-proxy", "100m", "128Mi", CRITICAL),
+    DemoWorkload("DaemonSet", "monitoring", "node-exporter", "50m", "64Mi", CRITICAL),
 )
 
 
-def cast() -> Iterator[Manifest]:
-    """In an order in which the API server would admit them. Only the DaemonSets' pods have nodes."""
+def initial_objects() -> Iterator[Manifest]:
+    """Yields the objects in an order that the API server would admit. Only the DaemonSets' pods have nodes."""
     yield manifests.priority_class("critical", 100_000)
     yield manifests.priority_class("service", 1000)
     yield manifests.storage_class()

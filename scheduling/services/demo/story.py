@@ -8,32 +8,34 @@ from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.pod import Pod
 from scheduling.services.demo import manifests, opening
-from scheduling.services.demo.manifests import Workload
+from scheduling.services.demo.manifests import DemoWorkload
 from scheduling.services.demo.opening import BATCH, CHECKOUT, GATEWAY, GPUS, POSTGRES, SERVICE, STOREFRONT
 
 MINUTES = 360
 MAINTAINED_ZONE = opening.ZONES[2]
 
 
-class Change(NamedTuple):
+class SceneEffect(NamedTuple):
     create: Sequence[Manifest] = ()
     delete: Sequence[Pod] = ()
 
 
 class Scene(NamedTuple):
     minutes_ago: int
-    play: Callable[[Snapshot], Change]
+    play: Callable[[Snapshot], SceneEffect]
 
 
 def scenes() -> list[Scene]:
-    """Oldest first."""
-    notebook = Workload("Deployment", "ml", "notebook", "4", "16Gi", SERVICE | GPUS.only, gpus=1)
-    finetune = Workload("Job", "ml", "llm-finetune", "24", "96Gi", SERVICE | GPUS.only, gpus=4)
-    scorer = Workload("Deployment", "payments", "fraud-scorer", "8", "12Gi", SERVICE | BATCH.only)
-    indexer = Workload("Deployment", "search", "indexer", "500m", "2Gi", SERVICE | {"nodeSelector": {"disk": "nvme"}})
+    """Returns the scenes, oldest first."""
+    notebook = DemoWorkload("Deployment", "ml", "notebook", "4", "16Gi", SERVICE | GPUS.only, gpus=1)
+    finetune = DemoWorkload("Job", "ml", "llm-finetune", "24", "96Gi", SERVICE | GPUS.only, gpus=4)
+    scorer = DemoWorkload("Deployment", "payments", "fraud-scorer", "8", "12Gi", SERVICE | BATCH.only)
+    indexer = DemoWorkload(
+        "Deployment", "search", "indexer", "500m", "2Gi", SERVICE | {"nodeSelector": {"disk": "nvme"}}
+    )
     gated = {"schedulingGates": [{"name": "kueue.x-k8s.io/admission"}]}
-    sweep = Workload("Job", "ml", "tuning-sweep", "2", "8Gi", GPUS.only | gated, gpus=1)
-    exporter = Workload("Job", "analytics", "warehouse-export", "500m", "1Gi", {"schedulerName": "volcano"})
+    sweep = DemoWorkload("Job", "ml", "tuning-sweep", "2", "8Gi", GPUS.only | gated, gpus=1)
+    exporter = DemoWorkload("Job", "analytics", "warehouse-export", "500m", "1Gi", {"schedulerName": "volcano"})
     told = [
         *_job("clickstream-0", 52, 345, 310),
         *_rollout(STOREFRONT, "1.1", 24, 300),
@@ -56,20 +58,20 @@ def scenes() -> list[Scene]:
     return sorted(told, key=lambda scene: -scene.minutes_ago)
 
 
-def _start(workload: Workload, count: int, minutes_ago: int, first: int = 0, replicas: int = 0) -> Scene:
-    return Scene(minutes_ago, lambda _: Change(workload.objects(count, first, replicas)))
+def _start(workload: DemoWorkload, count: int, minutes_ago: int, first: int = 0, replicas: int = 0) -> Scene:
+    return Scene(minutes_ago, lambda _: SceneEffect(workload.objects(count, first, replicas)))
 
 
 def _job(name: str, count: int, start: int, end: int | None = None) -> Iterator[Scene]:
-    """Its first pods finish halfway through, which makes room for those that wait."""
-    job = Workload("Job", "analytics", name, "4", "6Gi", BATCH.only)
+    """Yields a Job's scenes. Its first pods finish halfway through, which makes room for those that wait."""
+    job = DemoWorkload("Job", "analytics", name, "4", "6Gi", BATCH.only)
     yield _start(job, count, start)
     if end is not None:
-        yield Scene((start + end) // 2, lambda now: Change(delete=_placed(now, job)[: count // 2]))
-        yield Scene(end, lambda now: Change(delete=_pods(now, job)))
+        yield Scene((start + end) // 2, lambda now: SceneEffect(delete=_placed(now, job)[: count // 2]))
+        yield Scene(end, lambda now: SceneEffect(delete=_pods(now, job)))
 
 
-def _rollout(old: Workload, version: str, replicas: int, start: int, waves: int = 3) -> Iterator[Scene]:
+def _rollout(old: DemoWorkload, version: str, replicas: int, start: int, waves: int = 3) -> Iterator[Scene]:
     new, surge = replace(old, version=version), replicas // waves
 
     def outdated(now: Snapshot) -> list[Pod]:
@@ -77,21 +79,21 @@ def _rollout(old: Workload, version: str, replicas: int, start: int, waves: int 
 
     for wave in range(waves):
         yield _start(new, surge, start - 4 * wave, first=wave * surge, replicas=replicas)
-        yield Scene(start - 4 * wave - 2, lambda now: Change(delete=outdated(now)[:surge]))
+        yield Scene(start - 4 * wave - 2, lambda now: SceneEffect(delete=outdated(now)[:surge]))
 
 
-def _cordon_zone(now: Snapshot) -> Change:
-    return Change([manifests.cordoned(node.manifest) for node in now.nodes.nodes if node.zone == MAINTAINED_ZONE])
+def _cordon_zone(now: Snapshot) -> SceneEffect:
+    return SceneEffect([manifests.cordoned(node.manifest) for node in now.nodes.nodes if node.zone == MAINTAINED_ZONE])
 
 
-def _evict_database(now: Snapshot) -> Change:
-    """Its StatefulSet makes the pod again, but its disk stays in the cordoned zone."""
-    return Change(POSTGRES.pods(1, first=2), [now.pods[f"{POSTGRES.namespace}/{POSTGRES.name}-2"]])
+def _evict_database(now: Snapshot) -> SceneEffect:
+    """Evicts a database pod. Its StatefulSet makes it again, but its disk stays in the cordoned zone."""
+    return SceneEffect(POSTGRES.pods(1, first=2), [now.pods[f"{POSTGRES.namespace}/{POSTGRES.name}-2"]])
 
 
-def _pods(now: Snapshot, workload: Workload) -> list[Pod]:
+def _pods(now: Snapshot, workload: DemoWorkload) -> list[Pod]:
     return [pod for _, pod in sorted(now.pods.items()) if pod.labels.get("app") == workload.name]
 
 
-def _placed(now: Snapshot, workload: Workload) -> list[Pod]:
+def _placed(now: Snapshot, workload: DemoWorkload) -> list[Pod]:
     return [pod for pod in _pods(now, workload) if pod.node_name]

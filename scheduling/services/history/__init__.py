@@ -1,25 +1,6 @@
 """A cluster's history: `record` changes as a revision, and read any revision back."""
 
-from scheduling.services.history.reading import Changes, changes_between, objects_at, snapshot_at
+from scheduling.services.history.reading import RevisionDiff, changes_between, objects_at, snapshot_at
 from scheduling.services.history.recording import Batch, Recorded, record, record_all
 from scheduling.services.history.revisions import RevisionGone, resumed_at, revision, revision_at, why_unknown
 from scheduling.services.history.warm import parser_of, take_snapshot, warm_snapshot
-
-__all__ = [
-    "Batch",
-    "Changes",
-    "Recorded",
-    "RevisionGone",
-    "changes_between",
-    "objects_at",
-    "parser_of",
-    "record",
-    "record_all",
-    "resumed_at",
-    "revision",
-    "revision_at",
-    "snapshot_at",
-    "take_snapshot",
-    "warm_snapshot",
-    "why_unknown",
-]

@@ -8,7 +8,7 @@ from msgspec.json import decode
 
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.gc_pause import collector_paused
-from scheduling.kube.objects import KubeObject, parse_object
+from scheduling.kube.objects import KubeObject, Update, parse_object
 from scheduling.kube.pod import PodParser
 from scheduling.models import Cluster, NodeVersion, ObjectVersion, PodVersion
 from scheduling.models.history import Versions
@@ -18,11 +18,9 @@ from scheduling.services.history.revisions import times_of
 from scheduling.services.history.rows import POD_COLUMNS, build_pods
 
 
-class Changes(NamedTuple):
-    """`Snapshot.update(put, remove)` makes the one revision into the other."""
+class RevisionDiff(Update, frozen=True, kw_only=True):
+    """The update that turns one revision into another."""
 
-    put: list[KubeObject]
-    remove: list[KubeObject]
     before: dict[tuple[str, str], KubeObject]  # by kind and key: what was replaced or removed
 
 
@@ -40,7 +38,7 @@ def objects_at(
     *,
     finished: bool = True,
 ) -> list[KubeObject]:
-    """In no particular order. `finished` says whether to include pods that have."""
+    """Returns a revision's objects, in no particular order. `finished` says whether to include finished pods."""
     objects: list[KubeObject] = []
     with collector_paused():
         for rows, columns, build in _tables(cluster, kinds, parser):
@@ -58,8 +56,8 @@ def snapshot_at(cluster: Cluster, revision: int, parser: PodParser | None = None
 
 def changes_between(
     cluster: Cluster, start: int, end: int, parser: PodParser | None = None, kinds: Collection[str] | None = None
-) -> Changes:
-    """`end` may come before `start`. An object that changed and changed back is left out."""
+) -> RevisionDiff:
+    """Returns the update from one revision to another, earlier or later. What changed back is left out."""
     put: list[KubeObject] = []
     before: dict[tuple[str, str], KubeObject] = {}
     if start != end:
@@ -73,11 +71,11 @@ def changes_between(
     times_of(cluster, [start, end])
     put.sort(key=lambda obj: (obj.kind, obj.key))
     removed = before.keys() - {(obj.kind, obj.key) for obj in put}
-    return Changes(put, [before[key] for key in sorted(removed)], before)
+    return RevisionDiff(put, [before[key] for key in sorted(removed)], before=before)
 
 
 def pod_changes_between(cluster: Cluster, start: int, end: int) -> int:
-    """About how many pod rows `changes_between` would go through."""
+    """Estimates how many pod rows `changes_between` would read."""
     pods, span = PodVersion.objects.filter(cluster=cluster), (min(start, end) + 1, max(start, end))
     return pods.filter(from_revision__range=span).count() + pods.filter(to_revision__range=span).count()
 

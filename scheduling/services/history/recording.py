@@ -12,15 +12,15 @@ from django.utils import timezone
 from scheduling.engine.release import parse_version
 from scheduling.kube.errors import InputError
 from scheduling.kube.gc_pause import collector_paused
-from scheduling.kube.objects import KubeObject
+from scheduling.kube.objects import KubeObject, Update
 from scheduling.kube.pod import Pod
 from scheduling.models import Cluster, NodeUsage, NodeVersion, ObjectVersion, PodShape, PodVersion, Revision
 from scheduling.models.history import OPEN
 from scheduling.services import bulk, clusters
-from scheduling.services.history.ledger import Key, Layout, Ledger, Values
-from scheduling.services.history.rows import NODES, OBJECTS, PODS, key_of, layout_of, scope_of, values_of
+from scheduling.services.history.rows import NODES, OBJECTS, PODS, key_of, scope_of, table_of_kind, values_of
 from scheduling.services.history.shapes import adopt_shapes, store_shapes
-from scheduling.services.history.usage import Usage
+from scheduling.services.history.usage import UsageWriter
+from scheduling.services.history.version_writer import Key, Values, VersionedTable, VersionWriter
 
 Covers = Callable[[str, str], bool]
 
@@ -33,11 +33,9 @@ _REVISION_COLUMNS = (
 )
 
 
-class Batch(NamedTuple):
-    """A name that is in both lists is put. A removal is ignored if the stored object has another uid."""
+class Batch(Update, frozen=True):
+    """The changes of one revision. A removal is ignored if the stored object has another uid."""
 
-    put: Sequence[KubeObject] = ()
-    remove: Sequence[KubeObject] = ()
     at: datetime | None = None  # when this became true; now by default
     covers: Covers | None = None  # the kinds and namespaces of which `put` holds every object
 
@@ -69,7 +67,7 @@ def record_all(cluster: Cluster, batches: Sequence[Batch], *, source: str) -> li
     with transaction.atomic(), collector_paused():
         head = clusters.lock(cluster)
         numbers = [head.revision]
-        writer = _Writer(head, batches, source)
+        writer = _RevisionWriter(head, batches, source)
         for batch in batches:
             writer.apply(batch)
             numbers.append(head.revision)
@@ -82,14 +80,14 @@ def record_all(cluster: Cluster, batches: Sequence[Batch], *, source: str) -> li
     return numbers
 
 
-class _Writer:
+class _RevisionWriter:
     def __init__(self, head: Cluster, batches: Sequence[Batch], source: str) -> None:
         self._head, self._source, self._now = head, source, timezone.now()
         put = [obj for batch in batches for obj in batch.put]
         adopt_shapes(head, put)
         self._shape_ids = store_shapes(head, (obj for obj in put if isinstance(obj, Pod)), put)
-        self._ledgers = {layout: Ledger(head, layout, _keys(batches, layout)) for layout in (PODS, NODES, OBJECTS)}
-        self._usage = Usage()
+        self._writers = {table: VersionWriter(head, table, _keys(batches, table)) for table in (PODS, NODES, OBJECTS)}
+        self._usage = UsageWriter()
         last = Revision.objects.filter(cluster=head, number=head.revision).first()
         self._at = last.at if last else None
         self._totals = Counter({"nodes": last.nodes, "pods": last.pods, "pending": last.pending} if last else {})
@@ -100,20 +98,20 @@ class _Writer:
     def apply(self, batch: Batch) -> None:
         head, at = self._head, batch.at or self._now
         self._changes = Counter()
-        put: dict[Layout, dict[Key, KubeObject]] = {layout: {} for layout in self._ledgers}
+        put: dict[VersionedTable, dict[Key, KubeObject]] = {table: {} for table in self._writers}
         for obj in batch.put:
-            put[layout_of(obj.kind)][key_of(obj)] = obj
+            put[table_of_kind(obj.kind)][key_of(obj)] = obj
         for obj in batch.remove:
-            layout, key = layout_of(obj.kind), key_of(obj)
-            stored = self._ledgers[layout].current.get(key)
-            if stored and key not in put[layout] and _is_same(stored[0], obj.uid):
-                self._remove(layout, key)
-        for layout, objects in put.items():
-            self._put(layout, objects)
+            table, key = table_of_kind(obj.kind), key_of(obj)
+            stored = self._writers[table].current.get(key)
+            if stored and key not in put[table] and _is_same(stored[0], obj.uid):
+                self._remove(table, key)
+        for table, objects in put.items():
+            self._put(table, objects)
             if batch.covers:
-                for key in self._ledgers[layout].current.keys() - objects.keys():
-                    if batch.covers(*scope_of(layout, key)):
-                        self._remove(layout, key)
+                for key in self._writers[table].current.keys() - objects.keys():
+                    if batch.covers(*scope_of(table, key)):
+                        self._remove(table, key)
 
         if self._changes:
             head.revision += 1
@@ -129,8 +127,8 @@ class _Writer:
 
     def write(self) -> None:
         head, now = self._head, bulk.time_value(self._now)
-        for ledger in self._ledgers.values():
-            ledger.write()
+        for writer in self._writers.values():
+            writer.write()
         self._usage.write(head)
         if self._nodes_changed:
             head.kubelet_version = _newest_kubelet(head)
@@ -138,31 +136,31 @@ class _Writer:
         rows = [(head.id, number, bulk.time_value(at), *origin, *rest) for number, at, *rest in self._revisions]
         bulk.insert(Revision, _REVISION_COLUMNS, rows)
 
-    def _put(self, layout: Layout, objects: dict[Key, KubeObject]) -> None:
-        ledger, revision = self._ledgers[layout], self._head.revision + 1
+    def _put(self, table: VersionedTable, objects: dict[Key, KubeObject]) -> None:
+        writer, revision = self._writers[table], self._head.revision + 1
         for key, obj in objects.items():
             compared, derived = values_of(obj, self._shape_ids)
-            stored = ledger.current.get(key)
+            stored = writer.current.get(key)
             if stored == compared:
                 continue
             if stored and not _is_same(stored[0], obj.uid):
-                self._remove(layout, key)
+                self._remove(table, key)
             elif stored:
-                self._count(layout, stored, -1)
-            self._changes[obj.kind, "changed" if key in ledger.current else "added"] += 1
-            self._count(layout, compared, 1)
-            ledger.open(key, revision, compared, derived)
+                self._count(table, stored, -1)
+            self._changes[obj.kind, "changed" if key in writer.current else "added"] += 1
+            self._count(table, compared, 1)
+            writer.open(key, revision, compared, derived)
 
-    def _remove(self, layout: Layout, key: Key) -> None:
-        ledger = self._ledgers[layout]
-        self._changes[scope_of(layout, key)[0], "removed"] += 1
-        self._count(layout, ledger.current[key], -1)
-        ledger.close(key, self._head.revision + 1)
+    def _remove(self, table: VersionedTable, key: Key) -> None:
+        writer = self._writers[table]
+        self._changes[scope_of(table, key)[0], "removed"] += 1
+        self._count(table, writer.current[key], -1)
+        writer.close(key, self._head.revision + 1)
 
-    def _count(self, layout: Layout, values: Values, sign: int) -> None:
-        if layout is NODES:
+    def _count(self, table: VersionedTable, values: Values, sign: int) -> None:
+        if table is NODES:
             self._totals["nodes"] += sign
-        elif layout is PODS:
+        elif table is PODS:
             _, shape_id, phase, node_name = values[:4]
             if phase not in FINISHED_PHASES:
                 self._totals["pods"] += sign
@@ -172,15 +170,15 @@ class _Writer:
                     self._totals["pending"] += sign
 
 
-def _keys(batches: Sequence[Batch], layout: Layout) -> list[Key] | None:
-    """The rows that the batches may change. None means any."""
+def _keys(batches: Sequence[Batch], table: VersionedTable) -> list[Key] | None:
+    """Returns the rows that the batches may change. None means any."""
     if any(batch.covers for batch in batches):
         return None
-    return [key_of(obj) for batch in batches for obj in (*batch.put, *batch.remove) if layout_of(obj.kind) is layout]
+    return [key_of(obj) for batch in batches for obj in (*batch.put, *batch.remove) if table_of_kind(obj.kind) is table]
 
 
 def _is_same(stored_uid: str, uid: str) -> bool:
-    """Whether two objects of one name are one object. Names are reused, but a hand-typed object has only its name."""
+    """Returns whether two objects of one name are one object. A hand-typed object has no uid, only its name."""
     return stored_uid == uid or not (stored_uid and uid)
 
 

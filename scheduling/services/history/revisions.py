@@ -13,7 +13,7 @@ class RevisionGone(InputError):
 
 
 def revision(cluster: Cluster, number: int | None = None) -> Revision:
-    """That revision, or the newest."""
+    """Returns that revision, or the newest."""
     number = cluster.revision if number is None else number
     if found := Revision.objects.filter(cluster=cluster, number=number).first():
         return found
@@ -21,7 +21,7 @@ def revision(cluster: Cluster, number: int | None = None) -> Revision:
 
 
 def revision_at(cluster: Cluster, when: datetime) -> Revision | None:
-    """The revision in force at a time, if that is known."""
+    """Returns the revision in force at a time, if that is known."""
     found = Revision.objects.filter(cluster=cluster, at__lte=when).order_by("-at", "-number").first()
     if found and found.valid_until and found.at < when and found.valid_until <= when:
         return None
@@ -29,7 +29,7 @@ def revision_at(cluster: Cluster, when: datetime) -> Revision | None:
 
 
 def why_unknown(cluster: Cluster, when: datetime) -> str:
-    """A sentence for a time at which `revision_at` finds nothing."""
+    """Returns a sentence for a time at which `revision_at` finds nothing."""
     if cluster.history_from is None:
         return "Its history is empty."
     if when < cluster.history_from:
@@ -38,14 +38,14 @@ def why_unknown(cluster: Cluster, when: datetime) -> str:
 
 
 def resumed_at(cluster: Cluster, number: int) -> Revision | None:
-    """The first revision after the last break that retention left before that one. None if there is no break."""
+    """Returns the first revision after the last break that retention left before that one, if there is a break."""
     stored = Revision.objects.filter(cluster=cluster).order_by("number")
     breaks = stored.filter(valid_until__isnull=False, number__lt=number).reverse()
     return stored.filter(number__gt=breaks.values("number")[:1]).first()
 
 
 def times_of(cluster: Cluster, numbers: Collection[int]) -> dict[int, datetime]:
-    """The time of each revision. Raises RevisionGone unless all of them can still be rebuilt."""
+    """Returns the time of each revision. Raises RevisionGone unless all of them can still be rebuilt."""
     times = {0: cluster.created_at}
     for chunk in chunks(set(numbers) - {0}):
         times.update(Revision.objects.filter(cluster=cluster, number__in=chunk).values_list("number", "at"))

@@ -11,26 +11,26 @@ from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod, PodParser, assemble
 from scheduling.models import NodeVersion, ObjectVersion, PodVersion
 from scheduling.services.bulk import Row, json_text
-from scheduling.services.history.ledger import Key, Layout, Values
 from scheduling.services.history.shapes import load_shapes
+from scheduling.services.history.version_writer import Key, Values, VersionedTable
 
 # `compared` starts with the uid in all three.
-PODS = Layout(
+PODS = VersionedTable(
     PodVersion,
     ("namespace", "name"),
     ("uid", "shape_id", "phase", "node_name", "nominated_node", "created", "started", "extras"),
 )
-NODES = Layout(
+NODES = VersionedTable(
     NodeVersion,
     ("name",),
     ("uid", "digest"),
     ("pool", "zone", "unschedulable", "kubelet_version", "allocatable", "taints", "labels", "manifest"),
 )
-OBJECTS = Layout(ObjectVersion, ("kind", "namespace", "name"), ("uid", "digest"), ("manifest",))
+OBJECTS = VersionedTable(ObjectVersion, ("kind", "namespace", "name"), ("uid", "digest"), ("manifest",))
 POD_COLUMNS = ("shape_id", "name", "uid", "node_name", "nominated_node", "created", "started", "extras")
 
 
-def layout_of(kind: str) -> Layout:
+def table_of_kind(kind: str) -> VersionedTable:
     return PODS if kind == "Pod" else NODES if kind == "Node" else OBJECTS
 
 
@@ -40,9 +40,9 @@ def key_of(obj: KubeObject) -> Key:
     return (obj.name,) if isinstance(obj, Node) else (obj.kind, obj.namespace, obj.name)
 
 
-def scope_of(layout: Layout, key: Key) -> tuple[str, str]:
-    """The kind and namespace of a row."""
-    return ("Pod", key[0]) if layout is PODS else ("Node", "") if layout is NODES else (key[0], key[1])
+def scope_of(table: VersionedTable, key: Key) -> tuple[str, str]:
+    """Returns the kind and namespace of a row."""
+    return ("Pod", key[0]) if table is PODS else ("Node", "") if table is NODES else (key[0], key[1])
 
 
 def digest_of(data: bytes) -> str:
@@ -50,7 +50,7 @@ def digest_of(data: bytes) -> str:
 
 
 def values_of(obj: KubeObject, shape_ids: dict[str, int]) -> tuple[Values, Values]:
-    """The compared columns and the derived ones."""
+    """Returns the compared columns and the derived ones."""
     if isinstance(obj, Pod):
         shape, extras = obj.shape, json_text(obj.extras) if obj.extras else ""
         placement = (obj.node_name, obj.nominated_node)
@@ -64,7 +64,7 @@ def values_of(obj: KubeObject, shape_ids: dict[str, int]) -> tuple[Values, Value
 
 
 def build_pods(rows: Sequence[Row], parser: PodParser) -> list[Pod]:
-    """From rows of POD_COLUMNS."""
+    """Builds pods from rows of POD_COLUMNS."""
     shapes = load_shapes((row[0] for row in rows), parser)
     shared: Any = {}.setdefault  # one string for each node, not one for each pod
     return [
@@ -76,11 +76,11 @@ def build_pods(rows: Sequence[Row], parser: PodParser) -> list[Pod]:
 
 
 def own_values(pod: Pod) -> str:
-    """All of a pod but its shape, for a table that keeps that in one column."""
+    """Encodes all of a pod but its shape, for a table that keeps that in one column."""
     return json_text((pod.name, pod.uid, pod.node_name, pod.nominated_node, pod.created, pod.started, pod.extras))
 
 
 def pod_row(shape_id: int, values: str) -> Row:
-    """A row of POD_COLUMNS, from what `own_values` gave."""
+    """Returns a row of POD_COLUMNS, from what `own_values` gave."""
     *plain, extras = decode(values)
     return shape_id, *plain, json_text(extras) if extras else ""

@@ -53,7 +53,7 @@ def adopt_shapes(cluster: Cluster, objects: Iterable[KubeObject]) -> None:
 
 
 def load_shapes(ids: Iterable[int], parser: PodParser) -> dict[int, Shape]:
-    """Unlike shapes still have most fields in common, and many their whole spec. Those are decoded once."""
+    """Loads shapes by id. Different shapes still share most fields, and each such field is decoded once."""
     value_of = lru_cache(_TEXTS_REMEMBERED)(decode)
     shapes: dict[int, Shape] = {}
     alike: dict[tuple[str, bytes, bytes], Shape] = {}

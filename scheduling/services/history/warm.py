@@ -16,13 +16,13 @@ _FEW_CHANGES = 1000
 
 
 def parser_of(cache: Cache) -> PodParser:
-    """Pods from this parser share their shapes with the pods of the cache's snapshots."""
+    """Returns the cache's parser, whose pods share their shapes with those of the cached snapshots."""
     parser: PodParser = cache.setdefault("pod parser", PodParser())
     return parser
 
 
 def warm_snapshot(cache: Cache, cluster: Cluster, revision: int) -> Snapshot:
-    """It is shared, so change it only inside `Snapshot.trial`, and ask for it again in each slice."""
+    """Returns a shared snapshot. Change it only inside `Snapshot.trial`, and ask for it again in each slice."""
     snapshot = take_snapshot(cache, cluster, revision)
     kept = _kept(cache)
     kept[_key(cluster)] = (revision, snapshot)
@@ -32,7 +32,7 @@ def warm_snapshot(cache: Cache, cluster: Cluster, revision: int) -> Snapshot:
 
 
 def take_snapshot(cache: Cache, cluster: Cluster, revision: int) -> Snapshot:
-    """A snapshot that is the caller's own."""
+    """Returns a snapshot that the caller may change, taking it out of the cache if it is there."""
     return _advanced(cache, cluster, revision) or snapshot_at(cluster, revision, parser_of(cache))
 
 

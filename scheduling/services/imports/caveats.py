@@ -67,7 +67,7 @@ class Caveats(Struct, frozen=True):
 
 
 def caveats_at(cluster: Cluster, revision: int) -> Caveats:
-    """Empty for a state that a watcher recorded."""
+    """Returns the caveats of an imported revision. One that a watcher recorded has none."""
     stored = Import.objects.filter(cluster=cluster, revision=revision).order_by("-id").values_list("caveats").first()
     return convert(stored[0], Caveats) if stored else Caveats()
 

@@ -28,7 +28,7 @@ _OFFERED: MappingProxyType[Suspicion, tuple[str, tuple[Mode, ...]]] = MappingPro
 )
 
 
-class Choice(Struct, frozen=True):
+class ModeChoice(Struct, frozen=True):
     mode: Mode
     meaning: str
 
@@ -38,16 +38,16 @@ class ModeQuestion(Struct, frozen=True):
 
     looks: Suspicion
     evidence: str
-    choices: list[Choice]
+    choices: list[ModeChoice]
 
 
 def modes_for(doubt: Doubt, has_nodes: bool = True) -> list[Mode]:
-    """An export without nodes cannot be the whole cluster."""
+    """Returns the modes that the user may choose. An export without nodes cannot replace the whole cluster."""
     return [mode for mode in _OFFERED[doubt.looks][1] if has_nodes or mode != "replace"]
 
 
 def refusal(doubt: Doubt, cluster: str, modes: Sequence[Mode]) -> RunRefused:
-    verdict, choices = _OFFERED[doubt.looks][0], [Choice(mode, MEANINGS[mode]) for mode in modes]
+    verdict, choices = _OFFERED[doubt.looks][0], [ModeChoice(mode, MEANINGS[mode]) for mode in modes]
     text = f"Nothing was stored in {cluster}, since the export {verdict}: {doubt.evidence}. "
     text += "Import it under another cluster name"
     if doubt.looks == "older":

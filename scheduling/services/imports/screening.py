@@ -47,7 +47,7 @@ class Screening:
             (self._closed if self._coverage.covers(obj.kind, obj.namespace) else self._carried).append(obj)
 
     def doubt(self, age: ExportAge, stored_age: ExportAge, time_given: bool) -> Doubt | None:
-        """The gravest one. `time_given` says that the user stated the export's time."""
+        """Returns the gravest doubt, if any. `time_given` says that the user stated the export's time."""
         if evidence := self._foreign():
             return Doubt("foreign", evidence)
         if evidence := self._older(age, stored_age, time_given):
@@ -71,7 +71,7 @@ class Screening:
         return ""
 
     def _older(self, age: ExportAge, stored: ExportAge, time_given: bool) -> str:
-        """An export's newest timestamp also falls when the newest object is deleted, so that alone proves little."""
+        """Returns evidence that it is older. Its time alone proves little: it falls when the newest object goes."""
         if age.time is None or stored.time is None or age.time > stored.time:
             return ""
         earlier = f"its time, {age.time:%Y-%m-%d %H:%M:%S} UTC, is before {stored.time:%Y-%m-%d %H:%M:%S}, the stored"
@@ -93,7 +93,7 @@ class Screening:
         return ""
 
     def _reverts(self, obj: KubeObject, scopes: set[tuple[str, str]]) -> bool:
-        """Whether storing it changes an object, or adds one that an earlier export would have shown."""
+        """Returns whether storing it changes an object, or adds one that an earlier export would have shown."""
         stored = self._stored.get((obj.kind, obj.key))
         return bool(obj.uid) and (stored.manifest != obj.manifest if stored else (obj.kind, obj.namespace) in scopes)
 
@@ -126,7 +126,7 @@ class Screening:
             yield f"it would close {listing(hosts)}, which still hold {counted(len(pods), 'pod')}"
 
     def _selected(self, kind: str, closed: list[KubeObject]) -> Iterator[str]:
-        """A selector applies to every kind in its list, and only pods can be selected by phase or node."""
+        """Yields the signs of a selector. One applies to every kind in its list; only pods have phase and node."""
         together, plural = self._coverage.listed_with[kind], KINDS[kind].plural
         listed = [obj for obj in self._given.values() if obj.kind in together]
         shared = _selectable(listed[0], together) if listed and all(obj.uid for obj in listed) else set()
@@ -143,7 +143,7 @@ class Screening:
 
 
 def _selectable(obj: KubeObject, kinds: frozenset[str]) -> set[str]:
-    """The terms of a label or field selector that the object meets."""
+    """Returns the terms of a label or field selector that the object meets."""
     terms = {term for key, value in obj.labels.items() for term in (key, f"{key}={value}")}
     if isinstance(obj, Pod) and len(kinds) == 1:
         terms |= {f"status.phase={obj.shape.phase}", f"spec.nodeName={obj.node_name}"}
@@ -155,6 +155,6 @@ def _is_same(obj: KubeObject, stored: KubeObject | None) -> bool:
 
 
 def _owner_uids(objects: Iterable[KubeObject]) -> set[str]:
-    """Pods and nodes may all have been replaced while their controllers stayed."""
+    """Returns the uids of the pods' controllers, which stay even when every pod and node was replaced."""
     owners = {obj.shape.owner.uid for obj in objects if isinstance(obj, Pod) and obj.shape.owner}
     return owners - {""}

@@ -10,7 +10,7 @@ from scheduling.kube.gc_pause import collector_paused
 from scheduling.kube.taints import CORDON, Taint
 from scheduling.models import Cluster, NodeVersion, Revision
 from scheduling.services import bulk, inventory
-from scheduling.services.dashboard.capacity import NodeGroup, main_resources
+from scheduling.services.dashboard.capacity import CapacityGroup, main_resources
 from scheduling.services.dashboard.triage import counts_by_cause
 from scheduling.services.history.recording import FINISHED_PHASES
 from scheduling.services.inventory import NodeSummary
@@ -218,7 +218,7 @@ def _capacity(nodes: list[list[NodeSummary]]) -> list[CapacityChange]:
     old, new = (
         [
             {"allocatable": s.allocatable, "requested": s.requested, "free": s.free}
-            for s in NodeGroup((), side, resources).shares
+            for s in CapacityGroup((), side, resources).shares
         ]
         for side in nodes
     )

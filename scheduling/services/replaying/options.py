@@ -74,14 +74,14 @@ def revision_in_force(cluster: Cluster, moment: Moment) -> Revision:
     )
 
 
-class Span(NamedTuple):
+class TimeSpan(NamedTuple):
     since: datetime
     until: datetime
     first: int  # the revisions before and after all that happened in it
     last: int
 
 
-def span_of(cluster: Cluster, since: Moment, until: Moment) -> Span:
+def span_of(cluster: Cluster, since: Moment, until: Moment) -> TimeSpan:
     """Returns the span between two moments, cut down to what is on record, which is also the default."""
     newest = history.revision(cluster)
     last = revision_in_force(cluster, until)
@@ -102,4 +102,4 @@ def span_of(cluster: Cluster, since: Moment, until: Moment) -> Span:
         raise InputError("The start of the span comes after its end.")
     if opens < start:
         raise InputError(f"The unbroken history of {cluster.name} starts only at {start.isoformat()}.")
-    return Span(opens, closes, first.number, last.number)
+    return TimeSpan(opens, closes, first.number, last.number)

@@ -1,13 +1,13 @@
 """The backlog by cause over a span of time, with what happened in it."""
 
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import NamedTuple
 
 from scheduling.models import Cluster, Gap
 from scheduling.services import backlog
-from scheduling.services.dashboard.happenings import happenings
-from scheduling.services.dashboard.trend import Sample, Trend, trend_of
-from scheduling.services.replaying.options import Moment, Span, span_of
+from scheduling.services.dashboard.changes import ClusterChange, recent_changes
+from scheduling.services.dashboard.trend import BacklogSample, Trend, trend_of
+from scheduling.services.replaying.options import Moment, TimeSpan, span_of
 from scheduling.services.replaying.preemptions import preemptions_between
 from scheduling.services.watching.status import gaps_between
 from scheduling.text.words import counted, listing
@@ -15,19 +15,10 @@ from scheduling.text.words import counted, listing
 MOST_MARKS = 200  # of each subject
 
 
-class Mark(NamedTuple):
-    at: datetime
-    revision: int
-    subject: str  # node, pod or preemption
-    text: str
-    detail: str
-    attempt: int | None = None
-
-
 class Timeline(NamedTuple):
-    span: Span
+    span: TimeSpan
     trend: Trend
-    marks: list[Mark]  # newest first
+    marks: list[ClusterChange]  # newest first
     gaps: list[Gap]
     complete: bool  # whether no older mark was left out
 
@@ -35,11 +26,11 @@ class Timeline(NamedTuple):
 def timeline_of(cluster: Cluster, since: Moment = None, until: Moment = None) -> Timeline:
     span = span_of(cluster, since, until)
     just_before = span.since - timedelta.resolution
-    changes = [Mark(*each) for each in happenings(cluster, just_before, span.last, ()) if each.revision > span.first]
+    changes = [each for each in recent_changes(cluster, just_before, span.last, ()) if each.revision > span.first]
     groups = [[change for change in changes if change.subject == subject] for subject in ("node", "pod")]
     groups.append(
         [
-            Mark(
+            ClusterChange(
                 each.at,
                 each.revision,
                 "preemption",
@@ -55,10 +46,10 @@ def timeline_of(cluster: Cluster, since: Moment = None, until: Moment = None) ->
     return Timeline(span, _trend(cluster, span), marks, gaps, all(len(group) <= MOST_MARKS for group in groups))
 
 
-def _trend(cluster: Cluster, span: Span) -> Trend:
-    """A span in which the backlog was counted only once still has that count."""
+def _trend(cluster: Cluster, span: TimeSpan) -> Trend:
+    """Returns the backlog's trend. A span in which it was counted only once gets that count throughout."""
     trend = trend_of(cluster, span.since, span.until)
     if trend.samples or not (notes := backlog.over_time(cluster, span.since, span.until, points=1)):
         return trend
     counts = {category: sum(pods.values()) for category, pods in notes[-1].counts.items()}
-    return Trend([Sample(time, counts) for time in sorted({max(span.since, notes[-1].at), span.until})])
+    return Trend([BacklogSample(time, counts) for time in sorted({max(span.since, notes[-1].at), span.until})])

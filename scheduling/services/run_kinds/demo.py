@@ -27,7 +27,7 @@ NAME = "demo"
 _BINDING_TAKES = timedelta(seconds=1)
 
 
-class Playing(Checkpoint, kw_only=True):
+class DemoCheckpoint(Checkpoint, kw_only=True):
     next: int | None = None  # the scene
     explained: bool = False
 
@@ -48,7 +48,7 @@ def submit_demo() -> Run | None:
     return None if last or cluster.revision else queue.submit(DEMO, cluster, Nothing(), limited=False)
 
 
-def _steps(run: RunContext[Playing], _: Nothing) -> Steps[DemoResult]:
+def _steps(run: RunContext[DemoCheckpoint], _: Nothing) -> Steps[DemoResult]:
     cluster, state, scenes, end = run.cluster, run.checkpoint, story.scenes(), run.run.created_at.replace(microsecond=0)
     player = _Player(cluster, history.parser_of(run.cache))
     if state.next is None:
@@ -74,8 +74,8 @@ class _Player:
         self.snapshot = history.snapshot_at(cluster, cluster.revision, parser) if cluster.revision else Snapshot()
 
     def open(self, at: datetime) -> None:
-        """What ran before the record began is placed by the engine too, but leaves no attempts."""
-        cast = list(opening.cast())
+        """Records the first revision. The engine places its pods too, but no attempts are kept."""
+        cast = list(opening.initial_objects())
         for batch in ([m for m in cast if m["kind"] != "Pod"], [m for m in cast if m["kind"] == "Pod"]):
             self.snapshot.update(self._admitted(batch, at - timedelta(days=3)))
         setup = attempts.setup_for(self.cluster, kube_version=manifests.RELEASE)
@@ -109,7 +109,7 @@ class _Player:
             self.cluster, setup, purpose="simulation", revision=self.cluster.revision, triage=True
         )
         diagnoser = Diagnoser(scheduler, self.snapshot)
-        for attempt in log.vantage.follow(Simulation(scheduler, self.snapshot, pods), self.snapshot):
+        for attempt in log.overlays.follow(Simulation(scheduler, self.snapshot, pods), self.snapshot):
             log.add_diagnosed(attempt, diagnoser)
         log.flush()
 
@@ -132,4 +132,4 @@ def _stamp(time: datetime) -> str:
     return f"{time:%Y-%m-%dT%H:%M:%SZ}"
 
 
-DEMO = RunKind("demo", Nothing, DemoResult, _steps, checkpoint=Playing, in_memory=False, serial=True)
+DEMO = RunKind("demo", Nothing, DemoResult, _steps, checkpoint=DemoCheckpoint, in_memory=False, serial=True)

@@ -20,13 +20,13 @@ from scheduling.kube.manifest import Manifest
 from scheduling.kube.pod import Pod
 from scheduling.models import Cluster, Run, Setup, StoredAttempt
 from scheduling.models.run import UNFINISHED
-from scheduling.profiles import Recorder, replaying
+from scheduling.profiles import ReplyRecorder, replaying
 from scheduling.services import attempts, backlog, bulk, clusters, history, inventory
 from scheduling.services.attempts.log import cause_columns, diagnosed, store_diagnoses
 from scheduling.services.attempts.packing import Packer
 from scheduling.services.imports.caveats import caveats_at
 from scheduling.services.profiles import connect_allowed
-from scheduling.services.run_basis import AttemptCounts, Basis, Options, RunStats, basis_for
+from scheduling.services.run_basis import AttemptCounts, RunBasis, RunOptions, RunStats, basis_for
 from scheduling.services.runs import queue
 from scheduling.services.runs.context import Checkpoint, RunContext, Split
 from scheduling.services.runs.kinds import Nothing, RunKind
@@ -37,18 +37,18 @@ _MOST_PARTS = 64
 _MOST_ALIKE = 1000
 
 
-class Explanation(Basis):
+class ExplanationParameters(RunBasis):
     pod: str = ""  # without one, every pending pod
 
 
-class Part(Basis):
+class PartParameters(RunBasis):
     """The pending pods between two places in their order."""
 
     start: int = field(name="from")
     end: int = field(name="to")
 
 
-class Explaining(RunStats, kw_only=True):
+class ExplainCheckpoint(RunStats, kw_only=True):
     next: int | None = None
     split: bool = False
     attempt: int | None = None
@@ -58,7 +58,7 @@ class ExplanationResult(AttemptCounts, omit_defaults=True):
     attempt: int | None = None  # if one pod was asked about
 
 
-class Diagnosing(Checkpoint, kw_only=True):
+class DiagnoseCheckpoint(Checkpoint, kw_only=True):
     after: int = 0
     count: int = 0
 
@@ -68,8 +68,8 @@ class DiagnosedAttempts(Struct):
 
 
 def submit_explanation(cluster: Cluster, *, pod: str = "", user: str = "", **options: Any) -> Run:
-    """Explains the pending pods, or one pod, `namespace/name`, which may be placed. The options are `Options`."""
-    asked = Explanation(*structs.astuple(basis_for(cluster, Options(**options))))
+    """Explains the pending pods, or one pod, `namespace/name`, which may be placed. The options are `RunOptions`."""
+    asked = ExplanationParameters(*structs.astuple(basis_for(cluster, RunOptions(**options))))
     if pod:
         namespace, _, name = pod.rpartition("/")
         if not (
@@ -80,22 +80,24 @@ def submit_explanation(cluster: Cluster, *, pod: str = "", user: str = "", **opt
     return queue.submit(EXPLAIN, cluster, asked, user=user)
 
 
-def _explanation_steps(run: RunContext[Explaining], asked: Explanation) -> Steps[ExplanationResult]:
+def _explanation_steps(run: RunContext[ExplainCheckpoint], asked: ExplanationParameters) -> Steps[ExplanationResult]:
     counts = _explain_one(run, asked) if asked.pod else (yield from explain_pending(run, asked))
     return ExplanationResult(**structs.asdict(counts), attempt=run.checkpoint.attempt)
 
 
-def explain_pending(run: RunContext[Any], basis: Basis, progress: float = 0) -> Steps[AttemptCounts]:
-    """Explains all pending pods, with an `Explaining` checkpoint. The run's progress goes on from `progress`."""
+def explain_pending(run: RunContext[Any], basis: RunBasis, progress: float = 0) -> Steps[AttemptCounts]:
+    """Explains all pending pods, with an `ExplainCheckpoint` checkpoint. The run's progress goes on from `progress`."""
     total, parts = history.revision(run.cluster, basis.revision).pending, []
     shared = basis.revision, basis.setup, basis.triage
     if run.checkpoint.split:
         parts = convert(list(run.run.parts.values_list("result", flat=True)), list[AttemptCounts])
     elif total >= 2 * PART_SIZE and settings.BROKER_URL.startswith("redis"):  # else there is one worker
         run.checkpoint.split, size = True, max(PART_SIZE, -(-total // _MOST_PARTS))
-        raise Split(PART.name, [Part(*shared, start, min(start + size, total)) for start in range(0, total, size)])
+        raise Split(
+            PART.name, [PartParameters(*shared, start, min(start + size, total)) for start in range(0, total, size)]
+        )
     else:
-        yield from _part_steps(run, Part(*shared, 0, total), progress)
+        yield from _part_steps(run, PartParameters(*shared, 0, total), progress)
     counts: AttemptCounts = run.checkpoint.counts(basis.revision, parts)
     if counts.attempts >= PART_SIZE:
         bulk.refresh_statistics(StoredAttempt)
@@ -104,7 +106,7 @@ def explain_pending(run: RunContext[Any], basis: Basis, progress: float = 0) -> 
     return counts
 
 
-def _part_steps(run: RunContext[Explaining], part: Part, progress: float = 0) -> Steps[AttemptCounts]:
+def _part_steps(run: RunContext[ExplainCheckpoint], part: PartParameters, progress: float = 0) -> Steps[AttemptCounts]:
     position = run.checkpoint.next or part.start
     if position < part.end:
         explainer = _explainer_for(run, part)
@@ -119,7 +121,7 @@ def _part_steps(run: RunContext[Explaining], part: Part, progress: float = 0) ->
     return run.checkpoint.counts(part.revision)
 
 
-def _explain_one(run: RunContext[Explaining], asked: Explanation) -> AttemptCounts:
+def _explain_one(run: RunContext[ExplainCheckpoint], asked: ExplanationParameters) -> AttemptCounts:
     if run.checkpoint.attempt is None:
         explainer, (namespace, _, name) = _explainer_for(run, asked), asked.pod.partition("/")
         rows = inventory.pods(run.cluster, asked.revision).filter(namespace=namespace, name=name)
@@ -133,7 +135,7 @@ def _explain_one(run: RunContext[Explaining], asked: Explanation) -> AttemptCoun
     return run.checkpoint.counts(asked.revision)
 
 
-def _explainer_for(run: RunContext[Explaining], basis: Basis) -> "_Explainer":
+def _explainer_for(run: RunContext[ExplainCheckpoint], basis: RunBasis) -> "_Explainer":
     setup, revision, triage = Setup.objects.get(id=basis.setup), basis.revision, basis.triage
     with run.checkpoint.timing("loading"):
         snapshot = history.warm_snapshot(run.cache, run.cluster, revision)
@@ -167,7 +169,7 @@ def request_diagnosis(cluster: Cluster) -> None:
         queue.submit(DIAGNOSE, cluster, Nothing(), limited=False)
 
 
-def _diagnosis_steps(run: RunContext[Diagnosing], _: Nothing) -> Steps[DiagnosedAttempts]:
+def _diagnosis_steps(run: RunContext[DiagnoseCheckpoint], _: Nothing) -> Steps[DiagnosedAttempts]:
     packer, done = Packer(), dict[int, Diagnosis]()
 
     def store() -> None:
@@ -204,7 +206,7 @@ class _Explainer:
         real: RealScheduler | None = None,
     ) -> None:
         self.snapshot, self._log, self._stats, self._at = snapshot, log, stats, at
-        self._recorder = Recorder(connect_allowed)
+        self._recorder = ReplyRecorder(connect_allowed)
         self._scheduler = attempts.scheduler_of(setup, self._recorder)
         self._diagnoser = Diagnoser(self._scheduler, snapshot, real)
 
@@ -248,9 +250,13 @@ def _alike_together(pods: Iterable[Pod]) -> list[Pod]:
     return list(chain.from_iterable(groups.values()))
 
 
-_kind = partial(RunKind[Any, Any], checkpoint=Explaining, in_memory=False)
+_kind = partial(RunKind[Any, Any], checkpoint=ExplainCheckpoint, in_memory=False)
 EXPLAIN = _kind(
-    "explain", Explanation, ExplanationResult, _explanation_steps, routes=("explain", "api:cluster-explanations")
+    "explain",
+    ExplanationParameters,
+    ExplanationResult,
+    _explanation_steps,
+    routes=("explain", "api:cluster-explanations"),
 )
-PART = _kind("explain-part", Part, AttemptCounts, _part_steps)
-DIAGNOSE = _kind("diagnose", Nothing, DiagnosedAttempts, _diagnosis_steps, checkpoint=Diagnosing)
+PART = _kind("explain-part", PartParameters, AttemptCounts, _part_steps)
+DIAGNOSE = _kind("diagnose", Nothing, DiagnosedAttempts, _diagnosis_steps, checkpoint=DiagnoseCheckpoint)

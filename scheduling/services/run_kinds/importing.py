@@ -25,9 +25,9 @@ from scheduling.services.history.recording import Covers
 from scheduling.services.imports.caveats import Caveats, carried_over, caveats_at
 from scheduling.services.imports.choices import MODES, Mode, modes_for, refusal
 from scheduling.services.imports.screening import Doubt, ExportAge, Screening
-from scheduling.services.run_basis import Basis, Options, basis_for
-from scheduling.services.run_kinds.explain import Explaining, explain_pending
-from scheduling.services.run_kinds.undo_import import Before
+from scheduling.services.run_basis import RunBasis, RunOptions, basis_for
+from scheduling.services.run_kinds.explain import ExplainCheckpoint, explain_pending
+from scheduling.services.run_kinds.undo_import import ClusterBeforeImport
 from scheduling.services.runs import queue
 from scheduling.services.runs.context import RunContext
 from scheduling.services.runs.kinds import RunKind
@@ -66,9 +66,9 @@ class ImportResult(StoredExport, kw_only=True):
     seconds: dict[str, float]
 
 
-class Importing(Explaining, kw_only=True):
+class ImportCheckpoint(ExplainCheckpoint, kw_only=True):
     stored: StoredExport | None = None
-    plan: Basis | None = None
+    plan: RunBasis | None = None
 
 
 def submit_import(
@@ -86,7 +86,7 @@ def submit_import(
     return queue.submit(IMPORT, cluster, ImportParameters(at, mode, bundled), user=user, files=files, limited=limited)
 
 
-def _steps(run: RunContext[Importing], asked: ImportParameters) -> Steps[ImportResult]:
+def _steps(run: RunContext[ImportCheckpoint], asked: ImportParameters) -> Steps[ImportResult]:
     if (stored := run.checkpoint.stored) is None:
         stored = _store(run, asked)
         run.discard_uploads()
@@ -94,14 +94,14 @@ def _steps(run: RunContext[Importing], asked: ImportParameters) -> Steps[ImportR
     if run.run.uploads:
         run.discard_uploads()
     try:
-        run.checkpoint.plan = plan = run.checkpoint.plan or basis_for(run.cluster, Options(revision=stored.revision))
+        run.checkpoint.plan = plan = run.checkpoint.plan or basis_for(run.cluster, RunOptions(revision=stored.revision))
     except InputError as error:
         raise InputError(f"The export was stored, but its pods cannot be explained: {error}") from None
     counts = yield from explain_pending(run, plan, _STORED)
     return ImportResult(**structs.asdict(stored) | structs.asdict(counts))
 
 
-def _store(run: RunContext[Importing], asked: ImportParameters) -> StoredExport:
+def _store(run: RunContext[ImportCheckpoint], asked: ImportParameters) -> StoredExport:
     cluster, stats, mode = run.cluster, run.checkpoint, asked.mode
     _refuse_if_watched(cluster, mode)
     with stats.timing("reading"):
@@ -214,9 +214,9 @@ def _later(one: ExportAge, other: ExportAge) -> ExportAge:
     return ExportAge(time, max(one.resource_version, other.resource_version))
 
 
-def _before(cluster: Cluster) -> Before:
+def _before(cluster: Cluster) -> ClusterBeforeImport:
     last_event = PodEvent.objects.filter(cluster=cluster).aggregate(id=Max("id", default=0))["id"]
-    return Before(
+    return ClusterBeforeImport(
         cluster.revision,
         cluster.confirmed_at,
         cluster.history_from,
@@ -246,7 +246,7 @@ def _changes_since(cluster: Cluster, revision: int) -> dict[str, dict[str, int]]
     return total
 
 
-def _read(run: RunContext[Importing], bundled: list[bool]) -> Export:
+def _read(run: RunContext[ImportCheckpoint], bundled: list[bool]) -> Export:
     uploads = run.uploads()
     total = 0
     for upload in uploads:
@@ -275,7 +275,7 @@ IMPORT = RunKind(
     ImportParameters,
     ImportResult,
     _steps,
-    checkpoint=Importing,
+    checkpoint=ImportCheckpoint,
     in_memory=False,
     serial=True,
     routes=("upload", "api:cluster-imports"),

@@ -20,11 +20,11 @@ from scheduling.models import Cluster, Run, Setup
 from scheduling.remote.grpc_expander import grpc_expander_if_in
 from scheduling.services import inventory
 from scheduling.services.imports.caveats import caveats_at
-from scheduling.services.run_basis import Basis, Options, basis_for
+from scheduling.services.run_basis import RunBasis, RunOptions, basis_for
 from scheduling.services.runs import queue
 from scheduling.services.runs.context import RunContext
 from scheduling.services.runs.kinds import RunKind
-from scheduling.services.stored_question import Keeping, StoredQuestion
+from scheduling.services.stored_question import QuestionCheckpoint, StoredQuestion
 from scheduling.services.stored_text import stored_text
 from scheduling.steps import Steps
 from scheduling.whatif.answers import Answer
@@ -40,7 +40,7 @@ MOST_LISTED = 1000
 _MOST_REASONS = 20_000
 
 
-class WhatIfParameters(Basis):
+class WhatIfParameters(RunBasis):
     """Manifests are kept trimmed, so their environment values and Secrets never reach the database."""
 
     changes: list[Change]
@@ -61,7 +61,7 @@ class ScaleUpParameters(WhatIfParameters):
 
 
 def submit_what_if(cluster: Cluster, *, user: str = "", **question: Any) -> Run:
-    """Like the others here, it checks the question as far as that needs no snapshot. See `_parameters`."""
+    """Checks a what-if as far as that needs no snapshot, and queues it. `_parameters` names the arguments."""
     if not question.get("manifests", "").strip() and not question.get("changes"):
         raise InputError("a what-if needs a change or a manifest")
     return queue.submit(WHAT_IF, cluster, _parameters(cluster, **question), user=user)
@@ -109,7 +109,7 @@ def _trimmed_groups(text: str, warn: Warn | None = None) -> str:
 def _parameters(
     cluster: Cluster, manifests: str = "", changes: Sequence[Change] = (), **options: Any
 ) -> WhatIfParameters:
-    basis = basis_for(cluster, Options(**options))
+    basis = basis_for(cluster, RunOptions(**options))
     asked = WhatIfParameters(basis.revision, basis.setup, basis.triage, checked_changes(changes), [], [])
     if manifests.strip():
         export = load(
@@ -123,20 +123,20 @@ def _parameters(
     return asked
 
 
-def _what_if(run: RunContext[Keeping], asked: WhatIfParameters) -> Steps[WhatIfResult]:
+def _what_if(run: RunContext[QuestionCheckpoint], asked: WhatIfParameters) -> Steps[WhatIfResult]:
     result = yield from what_if_steps(StoredQuestion(run, asked, asked.manifests), asked.changes)
     for name in result.counts:
         del getattr(result, name)[MOST_LISTED:]
     return _stored(run, asked, result)
 
 
-def _capacity(run: RunContext[Keeping], asked: CapacityParameters) -> Steps[CapacityResult]:
+def _capacity(run: RunContext[QuestionCheckpoint], asked: CapacityParameters) -> Steps[CapacityResult]:
     question = StoredQuestion(run, asked, asked.manifests)
     result = yield from capacity_steps(question, asked.changes, asked.pod, asked.workload, asked.limit)
     return _stored(run, asked, result)
 
 
-def _scale_up(run: RunContext[Keeping], asked: ScaleUpParameters) -> Steps[ScaleUpResult]:
+def _scale_up(run: RunContext[QuestionCheckpoint], asked: ScaleUpParameters) -> Steps[ScaleUpResult]:
     question, text = StoredQuestion(run, asked, asked.manifests), asked.node_groups
     groups = read_groups(read_document(text.encode(), GROUPS_SOURCE), GROUPS_SOURCE) if text.strip() else ()
     # The address comes from settings alone, so no request can point the server elsewhere.
@@ -152,12 +152,12 @@ def _scale_up(run: RunContext[Keeping], asked: ScaleUpParameters) -> Steps[Scale
     return _stored(run, asked, result)
 
 
-def _stored(run: RunContext[Keeping], asked: WhatIfParameters, answer: A) -> A:
+def _stored(run: RunContext[QuestionCheckpoint], asked: WhatIfParameters, answer: A) -> A:
     caveats, notes = caveats_at(run.cluster, asked.revision).notices, [*asked.warnings, *answer.notes]
     return structs.replace(answer, revision=asked.revision, caveats=caveats, notes=notes)
 
 
-_kind = partial(RunKind[Any, Any], checkpoint=Keeping)
+_kind = partial(RunKind[Any, Any], checkpoint=QuestionCheckpoint)
 WHAT_IF = _kind("what-if", WhatIfParameters, WhatIfResult, _what_if, routes=("what-if", "api:what-if"))
 CAPACITY = _kind("capacity", CapacityParameters, CapacityResult, _capacity, routes=("how-many", "api:capacity"))
 SCALE_UP = _kind("scale-up", ScaleUpParameters, ScaleUpResult, _scale_up, routes=("scale-up", "api:scale-up"))

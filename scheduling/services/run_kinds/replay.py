@@ -16,7 +16,7 @@ from scheduling.kube.gc_pause import collector_paused
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.pod import Pod
 from scheduling.models import Run, Setup, StoredAttempt
-from scheduling.profiles import Recorder, replaying
+from scheduling.profiles import ReplyRecorder, replaying
 from scheduling.replay.difference import ReplayResult, ReplaySide, compare_attempts
 from scheduling.services import attempts, history
 from scheduling.services.history.warm import Cache
@@ -66,7 +66,7 @@ def replay_steps(asked: ReplayParameters, cache: Cache, log: attempts.AttemptLog
     row, setup, revision = stored_attempt(asked.attempt), Setup.objects.get(id=asked.setup), asked.revision
     varied = setup.id != row.setup_id or revision is not None
     recorded, replies = attempts.load(row, history.parser_of(cache))
-    recorder = Recorder(replaying(replies))
+    recorder = ReplyRecorder(replaying(replies))
     scheduler = attempts.scheduler_of(setup, recorder)
     at = row.at if revision is None else history.revision(row.cluster, revision).at
     yield Progress(0.1, "Rebuilding the cluster")
@@ -76,7 +76,7 @@ def replay_steps(asked: ReplayParameters, cache: Cache, log: attempts.AttemptLog
         replayed, used = scheduler.schedule(pod, snapshot, row.cursor).with_tie_for(own_node), recorder.take(pod)
         differences = compare_attempts(recorded, replayed)
         if log is not None and (varied or not differences.identical):
-            log.vantage.return_to([row.revision, row.overlay, row.step] if revision is None else [revision, None, 0])
+            log.overlays.return_to([row.revision, row.overlay, row.step] if revision is None else [revision, None, 0])
             log.add_diagnosed(replayed, Diagnoser(scheduler, snapshot), replies=used, at=at)
     before = _side(recorded, row.setup, row.setup.engine_version, row.revision, row.at, row.id)
     after = _side(replayed, setup, ENGINE_VERSION, revision or row.revision, at, None)

@@ -54,7 +54,7 @@ _REPORTED = MappingProxyType({Revision: "revision", StoredAttempt: "attempt", mo
 log = logging.getLogger(__name__)
 
 
-class Policy(NamedTuple):
+class RetentionLimits(NamedTuple):
     """0 is no limit."""
 
     days: int
@@ -75,28 +75,32 @@ class RetentionParameters(Struct):
     cluster: int
 
 
-class Removing(Checkpoint, kw_only=True):
+class RetentionCheckpoint(Checkpoint, kw_only=True):
     sweep: _Sweep | None = None
     removed: dict[str, int] = {}
     before: str | None = None
 
 
-class Removed(Struct):
+class RetentionResult(Struct):
     removed: dict[str, int]
     removed_before: str | None
 
 
-def policy_of(cluster: Cluster) -> Policy:
-    """The limits in force. One that is only the default covers nothing that was imported."""
-    default = Policy(settings.RETENTION_DAYS, settings.RETENTION_MEGABYTES) if cluster.watched else Policy(0, 0)
-    return Policy(
+def policy_of(cluster: Cluster) -> RetentionLimits:
+    """Returns the limits in force. One that is only the default covers nothing that was imported."""
+    default = (
+        RetentionLimits(settings.RETENTION_DAYS, settings.RETENTION_MEGABYTES)
+        if cluster.watched
+        else RetentionLimits(0, 0)
+    )
+    return RetentionLimits(
         default.days if cluster.retention_days is None else cluster.retention_days,
         default.megabytes if cluster.retention_megabytes is None else cluster.retention_megabytes,
     )
 
 
 def stored_bytes(cluster: Cluster, without_imports: bool = False) -> int:
-    """An estimate. It reads every row, so it is no job for a web request."""
+    """Estimates the size of the cluster's records. It reads every row, so it is no job for a web request."""
     total, imported = 0, _imported(cluster) if without_imports else {}
     for model, overhead, columns in _FOOTPRINTS:
         lengths = {f"length_{place}": Sum(Length(column), default=0) for place, column in enumerate(columns)}
@@ -120,7 +124,7 @@ def _start_all(run: RunContext[Checkpoint], _: Nothing) -> Steps[Nothing]:
     return Nothing()
 
 
-def _steps(run: RunContext[Removing], asked: RetentionParameters) -> Steps[Removed]:
+def _steps(run: RunContext[RetentionCheckpoint], asked: RetentionParameters) -> Steps[RetentionResult]:
     state, cluster = run.checkpoint, Cluster.objects.filter(id=asked.cluster).first()
     if cluster and not state.sweep:
         state.sweep = _next_sweep(cluster, None)
@@ -136,11 +140,11 @@ def _steps(run: RunContext[Removing], asked: RetentionParameters) -> Steps[Remov
     if state.removed:
         amounts = ", ".join(counted(count, noun) for noun, count in sorted(state.removed.items()))
         log.info("Retention removed from %s: %s, recorded before %s", cluster, amounts, state.before)
-    return Removed(state.removed, state.before)
+    return RetentionResult(state.removed, state.before)
 
 
 def _next_sweep(cluster: Cluster, last: _Sweep | None) -> _Sweep | None:
-    """First one for the age limit, then ever later ones for as long as the size is too large."""
+    """Returns the next sweep: one for the age limit, then ever later ones while the size is too large."""
     policy, now = policy_of(cluster), timezone.now()
     # A search for fixes reads only the latest attempts, and on a busy cluster it may never end.
     waiting_since = cluster.runs.filter(status__in=UNFINISHED).exclude(kind="diagnose").aggregate(at=Min("created_at"))
@@ -160,7 +164,7 @@ def _next_sweep(cluster: Cluster, last: _Sweep | None) -> _Sweep | None:
 def _horizon_for_size(
     cluster: Cluster, keeps_imports: bool, earliest: datetime | None, latest: datetime
 ) -> datetime | None:
-    """None if the size fits, or nothing between those two times is left to remove."""
+    """Returns the time before which to remove, or None if the size fits or nothing is left between those times."""
     limit = policy_of(cluster).megabytes << 20
     if not limit or (size := stored_bytes(cluster, keeps_imports)) <= limit:
         return None
@@ -175,7 +179,7 @@ def _horizon_for_size(
 
 
 def _expired(cluster: Cluster, sweep: _Sweep) -> list[QuerySet[Any]]:
-    """The rows to remove, table by table, in the order in which they must go."""
+    """Returns the rows to remove, table by table, in the order in which they must go."""
 
     def removable(model: type[Model]) -> QuerySet[Any]:
         return _removable(model, cluster, sweep.keeps_imports)
@@ -210,7 +214,7 @@ def _expired(cluster: Cluster, sweep: _Sweep) -> list[QuerySet[Any]]:
     ]
 
 
-def _remove(run: RunContext[Removing], cluster: Cluster, sweep: _Sweep, ids: list[int]) -> None:
+def _remove(run: RunContext[RetentionCheckpoint], cluster: Cluster, sweep: _Sweep, ids: list[int]) -> None:
     """Removes those that are still expired. They were searched for without the lock, so that writers did not wait."""
     with run.transaction():
         cluster = clusters.lock(cluster)
@@ -229,7 +233,7 @@ def _remove(run: RunContext[Removing], cluster: Cluster, sweep: _Sweep, ids: lis
 
 
 def _remove_revisions(cluster: Cluster, rows: QuerySet[Revision], sweep: _Sweep) -> int:
-    """Also notes where the history now starts, and where it breaks off. Returns how many there were."""
+    """Removes and counts revisions, and notes where the history now starts and where it breaks off."""
     times, stored = dict(rows.values_list("number", "at")), _rows(Revision, cluster)
     stored.filter(number__in=times).delete()
     for number, at in times.items():
@@ -242,7 +246,7 @@ def _remove_revisions(cluster: Cluster, rows: QuerySet[Revision], sweep: _Sweep)
 
 
 def _imported(cluster: Cluster) -> dict[type[Model], Q]:
-    """For each table, the rows that came with an import, or were worked out from one."""
+    """Returns, for each table, the condition for rows that came with an import or were worked out from one."""
 
     def among(model: type[Model], condition: Q, column: str) -> QuerySet[Any]:
         return _rows(model, cluster).filter(condition).values(column)
@@ -271,7 +275,7 @@ def _imported(cluster: Cluster) -> dict[type[Model], Q]:
 
 
 def _runs(cluster: Cluster) -> QuerySet[Any]:
-    """The cluster's runs, with the `first` and `last` revision and the `attempt` that their parameters name."""
+    """Returns the cluster's runs, with the `first` and `last` revision and the `attempt` that their parameters name."""
 
     def named(parameter: str) -> Cast:
         return Cast(KT(f"parameters__{parameter}"), BigIntegerField())
@@ -289,5 +293,7 @@ def _rows(model: type[Model], cluster: Cluster) -> QuerySet[Any]:
     return model._default_manager.filter(cluster=cluster)
 
 
-RETENTION = RunKind("retention", RetentionParameters, Removed, _steps, checkpoint=Removing, in_memory=False)
+RETENTION = RunKind(
+    "retention", RetentionParameters, RetentionResult, _steps, checkpoint=RetentionCheckpoint, in_memory=False
+)
 HOUSEKEEPING = RunKind("housekeeping", Nothing, Nothing, _start_all, every=timedelta(hours=1))

@@ -21,11 +21,11 @@ from scheduling.kube.errors import InputError
 from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod
 from scheduling.models import Cluster, Run, Setup, StoredAttempt
-from scheduling.profiles import Recorder
+from scheduling.profiles import ReplyRecorder
 from scheduling.services import attempts, bulk, history
 from scheduling.services.attempts.reading import rebuilt
 from scheduling.services.profiles import connect_allowed
-from scheduling.services.run_basis import AttemptCounts, Basis, Options, RunStats, basis_for
+from scheduling.services.run_basis import AttemptCounts, RunBasis, RunOptions, RunStats, basis_for
 from scheduling.services.runs import queue
 from scheduling.services.runs.context import RunContext
 from scheduling.services.runs.kinds import RunKind
@@ -37,11 +37,11 @@ _MOST_UNSAVED = 5000
 _NO_MATRIX = Matrix((), (), np.zeros(0, np.bool_), None, np.zeros(0, np.intp), ())
 
 
-class SimulationParameters(Basis):
+class SimulationParameters(RunBasis):
     follows: bool  # whether it takes in changes that arrive meanwhile
 
 
-class Simulating(RunStats, kw_only=True):
+class SimulationCheckpoint(RunStats, kw_only=True):
     made: int = 0
     place: list[Any] = []  # of the overlay
     updates: list[tuple[int, int]] = []  # after how many attempts each later revision was taken in
@@ -52,13 +52,13 @@ class SimulationResult(AttemptCounts, kw_only=True):
 
 
 def submit_simulation(cluster: Cluster, *, user: str = "", **options: Any) -> Run:
-    """Queues a simulation. The options are `Options`, and without a revision it follows the cluster."""
-    chosen = Options(**options)
+    """Queues a simulation. The options are `RunOptions`, and without a revision it follows the cluster."""
+    chosen = RunOptions(**options)
     asked = SimulationParameters(**structs.asdict(basis_for(cluster, chosen)), follows=chosen.revision is None)
     return queue.submit(SIMULATE, cluster, asked, user=user)
 
 
-def _steps(run: RunContext[Simulating], asked: SimulationParameters) -> Steps[SimulationResult]:
+def _steps(run: RunContext[SimulationCheckpoint], asked: SimulationParameters) -> Steps[SimulationResult]:
     while True:
         with run.checkpoint.timing("loading"):
             session = _Session(run, asked)
@@ -72,7 +72,7 @@ def _steps(run: RunContext[Simulating], asked: SimulationParameters) -> Steps[Si
     return SimulationResult(**structs.asdict(counts), pending=len(session.snapshot.pending))
 
 
-class _Recalling:
+class _StoredAnswers:
     """Stands in for the scheduler, and answers from stored attempts while it has any."""
 
     def __init__(self, scheduler: Scheduler) -> None:
@@ -98,16 +98,16 @@ class _Recalling:
 
 
 class _Session:
-    def __init__(self, run: RunContext[Simulating], asked: SimulationParameters) -> None:
+    def __init__(self, run: RunContext[SimulationCheckpoint], asked: SimulationParameters) -> None:
         setup = Setup.objects.get(id=asked.setup)
         self._run, self._follows, self._revision = run, asked.follows, asked.revision
         self.snapshot = history.take_snapshot(run.cache, run.cluster, self._revision)
-        self._recorder = Recorder(connect_allowed)
+        self._recorder = ReplyRecorder(connect_allowed)
         scheduler = attempts.scheduler_of(setup, self._recorder)
-        self._diagnoser, self._recalling = Diagnoser(scheduler, self.snapshot), _Recalling(scheduler)
+        self._diagnoser, self._recalling = Diagnoser(scheduler, self.snapshot), _StoredAnswers(scheduler)
         self._simulation = Simulation(cast(Scheduler, self._recalling), self.snapshot)
         self.log = attempts.AttemptLog(run.cluster, setup, purpose="simulation", revision=self._revision, run=run.run)
-        self._attempts = self.log.vantage.follow(self._simulation, self.snapshot)
+        self._attempts = self.log.overlays.follow(self._simulation, self.snapshot)
         self._updates = self.made = self._last_id = 0
         run.on_save = self._save
 
@@ -145,7 +145,7 @@ class _Session:
         state = self._run.checkpoint
         with state.timing("storing"):
             self._last_id = max(self.log.flush(), default=self._last_id)
-        state.made, state.place = self.made, self.log.vantage.place
+        state.made, state.place = self.made, self.log.overlays.place
 
     def _catch_up(self) -> None:
         """Goes through what earlier slices did elsewhere, and then takes in the cluster's latest changes."""
@@ -158,8 +158,8 @@ class _Session:
                 unlogged = [] if self._recall_until(made) else unlogged
                 unlogged += self._update(revision)
             unlogged = [] if self._recall_until(state.made) else unlogged
-            self.log.vantage.return_to(state.place)
-            self.log.vantage.sync(self.snapshot, unlogged)
+            self.log.overlays.return_to(state.place)
+            self.log.overlays.sync(self.snapshot, unlogged)
         if self.is_behind():
             self._update(run.cluster.revision)
             state.updates.append((self.made, self._revision))
@@ -181,7 +181,7 @@ class _Session:
         if put or changes.remove:
             self._simulation.update(put, changes.remove)
         self._revision, self._updates = revision, self._updates + 1
-        self.log.vantage.sync(self.snapshot, touched := [*put, *changes.remove])
+        self.log.overlays.sync(self.snapshot, touched := [*put, *changes.remove])
         return touched
 
     def _matters(self, obj: KubeObject, before: KubeObject | None) -> bool:
@@ -202,6 +202,6 @@ SIMULATE = RunKind(
     SimulationParameters,
     SimulationResult,
     _steps,
-    checkpoint=Simulating,
+    checkpoint=SimulationCheckpoint,
     routes=("simulate", "api:cluster-simulations"),
 )

@@ -18,7 +18,7 @@ from scheduling.steps import Progress, Steps
 from scheduling.text.words import counted
 
 
-class Before(Struct, frozen=True):
+class ClusterBeforeImport(Struct, frozen=True):
     """What an import overwrites outside the history. This is stored, so its names are fixed."""
 
     revision: int
@@ -38,7 +38,7 @@ class UndoResult(Struct):
     files: str
 
 
-class Undoing(Checkpoint, kw_only=True):
+class UndoCheckpoint(Checkpoint, kw_only=True):
     result: UndoResult | None = None
 
 
@@ -56,7 +56,7 @@ def submit_undo(cluster: Cluster, *, run: int | None = None, user: str = "") -> 
     return queue.submit(UNDO, cluster, UndoParameters(latest.id), user=user)
 
 
-def _steps(run: RunContext[Undoing], asked: UndoParameters) -> Steps[UndoResult]:
+def _steps(run: RunContext[UndoCheckpoint], asked: UndoParameters) -> Steps[UndoResult]:
     yield Progress(0, "Undoing the import")
     if run.checkpoint.result is None:
         with run.transaction():
@@ -64,7 +64,7 @@ def _steps(run: RunContext[Undoing], asked: UndoParameters) -> Steps[UndoResult]
             latest = _undoable(cluster)
             if latest.id != asked.import_id:
                 raise InputError("That import was undone already, or another has followed it.")
-            before = convert(latest.before, Before)
+            before = convert(latest.before, ClusterBeforeImport)
             _remove_after(cluster, before, latest)
             fields = {name: value for name, value in structs.asdict(before).items() if name != "last_event"}
             Cluster.every.filter(id=cluster.id).update(**fields, undone_imports=F("undone_imports") + 1)
@@ -80,7 +80,7 @@ def _undoable(cluster: Cluster) -> Import:
     watch = models.Watch.objects.filter(cluster=cluster).first()
     if watch and watch.state != models.Watch.State.STOPPED:
         raise InputError(f"A watcher is recording {cluster.name}, so its imports cannot be undone.")
-    before = convert(latest.before, Before).revision
+    before = convert(latest.before, ClusterBeforeImport).revision
     if before and not models.Revision.objects.filter(cluster=cluster, number=before).exists():
         raise InputError(f"Retention has removed the state of {cluster.name} from before that import.")
     if pinned := StoredAttempt.objects.filter(cluster=cluster, revision__gt=before, pinned=True).count():
@@ -88,7 +88,7 @@ def _undoable(cluster: Cluster) -> Import:
     return latest
 
 
-def _remove_after(cluster: Cluster, before: Before, latest: Import) -> None:
+def _remove_after(cluster: Cluster, before: ClusterBeforeImport, latest: Import) -> None:
     for run in cluster.runs.filter(parent=None, finished_at=None).exclude(kind__in=(UNDO.name, "import")):
         queue.cancel(run)  # it may be reading what goes
     attempts = StoredAttempt.objects.filter(
@@ -109,4 +109,6 @@ def _remove_after(cluster: Cluster, before: Before, latest: Import) -> None:
 
 
 _ROUTES = ("undo-import", "api:cluster-undo-import")
-UNDO = RunKind("undo-import", UndoParameters, UndoResult, _steps, checkpoint=Undoing, serial=True, routes=_ROUTES)
+UNDO = RunKind(
+    "undo-import", UndoParameters, UndoResult, _steps, checkpoint=UndoCheckpoint, serial=True, routes=_ROUTES
+)

@@ -9,10 +9,10 @@ from typing import Any
 from msgspec import Struct
 
 from scheduling.kube.errors import InputError
-from scheduling.kube.objects import KubeObject
+from scheduling.kube.objects import KubeObject, Update
 from scheduling.kube.pod import PodParser
 from scheduling.models import Cluster, NodeVersion, ObjectVersion, Revision, Run, Setup
-from scheduling.replay.window import Batch, WindowReplay, WindowResult
+from scheduling.replay.window import WindowReplay, WindowResult
 from scheduling.services import attempts, bulk, history, inventory
 from scheduling.services.history.reading import parse_manifests
 from scheduling.services.history.revisions import times_of
@@ -52,16 +52,16 @@ def submit_window(cluster: Cluster, since: Moment, until: Moment, variation: Var
 
 
 def window_steps(cluster: Cluster, asked: WindowParameters, cache: Cache) -> Steps[WindowResult]:
-    """Each step makes an attempt or reads a revision."""
+    """Replays the window. Each step makes an attempt or reads a revision."""
     setup, parser, first, last = Setup.objects.get(id=asked.setup), history.parser_of(cache), asked.first, asked.last
     victims = {victim for each in preemptions_between(cluster, asked.since, asked.until) for victim in each.victims}
     snapshot = history.take_snapshot(cache, cluster, first)
     replay = WindowReplay(attempts.scheduler_of(setup), snapshot, asked.since, victims, parser)
     spans = bulk.chunks(range(first + 1, last + 1), _REVISIONS_AT_ONCE)
-    batches = chain([Batch(asked.since, (), ())], *(_batches(cluster, numbers, parser) for numbers in spans))
+    batches = chain([(asked.since, Update())], *(_batches(cluster, numbers, parser) for numbers in spans))
     for done, batch in enumerate(batches):
         yield (progress := Progress(done / (last - first + 1), "Replaying arrivals and departures"))
-        yield from (progress for _ in replay.play(batch))
+        yield from (progress for _ in replay.play(*batch))
     result = replay.result(asked.until, scheduler_used(setup))
     result.notes[:0] = setup.warnings
     if gaps_between(cluster, asked.since, asked.until).exists():
@@ -73,16 +73,13 @@ def window_steps(cluster: Cluster, asked: WindowParameters, cache: Cache) -> Ste
     return result
 
 
-def _batches(cluster: Cluster, numbers: list[int], parser: PodParser) -> Iterator[Batch]:
+def _batches(cluster: Cluster, numbers: list[int], parser: PodParser) -> Iterator[tuple[datetime, Update]]:
     begun, ended = (_versions(cluster, column, numbers, parser) for column in ("from_revision", "to_revision"))
     times = times_of(cluster, numbers)  # last, since retention removes a revision's own row first
     for number in numbers:
         put, gone = begun[number], ended[number]
-        yield Batch(
-            times[number],
-            [put[name] for name in sorted(put)],
-            [gone[name] for name in sorted(gone.keys() - put.keys())],
-        )
+        removed = [gone[name] for name in sorted(gone.keys() - put.keys())]
+        yield times[number], Update([put[name] for name in sorted(put)], removed)
 
 
 def _versions(

@@ -104,7 +104,7 @@ def claim(worker: str) -> Run | None:
 
 
 def lock_family(run: Run) -> None:
-    """Whoever changes several rows of one family locks the parent first, so that no two deadlock."""
+    """Locks a run's parent. Whoever changes several of its parts does so first, so that no two deadlock."""
     list(Run.objects.filter(id=run.parent_id or run.id).select_for_update(no_key=True).values_list("id"))
 
 

@@ -58,7 +58,7 @@ def hold(files: Iterable[Readable]) -> list[Held]:
     held: list[Held] = []
 
     def encrypted_chunks(file: Held, stream: IO[bytes]) -> Iterator[bytes]:
-        """Each but the last holds CHUNK_BYTES, so that a reader can seek. An empty file has one too."""
+        """Yields chunks of CHUNK_BYTES, so that a reader can seek. The last is shorter, and may be empty."""
         cipher = _cipher(file)
         for number in count():
             chunk = stream.read(CHUNK_BYTES)
@@ -156,7 +156,7 @@ def _open(file: Held) -> IO[bytes]:
 
 
 def _cipher(file: Held) -> AESGCM:
-    """Each file has a key of its own, so a chunk's number can be its nonce."""
+    """Returns the file's cipher. Each file has a key of its own, so a chunk's number can be its nonce."""
     derivation = HKDF(SHA256(), length=32, salt=file["key"].encode(), info=b"schedviz upload")
     return AESGCM(derivation.derive(settings.SECRET_KEY.encode()))
 
@@ -182,7 +182,7 @@ def _write_chunks(key: str, chunks: Iterable[bytes]) -> None:
 
 
 def _read_chunk(key: str, number: int) -> bytes:
-    """Empty if it is gone."""
+    """Returns an encrypted chunk, or nothing if it is gone."""
     if not _in_files():
         its_id = UploadChunk.objects.filter(key=key).order_by("id").values("id")[number : number + 1]
         return b"".join(UploadChunk.objects.filter(id=its_id).values_list("data", flat=True))

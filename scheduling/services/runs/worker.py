@@ -97,7 +97,7 @@ class Worker:
             self._current = None
 
     def _record(self, context: RunContext[Any], error: BaseException) -> None:
-        """What ended the slice may also prevent saying so. No other run could go on meanwhile, so wait."""
+        """Records a failure, and waits if the storage is at fault. No other run could go on meanwhile."""
         while True:
             try:
                 close_old_connections()

@@ -2,5 +2,3 @@
 
 from scheduling.services.watching.status import agreement_of, agreement_rates, evictions, gaps_between, watch_status
 from scheduling.services.watching.streams import import_stream
-
-__all__ = ["agreement_of", "agreement_rates", "evictions", "gaps_between", "import_stream", "watch_status"]

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from scheduling.models import Cluster, Gap, Watch
 from scheduling.remote.listing import COLLECTIONS, EXPIRED, FORBIDDEN, NOT_SERVED, Collection
-from scheduling.remote.reflector import Following, Interrupted, Listed, PassedOver, Report
+from scheduling.remote.reflector import Following, Listed, PassedOver, WatchInterrupted, WatchReport
 
 log = logging.getLogger(__name__)
 
@@ -14,11 +14,11 @@ _REFUSALS = {FORBIDDEN: "forbidden", NOT_SERVED: "not served"}
 _SAME_GAP = timedelta(seconds=5)
 
 
-class Health:
+class FeedHealth:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._unheard = set(COLLECTIONS)
-        self._down: dict[Collection, Interrupted] = {}
+        self._down: dict[Collection, WatchInterrupted] = {}
         self._passed_over: dict[Collection, str] = {}
         self.started = False
 
@@ -46,7 +46,7 @@ class Health:
         if not self._outages():
             close_gap(self._cluster, time)
 
-    def note(self, report: Report) -> None:
+    def note(self, report: WatchReport) -> None:
         collection, had_outage = report.collection, bool(self._outages())
         match report:
             case Listed():
@@ -55,7 +55,7 @@ class Health:
                 self._passed_over[collection] = report.reason
             case Following():
                 self._down.pop(collection, None)
-            case Interrupted():
+            case WatchInterrupted():
                 self._interrupt(report)
         if self.started and had_outage != bool(outages := self._outages()):
             if outages:
@@ -65,7 +65,7 @@ class Health:
                 log.info("Following %s again", self._cluster.name)
                 close_gap(self._cluster, report.time)
 
-    def _interrupt(self, report: Interrupted) -> None:
+    def _interrupt(self, report: WatchInterrupted) -> None:
         collection, last = report.collection, self._down.get(report.collection)
         vital = collection.kind in _VITAL_KINDS
         if report.status in _REFUSALS or (report.status and not vital):
@@ -75,12 +75,12 @@ class Health:
             log.warning("Cannot follow %s of %s: %s", collection.title, self._cluster.name, report.reason)
         self._down[collection] = report
 
-    def _outages(self) -> list[Interrupted]:
+    def _outages(self) -> list[WatchInterrupted]:
         return [report for collection, report in self._down.items() if collection.kind in _VITAL_KINDS]
 
 
 def open_gap(cluster: Cluster, time: float, reason: str, may_extend: bool = False) -> None:
-    """A gap that is open stays so. With `may_extend`, one that has only just ended is opened again."""
+    """Opens a gap, unless one is open. With `may_extend`, one that has only just ended is opened again."""
     started = datetime.fromtimestamp(time, UTC)
     last = Gap.objects.filter(cluster=cluster).order_by("id").last()
     if last and (last.ended is None or (may_extend and started - last.ended < _SAME_GAP)):

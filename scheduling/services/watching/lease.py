@@ -34,7 +34,7 @@ class Lease:
         return "" if taken else holder.rpartition(":")[0] or "another watcher"
 
     def renew(self, **status: Any) -> None:
-        """Inside a transaction, it also keeps anyone from taking over before the commit."""
+        """Renews the lease. Inside a transaction, that also keeps anyone from taking over before the commit."""
         if not self._row.filter(holder=self._holder).update(lease_until=Now() + TERM, **status):
             raise LeaseLost
 
@@ -43,7 +43,7 @@ class Lease:
 
 
 def _has_exited(holder: str) -> bool:
-    """A watcher that was killed on this machine need not be waited for."""
+    """Returns whether the holder was a process of this machine that has gone, and so need not be waited for."""
     host, _, process = holder.rpartition(":")[0].rpartition(":")
     if host != socket.gethostname() or os.name != "posix":
         return False

@@ -18,14 +18,14 @@ from scheduling.kube.manifest import Manifest
 from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod
 from scheduling.models import Cluster, Eviction, Setup
-from scheduling.observation import BufferTiming, Observation, Observer, WatchStep, Window
+from scheduling.observation import BufferTiming, Observation, Observer, ReorderBuffer, WatchStep
 from scheduling.observation.steps import net_effect
 from scheduling.observation.unattempted import UnattemptedPods
-from scheduling.profiles import Recorder as ReplyRecorder
 from scheduling.profiles import SchedulerSpec
+from scheduling.profiles.extenders.recording import ReplyRecorder
 from scheduling.services import attempts, clusters, history
 from scheduling.services.attempts.details import LastSpace, ObservedDetails
-from scheduling.services.attempts.name_sets import Namer
+from scheduling.services.attempts.name_sets import NameSetBuilder
 from scheduling.services.profiles import connect_allowed, spec_for
 from scheduling.text.references import Text, quoted
 
@@ -33,7 +33,7 @@ _SAMPLING = "percentageOfNodesToScore"
 _EXPLAINED_AT_ONCE = 200
 
 
-class Recorder:
+class ObservationRecorder:
     """Feed changes to `window`, and call `settle`. After an exception it may not match the store: make a new one."""
 
     def __init__(
@@ -45,7 +45,7 @@ class Recorder:
         guard: Callable[[], None] = lambda: None,
     ) -> None:
         """`objects` are those of the cluster's newest revision. `guard` is called in each write, and may refuse it."""
-        self.window = Window(objects, pace)
+        self.window = ReorderBuffer(objects, pace)
         self.unattempted = UnattemptedPods()
         self.profile_problem = ""
         self.explains = True  # false while the nodes are unknown
@@ -55,7 +55,7 @@ class Recorder:
         self._revision = cluster.revision
         self._replies = ReplyRecorder(connect_allowed)
         self._schedulers = Memo(4)
-        self._namer = Namer()
+        self._name_sets = NameSetBuilder()
         self._setup, scheduler = self._choose_scheduler()
         self._observer = Observer(scheduler, Snapshot(objects))
 
@@ -74,7 +74,7 @@ class Recorder:
                 continue
             batches.append(_batch(order.steps[stored : observation.place]))
             stored = observation.place
-            log.vantage.move_to(len(batches) + 1)
+            log.overlays.move_to(len(batches) + 1)
             index = self._add(log, diagnoser, observation)
             victims += [(index, victim) for victim in observation.decision.victims.values()]
         batches.append(_batch(order.steps[stored:]))
@@ -93,7 +93,7 @@ class Recorder:
             return len(keys)
         self._setup, self._observer.scheduler = self._choose_scheduler()
         log, diagnoser = self._new_log("explanation")
-        log.vantage.move_to(1)
+        log.overlays.move_to(1)
         for attempt in self._observer.scheduler.explain(pods, snapshot):
             replies = self._replies.take(attempt.pod)
             log.add(attempt, diagnoser.cause(attempt), replies=replies, at=_moment(now))
@@ -134,7 +134,7 @@ class Recorder:
         return numbers
 
     def _new_log(self, purpose: str) -> tuple[attempts.AttemptLog, Diagnoser]:
-        log = attempts.AttemptLog(self._cluster, self._setup, purpose=purpose, triage=True, namer=self._namer)
+        log = attempts.AttemptLog(self._cluster, self._setup, purpose=purpose, triage=True, name_sets=self._name_sets)
         return log, Diagnoser(self._observer.scheduler, self._observer.snapshot)
 
     def _eviction(self, victim: Pod, attempt_id: int) -> Eviction:
@@ -149,7 +149,7 @@ class Recorder:
         )
 
     def _choose_scheduler(self) -> tuple[Setup, Scheduler]:
-        """Asked for each batch, since the cluster may have been upgraded or given another profile."""
+        """Returns the scheduler for a batch. The cluster may have been upgraded or given another profile."""
         self._cluster.refresh_from_db()
         try:
             self.profile_problem = ""
@@ -164,7 +164,7 @@ class Recorder:
 
 
 def _on_every_node(spec: SchedulerSpec) -> SchedulerSpec:
-    """Where the real scheduler's sample began is unknown, and its node must be scored to be ranked."""
+    """Turns node sampling off. The real scheduler's sample is unknown, and its node must be scored to be ranked."""
 
     def unsampled(part: Manifest) -> Manifest:
         return {key: value for key, value in part.items() if key != _SAMPLING or value == 100}

@@ -1,31 +1,35 @@
 """What pages, the API and metrics say about a cluster's record."""
 
 from datetime import datetime
-from typing import TypedDict
 
 from django.db.models import Avg, Case, Count, OuterRef, Q, QuerySet, Subquery, When
 from django.db.models.functions import Coalesce
+from msgspec import Struct
 
 from scheduling.models import Cluster, Eviction, Gap, StoredAttempt, Watch
 from scheduling.models.visibility import visible
 from scheduling.observation.ordering import UNSAMPLED_NODES
 
 _NEWEST_ATTEMPTS = 10_000
-_FEWEST_TO_JUDGE, _LOW_RATE = 20, 0.9
+_FEWEST_ATTEMPTS, _LOW_RATE = 20, 0.9
 
 
-class AgreementRate(TypedDict):
+class AgreementRate(Struct):
+    """Over the newest 10,000 observed attempts. `rate` is the share that agrees or is tied, from 0 to 1."""
+
     attempts: int
     agrees: int
     tied: int
     outranked: int
     disagrees: int
     rate: float | None
-    low: bool
+    low: bool  # lower than node sampling accounts for
     advice: str
 
 
-class WatchStatus(TypedDict):
+class WatchStatus(Struct):
+    """`lag_seconds` is the age of the oldest change that is not stored yet. `problems` are by kind."""
+
     state: str
     server: str
     last_contact: datetime | None
@@ -34,21 +38,14 @@ class WatchStatus(TypedDict):
 
 
 def watch_status(cluster: Cluster) -> WatchStatus | None:
-    """None for a cluster that was never watched."""
+    """Returns the watcher's status, or None for a cluster that was never watched."""
     watch = Watch.objects.filter(cluster=cluster).first()
     if watch is None:
         return None
-    return WatchStatus(
-        state=str(watch.state),
-        server=watch.server,
-        last_contact=watch.last_contact,
-        lag_seconds=round(watch.lag_seconds, 3),
-        problems=watch.problems,
-    )
+    return WatchStatus(watch.state, watch.server, watch.last_contact, round(watch.lag_seconds, 3), watch.problems)
 
 
 def agreement_of(cluster: Cluster, until: datetime | None = None) -> AgreementRate:
-    """Over the newest observed attempts. The rate is the share that agrees or is tied."""
     observed = visible(StoredAttempt.objects.filter(cluster=cluster, origin=StoredAttempt.Origin.OBSERVED))
     newest = (observed.filter(at__lte=until) if until else observed).order_by("-id")[:_NEWEST_ATTEMPTS]
     counts = newest.aggregate(
@@ -57,7 +54,7 @@ def agreement_of(cluster: Cluster, until: datetime | None = None) -> AgreementRa
         **{name: Count("id", filter=Q(agreement=name)) for name in StoredAttempt.Agreement.values},
     )
     total, matching = counts["attempts"], counts["agrees"] + counts["tied"]
-    low = total >= _FEWEST_TO_JUDGE and matching + counts["sampled"] < _LOW_RATE * total
+    low = total >= _FEWEST_ATTEMPTS and matching + counts["sampled"] < _LOW_RATE * total
     advice = ""
     if low:
         advice = (
@@ -66,20 +63,12 @@ def agreement_of(cluster: Cluster, until: datetime | None = None) -> AgreementRa
         )
     elif counts["sampled"]:
         advice = f"Above {UNSAMPLED_NODES} nodes the real scheduler scores a sample, so being outranked is normal."
-    return AgreementRate(
-        attempts=total,
-        agrees=counts["agrees"],
-        tied=counts["tied"],
-        outranked=counts["outranked"],
-        disagrees=counts["disagrees"],
-        rate=matching / total if total else None,
-        low=low,
-        advice=advice,
-    )
+    by_agreement = {name: counts[name] for name in StoredAttempt.Agreement.values}
+    return AgreementRate(total, **by_agreement, rate=matching / total if total else None, low=low, advice=advice)
 
 
 def agreement_rates() -> dict[str, float]:
-    """The `rate` of `agreement_of`, by the name of each cluster that has observed attempts, in one query."""
+    """Returns the `rate` of `agreement_of`, by the name of each cluster that has observed attempts, in one query."""
     observed = StoredAttempt.objects.filter(origin=StoredAttempt.Origin.OBSERVED)
     newest_first = observed.filter(cluster=OuterRef(OuterRef("id"))).order_by("-id").values("id")
     too_old = Coalesce(Subquery(newest_first[_NEWEST_ATTEMPTS : _NEWEST_ATTEMPTS + 1]), 0)
@@ -90,12 +79,12 @@ def agreement_rates() -> dict[str, float]:
 
 
 def gaps_between(cluster: Cluster, since: datetime | None = None, until: datetime | None = None) -> QuerySet[Gap]:
-    """Newest first."""
+    """Returns the gaps that overlap a span of time, newest first."""
     gaps = Gap.objects.filter(cluster=cluster).order_by("-id")
     gaps = gaps.filter(Q(ended=None) | Q(ended__gte=since)) if since else gaps
     return gaps.filter(started__lte=until) if until else gaps
 
 
 def evictions(cluster: Cluster) -> QuerySet[Eviction]:
-    """Newest first, each with its preemptor's attempt."""
+    """Returns the evictions, newest first, each with its preemptor's attempt."""
     return Eviction.objects.filter(cluster=cluster).select_related("attempt").order_by("-id")

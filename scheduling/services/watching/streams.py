@@ -12,14 +12,14 @@ from scheduling.observation.steps import identity_of
 from scheduling.services import backlog, history
 from scheduling.services.history.recording import Covers
 from scheduling.services.runs.context import RunContext
-from scheduling.services.watching.recorder import Recorder
+from scheduling.services.watching.recorder import ObservationRecorder
 
 _PACE = BufferTiming(hold=2, patience=4, margin=1)  # for times in whole seconds
 _BACKLOG_NOTES = 120
 
 
 def import_stream(run: RunContext[Any], export: Export, covers: Covers) -> None:
-    """Call it inside a transaction. The rest of the export, on top of what is stored, is the stream's setting."""
+    """Records a stream, inside a transaction. It starts from what is stored, plus the rest of the export."""
     cluster = run.cluster
     began, opening, changes = timeline_of(export.changes, datetime.now(UTC).timestamp())
     put, remove = _setting(export, history.objects_at(cluster, cluster.revision))
@@ -28,7 +28,7 @@ def import_stream(run: RunContext[Any], export: Export, covers: Covers) -> None:
     if not changes:
         return
 
-    recorder = Recorder(cluster, history.objects_at(cluster, cluster.revision), _PACE, "import")
+    recorder = ObservationRecorder(cluster, history.objects_at(cluster, cluster.revision), _PACE, "import")
     if all(change.object.kind == "Pod" for change in export.changes):
         recorder.caveat = "The stream holds only pods, so nodes and volumes are as exported, and may have differed."
     ended, noted = changes[-1][0], began
@@ -47,7 +47,7 @@ def import_stream(run: RunContext[Any], export: Export, covers: Covers) -> None:
 
 
 def _setting(export: Export, stored: Sequence[KubeObject]) -> tuple[list[KubeObject], list[KubeObject]]:
-    """What to put and remove before the stream. An object that it adds did not exist until then."""
+    """Returns what to put and remove before the stream. An object that it adds did not exist until then."""
     first_change = {identity_of(change.object): change.type for change in reversed(export.changes)}
     put = [obj for obj in export.objects if identity_of(obj) not in first_change]
     return put, [obj for obj in stored if first_change.get(identity_of(obj)) == "ADDED"]

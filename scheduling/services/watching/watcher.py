@@ -17,12 +17,12 @@ from scheduling.observation import BufferTiming
 from scheduling.remote.apiserver import ApiServer
 from scheduling.remote.feed import Feed
 from scheduling.remote.listing import COLLECTIONS
-from scheduling.remote.reflector import Changed, EventReceived, Listed, Report
+from scheduling.remote.reflector import Changed, EventReceived, Listed, WatchReport
 from scheduling.services import backlog, clusters, history, inventory, pod_events
 from scheduling.services.run_kinds import explain
-from scheduling.services.watching.health import Health, open_gap
+from scheduling.services.watching.health import FeedHealth, open_gap
 from scheduling.services.watching.lease import Lease, LeaseLost
-from scheduling.services.watching.recorder import Recorder
+from scheduling.services.watching.recorder import ObservationRecorder
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ def watch_cluster(name: str, server: ApiServer, stop: threading.Event) -> None:
                     raise InputError(f"the cluster {name} was deleted")
                 if not (holder := lease.acquire()):
                     with Feed(server) as feed:
-                        Session(cluster, server.url, feed, lease).run(stop)
+                        WatchSession(cluster, server.url, feed, lease).run(stop)
                 elif holder != waiting_for:
                     log.info("Waiting: %s is watching %s", holder, name)
                 waiting_for = holder
@@ -58,19 +58,19 @@ def watch_cluster(name: str, server: ApiServer, stop: threading.Event) -> None:
             lease.release()
 
 
-class Session:
+class WatchSession:
     """From a fresh list of everything, until it is stopped or the store can no longer be trusted to match it."""
 
     def __init__(self, cluster: Cluster, url: str, feed: Feed, lease: Lease) -> None:
         self._cluster, self._url, self._feed, self._lease = cluster, url, feed, lease
-        self._health = Health(cluster)
+        self._health = FeedHealth(cluster)
         self._events: list[SchedulerEvent] = []
         self._next_beat = self._next_chores = 0.0
         self._backlog_changed = True
 
     def run(self, stop: threading.Event) -> None:
         self._note_absence()
-        reports: list[Report] = []
+        reports: list[WatchReport] = []
         while not (self._health.has_heard_all and self._feed.version):
             if stop.wait(_TICK / 4):
                 return
@@ -88,8 +88,8 @@ class Session:
         self._beat(recorder)
         self._do_chores(recorder)
 
-    def _tick(self, recorder: Recorder) -> bool:
-        """True if more is waiting."""
+    def _tick(self, recorder: ObservationRecorder) -> bool:
+        """Records the reports that have arrived, and returns whether more are waiting."""
         now, room = time.time(), max(_MOST_HELD - len(recorder.window.steps), _LEAST_TAKEN)
         reports = self._take(room)
         self._pass_on(reports, recorder)
@@ -113,7 +113,7 @@ class Session:
         self._lease.renew(server=self._url, problems={})
         Cluster.objects.filter(id=self._cluster.id).update(watched=True)
 
-    def _begin(self, reports: list[Report]) -> Recorder:
+    def _begin(self, reports: list[WatchReport]) -> ObservationRecorder:
         """Stores the lists as one revision, which closes whatever was deleted while no one watched."""
         cluster = self._cluster
         lists: dict[object, Listed] = {}
@@ -132,7 +132,7 @@ class Session:
             self._lease.renew()
         if unlisted := {collection.kind for collection in COLLECTIONS} - kinds:
             objects += history.objects_at(cluster, cluster.revision, unlisted)  # an import may have supplied them
-        recorder = Recorder(cluster, objects, BufferTiming(), "watch", self._lease.renew)
+        recorder = ObservationRecorder(cluster, objects, BufferTiming(), "watch", self._lease.renew)
         recorder.explains = "Node" in kinds or any(obj.kind == "Node" for obj in objects)
         fresh = backlog.pending_with_attempts(cluster).filter(Q(attempt_id=None) | Q(from_revision__gt=before))
         for pod in inventory.pods_of(fresh):
@@ -145,14 +145,14 @@ class Session:
         self._next_beat = 0
         return recorder
 
-    def _take(self, most: int) -> list[Report]:
+    def _take(self, most: int) -> list[WatchReport]:
         reports = self._feed.take(most)
         for report in reports:
             if not isinstance(report, Changed | EventReceived):
                 self._health.note(report)
         return reports
 
-    def _pass_on(self, reports: Iterable[Report], recorder: Recorder) -> None:
+    def _pass_on(self, reports: Iterable[WatchReport], recorder: ObservationRecorder) -> None:
         for report in reports:
             match report:
                 case Changed():
@@ -170,7 +170,7 @@ class Session:
             self._cluster.server_version = self._feed.version[:64]
             self._cluster.save(update_fields=["server_version"])
 
-    def _beat(self, recorder: Recorder | None = None) -> None:
+    def _beat(self, recorder: ObservationRecorder | None = None) -> None:
         """Renews the lease, with the status."""
         if time.monotonic() < self._next_beat:
             return
@@ -189,8 +189,8 @@ class Session:
         self._lease.renew(**status)
         self._note_version()
 
-    def _do_chores(self, recorder: Recorder) -> None:
-        """What need not follow every change."""
+    def _do_chores(self, recorder: ObservationRecorder) -> None:
+        """Stores events, counts the backlog and asks for fixes, every few seconds."""
         if time.monotonic() < self._next_chores or not (self._events or self._backlog_changed):
             return
         self._next_chores = time.monotonic() + _CHORES

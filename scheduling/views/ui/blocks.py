@@ -18,7 +18,7 @@ register = template.Library()
 
 @register.simple_block_tag
 def card(content: SafeString, title: str = "", **options: object) -> SafeString:
-    """Options: `note`, `id`, `tone`, `flush` (no padding, for tables and lists), and `href` with its text `more`."""
+    """Renders a card. Options: `note`, `id`, `tone`, `flush` (no padding), and `href` with its text `more`."""
     return render_to_string("ui/card.html", {"content": content, "title": title, "more": "View all", **options})
 
 
@@ -38,14 +38,14 @@ def blank(content: SafeString, title: str, icon: str = "info", tone: str = "plai
 
 @register.simple_block_tag
 def table(content: SafeString, table: Table[Any], label: str, **options: object) -> SafeString:
-    """The content is the rows. Options: `empty` and `hint`, shown when there are none, and `csv`."""
+    """Renders a table around its rows. Options: `empty` and `hint`, shown when there are none, and `csv`."""
     values = {"content": content, "table": table, "label": label, "empty": "Nothing matches", **options}
     return render_to_string("ui/table.html", values)
 
 
 @register.simple_block_tag(takes_context=True)
 def filters(context: Context, content: SafeString, table: Table[Any]) -> SafeString:
-    """A form that refreshes the table. It keeps the URL's other parameters, and starts again from the first page."""
+    """Renders a form that refreshes the table from its first page. It keeps the URL's other parameters."""
     request = context["request"]
     replaced = {table.page_parameter, *re.findall(r'<(?:input|select)\b[^>]* name="([^"]+)"', content)}
     kept = [(name, value) for name, value in request.GET.items() if value and name not in replaced]

@@ -104,14 +104,14 @@ def time_chart(chart: TimeChart, label: str, height: int = 120) -> SafeString:
 
 @register.simple_tag
 def bar(value: float, whole: float, tone: str = "") -> SafeString:
-    """Decoration: put the number beside it."""
+    """Renders a bar. Screen readers skip it, so put the number beside it."""
     width = _percent(max(value, whole / 100) if value > 0 else 0, whole)
     return format_html('<svg class="bar {}" aria-hidden="true"><rect width="{}" height="100%"/></svg>', tone, width)
 
 
 @register.simple_tag
 def gauge(used: int, whole: int, note: str = "", tone: str = "", meaning: str = "") -> SafeString | str:
-    """A bar with its percentage, which is rounded down: 100% means full."""
+    """Renders a bar with its percentage, which is rounded down: 100% means full."""
     if not whole:
         return "–"
     share = 100 * used // whole
@@ -125,7 +125,7 @@ def gauge(used: int, whole: int, note: str = "", tone: str = "", meaning: str = 
 
 @register.simple_tag
 def stacked_bar(parts: Iterable[tuple[str, int]], whole: int) -> SafeString:
-    """The nth part has the colour of the legend's nth name."""
+    """Renders a stacked bar. The nth part has the colour of the legend's nth name."""
     blocks, start = [], 0
     for series, (name, value) in enumerate(parts):
         if value > 0:

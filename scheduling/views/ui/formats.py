@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
 import msgspec
+import yaml
 from django import template
 from django.utils import timezone
 from django.utils.html import format_html
@@ -22,7 +23,7 @@ _UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 
 @register.filter
 def duration(span: timedelta | None) -> str:
-    """In kubectl's style: 45s, 12m, 3h 20m, 14d."""
+    """Formats a duration in kubectl's style: 45s, 12m, 3h 20m, 14d."""
     if span is None:
         return "–"
     seconds = max(0, int(span.total_seconds()))
@@ -45,7 +46,7 @@ def ago(time: datetime | None) -> SafeString | str:
 
 @register.filter
 def when(time: datetime | None) -> SafeString | str:
-    """The time of day in UTC, with the date unless it is today."""
+    """Formats the time of day in UTC, with the date unless it is today."""
     if not time:
         return "–"
     today = timezone.now().date()
@@ -60,7 +61,7 @@ def amount(value: int, resource: str) -> str:
 
 @register.filter
 def rough(value: int, resource: str) -> str:
-    """For sums over nodes, where the last millicore or byte is noise. Rounded down."""
+    """Formats a sum over nodes, rounded down, since its last millicore or byte is noise."""
     if resource == "cpu":
         return f"{value // 100 / 10:,.1f}".removesuffix(".0") if value >= 1000 else show_amount(resource, value)
     for suffix, size in (("Pi", 2**50), ("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20)) if is_bytes(resource) else ():
@@ -76,7 +77,7 @@ def resource_title(resource: str) -> str:
 
 @register.filter
 def instant(text: str) -> datetime | None:
-    """From the RFC 3339 text of a manifest, which may be empty."""
+    """Parses the RFC 3339 text of a manifest, which may be empty."""
     try:
         time = datetime.fromisoformat(text)
     except (TypeError, ValueError):
@@ -92,6 +93,11 @@ def lines(texts: Iterable[str]) -> str:
 @register.filter
 def as_json(value: object) -> str:
     return msgspec.json.format(msgspec.json.encode(value)).decode()
+
+
+@register.filter
+def as_yaml(value: object) -> str:
+    return yaml.safe_dump(value)
 
 
 @register.filter

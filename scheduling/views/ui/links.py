@@ -6,8 +6,8 @@ from django.urls import reverse
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
+from scheduling.services.access.routes import may
 from scheduling.text.references import ObjectRef, Part, Text
-from scheduling.views.permissions import may
 from scheduling.views.ui import icons
 
 register = template.Library()

@@ -42,7 +42,7 @@ def badge(text: object, tone: str = "plain", icon: str = "") -> SafeString:
 
 @register.simple_tag
 def status(state: str) -> SafeString:
-    """The badge of an outcome, an agreement or a run's status."""
+    """Returns the badge of an outcome, an agreement or a run's status."""
     return badge(capfirst(state), *_STATES.get(state, _OTHER))
 
 

@@ -81,7 +81,7 @@ def _submit_first_runs(args: argparse.Namespace, sources: list[Source]) -> int |
 
 
 def _watch_after(import_id: int | None, supervisor: Supervisor, command: list[str]) -> None:
-    """The export is the older state, so it is stored before the watcher records the present."""
+    """Starts the watcher once the export, which is the older state, has been stored."""
     from django.db import connection
 
     from scheduling.models import Run

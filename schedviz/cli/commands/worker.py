@@ -23,7 +23,7 @@ def run(args: argparse.Namespace) -> int:
     from schedviz.celery import app
 
     def keep_our_logging(**_: Any) -> None:
-        """Celery leaves logging alone if anything listens to this signal."""
+        """Does nothing. Celery leaves logging alone if anything listens to this signal."""
 
     signals.setup_logging.connect(keep_our_logging)
     warnings.filterwarnings("ignore", category=SecurityWarning)  # about root and pickle, which is not accepted

@@ -16,8 +16,7 @@ from scheduling.engine.view import View
 from scheduling.kube.quantity import to_amount
 from scheduling.kube.shape import Shape
 
-SHORTAGE = "Node didn't have enough resource: "
-_WORDS = MappingProxyType({"pods": "PodCount", "cpu": "CPU", "memory": "Memory"})
+RESOURCE_NAMES = MappingProxyType({"pods": "PodCount", "cpu": "CPU", "memory": "Memory"})
 
 
 class Demanded(Tally, frozen=True):
@@ -43,7 +42,9 @@ class _ResourcesCheck(Check):
         failed = free < amount
         if resource != "pods":
             failed &= allocatable > 0  # in 2015, a capacity of 0 meant unlimited
-        fault = Insufficient(SHORTAGE + _WORDS[resource], False, resource=resource, requested=amount)
+        fault = Insufficient(
+            f"Node didn't have enough resource: {RESOURCE_NAMES[resource]}", False, resource=resource, requested=amount
+        )
         return where(failed, fault, free=free, allocatable=allocatable)
 
 

@@ -13,25 +13,25 @@ Values = tuple[Any, ...]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Layout:
+class VersionedTable:
     model: type[Version]
     key: tuple[str, ...]  # at any revision, one row at most has these
     compared: tuple[str, ...]  # a version is new when one of these differs
     derived: tuple[str, ...] = ()  # these follow from the others, and are not read back
 
 
-class Ledger:
-    def __init__(self, cluster: Cluster, layout: Layout, keys: Iterable[Key] | None) -> None:
+class VersionWriter:
+    def __init__(self, cluster: Cluster, table: VersionedTable, keys: Iterable[Key] | None) -> None:
         """Reads the open rows with those keys, or all of them. The caller holds the cluster's lock."""
-        self._cluster_id, self._layout = cluster.id, layout
+        self._cluster_id, self._table = cluster.id, table
         self._closed: dict[int, int] = {}
         self._added: list[list[Any]] = []
         fixed = {"cluster_id": cluster.id, "to_revision": OPEN}
-        columns, width = ("id", *layout.key, *layout.compared), len(layout.key) + 1
+        columns, width = ("id", *table.key, *table.compared), len(table.key) + 1
         if keys is None:
-            rows = bulk.fetch(layout.model._default_manager.filter(**fixed), *columns)
+            rows = bulk.fetch(table.model._default_manager.filter(**fixed), *columns)
         else:
-            rows = bulk.fetch_by_key(layout.model, fixed, layout.key, set(keys), columns)
+            rows = bulk.fetch_by_key(table.model, fixed, table.key, set(keys), columns)
         self.current: dict[Key, Values] = {row[1:width]: row[width:] for row in rows}
         self._rows: dict[Key, int | list[Any]] = dict(zip(self.current, (row[0] for row in rows), strict=True))
 
@@ -51,7 +51,7 @@ class Ledger:
             row[0] = revision
 
     def write(self) -> None:
-        layout = self._layout
-        bulk.assign(layout.model, "to_revision", self._closed)
-        columns = ("to_revision", "from_revision", "cluster_id", *layout.key, *layout.compared, *layout.derived)
-        bulk.insert(layout.model, columns, self._added)
+        table = self._table
+        bulk.assign(table.model, "to_revision", self._closed)
+        columns = ("to_revision", "from_revision", "cluster_id", *table.key, *table.compared, *table.derived)
+        bulk.insert(table.model, columns, self._added)

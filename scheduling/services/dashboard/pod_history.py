@@ -10,22 +10,22 @@ from scheduling.services import inventory
 _VERSIONS_READ = 100
 
 
-class Step(NamedTuple):
+class PodHistoryEntry(NamedTuple):
     at: datetime | None  # unknown once retention has dropped the revision
     revision: int
     text: str
 
 
-class Life(NamedTuple):
+class PodHistory(NamedTuple):
     pod: Pod
     shape: PodShape
     revision: int  # the last one, up to that asked for, in which it existed
     gone: bool
-    steps: list[Step]
+    steps: list[PodHistoryEntry]
 
 
-def life_of(cluster: Cluster, revision: int, namespace: str, name: str) -> Life | None:
-    """A name may have been reused. This is the last pod to have borne it."""
+def pod_history(cluster: Cluster, revision: int, namespace: str, name: str) -> PodHistory | None:
+    """Returns the history of the last pod to have had this name, up to that revision."""
     named = inventory.pod_versions(cluster).filter(namespace=namespace, name=name).exclude(from_revision__gt=revision)
     versions = list(named.select_related("shape").order_by("-to_revision")[:_VERSIONS_READ])
     if not versions:
@@ -39,8 +39,8 @@ def life_of(cluster: Cluster, revision: int, namespace: str, name: str) -> Life 
     numbers = [number for number, _ in told]
     time_of = dict(Revision.objects.filter(cluster=cluster, number__in=numbers).values_list("number", "at"))
     (pod,) = inventory.pods_of(named.filter(id=last.id))
-    steps = [Step(time_of.get(number), number, text) for number, text in told]
-    return Life(pod, last.shape, min(revision, last.to_revision - 1), gone, steps)
+    steps = [PodHistoryEntry(time_of.get(number), number, text) for number, text in told]
+    return PodHistory(pod, last.shape, min(revision, last.to_revision - 1), gone, steps)
 
 
 def _step(old: PodVersion | None, new: PodVersion) -> str:

@@ -16,21 +16,21 @@ from scheduling.services.history.rows import own_values
 _COLUMNS = ("cluster_id", "overlay", "step", "kind", "key", "node_name", "shape_id", "body")
 
 
-class Change(NamedTuple):
+class UnstoredChange(NamedTuple):
     overlay: int
     step: int
     obj: KubeObject
     removed: bool
 
 
-class Vantage:
+class OverlayRecorder:
     """Tell it of every change to the snapshot, and what each attempt saw can be rebuilt later."""
 
     def __init__(self, revision: int) -> None:
         self.move_to(revision)
 
     def move_to(self, revision: int) -> None:
-        """Later attempts saw this revision, as it is in the history."""
+        """Notes that the next attempts see this revision, with nothing laid over it."""
         self.return_to([revision, None, 0])
 
     @property
@@ -42,18 +42,18 @@ class Vantage:
         self.revision: int = place[0]
         self.overlay: int | None = place[1]
         self.step: int = place[2]
-        self._unseen: list[Change] = []
+        self._unseen: list[UnstoredChange] = []
 
     def change(self, put: Iterable[KubeObject] = (), remove: Iterable[KubeObject] = ()) -> None:
-        """Later attempts also saw these changes."""
+        """Notes changes to the snapshot, which the next attempts see."""
         latest = {(obj.kind, obj.key): (obj, True) for obj in remove} | {(o.kind, o.key): (o, False) for o in put}
         if latest:
             self.overlay = overlay = self.overlay or secrets.randbits(52) + 1  # which survives any JSON reader
             self.step += 1
-            self._unseen += [Change(overlay, self.step, obj, removed) for obj, removed in latest.values()]
+            self._unseen += [UnstoredChange(overlay, self.step, obj, removed) for obj, removed in latest.values()]
 
     def follow(self, simulation: Simulation, snapshot: Snapshot) -> Iterator[Attempt]:
-        """A simulation's attempts, with each one's effects noted. Note changes from outside with `change`."""
+        """Yields a simulation's attempts, and notes their effects. Note changes from outside with `change`."""
         touched: Sequence[KubeObject] = ()
         for attempt in simulation:
             self.sync(snapshot, touched)
@@ -67,22 +67,22 @@ class Vantage:
         found = [(obj, snapshot.find(obj.kind, obj.name, obj.namespace)) for obj in touched]
         self.change([now for _, now in found if now], [obj for obj, now in found if not now])
 
-    def take_unseen(self) -> list[Change]:
-        """The changes since the last call. They are worth storing only once an attempt has seen them."""
+    def take_unseen(self) -> list[UnstoredChange]:
+        """Returns the changes since the last call. They are worth storing only once an attempt has seen them."""
         unseen, self._unseen = self._unseen, []
         return unseen
 
 
-def pods_put(changes: Iterable[Change]) -> list[Pod]:
+def pods_put(changes: Iterable[UnstoredChange]) -> list[Pod]:
     return [change.obj for change in changes if isinstance(change.obj, Pod) and not change.removed]
 
 
-def store_changes(cluster: Cluster, changes: Iterable[Change], shape_ids: Mapping[str, int]) -> None:
-    """`shape_ids` has the digests of `pods_put`."""
+def store_changes(cluster: Cluster, changes: Iterable[UnstoredChange], shape_ids: Mapping[str, int]) -> None:
+    """Inserts the changes. `shape_ids` must have the digests of `pods_put`."""
     bulk.insert(OverlayChange, _COLUMNS, [(cluster.id, *_row(change, shape_ids)) for change in changes])
 
 
-def _row(change: Change, shape_ids: Mapping[str, int]) -> tuple[Any, ...]:
+def _row(change: UnstoredChange, shape_ids: Mapping[str, int]) -> tuple[Any, ...]:
     overlay, step, obj, removed = change
     start = (overlay, step, obj.kind, obj.key)
     if removed:

@@ -22,12 +22,13 @@ _TEMPLATE_LABELS = ("pod-template-hash", "controller-revision-hash")
 WorkloadName = tuple[str, str, str]  # namespace, kind, name
 
 
-class Happening(NamedTuple):
+class ClusterChange(NamedTuple):
     at: datetime
     revision: int
-    subject: str  # "node" or "pod"
+    subject: str  # node, pod or preemption
     text: str
     detail: str
+    attempt: int | None = None  # the preemptor's
 
 
 class _Node(NamedTuple):
@@ -43,15 +44,17 @@ class _Node(NamedTuple):
 
 
 @dataclass
-class _Burst:
+class _RelatedChanges:
     at: datetime
     revision: int
     last: datetime
     members: list[Any] = field(default_factory=list)
 
 
-def happenings(cluster: Cluster, since: datetime, revision: int, waiting: Collection[WorkloadName]) -> list[Happening]:
-    """Newest first. New pods are told of when they are a rollout, or when their workload is among the `waiting`."""
+def recent_changes(
+    cluster: Cluster, since: datetime, revision: int, waiting: Collection[WorkloadName]
+) -> list[ClusterChange]:
+    """Lists the changes, newest first. New pods count if they are a rollout, or their workload is in `waiting`."""
     revisions = Revision.objects.filter(cluster=cluster, number__lte=revision)
     before = revisions.filter(at__lte=since).order_by("-at", "-number").first() or revisions.order_by("number").first()
     after = before.number if before else revision
@@ -59,7 +62,7 @@ def happenings(cluster: Cluster, since: datetime, revision: int, waiting: Collec
     return sorted(found, reverse=True)
 
 
-def _of_nodes(cluster: Cluster, after: int, revision: int) -> Iterator[Happening]:
+def _of_nodes(cluster: Cluster, after: int, revision: int) -> Iterator[ClusterChange]:
     old, new = (_node_versions(cluster, edge, after, revision) for edge in ("to_revision", "from_revision"))
     # Past the point where a list was cut, a change would pass for an arrival or a loss.
     cut = max((min(side) for side in (new, old) if len(side) == _ROWS_READ), default=(0, ""))[0]
@@ -67,17 +70,17 @@ def _of_nodes(cluster: Cluster, after: int, revision: int) -> Iterator[Happening
     changes = [
         (key[0], verb, new.get(key) or old[key]) for key in sorted(whole) for verb in _verbs(old.get(key), new.get(key))
     ]
-    for verb, burst in _bursts(cluster, changes):
+    for verb, burst in _grouped_in_time(cluster, changes):
         nodes = burst.members
         shared = [values.pop() for values in ({n.zone for n in nodes}, {n.pool for n in nodes}) if len(values) == 1]
         names = sorted({node.name for node in nodes})
         where = f" in {shared[0]}" if len(names) > 1 and shared and shared[0] else ""
         text = f"{counted(len(names), 'node')}{where} {verb}"
-        yield Happening(burst.at, burst.revision, "node", text, listing(names, 2))
+        yield ClusterChange(burst.at, burst.revision, "node", text, listing(names, 2))
 
 
 def _node_versions(cluster: Cluster, edge: str, after: int, revision: int) -> dict[tuple[int, str], _Node]:
-    """The newest versions that began, or ended, in the span."""
+    """Returns the newest versions that began, or ended, in the span."""
     rows = NodeVersion.objects.filter(cluster=cluster, **{f"{edge}__range": (after + 1, revision)})
     found = bulk.fetch(rows.order_by(f"-{edge}", "name")[:_ROWS_READ], edge, *_Node._fields)
     return {(row[0], row[1]): _Node(*row[1:]) for row in found}
@@ -100,7 +103,7 @@ def _verbs(old: _Node | None, new: _Node | None) -> Iterator[str]:
 
 def _of_pods(
     cluster: Cluster, after: int, revision: int, before: Revision | None, waiting: Collection[WorkloadName]
-) -> Iterator[Happening]:
+) -> Iterator[ClusterChange]:
     newest = (
         inventory.pod_versions(cluster)
         .filter(from_revision__range=(after + 1, revision))
@@ -113,15 +116,15 @@ def _of_pods(
         for number, name, created, shape, namespace, kind, workload in newest
         if workload and created > born_after
     }
-    bursts = list(_bursts(cluster, sorted(first_seen.values())))
+    bursts = list(_grouped_in_time(cluster, sorted(first_seen.values())))
     templates = _Templates(cluster, {workload[2] for workload, _ in bursts})
     for workload, burst in bursts:
         namespace, kind, name = workload
         pods = counted(len(burst.members), "new pod")
         if templates.is_rollout(workload, burst.members[0], burst.revision):
-            yield Happening(burst.at, burst.revision, "pod", f"Rollout, {pods}", f"{kind} {namespace}/{name}")
+            yield ClusterChange(burst.at, burst.revision, "pod", f"Rollout, {pods}", f"{kind} {namespace}/{name}")
         elif workload in waiting:
-            yield Happening(burst.at, burst.revision, "pod", pods, f"{kind} {namespace}/{name}")
+            yield ClusterChange(burst.at, burst.revision, "pod", pods, f"{kind} {namespace}/{name}")
 
 
 class _Templates:
@@ -145,16 +148,16 @@ class _Templates:
         return shape in self._template_of and min(seen.values()) < seen.get(self._template_of[shape], 0) == revision
 
 
-def _bursts(cluster: Cluster, changes: list[tuple[int, Any, Any]]) -> Iterator[tuple[Any, _Burst]]:
-    """From (revision, what, to whom), oldest first."""
+def _grouped_in_time(cluster: Cluster, changes: list[tuple[int, Any, Any]]) -> Iterator[tuple[Any, _RelatedChanges]]:
+    """Groups equal changes that are close in time. It takes (revision, change, object), oldest first."""
     numbers = {number for number, _, _ in changes}
     time_of = dict(Revision.objects.filter(cluster=cluster, number__in=numbers or [0]).values_list("number", "at"))
-    current: dict[Any, _Burst] = {}
+    current: dict[Any, _RelatedChanges] = {}
     for number, what, member in (change for change in changes if change[0] in time_of):
         at = time_of[number]
         if what in current and at - current[what].last > _ONE_EVENT:
             yield what, current.pop(what)
-        burst = current.setdefault(what, _Burst(at, number, at))
+        burst = current.setdefault(what, _RelatedChanges(at, number, at))
         burst.last = at
         burst.members.append(member)
     yield from current.items()

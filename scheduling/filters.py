@@ -1,0 +1,92 @@
+"""The filters of the lists. Pages and the API share them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from django.db.models import Q, QuerySet, Subquery
+from django_filters import rest_framework as filters
+from drf_spectacular.utils import extend_schema_field
+from rest_framework.fields import BooleanField
+
+from scheduling.models import Cluster, Run, StoredAttempt
+from scheduling.services.inventory import PENDING
+
+AnyRows = QuerySet[Any]
+
+
+def filtered(filter_set: Any, asked: Mapping[str, Any], rows: AnyRows) -> AnyRows:
+    """Filters a page's rows. A value that the API would refuse matches nothing."""
+    bound = filter_set(asked, rows)
+    return bound.qs if bound.is_valid() else rows.none()
+
+
+def named(rows: AnyRows, _: str, text: str) -> AnyRows:
+    """Keeps the rows whose `namespace/name` holds the text. Kubernetes' names are in lower case."""
+    namespace, slash, name = text.strip().lower().partition("/")
+    if slash:
+        return rows.filter(namespace__endswith=namespace, name__startswith=name)
+    return rows.filter(Q(name__contains=namespace) | Q(namespace__contains=namespace))
+
+
+def _of_pod(rows: AnyRows, _: str, key: str) -> AnyRows:
+    namespace, _, name = key.rpartition("/")
+    return rows.filter(namespace=namespace or "default", name=name)
+
+
+def _flag(**options: Any) -> Any:
+    """Returns a true-or-false filter that refuses other words, which django-filter's own would ignore."""
+    words = [(word, word) for word in BooleanField.TRUE_VALUES | BooleanField.FALSE_VALUES if isinstance(word, str)]
+    words += [(word.title(), word) for word, _ in words] + [(word.upper(), word) for word, _ in words]
+    flag = filters.TypedChoiceFilter(choices=words, coerce=BooleanField().to_internal_value, **options)
+    return extend_schema_field({"type": "boolean"})(flag)
+
+
+class AttemptFilter(filters.FilterSet):
+    cluster = filters.CharFilter(
+        method=lambda rows, _, name: rows.filter(cluster=Subquery(Cluster.objects.filter(name=name).values("id")))
+    )
+    pod = filters.CharFilter(method=_of_pod, help_text="namespace/name")
+    q = filters.CharFilter(method=named, help_text="A part of the pod's namespace/name.")
+    namespace = filters.CharFilter()
+    node = filters.CharFilter(
+        method=lambda rows, _, node: rows.filter(Q(node=node) | Q(observed_node=node)),
+        help_text="The chosen node, or the observed one.",
+    )
+    outcome = filters.ChoiceFilter(choices=StoredAttempt.Outcome.choices)
+    origin = filters.ChoiceFilter(choices=StoredAttempt.Origin.choices)
+    purpose = filters.ChoiceFilter(choices=StoredAttempt.Purpose.choices)
+    agreement = filters.ChoiceFilter(choices=StoredAttempt.Agreement.choices)
+    category = filters.CharFilter(help_text="The kind of cause.")
+    run = extend_schema_field({"type": "integer"})(filters.NumberFilter(min_value=1, max_value=2**63 - 1))
+    pinned = _flag()
+    since = filters.IsoDateTimeFilter("at", "gte", help_text="The earliest `at`.")
+    until = filters.IsoDateTimeFilter("at", "lte", help_text="The latest `at`.")
+
+
+class NodeFilter(filters.FilterSet):
+    search = filters.CharFilter("name", "icontains", max_length=253, help_text="A part of the name.")
+    pool = filters.CharFilter()
+    zone = filters.CharFilter()
+    unschedulable = _flag()
+
+
+class PodFilter(filters.FilterSet):
+    search = filters.CharFilter("name", "icontains", max_length=253, help_text="A part of the name.")
+    q = filters.CharFilter(method=named, help_text="A part of namespace/name.")
+    namespace = filters.CharFilter()
+    node = filters.CharFilter("node_name")
+    phase = filters.CharFilter()
+    pending = _flag(
+        method=lambda rows, _, waits: rows.filter(PENDING if waits else ~PENDING),
+        help_text="Whether it still waits for a node.",
+    )
+
+
+class EvictionFilter(filters.FilterSet):
+    pod = filters.CharFilter(method=_of_pod, max_length=320, help_text="A victim, as namespace/name.")
+
+
+class RunFilter(filters.FilterSet):
+    cluster = filters.CharFilter("cluster__name")
+    kind = filters.CharFilter()
+    status = filters.ChoiceFilter(choices=Run.Status.choices)
