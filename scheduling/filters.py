@@ -1,10 +1,13 @@
 """The filters of the lists. Pages and the API share them."""
 
 from collections.abc import Mapping
+from datetime import UTC
 from typing import Any
 
+from django.core.exceptions import ValidationError
 from django.db.models import Q, QuerySet, Subquery
 from django_filters import rest_framework as filters
+from django_filters.fields import IsoDateTimeField
 from drf_spectacular.utils import extend_schema_field
 from rest_framework.fields import BooleanField
 
@@ -33,6 +36,18 @@ def _of_pod(rows: AnyRows, _: str, key: str) -> AnyRows:
     return rows.filter(namespace=namespace or "default", name=name)
 
 
+class _TimeField(IsoDateTimeField):
+    def to_python(self, value: Any) -> Any:
+        try:
+            return (time := super().to_python(value)) and time.astimezone(UTC)
+        except OverflowError:
+            raise ValidationError("That time is out of range.") from None
+
+
+class _TimeFilter(filters.IsoDateTimeFilter):
+    field_class = _TimeField
+
+
 def _flag(**options: Any) -> Any:
     """Returns a true-or-false filter that refuses other words, which django-filter's own would ignore."""
     words = [(word, word) for word in BooleanField.TRUE_VALUES | BooleanField.FALSE_VALUES if isinstance(word, str)]
@@ -59,8 +74,8 @@ class AttemptFilter(filters.FilterSet):
     category = filters.CharFilter(help_text="The kind of cause.")
     run = extend_schema_field({"type": "integer"})(filters.NumberFilter(min_value=1, max_value=2**63 - 1))
     pinned = _flag()
-    since = filters.IsoDateTimeFilter("at", "gte", help_text="The earliest `at`.")
-    until = filters.IsoDateTimeFilter("at", "lte", help_text="The latest `at`.")
+    since = _TimeFilter("at", "gte", help_text="The earliest `at`.")
+    until = _TimeFilter("at", "lte", help_text="The latest `at`.")
 
 
 class NodeFilter(filters.FilterSet):

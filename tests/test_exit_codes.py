@@ -19,7 +19,7 @@ def crash(*_):
 @pytest.mark.parametrize("name", COMMANDS)
 def test_an_unexpected_error_is_one_line_that_quotes_nothing(name, monkeypatch, capsys):
     monkeypatch.delenv("SCHEDVIZ_LOG_LEVEL", raising=False)
-    monkeypatch.setattr(f"schedviz.cli.{name.replace('-', '_')}.add_arguments", crash)
+    monkeypatch.setattr(f"schedviz.cli.commands.{name.replace('-', '_')}.add_arguments", crash)
 
     assert main([name]) == 2
     assert capsys.readouterr().err == (

@@ -133,7 +133,7 @@ def test_costly_selectors_and_endless_device_searches_are_reported_as_not_evalua
         assert "not evaluated" in messages[name]
         assert said in messages[name]
     assert "timed out trying to allocate devices" in messages["search"]
-    assert "not evaluated: The device search reached its bound" in errors
+    assert "Not evaluated: The device search reached its bound" in errors
 
 
 def test_a_user_with_fifty_unfinished_runs_gets_429(tmp_path):

@@ -3,15 +3,10 @@
 from typing import Any
 
 import msgspec
-from django.conf import settings
 from drf_spectacular.extensions import OpenApiSerializerExtension, OpenApiSerializerFieldExtension
 from drf_spectacular.openapi import AutoSchema
 from drf_spectacular.plumbing import ComponentIdentity, ResolvedComponent
-from drf_spectacular.utils import extend_schema
-from drf_spectacular.views import SpectacularSwaggerSplitView
 from rest_framework import serializers
-from rest_framework.request import Request
-from rest_framework.response import Response
 
 from scheduling.services.runs.kinds import run_kinds
 
@@ -68,14 +63,3 @@ class RunResultExtension(OpenApiSerializerFieldExtension):
         results: list[Any] = [kind.result for kind in run_kinds().values() if kind.routes]
         schemas = [auto_schema.resolve_serializer(result, direction).ref for result in results]
         return {"anyOf": [*schemas, {"type": ["object", "null"]}]}
-
-
-class DocsView(SpectacularSwaggerSplitView):
-    url_name = "api:schema"
-
-    @extend_schema(exclude=True)
-    def get(self, request: Request, *arguments: Any, **options: Any) -> Response:
-        response: Response = super().get(request, *arguments, **options)  # type: ignore[no-untyped-call]
-        # Swagger UI sets style attributes.
-        response["Content-Security-Policy"] = f"{settings.CONTENT_SECURITY_POLICY}; style-src 'self' 'unsafe-inline'"
-        return response

@@ -3,7 +3,7 @@ from django.views.decorators.cache import cache_page
 from drf_spectacular.views import SpectacularAPIView
 from rest_framework.routers import SimpleRouter
 
-from scheduling.api import attempts, clusters, errors, inventory, profiles, replay, runs, schema, timeline, watching
+from scheduling.api import attempts, clusters, docs, errors, inventory, profiles, replay, runs, timeline, watching
 from scheduling.discovery import modules_in
 from scheduling.models.cluster import NAME_PATTERN
 
@@ -21,7 +21,7 @@ router.register("runs", runs.RunViewSet)
 
 urlpatterns: list[URLPattern | URLResolver] = [
     path("schema/", cache_page(600)(SpectacularAPIView.as_view()), name="schema"),
-    path("docs/", schema.DocsView.as_view(), name="docs"),
+    path("docs/", docs.DocsView.as_view(), name="docs"),
     re_path(rf"^{IN_CLUSTER}/pods/$", inventory.PodViewSet.as_view({"get": "list"}), name="pod-list"),
     re_path(
         rf"^{IN_CLUSTER}/pods/(?P<namespace>[^/\x00]+)/(?P<name>[^/\x00]+)/$",

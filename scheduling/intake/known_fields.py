@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec import Raw, defstruct, field
 
-from scheduling.kube.schema.fields import Field, ListOf, MapOf, Record
+from scheduling.kube.schema.fields import Record
 
 _FIELD_NAME = re.compile(r"[A-Za-z][A-Za-z0-9]{0,63}")
 _MOST_FIELDS = 100  # of one record; a pod's spec has about 45
@@ -26,18 +26,6 @@ class KnownFields:
         if key not in known and len(known) < _MOST_FIELDS and not record.free_keys and _FIELD_NAME.fullmatch(key):
             known.add(key)
             self.learnt += 1
-
-    def whole(self, part: Field) -> Any:
-        """Returns a msgspec type that accepts any values, but only known fields, at every depth."""
-        if isinstance(part, ListOf):
-            return list[self.whole(part.item)]  # type: ignore[misc]
-        if isinstance(part, MapOf):
-            return dict[str, self.whole(part.value)]  # type: ignore[misc]
-        if not isinstance(part, Record):
-            return Raw
-        if part.free_keys:
-            return dict[str, Raw]
-        return self.level(part, **{key: (self.whole(inner), None) for key, inner in part.fields.items()})
 
     def level(self, record: Record, /, **typed: tuple[Any, ...]) -> Any:
         """Returns a struct of the record's known fields, left undecoded unless given as (type[, default])."""

@@ -1,4 +1,4 @@
-"""The quickest way to read a pod: as a replica of one that has been read in full.
+"""The quick way to read a pod: as a replica of one that has been read in full.
 
 Only the pod's own values are decoded. All else that is kept stays text, and the same text means the same shape.
 """
@@ -15,8 +15,8 @@ from scheduling.intake.known_fields import KnownFields
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.pod import REPLICA_LABELS, Pod, assemble
 from scheduling.kube.schema.fields import Field, ListOf, Record
-from scheduling.kube.schema.pod import POD, is_routine
-from scheduling.kube.schema.scalars import CONDITION_STATUS, NAME, TEXT, USUAL_TIME
+from scheduling.kube.schema.pod import POD
+from scheduling.kube.schema.scalars import NAME_PATTERN, TEXT, USUAL_TIME
 from scheduling.kube.shape import Shape
 
 _NAMED = (Annotated[str, Meta(min_length=1)],)
@@ -35,13 +35,7 @@ class Outline(Struct, gc=False):
     extras: Manifest | None
     version: str
     newest: str
-    levels: Any  # the pod's outer levels, with most fields still as text
-
-    def to_trim(self) -> Any:
-        """Returns `levels` without the conditions that trimming drops, or None if a template or NUL may be in it."""
-        if status := self.levels.status:
-            status.conditions = [entry for entry in status.conditions if not is_routine(entry.type, entry.status)]
-        return None if b"{{" in self.body or b"\\u0000" in self.body else self.levels
+    metadata: bytes  # the labels, with this pod's own values, and the owners, as JSON
 
     def pod(self, shape: Shape) -> Pod:
         return assemble(
@@ -94,7 +88,7 @@ class Outliner:
 
         metadata = level(
             _METADATA,
-            name=(NAME.strict_type(),),
+            name=(Annotated[str, Meta(pattern=NAME_PATTERN)],),
             uid=text,
             resourceVersion=text,
             creationTimestamp=optional,
@@ -106,7 +100,7 @@ class Outliner:
         claim = level(_CLAIM, claimName=_NAMED)
         volumes = listed(_VOLUME, name=_NAMED, persistentVolumeClaim=(claim, None))
         spec = level(_SPEC, nodeName=text, containers=containers, initContainers=containers, volumes=volumes)
-        condition = dict.fromkeys(_CONDITION.fields, optional) | {"status": (CONDITION_STATUS.strict_type(), None)}
+        condition = dict.fromkeys(_CONDITION.fields, optional) | {"status": (Literal["True", "False", "Unknown"], None)}
         status = level(
             _STATUS,
             nominatedNodeName=text,
@@ -177,7 +171,7 @@ class Outliner:
             extras or None,
             metadata.resourceVersion,
             max(times) if times else "",
-            pod,
+            encode({"labels": metadata.labels, "ownerReferences": metadata.ownerReferences}),
         )
 
 

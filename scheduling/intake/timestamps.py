@@ -1,13 +1,9 @@
 """Finds when an object last changed, from its own timestamps."""
 
-from collections.abc import Callable
-from functools import cache
 from typing import Any
 
-from msgspec.json import Decoder
-
 from scheduling.kube.manifest import Manifest
-from scheduling.kube.schema.fields import FieldError, ListOf, Record, Scalar
+from scheduling.kube.schema.fields import FieldError
 from scheduling.kube.schema.scalars import timestamp
 from scheduling.kube.trimming import value_at
 
@@ -32,22 +28,6 @@ def newest_time(manifest: Manifest) -> str:
         if isinstance(entries := value_at(manifest, *path), list):
             times += (entry.get(key) for entry in entries if isinstance(entry, dict) for key in keys)
     return max(map(_time_or_nothing, filter(None, times)), default="")
-
-
-def decode_stamps(data: bytes) -> Manifest:
-    """Decodes only an object's resourceVersion and the timestamps that `newest_time` reads on kept kinds."""
-    return _stamps_decoder()(data)
-
-
-@cache
-def _stamps_decoder() -> Callable[[bytes], Manifest]:
-    value = Scalar(str, Any)
-    changes = ListOf(Record(dict.fromkeys(_CONDITION_TIMES, value)))
-    stamps = Record(
-        metadata=Record(resourceVersion=value, creationTimestamp=value, managedFields=ListOf(Record(time=value))),
-        status=Record(startTime=value, conditions=changes),
-    )
-    return Decoder(stamps.strict_type()).decode
 
 
 def _time_or_nothing(value: Any) -> str:

@@ -69,5 +69,10 @@ class Migration(migrations.Migration):
             "cause_spans",
             models.JSONField(null=True, help_text="Its references and quotes. Null in formats 1 and 2."),
         ),
+        migrations.AlterField(
+            "storedattempt",
+            "placed_on",
+            models.TextField(help_text="Where the pod really runs, if it was evaluated as if it had just arrived."),
+        ),
         migrations.AddField("storedattempt", "headline_length", models.PositiveIntegerField(null=True)),
     ]

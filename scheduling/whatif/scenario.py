@@ -122,7 +122,7 @@ class WhatIf:
         return self.snapshot.get("Deployment", name, workload.namespace) is not None
 
     def _rolling(self, simulation: Simulation) -> Iterator[Attempt]:
-        """Yields the rollouts' attempts. An old pod that leaves wakes the backlog; its repeated failures are skipped."""
+        """Yields the rollouts' attempts. An old pod that leaves wakes the backlog; repeated failures are skipped."""
         pods, failed = self.snapshot.pods, set(self.snapshot.pending.values())
         old = [pods[key] for rollout in self._controllers.rollouts for key in rollout.old_pods() if key in pods]
         resting = [pod for pod in bystanders(self.scheduler, self.snapshot, old) if pod.key in simulation.queue]

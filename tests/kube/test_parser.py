@@ -1,4 +1,4 @@
-"""The quick ways give what the careful way gives, or leave the object to it."""
+"""The replicas' path gives what full validation gives, or leaves the object to it."""
 
 import copy
 import json
@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from msgspec import structs
 
 from scheduling.intake import ObjectParser
-from scheduling.intake.parser import CAREFUL_BEFORE_BUILDING
+from scheduling.intake.parser import VALIDATED_BEFORE_BUILDING
 from scheduling.kube.placement import REQUIRED
 from scheduling.kube.pod import Pod, node_pin
 from tests.kube.samples import listed, places, pod, read, real_objects, served, thing
 
-REAL = real_objects()
+REAL = [item for item in real_objects() if item["kind"] == "Pod"]
 ODD_VALUES = [None, "", "x", "a\0", "{{ .Values.a }}", "2031-01-01T00:00:00Z", -1, 7, 0.5, True, [], {}, [None], [{}]]
 
 
@@ -49,7 +49,7 @@ def taught(examples):
     for example in examples:
         parser.parse_validating(example, "")
     for example in {example["kind"]: example for example in examples}.values():
-        for _ in range(CAREFUL_BEFORE_BUILDING):
+        for _ in range(VALIDATED_BEFORE_BUILDING):
             parser.parse_validating(example, "")
     return parser
 
@@ -72,7 +72,7 @@ def parse_validating(manifest):
     return facts(parsed)
 
 
-def test_real_objects_are_read_quickly_and_alike(parser):
+def test_real_pods_are_read_quickly_and_alike(parser):
     quick = [(item, parser.parse_fast(json.dumps(item).encode(), "")) for item in REAL]
     assert sum(parsed is not None for _, parsed in quick) > 0.95 * len(REAL)
     for item, parsed in quick:
@@ -81,8 +81,7 @@ def test_real_objects_are_read_quickly_and_alike(parser):
 
 def test_replicas_with_their_own_labels_claims_and_node_are_not_trimmed_again(parser, monkeypatch):
     first = parser.parse_fast(replica(1), "").object
-    monkeypatch.setattr("scheduling.intake.bulk.BulkTrimmer.trim", None)
-    monkeypatch.setattr("scheduling.intake.pieces.PieceTrimmer.trim", None)
+    monkeypatch.setattr("scheduling.intake.parser.trim", None)
     second = parser.parse_fast(replica(2), "").object
     assert second.extras == {
         "labels": {"apps.kubernetes.io/pod-index": "2", "statefulset.kubernetes.io/pod-name": "db-2"},
@@ -102,15 +101,6 @@ def test_pods_with_their_own_labels_and_owner_share_the_rest(parser):
     assert all(shape.containers is shapes[0].containers for shape in shapes)
 
 
-def test_pods_with_their_own_requests_share_the_other_fields(parser):
-    pods = [replica(number, tolerations=[{"operator": "Exists"}]) for number in (1, 2)]
-    pods[1]["spec"]["containers"][0]["resources"] = {"requests": {"memory": "262144001"}}
-    first, second = (parser.parse_fast(each, "") for each in pods)
-    assert second.object.shape.containers[0].requests == {"memory": 262_144_001_000}
-    assert [facts(first), facts(second)] == list(map(parse_validating, pods))
-    assert second.object.shape.spec["tolerations"] is first.object.shape.spec["tolerations"]
-
-
 @pytest.mark.parametrize("kind", ["Ready", "PodScheduled", "DisruptionTarget", "PodResizePending", "Initialized"])
 @pytest.mark.parametrize("status", ["True", "False", "Unknown"])
 def test_a_replicas_conditions_are_its_own(parser, kind, status):
@@ -122,7 +112,7 @@ def test_a_replicas_conditions_are_its_own(parser, kind, status):
     assert list(map(facts, parsed)) == list(map(parse_validating, pods))
 
 
-def test_a_fault_in_what_a_replica_drops_is_left_to_the_careful_way(parser):
+def test_a_fault_in_what_a_replica_drops_is_left_to_full_validation(parser):
     sibling, faulty = parser.parse_fast(replica(1), ""), replica(2)
     faulty["status"]["conditions"][0]["lastTransitionTime"] = "1 January"
     assert sibling is not None
@@ -143,7 +133,7 @@ ONE_OF_EACH = list({(item["kind"], *sorted(item.get("spec", ()))): item for item
 
 @settings(max_examples=300)
 @given(st.sampled_from([replica(3), job_pod(4)]) | st.sampled_from(ONE_OF_EACH), st.data())
-def test_an_edit_of_any_field_is_read_alike_or_left_to_the_careful_way(parser, original, data):
+def test_an_edit_of_any_field_is_read_alike_or_left_to_full_validation(parser, original, data):
     sibling, edited = parser.parse_fast(original, ""), copy.deepcopy(original)
     parent, key = data.draw(st.sampled_from(list(places(edited))))
     if isinstance(key, str) and data.draw(st.booleans()):

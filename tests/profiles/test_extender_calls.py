@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from scheduling.profiles.extenders.config import without_credentials
 from schedviz.plugins import explain
 from tests.engine.manifests import container, node, pod
 from tests.profiles.loopback import serving
@@ -121,3 +122,22 @@ def test_a_fix_names_a_missing_plugin(run):
 
     fix = json.loads(result.stdout)["attempts"][0]["fixes"][0]
     assert fix["not_evaluated"] == ["Plugin Gang is not available, and may still refuse the pod."]
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("http://me:a/b+c@host/x", "http://host/x"),
+        ("http://me:a@b@host:80/x", "http://host:80/x"),
+        ("http://token@host/x", "http://host/x"),
+        ("http://host:80/v@1", "http://host:80/v@1"),
+    ],
+)
+def test_no_form_of_password_is_shown(url, shown):
+    assert without_credentials(url) == shown
+
+
+def test_another_programs_policy_is_no_scheduler_configuration(run):
+    kyverno = {"apiVersion": "kyverno.io/v1", "kind": "Policy", "metadata": {"name": "labels"}}
+    result = run("explain", {"kind": "List", "items": [kyverno, configuration()]}, [node("a"), pod("p")])
+    assert result.returncode == 0, result.stderr

@@ -1,6 +1,7 @@
 """Data folders written by each release, which every later one must open.
 
 `python -m tests.runtime.released` adds this release's. Once a release is out, its folder never changes.
+`0.2.0-runs` was written by 0.2.0 too, and adds a finished run of each kind.
 """
 
 import gzip
@@ -32,6 +33,27 @@ def stored_answers(server):
     }
 
 
+def stored_results(server):
+    return {str(run["id"]): run["result"] for run in server.results("/api/v1/runs/")}
+
+
+def run_every_kind(server):
+    attempt = server.results("/api/v1/attempts/?cluster=prod&outcome=unschedulable&namespace=data")[-1]
+    groups = json.dumps({"groups": [{"name": "large", "template": node("large", "64", "256Gi")}]})
+    for path, asked in {
+        "clusters/prod/explanations": {"revision": 1, "pod": attempt["pod"]},
+        "clusters/prod/simulations": {"revision": 1},
+        "clusters/prod/what-ifs": {"revision": 1, "changes": [{"action": "drain", "target": "worker-c"}]},
+        "clusters/prod/capacity": {"revision": 1, "manifests": json.dumps(pod("probe"))},
+        "clusters/prod/scale-ups": {"revision": 1, "node_groups": groups},
+        "clusters/prod/replays": {},
+        f"attempts/{attempt['id']}/replay": {"kube_version": "1.30"},
+        f"attempts/{attempt['id']}/state": {},
+    }.items():
+        run = server.wait_for_run(server.post(f"/api/v1/{path}/", json=asked))
+        assert run["status"] == "succeeded", run
+
+
 def crowded_cluster(path):
     """Its preemptions have enough victims to share their names."""
     residents = [pod(f"{host}-{n}", "40m", nodeName=host, priority=n) for host in "abcd" for n in range(100)]
@@ -50,9 +72,12 @@ def write(release):
         with Server("serve", "--data-dir", scratch) as server:
             # The second export closes rows of the first, so the first's attempts replay from history.
             server.import_export("prod", DATA / "exports" / "everything.json")
-            server.import_export("prod", (DATA / "conformance" / "1.34" / "preemption-1" / "cluster.json.gz"))
+            server.import_export(
+                "prod", (DATA / "conformance" / "1.34" / "preemption-1" / "cluster.json.gz"), "replace"
+            )
             server.import_export("crowded", crowded_cluster(Path(scratch, "crowded.json")))
-            answers = stored_answers(server)
+            run_every_kind(server)
+            answers, results = stored_answers(server), stored_results(server)
             server.terminate()
         with closing(sqlite3.connect(f"{scratch}/schedviz.sqlite3")) as database:
             with database:
@@ -61,6 +86,7 @@ def write(release):
         (release / "schedviz.sqlite3.gz").write_bytes(gzip.compress(Path(scratch, "compact").read_bytes(), mtime=0))
         run_schedviz("backup", release / "schedviz.backup", "--data-dir", scratch, check=True)
     lines = ",\n".join(f"{json.dumps(key)}: {json.dumps(answer)}" for key, answer in answers.items())
+    (release / "results.json").write_text(json.dumps(results) + "\n")
     (release / "answers.json").write_text(f"{{\n{lines}\n}}\n")
 
 

@@ -33,6 +33,7 @@ class Place(Checkpoint):
 def count(run, asked):
     """One step a slice."""
     step = run.checkpoint.step
+    run.report()
     if step == asked.fail_at:
         raise InputError(f"step {step} is bad")
     with run.transaction():

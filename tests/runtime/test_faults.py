@@ -148,6 +148,7 @@ class Team:
             "SCHEDVIZ_DATABASE_URL": self.postgres.new_database(),
             "SCHEDVIZ_BROKER_URL": self.redis.new_database(),
             "SCHEDVIZ_WORKER_TIMEOUT_SECONDS": "3",
+            "SCHEDVIZ_SECRET_KEY": "the same on every machine",
         }
         with ThreadPoolExecutor() as pool:  # as when several pods start together
             migrations = list(pool.map(lambda _: run_schedviz("migrate", env=self.env), range(2)))
@@ -182,7 +183,7 @@ class TestTeam:
         team.web.post("/api/v1/clusters/", json={"name": "both"})
         exports = [export(nodes=5, pending=4, placed=500, prefix=prefix) for prefix in "ab"]
         with ThreadPoolExecutor() as pool:
-            started = list(pool.map(lambda body: team.web.start_import("both", body), exports))
+            started = list(pool.map(lambda body: team.web.start_import("both", body, "replace"), exports))
         assert [team.web.wait_for_run(run)["status"] for run in started] == ["succeeded"] * 2
         assert team.web.json("/api/v1/clusters/both/")["revision"] == 2
         current = team.web.results("/api/v1/clusters/both/pods/?limit=1000")

@@ -3,7 +3,7 @@ from importlib.metadata import version
 
 import pytest
 
-from tests.runtime.released import RELEASES, stored_answers, unpack
+from tests.runtime.released import RELEASES, stored_answers, stored_results, unpack
 from tests.support.server import Server, run_schedviz
 
 
@@ -25,3 +25,33 @@ def test_what_a_release_stored_still_reads_and_replays_the_same(release, load, t
         for attempt in answers:
             run = server.wait_for_run(server.post(f"/api/v1/attempts/{attempt}/replay/"))
             assert (run["error"], run["result"]["identical"]) == (None, True), run
+
+
+@pytest.mark.parametrize("release", sorted(RELEASES.glob("*")), ids=lambda release: release.name)
+def test_what_a_release_stored_names_no_other_namespace_to_a_limited_viewer(release, tmp_path):
+    unpack(release, tmp_path)
+    env = {"SCHEDVIZ_DATA_DIR": str(tmp_path), "SCHEDVIZ_AUTH": "proxy", "SCHEDVIZ_TRUSTED_PROXIES": "127.0.0.1"}
+    with Server("serve", env=env) as server:
+        with server.database() as database:
+            grant = "INSERT INTO scheduling_grant (holder, name, role, namespaces) VALUES ('user', 'v', 'viewer', ?)"
+            database.execute(grant, ['["data"]'])
+            others = database.execute("SELECT namespace || '/' || name FROM scheduling_podversion").fetchall()
+        server.headers["X-Forwarded-User"] = "v"
+        ids = [attempt["id"] for attempt in server.results("/api/v1/attempts/")]
+        forms = ("/api/v1/attempts/{}/", "/api/v1/attempts/{}/nodes/", "/attempts/{}/", "/attempts/{}/?format=md")
+        shown = " ".join(server.get(form.format(id_)).data.decode() for id_ in ids for form in forms)
+
+    assert "(hidden)" in shown
+    assert [key for (key,) in others if key in shown and not key.startswith("data/")] == []
+
+
+@pytest.mark.parametrize("results", sorted(RELEASES.glob("*/results.json")), ids=lambda path: path.parent.name)
+def test_every_kind_of_run_that_a_release_stored_still_opens(results, tmp_path):
+    unpack(results.parent, tmp_path)
+    with Server("serve", "--data-dir", tmp_path) as server:
+        assert stored_results(server) == json.loads(results.read_text())
+        for run in server.results("/api/v1/runs/"):
+            page = server.get(f"/runs/{run['id']}/")
+            while page.status == 302:
+                page = server.get(page.headers["Location"])
+            assert page.status == 200, run["kind"]

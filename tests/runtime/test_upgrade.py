@@ -93,8 +93,11 @@ def test_on_postgresql_neither_a_restore_nor_an_upgrade_leaves_the_raw_text(plan
         run_schedviz("restore", tmp_path / "old.backup", env=env, check=True)
         assert_trimmed_and_whole(plans, env, postgres.folder)
 
-        migrate_back = [sys.executable, MANAGE, "migrate", "scheduling", "0005", "--settings=schedviz.settings"]
-        subprocess.run(migrate_back, env=os.environ | env, check=True, capture_output=True)
+        def migrate(*arguments):
+            command = [sys.executable, MANAGE, "migrate", "scheduling", *arguments, "--settings=schedviz.settings"]
+            subprocess.run(command, env=os.environ | env, check=True, capture_output=True)
+
+        migrate("0005", "--fake")  # so that the migration which trims, and no other, runs again
         with psycopg.connect(env["SCHEDVIZ_DATABASE_URL"], autocommit=True) as database:
             database.execute("UPDATE scheduling_run SET parameters = %s WHERE kind = 'scale-up'", [json.dumps(ASKED)])
             chunk = [uuid4(), SECRET.encode()]
@@ -103,6 +106,8 @@ def test_on_postgresql_neither_a_restore_nor_an_upgrade_leaves_the_raw_text(plan
                 database.execute(statement)
         tables = postgres.folder / "data" / "base"
         assert len(files_holding(SECRET, tables)) == 3  # the runs, the uploads and the statistics
+        migrate("0006")
+        migrate("--fake")
         assert_trimmed_and_whole(plans, env, tables)
 
 
@@ -149,3 +154,27 @@ def test_a_revision_that_outlasted_its_successor_answers_only_for_its_own_time(t
     with Server("serve", "--data-dir", tmp_path) as server:
         times = ("01T00:00:00Z", "01T12:00:00Z", "02T12:00:00Z")
         assert [server.get(f"/api/v1/clusters/prod/nodes/?at=2030-01-{at}").status for at in times] == [200, 404, 200]
+
+
+def test_an_upgrade_gives_each_pod_one_workload_with_its_group(tmp_path):
+    def owned(api_version, kind, name):
+        owners = [{"apiVersion": api_version, "kind": kind, "name": name, "uid": name, "controller": True}]
+        return json.dumps({"metadata": {"namespace": "ml", "ownerReferences": owners}})
+
+    with old_database(tmp_path) as database:
+        job = {
+            "kind": "Job",
+            "namespace": "ml",
+            "name": "nightly-1",
+            "manifest": owned("batch/v1", "CronJob", "nightly"),
+        }
+        copy_row(database, "scheduling_objectversion", "cluster_id = 1", **job)
+        for version, name in (("batch/v1", "nightly-1"), ("batch.volcano.sh/v1alpha1", "train"), ("batch/v1", "once")):
+            shape = {"workload_kind": "Job", "workload_name": name, "manifest": owned(version, "Job", name)}
+            copy_row(database, "scheduling_podshape", "cluster_id = 1", digest=name, **shape)
+
+    run_schedviz("migrate", "--data-dir", tmp_path, check=True)
+
+    with closing(sqlite3.connect(tmp_path / "schedviz.sqlite3")) as database:
+        found = database.execute("SELECT workload_kind, workload_name FROM scheduling_podshape ORDER BY id").fetchall()
+    assert found[-3:] == [("CronJob", "nightly"), ("Job.batch.volcano.sh", "train"), ("Job", "once")]

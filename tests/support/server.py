@@ -141,15 +141,15 @@ class Server(Process):
 
         return wait_for(finished, f"run {run['id']}")
 
-    def start_import(self, cluster, export):
+    def start_import(self, cluster, export, mode=""):
         """Makes the cluster if it is new, posts the export (bytes or a Path), and returns the queued run."""
         self.post("/api/v1/clusters/", json={"name": cluster})
         body = export.read_bytes() if isinstance(export, Path) else export
-        response = self.post(f"/api/v1/clusters/{cluster}/imports/", body=body)
+        response = self.post(f"/api/v1/clusters/{cluster}/imports/?mode={mode}", body=body)
         assert response.status == 202, response.data
         return response.json()
 
-    def import_export(self, cluster, export):
-        run = self.wait_for_run(self.start_import(cluster, export))
+    def import_export(self, cluster, export, mode=""):
+        run = self.wait_for_run(self.start_import(cluster, export, mode))
         assert run["status"] == "succeeded", run
         return run

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from scheduling.diagnosis.diagnoser import Diagnoser
-from scheduling.models import StoredMatrix
+from scheduling.models import StoredAttempt, StoredMatrix
 from scheduling.services import attempts, clusters, history
 from tests.storage.builders import imported, node, pod, record
 from tests.views.pages import attempt_page, downloaded, first_words, pooled, read, rows
@@ -137,3 +137,10 @@ def test_an_unknown_attempt_is_a_helpful_404(client):
     response = client.get(f"/attempts/{10**30}/")
     assert response.status_code == 404
     assert "Retention may have removed it" in response.text
+
+
+def test_the_cause_links_to_the_objects_that_it_names(client, db):
+    imported(node("a"), pod("holder", "3", on="a"), pod("waiting", "2"))
+    page = client.get(f"/attempts/{StoredAttempt.objects.get().id}/").text
+
+    assert '(<a href="/clusters/prod/pods/shop/holder/">shop/holder</a> holds 3 CPU)' in page

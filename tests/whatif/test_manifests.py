@@ -276,3 +276,20 @@ def test_a_pending_pod_takes_the_room_that_a_rollouts_preemption_frees(schedviz)
     rolled = workload("Deployment", "web", urgent, replicas=2, strategy=rolling(1, 0))
     answer = schedviz("simulate", cluster, [rolled])
     assert ([each["pod"] for each in answer.what_if["preempted"]], answer.nodes["waiting"]) == (["default/low"], "a")
+
+
+@pytest.mark.parametrize(
+    ("metadata", "spec", "placed"),
+    [
+        ({}, {"storageClassName": "disk"}, True),
+        ({"annotations": {"volume.beta.kubernetes.io/storage-class": "disk"}}, {}, True),
+        ({"deletionTimestamp": "2026-01-01T00:00:00Z"}, {"storageClassName": "disk"}, False),
+        ({}, {"storageClassName": "disk", "volumeAttributesClassName": "gold"}, False),
+    ],
+)
+def test_an_immediate_claim_binds_only_a_volume_that_the_scheduler_would(schedviz, metadata, spec, placed):
+    disks = obj("storage.k8s.io/v1", "StorageClass", "disk", provisioner="kubernetes.io/no-provisioner")
+    free = volume("free", "100Gi", "Available", **spec)
+    free["metadata"] |= metadata
+    answer = schedviz("simulate", exported(node("a"), disks, free), [stateful_set(1, "disk")])
+    assert bool(answer.nodes["db-0"]) == placed

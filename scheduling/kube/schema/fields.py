@@ -1,14 +1,10 @@
 """The parts that schemas are made of. A schema says which fields are kept, and what each must hold.
 
 `conform` fully validates a decoded value: it drops nulls, converts loosely typed values and reports the bad field.
-`strict_type` is the same schema for msgspec, which is many times faster and accepts only what `conform` would
-leave as it is. `verify` adds the checks across fields, which a type cannot hold.
 """
 
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, NotRequired, Protocol, TypedDict
-
-from msgspec import Meta
+from typing import Any, Protocol
 
 from scheduling.kube.manifest import Manifest
 
@@ -30,23 +26,15 @@ class FieldError(Exception):
 
 
 class Field(Protocol):
-    has_checks: bool
-
     def conform(self, value: Any, path: FieldPath, unknown: OnUnknownField) -> Any: ...
-
-    def strict_type(self) -> Any: ...
-
-    def verify(self, value: Any) -> None: ...
 
 
 Fields = Mapping[str, Field]
 
 
 class Scalar:
-    has_checks = False
-
-    def __init__(self, convert: Callable[[Any], Any], strict: Any) -> None:
-        self.convert, self._strict = convert, strict
+    def __init__(self, convert: Callable[[Any], Any]) -> None:
+        self.convert = convert
 
     def conform(self, value: Any, path: FieldPath, unknown: OnUnknownField) -> Any:
         try:
@@ -54,16 +42,10 @@ class Scalar:
         except FieldError as error:
             raise error.under(*path) from None
 
-    def strict_type(self) -> Any:
-        return self._strict
-
-    def verify(self, value: Any) -> None:
-        pass
-
 
 class ListOf:
     def __init__(self, item: Field) -> None:
-        self.item, self.has_checks = item, item.has_checks
+        self.item = item
 
     def conform(self, value: Any, path: FieldPath, unknown: OnUnknownField) -> list[Any]:
         if not isinstance(value, list):
@@ -73,17 +55,10 @@ class ListOf:
         conform = self.item.conform
         return [conform(item, (*path, index), unknown) for index, item in enumerate(value) if item is not None]
 
-    def strict_type(self) -> Any:
-        return list[self.item.strict_type()]  # type: ignore[misc]
-
-    def verify(self, value: Any) -> None:
-        for item in value:
-            self.item.verify(item)
-
 
 class MapOf:
     def __init__(self, key: Scalar, value: Field, null: str | None = None) -> None:
-        self.key, self.value, self.null, self.has_checks = key, value, null, value.has_checks
+        self.key, self.value, self.null = key, value, null
 
     def conform(self, value: Any, path: FieldPath, unknown: OnUnknownField) -> Manifest:
         conformed = {}
@@ -92,13 +67,6 @@ class MapOf:
                 name = self.key.conform(key, path, unknown)
                 conformed[name] = self.null if item is None else self.value.conform(item, (*path, name), unknown)
         return _in_order(conformed)
-
-    def strict_type(self) -> Any:
-        return dict[str, self.value.strict_type()]  # type: ignore[misc]
-
-    def verify(self, value: Any) -> None:
-        for item in value.values():
-            self.value.verify(item)
 
 
 class Record:
@@ -117,8 +85,6 @@ class Record:
     ) -> None:
         self.fields = {**(fields or {}), **named}
         self.needs, self.check, self.free_keys = needs, check, free_keys
-        self._checked = {key: field for key, field in self.fields.items() if field.has_checks}
-        self.has_checks = bool(check or self._checked)
 
     def conform(self, value: Any, path: FieldPath, unknown: OnUnknownField) -> Manifest:
         conformed, fields = {}, self.fields
@@ -140,24 +106,6 @@ class Record:
             except FieldError as error:
                 raise error.under(*path) from None
         return _in_order(conformed)
-
-    def strict_type(self) -> Any:
-        types = {}
-        for key, field in self.fields.items():
-            strict = field.strict_type()
-            if key not in self.needs:
-                strict = NotRequired[strict]
-            elif strict is str or isinstance(field, ListOf):
-                strict = Annotated[strict, Meta(min_length=1)]
-            types[key] = strict
-        return TypedDict("Strict", types)  # type: ignore[operator]
-
-    def verify(self, value: Any) -> None:
-        for key, field in self._checked.items():
-            if key in value:
-                field.verify(value[key])
-        if self.check:
-            self.check(value)
 
 
 def dotted(path: FieldPath) -> str:

@@ -2,9 +2,7 @@
 
 import re
 from datetime import UTC, date, datetime
-from typing import Annotated, Any, Literal
-
-from msgspec import Meta
+from typing import Any
 
 from scheduling.kube.errors import unrendered
 from scheduling.kube.quantity import QuantityError, thousandths
@@ -13,8 +11,7 @@ from scheduling.kube.schema.fields import FieldError, ListOf, MapOf, Scalar, des
 INT32, INT64 = 2**31 - 1, 2**63 - 1
 _TEMPLATE = re.compile(r"\{\{-?\s*(?:\$?\.[A-Z]|include |template ).*")
 _WHOLE_NUMBER = re.compile(r"([+-]?\d{1,20})(?:\.0*)?", re.A)
-_NAME = r"\A(?!\.\.?\Z)[^/\x00-\x1f]{1,253}\Z"
-_USUAL_QUANTITY = r"\A[0-9]{1,20}(?:\.[0-9]{1,9})?(?:[KMGTPE]i|[numkMGTPE]|e[0-9]{1,2})?\Z"
+NAME_PATTERN = r"\A(?!\.\.?\Z)[^/\x00-\x1f]{1,253}\Z"
 _PERCENTAGE = r"\A[0-9]{1,9}%\Z"
 _DAY = r"(?:0[1-9]|1[0-2])-(?:0[1-9]|1[0-9]|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31"
 USUAL_TIME = re.compile(rf"\A[12][0-9]{{3}}-(?:{_DAY})T(?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]Z\Z")
@@ -63,7 +60,7 @@ def whole(least: int = -INT32 - 1, most: int = INT32) -> Scalar:
             raise FieldError(f"must be from {least} to {most}, not {described(value)}")
         return int(value)
 
-    return Scalar(convert, Annotated[int, Meta(ge=least, le=most)])
+    return Scalar(convert)
 
 
 def one_of(*choices: str) -> Scalar:
@@ -73,12 +70,12 @@ def one_of(*choices: str) -> Scalar:
             raise FieldError(f"must be {', '.join(others)} or {last}, not {described(value)}")
         return str(value)
 
-    return Scalar(convert, Literal[choices])
+    return Scalar(convert)
 
 
 def _name(value: Any) -> str:
     name = text(value)
-    if name and not re.match(_NAME, name):
+    if name and not re.match(NAME_PATTERN, name):
         raise FieldError(
             f"{described(name)} is not a name: it may have 253 characters, but no '/' and no control character"
         )
@@ -115,15 +112,15 @@ def _condition_status(value: Any) -> str:
     return status.capitalize() if status in ("true", "false") else status
 
 
-TEXT = Scalar(text, str)
-PROSE = Scalar(prose, str)
-NAME = Scalar(_name, Annotated[str, Meta(pattern=_NAME)])
-FLAG = Scalar(_flag, bool)
+TEXT = Scalar(text)
+PROSE = Scalar(prose)
+NAME = Scalar(_name)
+FLAG = Scalar(_flag)
 COUNT = whole(0)
-TIME = Scalar(timestamp, Annotated[str, Meta(pattern=USUAL_TIME.pattern)])
-QUANTITY = Scalar(_quantity, Annotated[str, Meta(pattern=_USUAL_QUANTITY)])
-COUNT_OR_PERCENTAGE = Scalar(_count_or_percentage, COUNT.strict_type() | Annotated[str, Meta(pattern=_PERCENTAGE)])
-CONDITION_STATUS = Scalar(_condition_status, Literal["True", "False", "Unknown"])
+TIME = Scalar(timestamp)
+QUANTITY = Scalar(_quantity)
+COUNT_OR_PERCENTAGE = Scalar(_count_or_percentage)
+CONDITION_STATUS = Scalar(_condition_status)
 TEXTS = ListOf(TEXT)
 LABELS = MapOf(TEXT, TEXT, null="")
 QUANTITIES = MapOf(TEXT, QUANTITY)
