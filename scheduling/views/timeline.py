@@ -6,6 +6,7 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.views.decorators.http import require_safe
+from msgspec.structs import astuple
 
 from scheduling.kube.errors import InputError
 from scheduling.models import Revision
@@ -48,7 +49,9 @@ def timeline(request: HttpRequest, cluster: str) -> HttpResponseBase:
     marks = [mark for mark in found.marks if request.GET.get("subject", "") in ("", mark.subject)]
     table = table_of(request, marks, _COLUMNS, "-time")
     if table.wants_csv:
-        return csv_response(f"{scope.cluster.name}-timeline", ClusterChange._fields, table.ordered)
+        return csv_response(
+            f"{scope.cluster.name}-timeline", ClusterChange.__struct_fields__, map(astuple, table.ordered)
+        )
     drawn = marks[:_MARKS_DRAWN]
     return page(
         request,

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 from msgspec.structs import asdict
 
 from scheduling.diagnosis.causes import CATEGORIES
-from scheduling.kube.manifest import Manifest
 from scheduling.replay import wording
 from scheduling.replay.difference import ReplayResult
 from scheduling.replay.window import WindowResult
 from scheduling.text.words import counted, show_amount
-from schedviz.cli.text import Terminal
+from schedviz.cli.terminal import Terminal
 
 if TYPE_CHECKING:  # these need Django
     from scheduling.services.replaying.moments import Moments, WorkloadChanges
+    from scheduling.services.replaying.timeline import TimelineResult
     from scheduling.services.run_kinds.state import StateResult
 
 _MOST_LINES = 15
@@ -59,17 +59,17 @@ def write_window(out: Terminal, result: WindowResult) -> None:
         _sides(out, f"{counted(result.differing_pods, 'pod')} differed", pods)
 
 
-def write_timeline(out: Terminal, timeline: Manifest) -> None:
-    out.line(f"{_time(timeline['since'])} to {_time(timeline['until'])} UTC", "bold")
-    lines = [(mark["at"], f"{mark['text']}: {mark['detail']}") for mark in reversed(timeline["marks"])]
-    for gap in timeline["gaps"]:
-        lines.append((gap["started"], f"No record until {_time(gap['ended'] or 'now')}: {gap['reason']}"))
-    for causes, samples in groupby(timeline["backlog"], lambda sample: sample["causes"]):
+def write_timeline(out: Terminal, timeline: "TimelineResult") -> None:
+    out.line(f"{_time(timeline.since)} to {_time(timeline.until)} UTC", "bold")
+    lines = [(mark.at, f"{mark.text}: {mark.detail}") for mark in reversed(timeline.marks)]
+    for gap in timeline.gaps:
+        lines.append((gap.started, f"No record until {_time(gap.ended or 'now')}: {gap.reason}"))
+    for causes, samples in groupby(timeline.backlog, lambda sample: sample.causes):
         parts = [f"{CATEGORIES.get(name, 'Not attempted yet')} {count:,}" for name, count in sorted(causes.items())]
         pending = f"{sum(causes.values()):,} pending"
-        lines.append((next(samples)["at"], f"{pending}: {', '.join(parts)}" if parts else pending))
+        lines.append((next(samples).at, f"{pending}: {', '.join(parts)}" if parts else pending))
     out.table(sorted(((_time(at), text) for at, text in lines), key=lambda line: line[0]))
-    if not timeline["complete"]:
+    if not timeline.complete:
         out.line("Older changes are left out. Ask for a shorter span to see them.", "dim")
 
 
@@ -111,5 +111,5 @@ def _notes(out: Terminal, notes: list[str]) -> None:
         out.line(note, "dim")
 
 
-def _time(text: str) -> str:
-    return text[:19].replace("T", " ")
+def _time(time: object) -> str:
+    return str(time)[:19].replace("T", " ")

@@ -1,4 +1,4 @@
-"""`scale-up` on a terminal: the plan, the pods that it cannot help, and then the working."""
+"""`scale-up` on a terminal: the plan, the pods that it cannot help, and then how each step was chosen."""
 
 from collections.abc import Sequence
 
@@ -13,14 +13,14 @@ from scheduling.autoscale.document import (
     show_cost,
 )
 from scheduling.text.words import counted, listing
-from schedviz.cli.shared import Session
-from schedviz.cli.text import Terminal
+from schedviz.cli.shared import OpenCluster
+from schedviz.cli.terminal import Terminal
 from schedviz.cli.what_if_text import ROWS_SHOWN, write_context, write_notes, write_rest, write_section
 
-_STEPS_WORKED, _OPTIONS_SHOWN, _REASONS_SHOWN = 5, 8, 6
+_STEPS_SHOWN, _OPTIONS_SHOWN, _REASONS_SHOWN = 5, 8, 6
 
 
-def write_plan(terminal: Terminal, session: Session, plan: ScaleUpResult) -> None:
+def write_plan(terminal: Terminal, session: OpenCluster, plan: ScaleUpResult) -> None:
     write_context(terminal, session)
     terminal.line(plan.summary, "bad" if plan.not_helped else "good")
     steps = plan.steps
@@ -37,9 +37,9 @@ def write_plan(terminal: Terminal, session: Session, plan: ScaleUpResult) -> Non
             indent=2,
         )
     _write_unhelped(terminal, plan.not_helped)
-    for number, step in enumerate(steps[:_STEPS_WORKED], 1):
-        _write_working(terminal, number, step, plan.expanders)
-    if len(steps) > _STEPS_WORKED:
+    for number, step in enumerate(steps[:_STEPS_SHOWN], 1):
+        _write_step(terminal, number, step, plan.expanders)
+    if len(steps) > _STEPS_SHOWN:
         terminal.line("--output json has the working of every step.", "dim", indent=2)
     write_notes(terminal, plan.notes)
 
@@ -67,7 +67,7 @@ def _write_unhelped(terminal: Terminal, pods: Sequence[UnhelpedPod]) -> None:
     write_rest(terminal, len(alike))
 
 
-def _write_working(terminal: Terminal, number: int, step: PlanStep, expanders: Sequence[str]) -> None:
+def _write_step(terminal: Terminal, number: int, step: PlanStep, expanders: Sequence[str]) -> None:
     working = options_table(step, expanders)
     options = working.options
     rows = [

@@ -29,7 +29,7 @@ ALL_FIT, SOME_DO_NOT_FIT = 0, 1
 
 
 @dataclass(frozen=True)
-class Session:
+class OpenCluster:
     export: Export
     snapshot: Snapshot
     choice: ReleaseChoice
@@ -84,7 +84,7 @@ def add_shared_arguments(parser: argparse.ArgumentParser, algorithms: bool = Tru
         add("--algorithm", choices=ALGORITHMS, help="a baseline to run instead of kube-scheduler")
 
 
-def open_cluster(args: argparse.Namespace, paths: Sequence[str] | None = None) -> Session:
+def open_cluster(args: argparse.Namespace, paths: Sequence[str] | None = None) -> OpenCluster:
     """Reads the cluster from `paths`, or else from the PATH arguments, or with none from the live cluster."""
     if args.kube_version:
         parse_version(args.kube_version)  # fail before reading a large export
@@ -107,13 +107,13 @@ def open_cluster(args: argparse.Namespace, paths: Sequence[str] | None = None) -
     disputed = [
         found.pod.key for found in unasking.explain(refused, snapshot) if found.node and real.contradicts(found)
     ]
-    session = Session(export, snapshot, choice, spec, scheduler, warnings, omissions, real, disputed)
+    session = OpenCluster(export, snapshot, choice, spec, scheduler, warnings, omissions, real, disputed)
     if args.output == "json":  # text leads with them
         warn(session.caveats)
     return session
 
 
-def apply_manifests(session: Session) -> None:
+def apply_manifests(session: OpenCluster) -> None:
     """Gives the snapshot the pods that the unapplied workloads of the input would make."""
     if manifests := take_unapplied(session.export, session.snapshot):
         from scheduling.whatif.scenario import WhatIf  # slow to import, and most inputs have none

@@ -9,13 +9,13 @@ from scheduling.whatif.capacity import CapacityResult
 from scheduling.whatif.changes import Change
 from scheduling.whatif.comparison import PodOutcome, WhatIfResult
 from scheduling.whatif.wording import alike, rollout_text, totals_rows
-from schedviz.cli.shared import Session
-from schedviz.cli.text import Terminal
+from schedviz.cli.shared import OpenCluster
+from schedviz.cli.terminal import Terminal
 
 ROWS_SHOWN = 20
 
 
-def write_context(terminal: Terminal, session: Session, changes: Sequence[Change] = ()) -> None:
+def write_context(terminal: Terminal, session: OpenCluster, changes: Sequence[Change] = ()) -> None:
     choice, profiles = session.choice, listing(list(session.scheduler.frameworks))
     for caveat in session.caveats:
         terminal.line(caveat, "bad")
@@ -45,7 +45,7 @@ def write_notes(terminal: Terminal, notes: Sequence[str]) -> None:
         terminal.line(note, "warn", lead="Note: ")
 
 
-def write_what_if(terminal: Terminal, session: Session, result: WhatIfResult) -> None:
+def write_what_if(terminal: Terminal, session: OpenCluster, result: WhatIfResult) -> None:
     write_context(terminal, session, [Change(**change) for change in result.changes])
     terminal.line(result.summary, "good" if result.fits and not result.unplaced else "bad")
     blockers = [[f"{each.kind} {each.name} {each.reason}{_guarded(each)}."] for each in result.blockers]
@@ -60,7 +60,7 @@ def write_what_if(terminal: Terminal, session: Session, result: WhatIfResult) ->
     write_notes(terminal, result.notes)
 
 
-def write_capacity(terminal: Terminal, session: Session, result: CapacityResult, changes: Sequence[Change]) -> None:
+def write_capacity(terminal: Terminal, session: OpenCluster, result: CapacityResult, changes: Sequence[Change]) -> None:
     write_context(terminal, session, changes)
     terminal.line(result.summary, "good" if result.fit else "bad")
     if refused := result.next:

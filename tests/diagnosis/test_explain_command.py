@@ -4,7 +4,7 @@ import json
 import pytest
 
 from schedviz.cli import main
-from schedviz.cli.text import Terminal
+from schedviz.cli.terminal import Terminal
 from tests.diagnosis.clusters import DATA
 from tests.engine.manifests import container, node, pod
 

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from django.db.models import Min
+from msgspec import Struct
 from msgspec.json import decode
 
 from scheduling.kube.taints import CORDON, Taint
@@ -22,7 +23,7 @@ _TEMPLATE_LABELS = ("pod-template-hash", "controller-revision-hash")
 WorkloadName = tuple[str, str, str]  # namespace, kind, name
 
 
-class ClusterChange(NamedTuple):
+class ClusterChange(Struct, frozen=True, order=True):
     at: datetime
     revision: int
     subject: str  # node, pod or preemption

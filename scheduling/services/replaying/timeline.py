@@ -1,7 +1,10 @@
 """The backlog by cause over a span of time, with what happened in it."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import astuple
 
 from scheduling.models import Cluster, Gap
 from scheduling.services import backlog
@@ -23,6 +26,36 @@ class Timeline(NamedTuple):
     complete: bool  # whether no older mark was left out
 
 
+class BacklogPoint(Struct):
+    at: datetime
+    pending: int
+    causes: dict[str, int]  # pods by category
+
+
+class GapEntry(Struct):
+    started: datetime
+    ended: datetime | None
+    reason: str
+
+
+class TimelineResult(Struct):
+    """`marks` come newest first. If `complete` is false, older ones were left out: ask for a shorter span."""
+
+    since: datetime
+    until: datetime
+    backlog: list[BacklogPoint]
+    marks: list[ClusterChange]
+    complete: bool
+    gaps: list[GapEntry]
+
+
+def timeline_result(cluster: Cluster, since: Moment = None, until: Moment = None) -> TimelineResult:
+    span, trend, marks, gaps, complete = timeline_of(cluster, since, until)
+    points = [BacklogPoint(sample.time, sample.total, sample.counts) for sample in trend.samples]
+    entries = [GapEntry(gap.started, gap.ended, gap.reason) for gap in gaps]
+    return TimelineResult(span.since, span.until, points, marks, complete, entries)
+
+
 def timeline_of(cluster: Cluster, since: Moment = None, until: Moment = None) -> Timeline:
     span = span_of(cluster, since, until)
     just_before = span.since - timedelta.resolution
@@ -41,7 +74,9 @@ def timeline_of(cluster: Cluster, since: Moment = None, until: Moment = None) ->
             for each in preemptions_between(cluster, span.since, span.until, MOST_MARKS + 1)
         ]
     )
-    marks = sorted((mark for group in groups for mark in group[:MOST_MARKS]), key=lambda m: m[:5], reverse=True)
+    marks = sorted(
+        (mark for group in groups for mark in group[:MOST_MARKS]), key=lambda m: astuple(m)[:5], reverse=True
+    )
     gaps = list(gaps_between(cluster, span.since, None if until is None else span.until)[:MOST_MARKS])
     return Timeline(span, _trend(cluster, span), marks, gaps, all(len(group) <= MOST_MARKS for group in groups))
 

@@ -9,7 +9,7 @@ from scheduling.whatif.unapplied import take_unapplied
 from schedviz.cli.change_arguments import add_change_arguments
 from schedviz.cli.progress import drive_on_terminal
 from schedviz.cli.shared import add_shared_arguments, open_cluster, print_json
-from schedviz.cli.text import Terminal
+from schedviz.cli.terminal import Terminal
 from schedviz.cli.what_if_text import write_capacity
 
 

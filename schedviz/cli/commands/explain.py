@@ -9,11 +9,18 @@ from scheduling.engine.attempt import Attempt
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.errors import InputError
 from scheduling.kube.pod import Pod
+from schedviz.cli.explain_json import write_json
+from schedviz.cli.explain_text import ExplainReport
 from schedviz.cli.progress import progress
-from schedviz.cli.shared import ALL_FIT, SOME_DO_NOT_FIT, Session, add_shared_arguments, apply_manifests, open_cluster
-from schedviz.cli.text import Terminal
-from schedviz.cli.text_json import write_json
-from schedviz.cli.text_report import Report
+from schedviz.cli.shared import (
+    ALL_FIT,
+    SOME_DO_NOT_FIT,
+    OpenCluster,
+    add_shared_arguments,
+    apply_manifests,
+    open_cluster,
+)
+from schedviz.cli.terminal import Terminal
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,15 +48,15 @@ def run(args: argparse.Namespace) -> int:
         all_fit = write_json(sys.stdout, session, diagnoser, attempts, placed_on)
     elif args.pod is not None:
         (attempt,) = attempts
-        Report(Terminal(sys.stdout), session, diagnoser).write_one(attempt, placed_on)
+        ExplainReport(Terminal(sys.stdout), session, diagnoser).write_one(attempt, placed_on)
         all_fit = attempt.outcome == "scheduled"
     else:
-        all_fit = Report(Terminal(sys.stdout), session, diagnoser).write_all(attempts)
+        all_fit = ExplainReport(Terminal(sys.stdout), session, diagnoser).write_all(attempts)
     is_disputed = pod.key in session.disputed if args.pod else bool(session.disputed)
     return ALL_FIT if all_fit and not is_disputed else SOME_DO_NOT_FIT
 
 
-def _find(wanted: str, session: Session) -> Pod:
+def _find(wanted: str, session: OpenCluster) -> Pod:
     pods = session.snapshot.pods
     if wanted in pods:
         return pods[wanted]

@@ -16,7 +16,7 @@ from schedviz import startup
 from schedviz.cli import replay_text
 from schedviz.cli.progress import drive_on_terminal
 from schedviz.cli.shared import configuration_at, print_json
-from schedviz.cli.text import Terminal
+from schedviz.cli.terminal import Terminal
 
 if TYPE_CHECKING:
     from scheduling.models import Cluster
@@ -112,10 +112,9 @@ def _window(args: argparse.Namespace) -> object:
 
 
 def _timeline(args: argparse.Namespace) -> object:
-    from scheduling.api.timeline import TimelineSerializer
-    from scheduling.services.replaying.timeline import timeline_of
+    from scheduling.services.replaying.timeline import timeline_result
 
-    return dict(TimelineSerializer(timeline_of(_cluster(args), *_ends(args))).data)
+    return timeline_result(_cluster(args), *_ends(args))
 
 
 def _moments(args: argparse.Namespace) -> object:

@@ -17,7 +17,7 @@ from scheduling.whatif.unapplied import take_unapplied
 from schedviz.cli.progress import drive_on_terminal
 from schedviz.cli.scale_up_text import write_plan
 from schedviz.cli.shared import add_shared_arguments, configuration_at, open_cluster, print_json, warn
-from schedviz.cli.text import Terminal
+from schedviz.cli.terminal import Terminal
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -13,8 +13,8 @@ from scheduling.whatif.comparison import what_if_steps
 from scheduling.whatif.unapplied import take_unapplied
 from schedviz.cli.change_arguments import add_change_arguments
 from schedviz.cli.progress import drive_on_terminal
-from schedviz.cli.shared import Session, add_shared_arguments, open_cluster, print_json, warn
-from schedviz.cli.text import Terminal
+from schedviz.cli.shared import OpenCluster, add_shared_arguments, open_cluster, print_json, warn
+from schedviz.cli.terminal import Terminal
 from schedviz.cli.what_if_text import write_what_if
 
 
@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 class _Listing(Question):
     """Keeps each attempt's outcome for the JSON, which gives causes only for a what-if."""
 
-    def __init__(self, session: Session, args: argparse.Namespace) -> None:
+    def __init__(self, session: OpenCluster, args: argparse.Namespace) -> None:
         super().__init__(session.scheduler, session.snapshot, take_unapplied(session.export, session.snapshot))
         self.is_what_if = bool(self.manifests or args.changes)
         self.outcomes: list[AttemptOutcome] | None = [] if args.output == "json" else None

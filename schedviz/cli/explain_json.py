@@ -11,13 +11,13 @@ from scheduling.diagnosis.diagnoser import Diagnoser
 from scheduling.diagnosis.documents import RealOutcome, explained
 from scheduling.engine.attempt import Attempt
 from scheduling.engine.memo import Memo
-from schedviz.cli.shared import Session
+from schedviz.cli.shared import OpenCluster
 
 _ENTRIES_KEPT = 300_000  # about 100 MB of JSON, for pods that share a matrix
 
 
 def write_json(
-    stream: TextIO, session: Session, diagnoser: Diagnoser, attempts: Iterable[Attempt], placed_on: str = ""
+    stream: TextIO, session: OpenCluster, diagnoser: Diagnoser, attempts: Iterable[Attempt], placed_on: str = ""
 ) -> bool:
     """Returns whether every pod fits."""
     encode = msgspec.json.Encoder(enc_hook=str).encode

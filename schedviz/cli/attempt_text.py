@@ -13,7 +13,7 @@ from scheduling.diagnosis.topics.spread import Domain, SpreadFact
 from scheduling.engine.attempt import Attempt, Matrix
 from scheduling.engine.snapshot import Snapshot
 from scheduling.text.words import counted, listing
-from schedviz.cli.text import Terminal
+from schedviz.cli.terminal import Terminal
 
 _GROUPS_SHOWN, _SCORES_SHOWN, _LONGEST_BAR, _MESSAGE_LINES = 5, 4, 30, 6
 

@@ -1,4 +1,4 @@
-"""`explain` on a terminal. Pods that are alike are told once, and a long backlog is told by cause."""
+"""`explain` on a terminal. Pods that are alike are shown once, and a long backlog is shown by cause."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -14,9 +14,9 @@ from scheduling.kube.pod import Pod
 from scheduling.kube.workloads import workload_of
 from scheduling.text.references import Text
 from scheduling.text.words import agreeing, counted, listing
-from schedviz.cli.shared import Session
-from schedviz.cli.text import Terminal
-from schedviz.cli.text_attempt import write_details, write_messages
+from schedviz.cli.attempt_text import write_details, write_messages
+from schedviz.cli.shared import OpenCluster
+from schedviz.cli.terminal import Terminal
 
 _IN_FULL, _IN_BRIEF, _CAUSES_SHOWN = 5, 25, 10
 _FORCED = "against a filter"  # the baseline algorithms can do that
@@ -24,7 +24,7 @@ _AGE_UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
 
 
 @dataclass(slots=True, eq=False)
-class _Alike:
+class _PodGroup:
     """Keeps no attempt, since the matrices of a large backlog would fill the memory."""
 
     cause: Cause
@@ -42,8 +42,8 @@ class _Alike:
         return self.fits, not (self.fits and likely_typos(self.pods[0])), -self.pods[0].shape.priority, -len(self.pods)
 
 
-class Report:
-    def __init__(self, terminal: Terminal, session: Session, diagnoser: Diagnoser) -> None:
+class ExplainReport:
+    def __init__(self, terminal: Terminal, session: OpenCluster, diagnoser: Diagnoser) -> None:
         self._terminal, self._session, self._diagnoser = terminal, session, diagnoser
 
     def write_one(self, attempt: Attempt, placed_on: str = "") -> None:
@@ -58,7 +58,7 @@ class Report:
         blocked = [group for group in groups if not group.fits]
         in_full = groups if len(groups) == 1 else blocked
         if len(in_full) > _IN_FULL:
-            first_of_cause: dict[str, _Alike] = {}
+            first_of_cause: dict[str, _PodGroup] = {}
             in_full = [group for group in blocked if first_of_cause.setdefault(group.cause.key, group) is group]
         in_full = in_full[:_IN_FULL]
         for group in in_full:
@@ -76,17 +76,17 @@ class Report:
             self._terminal.line(f"{lead}Add --pod NAMESPACE/NAME for one pod in full, or --output json for all.", "dim")
         return all(group.has_node for group in groups)
 
-    def _attempt(self, group: _Alike) -> Attempt:
+    def _attempt(self, group: _PodGroup) -> Attempt:
         return group.attempt or self._session.scheduler.schedule(group.pods[0], self._session.snapshot)
 
-    def _grouped(self, attempts: Iterable[Attempt]) -> list[_Alike]:
-        groups: dict[object, _Alike] = {}
+    def _grouped(self, attempts: Iterable[Attempt]) -> list[_PodGroup]:
+        groups: dict[object, _PodGroup] = {}
         for attempt in attempts:
             pod, cause = attempt.pod, self._diagnoser.cause(attempt)
             fits, verdict = cause.category == "scheduled", _verdict(attempt, cause.key)
             key = (pod.shape, attempt.decided_by == "algorithm" and verdict) if fits else (pod.shape.digest, cause)
             kept = attempt if self._session.scheduler.configuration.extenders else None
-            alike = _Alike(
+            alike = _PodGroup(
                 cause, verdict, fits, bool(attempt.node), _is_forced(attempt), attempt.not_evaluated, attempt=kept
             )
             groups.setdefault(key, alike).pods.append(pod)
@@ -103,7 +103,7 @@ class Report:
         assumed = f"Evaluated as Kubernetes {choice.release.version} ({choice.why}), with {profiles}"
         self._terminal.line(f"{size}. {_age(self._session.export.newest)}. {assumed}.", "dim")
 
-    def _write_summary(self, groups: list[_Alike]) -> None:
+    def _write_summary(self, groups: list[_PodGroup]) -> None:
         total = sum(len(group.pods) for group in groups)
         if not total:
             scope = " in this input, but others may be" if self._session.omissions else ""
