@@ -134,7 +134,7 @@ def time_value(moment: datetime) -> object:
 
 def _plain(value: object) -> object:
     if isinstance(value, Text):
-        return str(value), list(value.spans())
+        return value.with_spans()
     return value.tolist() if isinstance(value, np.generic | np.ndarray) else str(value)
 
 

@@ -12,7 +12,7 @@ from scheduling.services import attempts, history
 from scheduling.services.profiles import connect_allowed
 from scheduling.services.run_basis import RunBasis
 from scheduling.services.runs.context import Checkpoint, RunContext
-from scheduling.whatif.answers import Question, needs_words
+from scheduling.whatif.answers import Question, needs_a_cause
 
 _MOST_WITH_FIXES = 20
 
@@ -44,7 +44,7 @@ class StoredQuestion(Question):
         if self._kept > self._run.checkpoint.stored:
             self._log.add(attempt, cause, self.diagnoser.diagnose(attempt).advice if in_full else None, replies=replies)
         self.pass_over(attempt)
-        return str(cause.text) if needs_words(attempt) else ""
+        return str(cause.text) if needs_a_cause(attempt) else ""
 
     def pass_over(self, attempt: Attempt) -> None:
         self._recorder.take(attempt.pod)  # or the extenders' replies would pile up

@@ -1,6 +1,6 @@
 """Text that knows which objects it names, so that pages can link them and redaction can hide them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn, Union
 
 import msgspec
@@ -45,7 +45,7 @@ class Text:
     A plain string is taken for our own words, so it must not name an object of another namespace than the pod's.
     """
 
-    __slots__ = ("parts",)
+    __slots__ = ("_stored", "parts")
     parts: tuple[Part, ...]
 
     def __init__(self, *pieces: Piece) -> None:
@@ -58,6 +58,7 @@ class Text:
             elif piece:
                 parts.append(piece)
         self.parts = tuple(parts)
+        self._stored: tuple[str, list[Span]] | None = None
 
     @classmethod
     def join(cls, separator: str, pieces: Iterable[Piece]) -> "Text":
@@ -86,12 +87,18 @@ class Text:
             done = end
         return cls(*pieces, plain[done:])
 
-    def spans(self) -> Iterator[Span]:
-        end = 0
-        for part in self.parts:
-            start, end = end, end + len(str(part))
-            if not isinstance(part, str):
-                yield start, end, part.kind if isinstance(part, ObjectRef) else ""
+    def with_spans(self) -> tuple[str, list[Span]]:
+        """Returns the plain text and its spans, as they are stored. Alike pods share texts, so they are kept."""
+        if self._stored is None:
+            plain, spans = "", []
+            for part in self.parts:
+                if isinstance(part, str):
+                    plain += part
+                else:
+                    start, plain = len(plain), plain + str(part)
+                    spans.append((start, len(plain), part.kind if isinstance(part, ObjectRef) else ""))
+            self._stored = plain, spans
+        return self._stored
 
     def capitalised(self) -> "Text":
         first = self.parts[0] if self.parts else ""

@@ -28,19 +28,19 @@ class Question:
         self.diagnoser = Diagnoser(scheduler, snapshot)
 
     def keep(self, attempt: Attempt) -> str:
-        """Is shown each attempt that the answer may refer to, before it takes effect. Returns a cause to show."""
-        return str(self.diagnoser.cause(attempt).text) if needs_words(attempt) else ""
+        """Takes an attempt that the answer may refer to, before it takes effect, and returns a cause to show."""
+        return str(self.diagnoser.cause(attempt).text) if needs_a_cause(attempt) else ""
 
     def pass_over(self, attempt: Attempt) -> None:
-        """Is shown each other attempt."""
+        """Takes an attempt that the answer will not refer to."""
 
     def changed(self, put: Sequence[KubeObject], remove: Sequence[KubeObject]) -> None:
-        """Is told of each change that is not the effect of an attempt."""
+        """Notes a change that is not the effect of an attempt."""
 
     def kept_ids(self) -> Sequence[int] | None:
         """Returns the ids of the kept attempts in order, if they are stored."""
         return None
 
 
-def needs_words(attempt: Attempt) -> bool:
+def needs_a_cause(attempt: Attempt) -> bool:
     return not attempt.node or attempt.decided_by == "algorithm"

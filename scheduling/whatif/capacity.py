@@ -24,7 +24,7 @@ from scheduling.text.words import counted, listing, not_evaluated_notes
 from scheduling.whatif.answers import Answer, Question
 from scheduling.whatif.changes import Change
 from scheduling.whatif.scenario import WhatIf
-from scheduling.whatif.targets import is_named, spelt, workload_named
+from scheduling.whatif.targets import as_target, is_named, workload_named
 from scheduling.whatif.workload_edits import edited
 
 DEFAULT_LIMIT = 10_000
@@ -93,7 +93,7 @@ def capacity_steps(
     kept: list[NodeRoom | RefusedCopy] = [*nodes, *filter(None, [refused])]
     for entry, id_ in zip(kept, question.kept_ids() or (), strict=False):
         entry.attempt = id_
-    total, name = per_node.total(), f"pod {subject.key}" if isinstance(subject, Pod) else spelt(subject)
+    total, name = per_node.total(), f"pod {subject.key}" if isinstance(subject, Pod) else as_target(subject)
     room = f"Room for {'' if refused else 'at least '}{total:,} more of {name}, on {counted(len(nodes), 'node')}."
     return CapacityResult(
         summary=room if total else f"No room for another {name}.",

@@ -16,10 +16,10 @@ from scheduling.kube.node import Node
 from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod
 from scheduling.kube.shape import controller_of
-from scheduling.whatif.bystanders import bystanders
 from scheduling.whatif.changes import Change, checked_changes
 from scheduling.whatif.node_changes import NodeChanges
 from scheduling.whatif.targets import workload_named
+from scheduling.whatif.unhelped_pods import unhelped_pods
 from scheduling.whatif.workload_edits import edited
 
 # Applying one of these again leaves it bound or allocated.
@@ -27,7 +27,7 @@ _KEPT_WHEN_APPLIED = ("PersistentVolumeClaim", "PersistentVolume", "ResourceClai
 
 
 class WhatIf:
-    """Making one changes the snapshot up to the first attempt; iterating gives the attempts, as a Simulation does.
+    """Building one applies the changes to the snapshot. Iterating gives the attempts, as a Simulation does.
 
     `on_change` is told of each change that is not the effect of an attempt, after it is made.
     """
@@ -125,8 +125,8 @@ class WhatIf:
         """Yields the rollouts' attempts. An old pod that leaves wakes the backlog; repeated failures are skipped."""
         pods, failed = self.snapshot.pods, set(self.snapshot.pending.values())
         old = [pods[key] for rollout in self._controllers.rollouts for key in rollout.old_pods() if key in pods]
-        resting = [pod for pod in bystanders(self.scheduler, self.snapshot, old) if pod.key in simulation.queue]
-        for pod in resting:
+        set_aside = [pod for pod in unhelped_pods(self.scheduler, self.snapshot, old) if pod.key in simulation.queue]
+        for pod in set_aside:
             simulation.queue.forget(pod.key)
         while self._roll():
             for attempt in simulation:
@@ -136,9 +136,9 @@ class WhatIf:
                 if not attempt.node:
                     failed.add(pod)
                 if attempt.preemption:
-                    for waking in resting:
-                        simulation.queue.add(waking)
-                    resting = []
+                    for aside in set_aside:
+                        simulation.queue.add(aside)
+                    set_aside = []
 
     def _roll(self) -> bool:
         return sum(rollout.step() for rollout in self._controllers.rollouts) > 0

@@ -44,13 +44,13 @@ def workload_named(workloads: Iterable[Resource], target: str) -> Resource:
     if len(found) == 1:
         return found[0]
     if found:
-        raise InputError(f"{target} could be {' or '.join(map(spelt, found[:5]))}; say which")
+        raise InputError(f"{target} could be {' or '.join(map(as_target, found[:5]))}; say which")
     if not workloads:
         raise InputError(f"{target} was not found, as the cluster's data has no workloads; export them with the pods")
     raise InputError(f"no workload is named {target}{_nearest(target, [workload.key for workload in workloads])}")
 
 
-def spelt(workload: Resource) -> str:
+def as_target(workload: Resource) -> str:
     return f"{workload.kind.lower()}/{workload.key}"
 
 

@@ -1,4 +1,4 @@
-"""Telling, in one input, the cluster as it is from the manifests that are still to be applied to it."""
+"""Separates the manifests that are still to be applied from the cluster as it is, in one input."""
 
 from functools import cache
 
@@ -11,7 +11,7 @@ from scheduling.kube.pod import Pod
 
 
 def take_unapplied(export: Export, snapshot: Snapshot) -> list[KubeObject]:
-    """Takes them out of the export's snapshot, and puts back the objects that they are edits of.
+    """Takes unapplied manifests out of the export's snapshot, and puts back the objects that they edit.
 
     Beside an export they are the objects without a uid. In a cluster that is hand-typed throughout, only the
     workloads are, and the pending pods that need claims made for them.

@@ -88,8 +88,8 @@ def test_quoted_words_and_text_without_references_are_searched_for_names():
 
 def test_a_text_keeps_its_references_through_its_stored_form():
     text = Text("held by ", ObjectRef("Pod", "a", "b"), " on ", ObjectRef("Node", "", "n"), ": ", quoted("no c/d"), ".")
-    assert list(text.spans()) == [(8, 11, "Pod"), (15, 16, "Node"), (18, 24, "")]
-    assert Text.from_spans(str(text), text.spans()).parts == text.parts
+    assert text.with_spans()[1] == [(8, 11, "Pod"), (15, 16, "Node"), (18, 24, "")]
+    assert Text.from_spans(*text.with_spans()).parts == text.parts
 
 
 def test_an_f_string_cannot_drop_the_references_of_a_text():

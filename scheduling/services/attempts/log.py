@@ -72,6 +72,7 @@ class AttemptLog:
         self._cluster = cluster
         self._shared = (cluster.id, run and (run.parent_id or run.id), setup.id, origin, purpose, triage, False)
         self._packer = Packer()
+        self._last_cause: Cause | None = None
         self._entries: list[_Entry] = []
         self._changes: list[UnstoredChange] = []
         self._name_sets = name_sets or NameSetBuilder()
@@ -103,13 +104,15 @@ class AttemptLog:
             attempt.clears_nomination,
             seen.details,
         )
+        if cause is not self._last_cause:  # alike pods come together, and share one
+            self._last_cause, self._cause_columns = cause, cause_columns(cause)
         values = (
             *(self.overlays.overlay, self.overlays.step, attempt.cursor, attempt.next_cursor),
             *(pod.namespace, pod.name, pod.uid, pod.shape.priority, pod.created),
             *(placed_on, own_values(pod), attempt.profile, attempt.outcome, attempt.node or ""),
             *(attempt.decided_by or "", preemption.node if preemption else ""),
             *(len(matrix.names), int(np.count_nonzero(matrix.feasible)), storable(attempt.message or "")),
-            *(*cause_columns(cause), cause.category, storable(cause.key), storable(cause.title)),
+            *(*self._cause_columns, cause.category, storable(cause.key), storable(cause.title)),
             *(seen.agreement, seen.node, storable(seen.message), seen.rank, storable(seen.note)),
             bulk.json_bytes(details).decode(),
         )
@@ -165,8 +168,8 @@ def diagnosed(attempt: Attempt, diagnoser: Diagnoser, fixes: bool, placed_on: st
 
 def cause_columns(cause: Cause) -> tuple[str, str, int]:
     """Returns the cause's text, its spans as JSON, and the length of its headline."""
-    text = cause.text
-    return storable(str(text)), bulk.json_text(list(text.spans())), len(str(cause.headline))
+    text, spans = cause.text.with_spans()
+    return storable(text), bulk.json_bytes(spans).decode(), len(cause.headline.with_spans()[0])
 
 
 def store_diagnoses(cluster: Cluster, blobs: Iterable[bytes]) -> dict[bytes, int]:

@@ -15,7 +15,7 @@ from scheduling.kube.pod import Pod
 from scheduling.kube.shape import Shape
 
 
-def bystanders(scheduler: Scheduler, snapshot: Snapshot, leaving: Sequence[Pod]) -> list[Pod]:
+def unhelped_pods(scheduler: Scheduler, snapshot: Snapshot, leaving: Sequence[Pod]) -> list[Pod]:
     """Returns the pending pods that cannot fit even once `leaving` have gone. That holds until a pod is preempted."""
     if not leaving or not snapshot.pending or snapshot.nominated or scheduler.configuration.extenders:
         return []
