@@ -59,7 +59,7 @@ class Drain:
 
         for namespace, leaving in _by_namespace(pods).items():
             self._bare.update(pod.key for pod in leaving if pod.shape.owner is None)
-            started = [pod for pod in leaving if not _is_starting(pod)]
+            started = [pod for pod in leaving if not pod.is_starting]
             for budget in self._snapshot.all("PodDisruptionBudget", namespace):
                 selector = Selector.parse(budget.spec.get("selector"))
                 if selector and (covered := [pod for pod in started if selector.matches(pod.labels)]):
@@ -89,7 +89,7 @@ class Drain:
         if shared := [pod.key for pod in guarded.pods if budgets_of[pod.key] > 1]:
             yield "covers a pod that another budget covers too, which the eviction API refuses", shared
         own = [pod for pod in guarded.pods if budgets_of[pod.key] == 1]
-        ready, unready = [pod.key for pod in own if _is_ready(pod)], [pod.key for pod in own if not _is_ready(pod)]
+        ready, unready = [pod.key for pod in own if pod.is_ready], [pod.key for pod in own if not pod.is_ready]
         # A drain waits for each successor, so a budget stops it only once all its disruptions are stuck.
         stuck = sum(key in pending or key in self._bare for key in ready)
         if ready and not allowed:
@@ -110,16 +110,6 @@ def _by_namespace(pods: Iterable[Pod]) -> dict[str, list[Pod]]:
     return by_namespace
 
 
-def _is_starting(pod: Pod) -> bool:
-    """Returns whether a real pod is still Pending. A hand-typed one is Pending by default, and counts as running."""
-    return bool(pod.created) and pod.shape.phase == "Pending"
-
-
-def _is_ready(pod: Pod) -> bool:
-    """Returns whether the pod is ready. Trimming keeps the Ready condition only when it is false."""
-    return bool(pod.node_name) and not _is_starting(pod) and pod.condition("Ready").get("status", "True") == "True"
-
-
 def _budget_status(budget: Resource, covered: Callable[[], Sequence[Pod]]) -> _BudgetStatus:
     """Returns the budget's status, computing it if it is missing or if no controller has filled it in yet."""
     status = budget.status
@@ -137,5 +127,5 @@ def _computed_status(budget: Resource, covered: Sequence[Pod]) -> _BudgetStatus:
         needed = max(len(covered) - scaled(budget.spec["maxUnavailable"], len(covered), True), 0)
     else:
         needed = scaled(budget.spec.get("minAvailable", 0), len(covered), True)
-    healthy = sum(map(_is_ready, covered))
+    healthy = sum(pod.is_ready for pod in covered)
     return _BudgetStatus(max(healthy - needed, 0), healthy, needed)

@@ -9,7 +9,7 @@ from msgspec import structs
 from scheduling.controllers.admission import admit
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.errors import InputError
-from scheduling.kube.kinds import KINDS
+from scheduling.kube.kinds import KINDS, kind_described
 from scheduling.kube.manifest import Manifest, Resource, merge_patch, section
 from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod, PodParser
@@ -24,8 +24,8 @@ def made_uid(subject: str) -> str:
     return str(UUID(bytes=hashlib.blake2b(subject.encode(), digest_size=16).digest(), version=4))
 
 
-def owned_by(owner: KubeObject) -> list[Manifest]:
-    kind = KINDS[owner.kind]
+def owned_by(owner: Pod | Resource) -> list[Manifest]:
+    kind = KINDS[owner.kind] if isinstance(owner, Pod) else kind_described(owner)
     return [
         {"apiVersion": kind.api_version, "kind": kind.kind, "name": owner.name, "uid": owner.uid, "controller": True}
     ]

@@ -35,7 +35,7 @@ def bears_on_scheduling(name: str, sample: bytes) -> bool:
         kinds = {value.removesuffix("List") for key, value in fields if key == "kind"}
         groups = {group_of(value) for key, value in fields if key == "apiVersion"} or {""}
         known = (kind_of(group, kind) for group in groups for kind in kinds)
-        return any(kind and not kind.only_names for kind in known)
+        return any(kind and not (kind.only_names or kind.keeps) for kind in known)
     return bool(_POD_OR_NODE_FIELD.search(text)) or is_named_for_nodes_or_pods(name)
 
 

@@ -30,7 +30,7 @@ class Coverage:
 
 class CoverageBuilder:
     def __init__(self) -> None:
-        self.kinds: set[str] = set()  # of which there was an empty list
+        self.kinds: set[str] = set()  # that were exported, though none of them may have been kept
         self.cut: list[str] = []
         self._everywhere: set[str] = set()
         self._namespaces: defaultdict[str, set[str]] = defaultdict(set)
@@ -105,7 +105,7 @@ class CoverageBuilder:
             self._empty_lists.add(kind)
 
     def _add(self, kind: str, namespace: str) -> None:
-        if kind in KINDS and not KINDS[kind].only_names:
+        if kind in KINDS and not (KINDS[kind].only_names or KINDS[kind].keeps):
             if namespace:
                 self._namespaces[kind].add(namespace)
             else:

@@ -2,13 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from scheduling.intake.coverage import Coverage
 from scheduling.intake.events import SchedulerEvent
 from scheduling.kube.errors import InputError
 from scheduling.kube.kinds import KINDS, how_to_export, missing_kinds
+from scheduling.kube.manifest import Resource
+from scheduling.kube.objections import Objection
 from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod
 
@@ -33,6 +35,8 @@ class Export:
     coverage: Coverage = field(default_factory=Coverage)
     resource_version: int = 0  # the highest in it
     origins: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # kind, key: file
+    custom: list[Resource] = field(default_factory=list)  # manifests of custom kinds, which are not among `objects`
+    typos: list[Objection] = field(default_factory=list)  # misspelt fields in pods and workloads that were typed
 
     @property
     def has_nodes(self) -> bool:
@@ -41,6 +45,21 @@ class Export:
     @property
     def finished_pods(self) -> int:
         return sum(isinstance(found, Pod) and found.shape.finished for found in self.objects)
+
+    def on_top_of(self, cluster: "Export") -> "Export":
+        """Returns the cluster with these objects added. Those that they edit become `superseded`."""
+        objects = {(found.kind, found.key): found for found in cluster.objects}
+        edited = [old for found in self.objects if (old := objects.get((found.kind, found.key)))]
+        objects |= {(found.kind, found.key): found for found in self.objects}
+        return replace(
+            self,
+            objects=[objects[key] for key in sorted(objects)],
+            kinds=self.kinds | cluster.kinds,
+            warnings=[*cluster.warnings, *self.warnings],
+            newest=cluster.newest,
+            superseded=edited,
+            coverage=cluster.coverage,
+        )
 
     def source_of(self, found: KubeObject) -> str:
         return self.origins.get(found.kind, {}).get(found.key, "")

@@ -28,14 +28,15 @@ def load(
     progress: Callable[[int, int], None] | None = None,
     known: Lookup | None = None,
     label_keys: HasLabelKeys | None = None,
+    namespace: str = "",
 ) -> Export:
     """Reads all the sources as one input, or raises InputError.
 
     `progress` is told the bytes and objects read so far. Hand-typed objects are admitted against the input's own
     objects and those that are `known`. Given the input's nodes, `label_keys` says whether the cluster's release has
-    matchLabelKeys in affinity terms; by default it has.
+    matchLabelKeys in affinity terms; by default it has. `namespace` is for the objects that name none.
     """
-    reader = Reader()
+    reader = Reader(namespace)
     reported = 0
 
     def on_read(size: int) -> None:

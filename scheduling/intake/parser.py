@@ -57,8 +57,10 @@ class ObjectParser:
             parsed = self.parse_validating(manifest, kind) if isinstance(manifest, dict) else None
         return parsed.object if parsed else None
 
-    def parse_validating(self, manifest: Manifest, kind: str, warn: Warn | None = None) -> Parsed | None:
-        trimmed = trim(manifest, kind, warn, self._known_fields.learn)
+    def parse_validating(
+        self, manifest: Manifest, kind: str, warn: Warn | None = None, on_typo: Warn | None = None
+    ) -> Parsed | None:
+        trimmed = trim(manifest, kind, warn, self._known_fields.learn, on_typo)
         if trimmed is None:
             return None
         if isinstance(found := parse_object(trimmed, self.pods), Pod):

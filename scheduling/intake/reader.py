@@ -6,6 +6,7 @@ from typing import Any
 from scheduling.intake import limits
 from scheduling.intake.bundles import bears_on_scheduling, is_named_for_nodes_or_pods, sampled
 from scheduling.intake.coverage import CoverageBuilder, Seen
+from scheduling.intake.custom_resources import custom_resource, is_custom_manifest
 from scheduling.intake.documents import documents
 from scheduling.intake.duplicate_keys import repeated_in_json
 from scheduling.intake.events import SchedulerEvent, trim_event
@@ -18,11 +19,14 @@ from scheduling.intake.timestamps import newest_time
 from scheduling.intake.unpack import File
 from scheduling.intake.wrong_input import failure_in, no_objects_error
 from scheduling.kube.errors import InputError
-from scheduling.kube.kinds import how_to_export
+from scheduling.kube.kinds import WORKLOAD_KINDS, how_to_export
 from scheduling.kube.kinds.kind import Lookup
-from scheduling.kube.manifest import Manifest, group_of, qualified_kind
+from scheduling.kube.manifest import Manifest, Resource, group_of, qualified_kind
+from scheduling.kube.node import Node
+from scheduling.kube.objections import Objection
 from scheduling.kube.objects import KubeObject
 from scheduling.kube.trimming import title, value_at
+from scheduling.kube.workloads import WorkloadRef
 
 
 def guess_kind(manifest: Manifest) -> str:
@@ -56,7 +60,10 @@ _WATCHED = ("ADDED", "MODIFIED", "DELETED")
 
 
 class Reader:
-    def __init__(self) -> None:
+    def __init__(self, namespace: str = "") -> None:
+        self._namespace = namespace
+        self._custom: dict[tuple[str, str], Resource] = {}
+        self._typos: list[Objection] = []
         self.count = 0  # documents and items read, whatever their kind
         self.recognised = 0  # of the objects and lists that name a kind
         self._file = File("", iter(()), False)
@@ -74,10 +81,10 @@ class Reader:
         self._newest = ""
         self._resource_version = 0
         self._kept = 0
-        self._strays = 0
+        self._strays = self._count_before_file = 0
 
     def read(self, file: File) -> None:
-        self._file, self._last = file, None
+        self._file, self._last, self._count_before_file = file, None, self.count
         before, count, sample = self._kept, self.count, bytearray()
         try:
             for document in documents(sampled(file, sample) if file.bundled else file, self._warn, self._warn):
@@ -115,7 +122,14 @@ class Reader:
             coverage=self._coverage.result([found.name for found in objects if found.kind == "Namespace"], kinds),
             resource_version=self._resource_version,
             origins=self._inventory.origins(),
+            custom=[self._custom[key] for key in sorted(self._custom)],
+            typos=sorted(set(self._typos)),
         )
+
+    @property
+    def _opens_file(self) -> bool:
+        """Whether this object is a file's first and in no list, as one is that was exported in order to be edited."""
+        return self.count == self._count_before_file + 1 and not self._file.bundled
 
     def _warn(self, text: str) -> None:
         self._warnings[text] = None
@@ -127,7 +141,8 @@ class Reader:
         """Reads a document or item. Returns False if it names no kind and `may_wait` for its list to name one."""
         self._count(depth)
         written = value.data if isinstance(value, JsonText) else value if isinstance(value, dict) else None
-        if written and (parsed := self._parser.parse_fast(written, listed_as)):
+        parsed = self._parser.parse_fast(written, listed_as) if written else None
+        if parsed and (parsed.served or not self._namespace):
             self.recognised += 1
             self._newest = max(self._newest, parsed.newest)
             self._keep(parsed, seen)
@@ -225,16 +240,39 @@ class Reader:
         parsed = None
         if kind == "Event":
             self._take_event(manifest, seen)
+            if group_of(manifest.get("apiVersion")) in ("", "events.k8s.io"):
+                parsed = self._parser.parse_validating(manifest | {"apiVersion": "v1"}, kind)
+        elif is_custom_manifest(manifest):
+            self._take_custom(manifest)
         elif kind == "KubeSchedulerConfiguration":
             self._warn_of_file("a scheduler configuration is passed over in an export; give it as --config")
         else:
             parsed = self._parser.parse_fast(manifest, listed_as) if change in _WATCHED else None
-            parsed = parsed or self._parser.parse_validating(self._named(manifest), kind, self._warn_of_file)
+            parsed = parsed or self._validated(self._named(manifest), kind)
         self._newest = max(self._newest, parsed.newest if parsed else newest_time(manifest))
         if parsed and change in _WATCHED:
             self._take_change(change, parsed)
         elif parsed:
             self._keep(parsed, seen)
+
+    def _validated(self, manifest: Manifest, kind: str) -> Parsed | None:
+        typos: list[str] = []
+        parsed = self._parser.parse_validating(manifest, kind, self._warn_of_file, typos.append)
+        if parsed and not isinstance(found := parsed.object, Node) and found.kind in ("Pod", *WORKLOAD_KINDS):
+            # In an exported list, such a field comes from a newer API server.
+            self._typos += [
+                Objection(WorkloadRef.to(found), each) for each in typos if not parsed.served or self._opens_file
+            ]
+        return parsed
+
+    def _take_custom(self, manifest: Manifest) -> None:
+        """Keeps a custom resource if it is a manifest: hand-typed, or exported alone."""
+        is_exported = value_at(manifest, "metadata", "uid") or manifest.get("status")
+        if not is_exported or self._opens_file:
+            typos: list[str] = []
+            found = custom_resource(self._named(manifest), self._warn_of_file, typos.append)
+            self._custom[found.kind, found.key] = found
+            self._typos += [Objection(WorkloadRef.to(found), typo) for typo in typos]
 
     def _take_change(self, change: str, parsed: Parsed) -> None:
         self._changes.append(WatchEvent(change, parsed.object, parsed.newest))
@@ -244,6 +282,7 @@ class Reader:
             self._inventory.add(self._entry(parsed), watched=True)
 
     def _take_event(self, manifest: Manifest, seen: Seen) -> None:
+        self._coverage.kinds.add("Event")
         if isinstance(namespace := value_at(manifest, "metadata", "namespace"), str) and seen is not self._unlisted:
             seen.add(("Event", namespace))
         if event := trim_event(manifest):
@@ -265,7 +304,9 @@ class Reader:
             self._unlisted_served[entry.served] += 1
 
     def _named(self, manifest: Manifest) -> Manifest:
-        """Returns the manifest with a name from `generateName` if it needs one, using a counter as the suffix."""
+        """Returns the manifest with the default namespace, and with `generateName` and a counter for a name."""
+        if self._namespace and isinstance(metadata := manifest.get("metadata"), dict) and not metadata.get("namespace"):
+            manifest = manifest | {"metadata": metadata | {"namespace": self._namespace}}
         prefix = value_at(manifest, "metadata", "generateName")
         if not isinstance(prefix, str) or manifest["metadata"].get("name"):
             return manifest

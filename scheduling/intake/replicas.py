@@ -60,6 +60,8 @@ _METADATA, _SPEC, _STATUS = (_record(POD, key) for key in ("metadata", "spec", "
 _CONTAINER, _VOLUME = _record(_SPEC, "containers"), _record(_SPEC, "volumes")
 _CLAIM = _record(_VOLUME, "persistentVolumeClaim")
 _CONTAINER_STATUS, _CONDITION = _record(_STATUS, "containerStatuses"), _record(_STATUS, "conditions")
+_STATE = _record(_CONTAINER_STATUS, "state")
+_STATE_REASON = _record(_STATE, "waiting")
 _ANNOTATIONS_KEPT = _record(_METADATA, "annotations").fields.keys()
 _MANAGED_FIELDS = Record(
     dict.fromkeys(("apiVersion", "fieldsType", "fieldsV1", "manager", "operation", "subresource", "time"), TEXT)
@@ -73,7 +75,7 @@ _of_claim = _all_but(_CLAIM, "claimName")
 _of_status = _all_but(
     _STATUS, "nominatedNodeName", "startTime", "conditions", "containerStatuses", "initContainerStatuses"
 )
-_of_container_status = _all_but(_CONTAINER_STATUS)
+_all_but_state = _all_but(_CONTAINER_STATUS, "state")
 _of_condition = _all_but(_CONDITION, "message", "lastTransitionTime")
 _transition_time, _time = attrgetter("lastTransitionTime"), attrgetter("time")
 _NO_SOURCE = (None,) * (len(_VOLUME.fields) - 2)
@@ -96,7 +98,9 @@ class Outliner:
             annotations=(dict[str, Raw], None),
             managedFields=listed(_MANAGED_FIELDS, time=(str | None, None)),
         )
-        containers, statuses = listed(_CONTAINER, None), listed(_CONTAINER_STATUS)
+        reason = level(_STATE_REASON, reason=optional), None
+        state = level(_STATE, waiting=reason, terminated=reason), None
+        containers, statuses = listed(_CONTAINER, None), listed(_CONTAINER_STATUS, state=state)
         claim = level(_CLAIM, claimName=_NAMED)
         volumes = listed(_VOLUME, name=_NAMED, persistentVolumeClaim=(claim, None))
         spec = level(_SPEC, nodeName=text, containers=containers, initContainers=containers, volumes=volumes)
@@ -173,6 +177,13 @@ class Outliner:
             max(times) if times else "",
             encode({"labels": metadata.labels, "ownerReferences": metadata.ownerReferences}),
         )
+
+
+def _of_container_status(container: Any) -> tuple[object, ...]:
+    """Leaves out the times in a container's state, which differ in every pod."""
+    state = container.state
+    reasons = state and (state.waiting and state.waiting.reason, state.terminated and state.terminated.reason)
+    return _all_but_state(container), reasons
 
 
 def _shared_volumes(volumes: list[Any], extras: Manifest, own: list[str]) -> list[object]:

@@ -95,3 +95,11 @@ def affinity_terms(affinity: Manifest, own_namespace: str) -> Iterator[AffinityT
         yield from (parse(term, anti, None) for term in rules.get(REQUIRED, ()))
         for entry in rules.get(PREFERRED, ()):
             yield parse(section(entry, "podAffinityTerm"), anti, entry.get("weight", 0))
+
+
+def affinity_terms_in(spec: Manifest) -> Iterator[Manifest]:
+    """Yields a pod spec's affinity and anti-affinity terms, as they are written."""
+    for side in ("podAffinity", "podAntiAffinity"):
+        rules = section(spec, "affinity", side)
+        yield from rules.get(REQUIRED, ())
+        yield from (entry["podAffinityTerm"] for entry in rules.get(PREFERRED, ()))

@@ -24,7 +24,9 @@ REPLICA_LABELS = frozenset(
     {"statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index", "batch.kubernetes.io/job-completion-index"}
 )
 _SHARED_METADATA = ("namespace", "annotations", "ownerReferences")
-_SHARED_STATUS = ("phase", "containerStatuses", "initContainerStatuses", "resources", "allocatedResources")
+_SHARED_STATUS = (
+    *("phase", "reason", "message", "containerStatuses", "initContainerStatuses", "resources", "allocatedResources"),
+)
 _CLAIM = "persistentVolumeClaim"
 
 
@@ -52,6 +54,16 @@ class Pod(Struct, frozen=True, eq=False, gc=False):
     @property
     def pending(self) -> bool:
         return not self.node_name and not self.shape.finished
+
+    @property
+    def is_starting(self) -> bool:
+        """Whether a real pod is still Pending. A hand-typed one is Pending by default, and counts as running."""
+        return bool(self.created) and self.shape.phase == "Pending"
+
+    @property
+    def is_ready(self) -> bool:
+        """Trimming keeps the Ready condition only when it is false."""
+        return bool(self.node_name) and not self.is_starting and self.condition("Ready").get("status", "True") == "True"
 
     def condition(self, kind: str) -> Manifest:
         """Returns the status condition of that type, or an empty dict if there is none."""

@@ -9,6 +9,7 @@ import re
 from fractions import Fraction
 from functools import lru_cache
 from types import MappingProxyType
+from typing import Literal, NamedTuple
 
 from scheduling.kube.errors import InputError
 
@@ -67,6 +68,43 @@ def format_amount(resource: str, value: int) -> str:
         return str(value)
     units = {**_BINARY, **{suffix: 10**power for suffix, power in _DECIMAL.items() if power >= 0}}
     return min((f"{value // size}{suffix}" for suffix, size in units.items() if value % size == 0), key=len)
+
+
+class Quantity(NamedTuple):
+    """A quantity that remembers its notation, since the API server's messages keep it."""
+
+    thousandths: int = 0
+    notation: Literal["decimal", "binary", "exponent"] = "decimal"
+    written: str = ""  # if the API server takes it for canonical already, as it does 4e0 and 1.500
+
+    @classmethod
+    @lru_cache(maxsize=4096)
+    def parse(cls, text: str) -> "Quantity":
+        count, found = thousandths(text), _QUANTITY.fullmatch(text)
+        if not found or found[3] in _BINARY:
+            return cls(count, "binary")
+        whole, _, fraction = found[1].lstrip("+0").partition(".")
+        scale = (int(found[2]) if found[2] else _DECIMAL[found[3]]) - len(fraction)
+        is_kept = whole and scale % 3 == 0 and scale >= -3 and not (whole + fraction).endswith("000")
+        return cls(count, "exponent" if found[2] else "decimal", text if is_kept else "")
+
+    def plus(self, other: "Quantity", times: int = 1) -> "Quantity":
+        """Adds in this one's notation, or in the other's if this is zero."""
+        return Quantity(self.thousandths + times * other.thousandths, (self if self.thousandths else other).notation)
+
+    def __str__(self) -> str:
+        """Returns the canonical form: the largest suffix that leaves a whole number."""
+        if self.written:
+            return self.written
+        number, power = self.thousandths, -3
+        if self.notation == "binary" and number % 1000 == 0 and number >= 1024 * 1000:
+            *_, suffix = "", *(each for each, size in _BINARY.items() if number // 1000 % size == 0)
+            return f"{number // 1000 // _BINARY.get(suffix, 1)}{suffix}"
+        while number % 1000 == 0 and power < (18 if number else 0):
+            number, power = number // 1000, power + 3
+        if self.notation == "exponent":
+            return f"{number}e{power}" if power else str(number)
+        return f"{number}{next(suffix for suffix, each in _DECIMAL.items() if each == power)}"
 
 
 def _advice(text: str) -> str:

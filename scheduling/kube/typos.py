@@ -9,6 +9,7 @@ from scheduling.kube.schema.fields import Record
 # Real fields that resemble one that is kept beside them.
 _REAL = frozenset(
     {"generateName", "generation", "hostname", "hostIPs", "resourceVersion", "allocatedResourcesStatus"}
+    | {"started", "volumeMounts", "observedGeneration"}
     | {"bools", "ints", "strings", "versions"}
 )
 # Fields that mean something in one place only, so anywhere else they are wrongly indented.
@@ -46,7 +47,7 @@ def typo_advice(key: str, record: Record) -> str | None:
 
 @lru_cache(maxsize=1024)
 def kind_meant(kind: str) -> str | None:
-    known = (name for name, described in KINDS.items() if not described.only_names)
+    known = (name for name, described in KINDS.items() if not (described.only_names or described.keeps))
     return next((name for name in known if len(kind) < 64 and _resembles(_letters(kind), name.lower())), None)
 
 

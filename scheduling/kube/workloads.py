@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from scheduling.kube.kinds import KINDS
+from scheduling.kube.kinds import kind_described
 from scheduling.kube.manifest import Manifest, Resource, qualified_kind, section
 from scheduling.kube.pod import Pod
 from scheduling.kube.schema.pod import MIRROR
@@ -27,6 +27,10 @@ class WorkloadRef(Struct, frozen=True, order=True, kw_only=True, omit_defaults=T
         """Builds a reference from a qualified kind such as `Job.batch.volcano.sh`, as owners and rows hold it."""
         kind, _, group = qualified.partition(".")
         return cls(group=group, kind=kind, namespace=namespace, name=name)
+
+    @classmethod
+    def to(cls, found: Resource | Pod) -> "WorkloadRef":
+        return cls.of(found.kind, found.namespace, found.name)
 
     @property
     def qualified_kind(self) -> str:
@@ -52,9 +56,15 @@ def workload_of(pod: Pod, find: Find) -> WorkloadRef | None:
     return WorkloadRef.of(owner.kind, pod.namespace, owner.name)
 
 
+def workload_above(controller: Resource) -> WorkloadRef:
+    """Returns the workload on whose behalf a controller makes pods, which may be itself."""
+    owner = controller_of(controller.metadata) if controller.kind in INTERMEDIATE_KINDS else None
+    return WorkloadRef.of(owner.kind, controller.namespace, owner.name) if owner else WorkloadRef.to(controller)
+
+
 def template_of(workload: Resource) -> Manifest:
     """Returns the workload's pod template, or an empty dict if it has none."""
-    path = KINDS[workload.kind].template
+    path = kind_described(workload).template
     return section(workload.manifest, *path) if path else {}
 
 

@@ -40,7 +40,7 @@ class Collection:
 
 
 COLLECTIONS = tuple(
-    Collection(kind.name, kind.plural, kind.api_versions, name, optional=kind.optional)
+    Collection(kind.name, kind.plural, kind.api_versions, name, kind.field_selector, optional=kind.optional)
     for kind in KINDS.values()
     for name in kind.only_names or ("",)
 )

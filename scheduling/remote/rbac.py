@@ -7,7 +7,7 @@ from scheduling.kube.manifest import Manifest
 
 
 def rbac_rules() -> list[Manifest]:
-    resources = {("", ()): ["events"], ("events.k8s.io", tuple[str, ...]()): ["events"]}
+    resources = {("events.k8s.io", tuple[str, ...]()): ["events"]}
     for kind in KINDS.values():
         resources.setdefault((kind.group, kind.only_names), []).append(kind.plural)
     return [

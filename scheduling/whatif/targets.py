@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 from scheduling.engine.node_table import NodeTable
 from scheduling.kube.errors import InputError
-from scheduling.kube.kinds import KINDS
+from scheduling.kube.kinds import kind_described
 from scheduling.kube.manifest import Resource
 from scheduling.kube.node import Node
 from scheduling.kube.selectors import Requirement, Selector
@@ -56,7 +56,7 @@ def as_target(workload: Resource) -> str:
 
 def is_named(workload: Resource, target: str) -> bool:
     kind, _, rest = target.partition("/")
-    known, (spelling, _, group) = KINDS[workload.kind], kind.lower().partition(".")
+    known, (spelling, _, group) = kind_described(workload), kind.lower().partition(".")
     is_kind = spelling in (known.kind.lower(), known.plural, known.short_name or None) and group.endswith(
         known.group if group else ""
     )

@@ -33,7 +33,7 @@ def take_unapplied(export: Export, snapshot: Snapshot) -> list[KubeObject]:
             return exported
         if isinstance(found, Pod):
             return _needs_claims(found)
-        if found.kind == "ReplicaSet" and found.spec.get("replicas") == 1:
+        if found.kind == "ReplicaSet" and found.spec.get("replicas", 1) == 1:
             # Typed beside ReplicaSets' pods and with the default count, it is there for its selector.
             return export.source_of(found) not in files_with_replicas()
         return found.kind in WORKLOAD_KINDS

@@ -45,7 +45,7 @@ def path_of(obj):
 class ApiError(Exception):
     def __init__(self, status, body):
         super().__init__(f"HTTP {status}: {body[:600]}")
-        self.status = status
+        self.status, self.body = status, body
 
 
 @contextmanager

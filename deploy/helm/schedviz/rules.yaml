@@ -1,7 +1,7 @@
 # Written by `make rbac`, from scheduling/kube/kinds/.
 - apiGroups: ['']
   resources: [events, limitranges, namespaces, nodes, persistentvolumeclaims, persistentvolumes,
-    pods, replicationcontrollers, services]
+    pods, replicationcontrollers, resourcequotas, services]
   verbs: [get, list, watch]
 - apiGroups: ['']
   resourceNames: [cluster-autoscaler-priority-expander, cluster-autoscaler-status]
@@ -9,6 +9,9 @@
   verbs: [get, list, watch]
 - apiGroups: [apps]
   resources: [daemonsets, deployments, replicasets, statefulsets]
+  verbs: [get, list, watch]
+- apiGroups: [autoscaling]
+  resources: [horizontalpodautoscalers]
   verbs: [get, list, watch]
 - apiGroups: [batch]
   resources: [cronjobs, jobs]

@@ -5,7 +5,8 @@ from types import MappingProxyType
 
 from scheduling.discovery import modules_in
 from scheduling.kube.kinds.kind import Kind, Readers
-from scheduling.kube.manifest import qualified_kind
+from scheduling.kube.kinds.workloads import custom_workload
+from scheduling.kube.manifest import Resource, qualified_kind
 from scheduling.kube.shape import Shape
 
 KINDS: MappingProxyType[str, Kind] = MappingProxyType(
@@ -18,6 +19,11 @@ def kind_of(group: str, kind: str) -> Kind | None:
     """Finds a kind by its group and name. A hand-typed built-in one may give no group, or an outdated one."""
     found = KINDS.get(qualified_kind(group, kind))
     return found if found and (group == found.group or "." not in group) else None
+
+
+def kind_described(found: Resource) -> Kind:
+    """Returns the object's Kind. One that no module describes is a custom workload."""
+    return KINDS.get(found.kind) or custom_workload(found.manifest["apiVersion"], found.manifest["kind"])
 
 
 def kinds_read_by(*readers: Readers) -> list[str]:

@@ -43,7 +43,15 @@ _NODE = Record(
 
 
 _LIMIT = Record(
-    type=TEXT, default=QUANTITIES, defaultRequest=QUANTITIES, min=QUANTITIES, max=QUANTITIES, needs=("type",)
+    dict.fromkeys(("default", "defaultRequest", "min", "max", "maxLimitRequestRatio"), QUANTITIES),
+    type=TEXT,
+    needs=("type",),
+)
+_SCOPE = Record(scopeName=TEXT, operator=TEXT, values=TEXTS, needs=("scopeName", "operator"))
+_QUOTA = Record(
+    metadata=metadata(),
+    spec=Record(hard=QUANTITIES, scopes=TEXTS, scopeSelector=Record(matchExpressions=ListOf(_SCOPE))),
+    status=Record(hard=QUANTITIES, used=QUANTITIES),
 )
 
 
@@ -109,6 +117,7 @@ KINDS = (
     Kind(
         "", "LimitRange", "limitranges", Record(metadata=metadata(), spec=Record(limits=ListOf(_LIMIT))), read_by="none"
     ),
+    Kind("", "ResourceQuota", "resourcequotas", _QUOTA, read_by="none"),
     Kind(
         "node.k8s.io",
         "RuntimeClass",

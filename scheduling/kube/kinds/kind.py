@@ -24,6 +24,8 @@ class Kind:
     versions: tuple[str, ...] = ("v1",)  # the first that a cluster serves is read
     optional: bool = False  # a cluster may not serve it, so the usual export command leaves it out
     only_names: tuple[str, ...] = ()  # if given, no other object of the kind is read
+    field_selector: str = ""  # what the API server is asked for, where `keeps` wants only some
+    keeps: Callable[[Manifest], bool] | None = None  # given an unvalidated object; by default all are read
     read_by: Readers = "all"  # decides what a state file holds, and which changes the recorder keeps in order
     short_name: str = ""
     template: tuple[str, ...] = ()  # the path of a workload's pod template

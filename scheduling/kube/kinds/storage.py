@@ -102,7 +102,10 @@ KINDS = (
         "storage.k8s.io",
         "CSIDriver",
         "csidrivers",
-        Record(metadata=metadata(), spec=Record(storageCapacity=FLAG, preventPodSchedulingIfMissing=FLAG)),
+        Record(
+            metadata=metadata(),
+            spec=Record(attachRequired=FLAG, storageCapacity=FLAG, preventPodSchedulingIfMissing=FLAG),
+        ),
         namespaced=False,
     ),
     _kind(

@@ -1,4 +1,4 @@
-"""The built-in kinds that make pods."""
+"""The kinds that make pods, and the autoscaler that scales them."""
 
 from functools import partial
 
@@ -12,12 +12,16 @@ from scheduling.kube.schema.scalars import (
     COUNT,
     COUNT_OR_PERCENTAGE,
     FLAG,
+    INT64,
     LABELS,
+    PROSE,
     TEXT,
     TIME,
     one_of,
+    whole,
 )
 
+REVISION = "deployment.kubernetes.io/revision"
 _STRATEGY = Record(
     type=TEXT, rollingUpdate=Record(maxSurge=COUNT_OR_PERCENTAGE, maxUnavailable=COUNT_OR_PERCENTAGE, partition=COUNT)
 )
@@ -32,23 +36,52 @@ _JOB_SPEC = Record(
     template=TEMPLATE,
     needs=("template",),
 )
+_CONDITIONS = ListOf(Record(type=TEXT, status=CONDITION_STATUS, reason=TEXT, message=PROSE, lastTransitionTime=TIME))
+_TROUBLES = (("ReplicaFailure", "True"), ("Progressing", "False"))
+_TARGET = Record(apiVersion=TEXT, kind=TEXT, name=TEXT, needs=("kind", "name"))
+_AUTOSCALER = Record(
+    scaleTargetRef=_TARGET, minReplicas=COUNT, maxReplicas=COUNT, needs=("scaleTargetRef", "maxReplicas")
+)
 
 
 def _workload(**spec: Field) -> Record:
     """Returns a workload's schema. The template is optional, as default spreading needs only the selector."""
     return Record(
-        metadata=metadata("deployment.kubernetes.io/revision"),
+        metadata=metadata(REVISION, generation=whole(0, INT64)),
         spec=Record({"selector": SELECTOR, "template": TEMPLATE, **spec}),
-        status=Record(replicas=COUNT, desiredNumberScheduled=COUNT, currentRevision=TEXT, updateRevision=TEXT),
+        status=Record(
+            observedGeneration=whole(0, INT64),
+            replicas=COUNT,
+            desiredNumberScheduled=COUNT,
+            currentRevision=TEXT,
+            updateRevision=TEXT,
+            conditions=_CONDITIONS,
+        ),
         needs=("spec",),
     )
 
 
+def custom_workload(api_version: str, kind: str) -> Kind:
+    """Describes a kind that is not modelled, as far as it looks like a Deployment."""
+    group, _, version = api_version.partition("/")
+    spec = Record(replicas=COUNT, template=TEMPLATE, free_keys=True)
+    schema = Record(metadata=metadata(), spec=spec, free_keys=True)
+    return Kind(group, kind, f"{kind.lower()}s", schema, versions=(version,), template=("spec", "template"))
+
+
+def _tidy_workload(workload: Manifest) -> None:
+    """Keeps only the conditions that tell of trouble, since the others change with every pod."""
+    status = section(workload, "status")
+    if troubles := [
+        each for each in status.pop("conditions", ()) if (each.get("type"), each.get("status")) in _TROUBLES
+    ]:
+        status["conditions"] = troubles
+
+
 def _default_workload(workload: Manifest, _: Lookup) -> None:
+    """Leaves `replicas` out if it is, since applying such a manifest keeps the live count."""
     spec = workload["spec"]
-    if workload["kind"] != "Job":
-        spec.setdefault("replicas", 1)
-    elif "parallelism" not in spec:
+    if workload["kind"] == "Job" and "parallelism" not in spec:
         spec["parallelism"] = 1
         spec.setdefault("completions", 1)
     labels = section(spec, "template", "metadata", "labels")
@@ -56,7 +89,9 @@ def _default_workload(workload: Manifest, _: Lookup) -> None:
         spec["selector"] = dict(labels)
 
 
-_kind = partial(Kind, template=("spec", "template"), read_by="none", set_defaults=_default_workload)
+_kind = partial(
+    Kind, template=("spec", "template"), read_by="none", tidy=_tidy_workload, set_defaults=_default_workload
+)
 KINDS = (
     _kind(
         "",
@@ -99,11 +134,14 @@ KINDS = (
             status=Record(
                 active=COUNT,
                 succeeded=COUNT,
+                failed=COUNT,
+                startTime=TIME,
                 completionTime=TIME,
-                conditions=ListOf(Record(type=TEXT, status=CONDITION_STATUS)),
+                conditions=ListOf(Record(type=TEXT, status=CONDITION_STATUS, reason=TEXT)),
             ),
             needs=("spec",),
         ),
+        tidy=None,
     ),
     _kind(
         "batch",
@@ -121,5 +159,13 @@ KINDS = (
         short_name="cj",
         template=("spec", "jobTemplate", "spec", "template"),
         set_defaults=None,
+    ),
+    Kind(
+        "autoscaling",
+        "HorizontalPodAutoscaler",
+        "horizontalpodautoscalers",
+        Record(metadata=metadata(), spec=_AUTOSCALER, needs=("spec",)),
+        versions=("v2",),
+        read_by="none",
     ),
 )

@@ -4,12 +4,13 @@ from types import MappingProxyType
 
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.placement import PREFERRED, REQUIRED
-from scheduling.kube.schema.common import NODE_SELECTOR, NODE_TERM, SELECTOR, TOLERATIONS, metadata
+from scheduling.kube.schema.common import NODE_SELECTOR, NODE_TERM, SELECTOR, TOLERATIONS, annotations, metadata
 from scheduling.kube.schema.fields import FieldError, Fields, ListOf, Record
 from scheduling.kube.schema.scalars import (
     CONDITION_STATUS,
     COUNT,
     FLAG,
+    INT64,
     LABELS,
     PROSE,
     QUANTITIES,
@@ -22,6 +23,12 @@ from scheduling.kube.schema.scalars import (
 
 MIRROR = "kubernetes.io/config.mirror"
 BETA_STORAGE_CLASS = "volume.beta.kubernetes.io/storage-class"
+HAS_OTHER_FIELDS = "schedviz/has-other-fields"  # marks a template from which trimming dropped more than defaults
+_ROUTINE_STATES = (None, "ContainerCreating", "PodInitializing", "Completed")
+_KUBELET_REFUSALS = (
+    *("OutOf", "NodeAffinity", "NodeName", "NodePorts", "TaintToleration", "PodOS"),
+    *("TopologyAffinityError", "UnexpectedAdmissionError", "SMTAlignmentError", "SysctlForbidden", "AppArmor"),
+)
 _CONDITIONS_KEPT = frozenset({"PodScheduled", "DisruptionTarget", "PodResizePending"})
 
 PREEMPTION_POLICY = one_of("PreemptLowerPriority", "Never")
@@ -66,6 +73,7 @@ def _check_names(spec: Manifest) -> None:
             seen.add(container["name"])
 
 
+_RESTART_POLICY = one_of("Always", "OnFailure", "Never")
 _PORT = whole(0, 65535)
 _WEIGHT = whole(1, 100)
 _POLICY = one_of("Honor", "Ignore")
@@ -78,7 +86,7 @@ _CONTAINERS = ListOf(
         ports=ListOf(
             Record(containerPort=_PORT, hostPort=_PORT, hostIP=TEXT, protocol=one_of("", "TCP", "UDP", "SCTP"))
         ),
-        restartPolicy=one_of("Always", "OnFailure", "Never"),
+        restartPolicy=_RESTART_POLICY,
         restartPolicyRules=ListOf(Record(action=TEXT)),
         needs=("name",),
     )
@@ -142,22 +150,31 @@ _SPEC = Record(
     resourceClaims=ListOf(Record(_CLAIM_SOURCE, name=TEXT, source=Record(_CLAIM_SOURCE), needs=("name",))),
     hostNetwork=FLAG,
     hostUsers=FLAG,
+    activeDeadlineSeconds=whole(1, INT64),
     needs=("containers",),
     check=_check_names,
 )
 _HELD: Fields = MappingProxyType({"resources": Record(requests=QUANTITIES), "allocatedResources": QUANTITIES})
+_REASON = Record(reason=TEXT)
+_CONTAINER_STATUSES = ListOf(Record(_HELD, name=TEXT, state=Record(waiting=_REASON, terminated=_REASON)))
 _STATUS = Record(
     _HELD,
+    reason=TEXT,
+    message=PROSE,
     phase=one_of("Pending", "Running", "Succeeded", "Failed", "Unknown"),
     nominatedNodeName=TEXT,
     startTime=TIME,
     conditions=ListOf(Record(type=TEXT, status=CONDITION_STATUS, reason=TEXT, message=PROSE, lastTransitionTime=TIME)),
-    containerStatuses=ListOf(Record(_HELD, name=TEXT)),
-    initContainerStatuses=ListOf(Record(_HELD, name=TEXT)),
+    containerStatuses=_CONTAINER_STATUSES,
+    initContainerStatuses=_CONTAINER_STATUSES,
     resourceClaimStatuses=ListOf(Record(name=TEXT, resourceClaimName=TEXT, needs=("name",))),
 )
 POD = Record(metadata=metadata(MIRROR), spec=_SPEC, status=_STATUS, needs=("metadata", "spec"))
-TEMPLATE = Record(metadata=Record(labels=LABELS), spec=_SPEC, needs=("spec",))
+TEMPLATE = Record(
+    metadata=Record(labels=LABELS, annotations=annotations(HAS_OTHER_FIELDS)),
+    spec=Record(_SPEC.fields, restartPolicy=_RESTART_POLICY, needs=_SPEC.needs, check=_SPEC.check),
+    needs=("spec",),
+)
 
 
 def tidy_pod(pod: Manifest) -> None:
@@ -171,7 +188,11 @@ def tidy_pod(pod: Manifest) -> None:
             _keep(status, "conditions", kept + _unreadiness(status))
         for key in ("containerStatuses", "initContainerStatuses"):
             if key in status:
-                _keep(status, key, [entry for entry in status[key] if "resources" in entry])
+                entries = (_with_failure_only(entry, status.get("phase")) for entry in status[key])
+                _keep(status, key, [entry for entry in entries if "resources" in entry or "state" in entry])
+        if not _is_refused_by_kubelet(status):
+            status.pop("reason", None)
+            status.pop("message", None)
 
 
 def tidy_pod_spec(spec: Manifest) -> None:
@@ -185,9 +206,16 @@ def tidy_pod_spec(spec: Manifest) -> None:
         claim.update(claim.pop("source", ()))  # 1.30 nests these under `source`
 
 
-def is_routine(kind: str | None, status: str | None) -> bool:
-    """Returns whether a condition with this type and status makes no difference to the trimmed pod."""
-    return status == "True" if kind in ("Ready", "PodScheduled") else kind not in _CONDITIONS_KEPT
+def _is_refused_by_kubelet(status: Manifest) -> bool:
+    reason, message = status.get("reason", ""), status.get("message", "")
+    is_refusal: bool = reason.startswith(_KUBELET_REFUSALS) or (reason and message.startswith("Pod was rejected"))
+    return status.get("phase") == "Failed" and is_refusal
+
+
+def _with_failure_only(container: Manifest, phase: str | None) -> Manifest:
+    """Keeps a container's state only if it tells of a failure, such as ImagePullBackOff, in a pod that goes on."""
+    state = {key: each for key, each in container.pop("state", {}).items() if each.get("reason") not in _ROUTINE_STATES}
+    return container | {"state": state} if state and phase not in ("Succeeded", "Failed") else container
 
 
 def _bears_on_scheduling(condition: Manifest) -> bool:

@@ -75,7 +75,7 @@ def caveats_at(cluster: Cluster, revision: int) -> Caveats:
 def carried_over(objects: Iterable[KubeObject], earlier: Caveats, exported_at: datetime) -> list[CarriedOver]:
     """Groups the stored objects that an export left as they were. `exported_at` is that of the export before it."""
     keys = defaultdict(list)
-    for obj in objects:
+    for obj in (obj for obj in objects if obj.kind != "Event"):  # each is shown with its own age
         keys[obj.kind, obj.namespace].append(obj.key)
     times = {(part.kind, part.namespace): part.exported_at for part in earlier.carried_over}
     return [

@@ -1,14 +1,16 @@
 """The API server's defaults and admission plugins for a new pod, in its order. Every step edits in place."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from types import MappingProxyType
 
-from scheduling.controllers.pod_validation import check_pod, containers_of
+from scheduling.controllers.admission.limit_ranges import defaults_of
+from scheduling.controllers.admission.pod_validation import check_pod
+from scheduling.controllers.admission.refusal import Refusal, RefusedField
+from scheduling.controllers.admission.totals import containers_of, containers_total
 from scheduling.kube.errors import Warn
 from scheduling.kube.kinds import how_to_export
 from scheduling.kube.manifest import Manifest, Resource, section
-from scheduling.kube.placement import PREFERRED, REQUIRED
-from scheduling.kube.quantity import format_amount
+from scheduling.kube.placement import affinity_terms_in
 from scheduling.kube.schema.fields import FieldError
 from scheduling.kube.shape import DEFAULT_SCHEDULER, quantities
 
@@ -22,12 +24,15 @@ def admit_pod(pod: Manifest, lookup: Callable[[str], Iterable[Resource]], warn: 
     _set_defaults(spec)
     limit_ranges = [found for found in lookup("LimitRange") if found.namespace == namespace]
     for limit_range in limit_ranges:
-        _apply_limit_range(spec, limit_range)
+        requests, limits = defaults_of(limit_range)
+        for _, container in containers_of(spec):
+            _fill(container, "limits", limits)
+            _fill(container, "requests", requests)
     _set_priority(spec, list(lookup("PriorityClass")), warn)
     _tolerate_brief_outages(spec)
     if spec.get("runtimeClassName"):
         _apply_runtime_class(spec, lookup("RuntimeClass"))
-    for term in _affinity_terms(spec):
+    for term in affinity_terms_in(spec):
         if label_keys:
             _merge_label_keys(term, section(pod, "metadata", "labels"))
         else:
@@ -54,39 +59,8 @@ def _set_defaults(spec: Manifest) -> None:
         if "rbd" in volume:
             volume["rbd"].setdefault("pool", "rbd")
     if limits := section(spec, "resources", "limits"):
-        _fill(spec, "requests", limits | _container_totals(spec))
-
-
-def _container_totals(spec: Manifest) -> dict[str, str]:
-    totals = {}
-    for resource in ("cpu", "memory"):
-        running = peak = 0
-        requested = False
-        for path, container in containers_of(spec):
-            requests = quantities(container, "resources", "requests")
-            requested |= resource in requests
-            if "initContainers" in path and container.get("restartPolicy") != "Always":
-                peak = max(peak, running + requests.get(resource, 0))
-            else:
-                running += requests.get(resource, 0)
-        if requested:
-            total = max(running, peak)
-            whole_bytes = resource == "memory" and total % 1000 == 0
-            totals[resource] = format_amount("memory", total // 1000) if whole_bytes else format_amount("cpu", total)
-    return totals
-
-
-def _apply_limit_range(spec: Manifest, limit_range: Resource) -> None:
-    limits: Manifest = {}
-    requests: Manifest = {}
-    for entry in limit_range.spec.get("limits", ()):
-        if entry["type"] == "Container":
-            default = section(entry, "max") | section(entry, "default")
-            limits |= default
-            requests |= section(entry, "min") | default | section(entry, "defaultRequest")
-    for _, container in containers_of(spec):
-        _fill(container, "limits", limits)
-        _fill(container, "requests", requests)
+        totals = containers_total(spec, "requests")
+        _fill(spec, "requests", limits | {name: str(totals[name]) for name in ("cpu", "memory") if name in totals})
 
 
 def _set_priority(spec: Manifest, classes: list[Resource], warn: Warn) -> None:
@@ -98,11 +72,8 @@ def _set_priority(spec: Manifest, classes: list[Resource], warn: Warn) -> None:
     if chosen is None or (not name and spec.get("priority", chosen.get("value", 0)) != chosen.get("value", 0)):
         # A stated priority is all that the scheduler reads, and exports that were stripped of uids state one.
         if name and "priority" not in spec:
-            raise FieldError(
-                f"no PriorityClass with name {name} was found; add it to the input. {how_to_export()}",
-                "spec",
-                "priorityClassName",
-            )
+            refusal = Refusal("PriorityClass", name, f"no PriorityClass with name {name} was found")
+            raise _missing(refusal, "priorityClassName")
         if spec.setdefault("priority", 0) and not name:
             warn("spec.priority is used as given, but an API server takes it only from a priorityClassName")
         spec.setdefault("preemptionPolicy", "PreemptLowerPriority")
@@ -118,6 +89,10 @@ def _set_priority(spec: Manifest, classes: list[Resource], warn: Warn) -> None:
                 "spec",
                 field,
             )
+
+
+def _missing(refusal: Refusal, field: str) -> RefusedField:
+    return RefusedField(refusal, f"{refusal.message}; add it to the input. {how_to_export()}", "spec", field)
 
 
 def _tolerate_brief_outages(spec: Manifest) -> None:
@@ -136,10 +111,8 @@ def _apply_runtime_class(spec: Manifest, classes: Iterable[Resource]) -> None:
     if runtime is None:
         if "overhead" in spec:  # only admission sets it, so the class has been applied
             return
-        raise FieldError(
-            f'pod rejected: RuntimeClass "{name}" not found; add it to the input. {how_to_export()}',
-            "spec",
-            "runtimeClassName",
+        raise _missing(
+            Refusal("RuntimeClass", name, f'pod rejected: RuntimeClass "{name}" not found'), "runtimeClassName"
         )
     if spec.get("overhead") and quantities(spec, "overhead") != quantities(runtime, "overhead", "podFixed"):
         raise FieldError(f"differs from that of RuntimeClass {name}; leave it out", "spec", "overhead")
@@ -147,16 +120,12 @@ def _apply_runtime_class(spec: Manifest, classes: Iterable[Resource]) -> None:
         spec["overhead"] = dict(overhead)
     for key, value in section(runtime, "scheduling", "nodeSelector").items():
         if spec.setdefault("nodeSelector", {}).setdefault(key, value) != value:
-            raise FieldError(f"conflicts with RuntimeClass {name}, which needs {value!r}", "spec", "nodeSelector", key)
+            sides = f"runtimeClass.scheduling.nodeSelector[{key}] = {value}; pod.spec.nodeSelector[{key}] = "
+            refusal = Refusal("RuntimeClass", name, f"conflict: {sides}{spec['nodeSelector'][key]}")
+            problem = f"conflicts with RuntimeClass {name}, which needs {value!r}"
+            raise RefusedField(refusal, problem, "spec", "nodeSelector", key)
     added = section(runtime, "scheduling").get("tolerations", ())
     spec["tolerations"] += [dict(entry) for entry in added if entry not in spec["tolerations"]]
-
-
-def _affinity_terms(spec: Manifest) -> Iterator[Manifest]:
-    for side in ("podAffinity", "podAntiAffinity"):
-        rules = section(spec, "affinity", side)
-        yield from rules.get(REQUIRED, ())
-        yield from (entry["podAffinityTerm"] for entry in rules.get(PREFERRED, ()))
 
 
 def _merge_label_keys(term: Manifest, labels: dict[str, str]) -> None:
