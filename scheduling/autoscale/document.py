@@ -8,9 +8,10 @@ from msgspec import Struct
 
 from scheduling.autoscale.plan import PlannedStep, ScaleUpPlan
 from scheduling.kube.manifest import Manifest
+from scheduling.kube.objections import Objection
 from scheduling.text.references import as_json
 from scheduling.text.words import counted
-from scheduling.whatif.answers import Answer
+from scheduling.whatif.answers import Answer, blocked_summary, objection_summary, refusal_summary
 
 
 class OptionEntry(Struct):
@@ -84,7 +85,7 @@ def plan_json(plan: ScaleUpPlan) -> Manifest:
     return document
 
 
-def plan_result(plan: ScaleUpPlan) -> ScaleUpResult:
+def plan_result(plan: ScaleUpPlan, typos: Sequence[Objection] = ()) -> ScaleUpResult:
     sizes = Counter({group.name: group.size for group in plan.groups})
     steps, groups = [], []
     for planned in plan.steps:
@@ -105,8 +106,19 @@ def plan_result(plan: ScaleUpPlan) -> ScaleUpResult:
         cost_per_hour=_cost(steps),
         unpriced_nodes=sum(step.nodes for step in steps if step.cost_per_hour is None),
     )
+    objections = [*typos, *plan.objections]
     return ScaleUpResult(
-        summary=_summary(totals),
+        summary=" ".join(
+            [
+                *objection_summary(objections),
+                *refusal_summary(plan.refused),
+                _summary(totals),
+                *blocked_summary(plan.blocked),
+            ]
+        ),
+        objections=list(map(str, objections)),
+        refused=list(plan.refused),
+        blocked=list(plan.blocked),
         totals=totals,
         expanders=list(plan.expanders),
         additions=_additions(steps),

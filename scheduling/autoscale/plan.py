@@ -21,10 +21,12 @@ from scheduling.controllers.daemons import node_or_pin
 from scheduling.engine.attempt import Attempt
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
+from scheduling.kube.objections import Objection
 from scheduling.kube.objects import KubeObject
 from scheduling.kube.workloads import is_daemon
 from scheduling.steps import Progress, Steps, drive
 from scheduling.text.words import counted, not_evaluated_notes
+from scheduling.whatif.refused import BlockedWorkload, RefusedPods, blocked_workloads
 from scheduling.whatif.scenario import WhatIf
 
 EXPENDABLE_BELOW = -10
@@ -55,6 +57,9 @@ class ScaleUpPlan:
     groups: Sequence[NodeGroup]
     expanders: Sequence[str]
     notes: Sequence[str]
+    objections: Sequence[Objection] = ()
+    refused: Sequence[RefusedPods] = ()
+    blocked: Sequence[BlockedWorkload] = ()
 
     def objects(self) -> list[KubeObject]:
         """Returns the new nodes, with the pods and objects that they start with."""
@@ -68,6 +73,7 @@ class _Result:
     nodes: dict[ScaleUpStep, list[str]]
     placed: dict[str, str]  # pod: node
     unplaced: dict[str, str]  # pod: why no node can help, or empty if one might
+    refused: list[RefusedPods]
 
     @property
     def rank(self) -> tuple[int, int]:
@@ -90,11 +96,13 @@ class Planner:
         self._scheduler, self._snapshot, self._manifests = scheduler, snapshot, manifests
         self._limits = settings.limits
         self._expanders = settings.expanders or [default_expander(scheduler.release)]
+        blocked = blocked_workloads(snapshot, scheduler.release)
         with snapshot.trial():
             what_if = WhatIf(scheduler, snapshot, manifests)
+            self._blocked = what_if.untouched(blocked)
             discovery = discover(snapshot, settings.groups)
             self._present, self._groups = snapshot.nodes.nodes, discovery.groups
-            self._notes = what_if.notes + discovery.notes
+            self._notes, self._objections = what_if.notes + discovery.notes, what_if.objections
             chain = build_chain(self._expanders, snapshot, self._groups, settings.custom_expanders)
             self._rounds = ScaleUpLoop(scheduler, snapshot, self._groups, chain)
         self._gaps: dict[str, None] = {}
@@ -139,13 +147,15 @@ class Planner:
         objects = [made for step, each in nodes.items() for name in each for made in step.template.copy(name)]
         stage = f"Checking a plan of {counted(len(added), 'node')}" if draft else "Scheduling"
         last: dict[str, tuple[str | None, str]] = {}
-        for attempt in WhatIf(self._scheduler, snapshot, [*self._manifests, *objects]):
+        what_if = WhatIf(self._scheduler, snapshot, [*self._manifests, *objects])
+        for attempt in what_if:
             yield Progress((len(self._results) + 1) / (MOST_DRAFTS + 3), stage)
             self._gaps |= dict.fromkeys(attempt.not_evaluated)
             if not (is_daemon(attempt.pod) and node_or_pin(attempt.pod) in added):
                 last[attempt.pod.key] = attempt.node, _why_no_node_helps(attempt)
         placed = {key: node for key, (node, _) in last.items() if node and key in snapshot.pods}
-        return _Result(nodes, placed, {key: why for key, (_, why) in last.items() if key in snapshot.pending})
+        unplaced = {key: why for key, (_, why) in last.items() if key in snapshot.pending}
+        return _Result(nodes, placed, unplaced, what_if.refused())
 
     def _room(self, draft: Mapping[ScaleUpStep, int]) -> Headroom:
         room = Headroom(self._limits, self._present)
@@ -182,6 +192,9 @@ class Planner:
             groups=self._groups,
             expanders=self._expanders,
             notes=[*self._notes, *self._rounds.notes, *not_evaluated_notes(self._gaps)],
+            objections=self._objections,
+            refused=result.refused,
+            blocked=self._blocked,
         )
 
     def _reasons(self, result: _Result) -> Steps[dict[str, dict[str, str]]]:

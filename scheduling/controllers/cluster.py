@@ -1,9 +1,11 @@
-"""A snapshot that a what-if is changing, with a record of the pods that were created, displaced or lost."""
+"""A snapshot that a what-if is changing, with a record of the pods that were created, refused, displaced or lost."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+from scheduling.controllers.admission.gate import AdmissionGate
+from scheduling.controllers.admission.refusal import Refusal
 from scheduling.controllers.pod_making import CLAIM, PodMaker, claims_left_by
 from scheduling.controllers.provisioning import available_volumes, bind_claim
 from scheduling.engine.release import Release
@@ -25,6 +27,12 @@ class Origin(NamedTuple):
     was_on: str = ""
 
 
+class RefusedPod(NamedTuple):
+    pod: Pod
+    refusal: Refusal
+    claims: Sequence[Resource]  # that must be created before it
+
+
 class SimulatedCluster:
     def __init__(self, snapshot: Snapshot, update: OnUpdate, release: Release) -> None:
         self.snapshot, self.update = snapshot, update
@@ -32,7 +40,10 @@ class SimulatedCluster:
         self.origins: dict[str, Origin] = {}
         self.lost: list[Pod] = []  # evicted, with no controller to bring them back
         self.notes: dict[str, None] = {}
+        self.gate = AdmissionGate(snapshot, lambda quotas: update(quotas, ()), self.note)
+        self.refused: dict[str, RefusedPod] = {}
         self._promised = 0
+        self._has_freed = False
 
     def note(self, text: str) -> None:
         self.notes[text] = None
@@ -46,21 +57,39 @@ class SimulatedCluster:
                 f"the limit is {MAX_PODS:,}, which is Kubernetes' own"
             )
 
-    def create(self, pods: Sequence[Pod]) -> None:
+    def create(self, pods: Sequence[Pod], claims: Mapping[str, Sequence[Resource]] | None = None) -> None:
+        """Creates the pods that admission lets through. `claims` has those that each one needs first."""
         for pod in pods:
             self.origins.setdefault(pod.key, Origin("new"))
-            if pod.node_name:
-                self.note(f"Not evaluated: whether {pod.node_name} has room for the new pods that name it in nodeName.")
-        made = [found for pod in pods for found in self.maker.with_own_claims(pod)]
+        pods = [pod for pod in pods if self._admit(pod, (claims or {}).get(pod.key, ()))]
+        for node in {pod.node_name: None for pod in pods if pod.node_name}:
+            self.note(f"Not evaluated: whether {node} has room for the new pods that name it in nodeName.")
+        made = [found for pod in pods for found in self.maker.with_own_claims(pod) if self._is_let_in(found)]
         if made:
             self.update(made, ())
         for pod in pods:
             self._bind_claims(pod)
 
+    def retry(self) -> bool:
+        """Tries the refused pods again if others have left since, and returns whether any was created."""
+        waiting, self._has_freed = list(self.refused.values()) if self._has_freed else [], False
+        self.create([each.pod for each in waiting], {each.pod.key: each.claims for each in waiting})
+        return any(each.pod.key not in self.refused for each in waiting)
+
     def delete(self, pods: Sequence[Pod]) -> None:
         if pods:
             shared, gone = claims_left_by(self.snapshot, pods)
             self.update(shared, [*gone, *pods])
+            self.released([*pods, *(claim for claim in gone if claim.kind == CLAIM)])
+
+    def released(self, gone: Sequence[Pod | Resource]) -> None:
+        """Gives back the quota of pods and claims that have left the snapshot."""
+        self.gate.release(gone)
+        self._has_freed |= bool(gone)
+
+    def is_waiting(self, key: str) -> bool:
+        """Returns whether a pod has no node, or has not even been created."""
+        return key in self.snapshot.pending or key in self.refused
 
     def evict(self, pods: Sequence[Pod]) -> None:
         """Deletes placed pods and creates their replacements, which keep their names so they are easy to follow."""
@@ -69,7 +98,28 @@ class SimulatedCluster:
         replaced = [pod for pod in movable if pod.shape.owner]
         self.origins |= {pod.key: Origin("displaced", pod.node_name) for pod in replaced}
         self.delete(pods)
-        self.create([self.maker.successor(pod) for pod in replaced])
+        self.create([self.maker.replacement(pod) for pod in replaced])
+
+    def _admit(self, pod: Pod, claims: Sequence[Resource]) -> bool:
+        for place, claim in enumerate(claims):
+            if refusal := self.gate.admit(claim):
+                self.refused[pod.key] = RefusedPod(pod, refusal._replace(claim=claim.name), claims[place:])
+                return False
+            self.update([claim], ())
+        if refusal := self.maker.refusal_of(pod) or self.gate.admit(pod):
+            self.refused[pod.key] = RefusedPod(pod, refusal, ())
+        else:
+            self.refused.pop(pod.key, None)
+        return refusal is None
+
+    def _is_let_in(self, made: KubeObject) -> bool:
+        """Admits the claim of an ephemeral volume. If that is refused, its pod exists all the same, and waits."""
+        if isinstance(made, Resource) and made.kind == CLAIM and (refusal := self.gate.admit(made)):
+            self.note(
+                f"The claim of an ephemeral volume is refused by {refusal.rule} {refusal.name}: {refusal.message}."
+            )
+            return False
+        return True
 
     def _bind_claims(self, pod: Pod) -> None:
         for use in pod.shape.claims:

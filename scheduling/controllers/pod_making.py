@@ -7,6 +7,7 @@ from uuid import UUID
 from msgspec import structs
 
 from scheduling.controllers.admission import admit
+from scheduling.controllers.admission.refusal import Refusal, Refused
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.errors import InputError
 from scheduling.kube.kinds import KINDS, kind_described
@@ -15,8 +16,10 @@ from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod, PodParser
 from scheduling.kube.shape import controller_of
 from scheduling.kube.trimming import trim
+from scheduling.kube.workloads import template_of
 
 CLAIM = "PersistentVolumeClaim"
+_CONTAINER_LISTS = ("containers", "initContainers")
 
 
 def made_uid(subject: str) -> str:
@@ -45,6 +48,12 @@ class PodMaker:
         """`label_keys` is whether the API server knows matchLabelKeys in affinity terms."""
         self._snapshot, self._label_keys = snapshot, label_keys
         self._parser = PodParser()
+        self._refusals: dict[str, Refusal] = {}  # by the digest of a shape that could not even be defaulted
+        self._readmitted: dict[str, Manifest | Refusal] = {}
+
+    def refusal_of(self, pod: Pod) -> Refusal | None:
+        """Returns why a pod that was made here was refused before its LimitRanges and quotas were asked."""
+        return self._refusals.get(pod.shape.digest)
 
     def make(self, owner: Resource, name: str, labels: Mapping[str, str], spec: Manifest) -> Pod:
         metadata = {
@@ -58,6 +67,8 @@ class PodMaker:
             trimmed = trim({"kind": "Pod", "metadata": metadata, "spec": spec}) or {}
             return self._parser.parse(admit(trimmed, self._snapshot.all, label_keys=self._label_keys))
         except InputError as error:
+            if isinstance(error, Refused) and self._is_certain(error.refusal):
+                return self._refused(trimmed, error.refusal)
             raise InputError(f"{owner.kind} {owner.key} cannot make its pods: {error}") from None
 
     def successor(self, pod: Pod, name: str = "") -> Pod:
@@ -67,6 +78,15 @@ class PodMaker:
         metadata = cleared | {"name": name, "uid": made_uid(f"{pod.uid} {pod.namespace}/{name}")}
         manifest = merge_patch(pod.manifest, {"metadata": metadata, "spec": {"nodeName": None}})
         return self._parser.parse(manifest | {"status": {"phase": "Pending"}})
+
+    def replacement(self, pod: Pod) -> Pod:
+        """Returns the pod's successor as admission would leave it today, since classes and LimitRanges change."""
+        successor = self.successor(pod)
+        if (digest := pod.shape.digest) not in self._readmitted:
+            self._readmitted[digest] = self._readmission(successor)
+        if isinstance(outcome := self._readmitted[digest], Refusal):
+            return self._refused(successor.manifest, outcome)
+        return self._parser.parse(merge_patch(successor.manifest, {"spec": outcome})) if outcome else successor
 
     def claim(self, template: Manifest, name: str, namespace: str, **metadata: object) -> Resource:
         own = section(template, "metadata") | {"name": name, "namespace": namespace} | metadata
@@ -87,6 +107,41 @@ class PodMaker:
             statuses += [{"name": entry, "resourceClaimName": claim.name} for entry, claim in claims.items()]
             pod = structs.replace(pod, extras=(pod.extras or {}) | {"resourceClaimStatuses": statuses})
         return [*made, *claims.values(), pod]
+
+    def _is_certain(self, refusal: Refusal) -> bool:
+        """Returns whether the refusal rests on more than a kind that the input lacks."""
+        return refusal.rule not in ("PriorityClass", "RuntimeClass") or self._snapshot.knows(refusal.rule)
+
+    def _refused(self, manifest: Manifest, refusal: Refusal) -> Pod:
+        pod = self._parser.parse(manifest)
+        self._refusals[pod.shape.digest] = refusal
+        return pod
+
+    def _readmission(self, pod: Pod) -> Manifest | Refusal:
+        """Takes off what admission once added, admits the pod again, and returns the fields that then differ."""
+        snapshot, owner, spec = self._snapshot, pod.shape.owner, pod.manifest["spec"]
+        has_ranges = bool(snapshot.all("LimitRange", pod.namespace))
+        if not (has_ranges or spec.get("priorityClassName") or spec.get("runtimeClassName")):
+            return {}
+        controller = owner and snapshot.get(owner.kind, owner.name, pod.namespace)
+        template, fresh = section(template_of(controller), "spec") if controller else {}, dict(spec)
+        if snapshot.knows("PriorityClass") and spec.get("priorityClassName"):
+            fresh = merge_patch(fresh, dict.fromkeys(("priority", "preemptionPolicy")))
+            if template and "priorityClassName" not in template:  # the default class of that time
+                del fresh["priorityClassName"]
+        if snapshot.knows("RuntimeClass"):
+            fresh.pop("overhead", None)
+        for listed in (key for key in _CONTAINER_LISTS if has_ranges and key in spec):
+            stated = {each["name"]: section(each, "resources") for each in template.get(listed, ())}
+            fresh[listed] = [c | {"resources": stated[c["name"]]} if c["name"] in stated else c for c in spec[listed]]
+        try:
+            admitted = admit(pod.manifest | {"spec": fresh}, snapshot.all, label_keys=self._label_keys)["spec"]
+        except Refused as error:
+            return error.refusal if self._is_certain(error.refusal) else {}
+        except InputError:
+            return {}  # the API server took this pod once, and knows better
+        fields = ("priority", "priorityClassName", "preemptionPolicy", "overhead", *_CONTAINER_LISTS * has_ranges)
+        return {key: admitted.get(key) for key in fields if admitted.get(key) != spec.get(key)}
 
     def _resource_claims(self, pod: Pod, done: set[str]) -> Iterator[tuple[str, Resource]]:
         for entry in pod.shape.spec.get("resourceClaims", ()):

@@ -16,7 +16,9 @@ from scheduling.kube.workloads import template_of
 def replica_set_of(deployment: Resource, revision: str) -> Resource:
     """Builds the Deployment's ReplicaSet for a revision. Default spreading needs its selector."""
     labels = {TEMPLATE_HASH: revision}
-    own = {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}}
+    own: Manifest = {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}}
+    if deployment.kind != "Deployment":  # a custom kind's selector is not read
+        own["selector"] = {"matchLabels": section(template_of(deployment), "metadata", "labels") | labels}
     spec = merge_patch(deployment.spec, own | {"strategy": None, "paused": None})
     return _child(deployment, "apps/v1", "ReplicaSet", f"{deployment.name}-{revision}", spec)
 

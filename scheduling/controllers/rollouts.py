@@ -27,6 +27,7 @@ class RolloutState(Struct):
     max_unavailable: int
     complete: bool
     waiting: list[str]  # the first of its pods that have no node
+    refused: bool = False  # admission refuses one of those
 
 
 class Rollout:
@@ -52,12 +53,11 @@ class Rollout:
     def state(self) -> RolloutState:
         self._forget_placed()
         workload, left, limits = self._workload, self.outstanding(), (self._surge, self._unavailable)
-        return RolloutState(
-            workload.kind, workload.key, self._total, self._total - left, *limits, not left, self._waiting[:20]
-        )
+        waiting = self._waiting[:20], any(key in self._cluster.refused for key in self._waiting)
+        return RolloutState(workload.kind, workload.key, self._total, self._total - left, *limits, not left, *waiting)
 
     def _forget_placed(self) -> None:
-        self._waiting = [key for key in self._waiting if key in self._cluster.snapshot.pending]
+        self._waiting = [key for key in self._waiting if self._cluster.is_waiting(key)]
 
     def _create(self, pods: Sequence[Pod]) -> None:
         self._cluster.create(pods)

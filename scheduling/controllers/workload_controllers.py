@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from scheduling.controllers.cluster import SimulatedCluster
 from scheduling.controllers.daemons import DaemonRules, node_or_pin
+from scheduling.controllers.ownership import ending_of, wanted_by
 from scheduling.controllers.replicas import (
     daemon_pod,
     job_of,
@@ -18,12 +19,12 @@ from scheduling.controllers.replicas import (
 )
 from scheduling.controllers.revisions import REVISION_HASH, could_be_from, hash_of, same_template
 from scheduling.controllers.rollouts import PairedRollout, Rollout, SurgingRollout, scaled
+from scheduling.kube.kinds import WORKLOAD_KINDS
 from scheduling.kube.manifest import Resource, section
 from scheduling.kube.node import Node
 from scheduling.kube.pod import Pod
-from scheduling.kube.selectors import Selector
 from scheduling.kube.shape import Owner, Shape
-from scheduling.kube.workloads import template_of, workload_of
+from scheduling.kube.workloads import selector_of, template_of, workload_of
 
 
 class WorkloadEdit(NamedTuple):
@@ -40,6 +41,7 @@ class WorkloadControllers:
     def __init__(self, cluster: SimulatedCluster) -> None:
         self._cluster, self._snapshot = cluster, cluster.snapshot
         self.rollouts: list[Rollout] = []
+        self.rolled: list[Resource] = []  # the workloads whose running pods are being replaced
 
     def reconcile(self, edit: WorkloadEdit) -> None:
         workload = edit.new
@@ -49,6 +51,8 @@ class WorkloadControllers:
             return
         match workload.kind:
             case "Deployment":
+                self._deployment(edit)
+            case custom if custom not in WORKLOAD_KINDS:
                 self._deployment(edit)
             case "StatefulSet":
                 self._stateful_set(edit)
@@ -100,6 +104,7 @@ class WorkloadControllers:
                 replica_set = replica_set.patched({"spec": {"template": template_of(workload)}})
         cluster.update([replica_set], ())
         strategy = section(workload.spec, "strategy")
+        self.rolled += [workload] if old else []
         if not old or strategy.get("type") == "Recreate" or len(current) >= replicas:
             cluster.delete(old)
             self._scale(edit, replica_set, current, replicas)
@@ -122,8 +127,7 @@ class WorkloadControllers:
         current, old = self._current_and_old(edit, pods, lambda: stateful_pod(cluster, workload, first, ""))
         revision, present = _revision(edit, current), {pod.name for pod in pods}
         made = [stateful_pod(cluster, workload, at, revision) for name, at in ordinals.items() if name not in present]
-        cluster.update([claim for pod in made for claim in missing_claims(cluster, workload, pod)], ())
-        cluster.create(made)
+        cluster.create(made, {pod.key: missing_claims(cluster, workload, pod) for pod in made})
         settings = section(workload.spec, "updateStrategy", "rollingUpdate")
         due = [pod for pod in old if ordinals[pod.name] >= first + settings.get("partition", 0)]
         if due and self._rolls(workload):
@@ -139,18 +143,12 @@ class WorkloadControllers:
         if edit.new.spec.get("suspend") or job.spec.get("suspend"):
             self._cluster.note(f"{edit.new.kind} {edit.new.key} is suspended, so it makes no pods.")
             return
-        wanted, status = job.spec.get("parallelism", 1), job.status
-        if edit.old and same_template(template_of(edit.old), template_of(edit.new)):
-            status = edit.old.status
-        if any(
-            each.get("type") in ("Complete", "Failed") and each.get("status") == "True"
-            for each in status.get("conditions", ())
-        ):
+        if edit.old and job is edit.new and same_template(template_of(edit.old), template_of(job)):
+            job = job.patched({"status": edit.old.status})
+        if ending_of(job):
             return
-        if "completions" in job.spec:
-            wanted = min(wanted, job.spec["completions"] - status.get("succeeded", 0))
         pods = self._pods_of(edit.new)
-        self._scale(edit, job, pods, max(wanted, len(pods) if job is not edit.new else 0))
+        self._scale(edit, job, pods, max(wanted_by(job), len(pods) if edit.new.kind == "CronJob" else 0))
 
     def _note_unrolled(self, edit: WorkloadEdit) -> None:
         earlier = edit.old and template_of(edit.old)
@@ -171,6 +169,7 @@ class WorkloadControllers:
 
     def _rolls(self, workload: Resource) -> bool:
         if section(workload.spec, "updateStrategy").get("type") != "OnDelete":
+            self.rolled.append(workload)
             return True
         self._cluster.note(f"{workload.kind} {workload.key} updates on delete, so its running pods stay as they are.")
         return False
@@ -184,8 +183,10 @@ class WorkloadControllers:
         for pod in pods:
             if pod.shape.digest not in verdicts:
                 owner = pod.shape.owner
-                replica_set = owner and self._snapshot.get("ReplicaSet", owner.name, pod.namespace)
-                source = replica_set if replica_set and edit.new.kind == "Deployment" else None
+                replica_set = (
+                    owner and owner.kind == "ReplicaSet" and self._snapshot.get(owner.kind, owner.name, pod.namespace)
+                )
+                source = replica_set if replica_set and edit.new.kind != "ReplicaSet" else None
                 earlier = (source and template_of(source)) or (edit.old and template_of(edit.old))
                 is_current = same_template(earlier, template) if earlier else could_be_from(pod, fresh(), template)
                 verdicts[pod.shape.digest] = is_current and not edit.restarted
@@ -194,10 +195,7 @@ class WorkloadControllers:
     def _pods_of(self, workload: Resource) -> list[Pod]:
         """Returns the workload's pods and the orphans that it would adopt, leaving out terminating ones."""
         keys = list(self._owned.get((workload.namespace, workload.kind, workload.name), ()))
-        stated = workload.spec.get("selector")
-        selector = (
-            Selector.of_labels(stated or {}) if workload.kind == "ReplicationController" else Selector.parse(stated)
-        )
+        selector = selector_of(workload)
         pods = self._snapshot.pods
         if selector and selector.requirements and workload.kind != "Deployment":
             orphans = self._owned.get((workload.namespace, "", ""), ())

@@ -15,6 +15,7 @@ from scheduling.engine.placed_pods import PlacedPodIndex
 from scheduling.engine.preemption_index import PreemptionIndex
 from scheduling.engine.tally import Tally
 from scheduling.kube.gc_pause import collector_paused
+from scheduling.kube.kinds import ADDED_TO_EXPORT, is_full_export
 from scheduling.kube.manifest import Resource
 from scheduling.kube.node import Node
 from scheduling.kube.objects import KubeObject
@@ -30,7 +31,9 @@ class Snapshot:
     Finished pods are invisible to a scheduler, so they are left out.
     """
 
-    def __init__(self, objects: Iterable[KubeObject] = ()) -> None:
+    def __init__(self, objects: Iterable[KubeObject] = (), listed: Collection[str] = ()) -> None:
+        """`listed` names kinds that are known to have been read, even if the cluster has none."""
+        self.listed = frozenset(listed)
         self.version = 0  # equal versions of one snapshot have equal content
         self._versions = count(1)
         self.pods: dict[str, Pod] = {}
@@ -67,6 +70,12 @@ class Snapshot:
     def kinds(self) -> set[str]:
         """Returns the kinds, other than Node and Pod, of which there is at least one object."""
         return {kind for kind, resources in self._resources.items() if resources}
+
+    def knows(self, kind: str) -> bool:
+        """Returns whether the kind was read, so that an object which is not here does not exist."""
+        if kind in self.listed or self._resources.get(kind):
+            return True
+        return kind not in ADDED_TO_EXPORT and is_full_export({"Node", *self.kinds})
 
     def pods_on(self, node_name: str) -> Collection[Pod]:
         residents = self._pods_on.get(node_name)

@@ -19,7 +19,7 @@ from scheduling.intake.timestamps import newest_time
 from scheduling.intake.unpack import File
 from scheduling.intake.wrong_input import failure_in, no_objects_error
 from scheduling.kube.errors import InputError
-from scheduling.kube.kinds import WORKLOAD_KINDS, how_to_export
+from scheduling.kube.kinds import KINDS, WORKLOAD_KINDS, how_to_export
 from scheduling.kube.kinds.kind import Lookup
 from scheduling.kube.manifest import Manifest, Resource, group_of, qualified_kind
 from scheduling.kube.node import Node
@@ -259,6 +259,8 @@ class Reader:
         typos: list[str] = []
         parsed = self._parser.parse_validating(manifest, kind, self._warn_of_file, typos.append)
         if parsed and not isinstance(found := parsed.object, Node) and found.kind in ("Pod", *WORKLOAD_KINDS):
+            if (stated := manifest.get("apiVersion")) and stated not in KINDS[found.kind].api_versions:
+                typos.append(f"apiVersion must be {KINDS[found.kind].api_version}")
             # In an exported list, such a field comes from a newer API server.
             self._typos += [
                 Objection(WorkloadRef.to(found), each) for each in typos if not parsed.served or self._opens_file

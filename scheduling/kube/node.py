@@ -89,3 +89,7 @@ class Node:
 
 def _amounts(quantities: Manifest) -> dict[str, int]:
     return {resource: amount(resource, quantity) for resource, quantity in quantities.items()}
+
+
+def is_down(node: Node) -> bool:
+    return any(taint.key in ("node.kubernetes.io/unreachable", "node.kubernetes.io/not-ready") for taint in node.taints)

@@ -8,9 +8,11 @@ from scheduling.kube.kinds import kind_described
 from scheduling.kube.manifest import Manifest, Resource, qualified_kind, section
 from scheduling.kube.pod import Pod
 from scheduling.kube.schema.pod import MIRROR
+from scheduling.kube.selectors import Selector
 from scheduling.kube.shape import Owner, controller_of
 
 Find = Callable[[str, str, str], Resource | None]  # by kind, name and namespace
+SERVICE_KINDS = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController")
 INTERMEDIATE_KINDS = ("ReplicaSet", "Job")  # these own pods on behalf of their own controller, if they have one
 
 
@@ -66,6 +68,11 @@ def template_of(workload: Resource) -> Manifest:
     """Returns the workload's pod template, or an empty dict if it has none."""
     path = kind_described(workload).template
     return section(workload.manifest, *path) if path else {}
+
+
+def selector_of(workload: Resource) -> Selector | None:
+    stated = workload.spec.get("selector")
+    return Selector.of_labels(stated or {}) if workload.kind == "ReplicationController" else Selector.parse(stated)
 
 
 def is_daemon(pod: Pod) -> bool:

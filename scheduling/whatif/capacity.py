@@ -6,6 +6,7 @@ from itertools import count, islice
 
 from msgspec import Struct
 
+from scheduling.controllers.admission.manifests import objections_to
 from scheduling.controllers.cluster import MAX_PODS, SimulatedCluster
 from scheduling.controllers.pod_making import renamed
 from scheduling.controllers.replicas import job_of, missing_claims, replica_set_of, replicas_of, stateful_pod
@@ -13,16 +14,18 @@ from scheduling.controllers.revisions import hash_of, same_template
 from scheduling.controllers.workload_controllers import WorkloadEdit
 from scheduling.engine.simulation import effects_of
 from scheduling.kube.errors import InputError
-from scheduling.kube.kinds import WORKLOAD_KINDS
+from scheduling.kube.kinds import KINDS, kind_described
 from scheduling.kube.manifest import Resource
 from scheduling.kube.node import Node
+from scheduling.kube.objections import Objection
 from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod
-from scheduling.kube.workloads import template_of
+from scheduling.kube.workloads import WorkloadRef, template_of, workload_above
 from scheduling.steps import Progress, Steps
 from scheduling.text.words import counted, listing, not_evaluated_notes
-from scheduling.whatif.answers import Answer, Question
+from scheduling.whatif.answers import Answer, Question, objection_summary
 from scheduling.whatif.changes import Change
+from scheduling.whatif.refused import refused_entry
 from scheduling.whatif.scenario import WhatIf
 from scheduling.whatif.targets import as_target, is_named, workload_named
 from scheduling.whatif.workload_edits import edited
@@ -76,7 +79,13 @@ def capacity_steps(
     for number, copy in enumerate(islice(_copies(cluster, subject), limit)):
         if copy.node_name:
             raise InputError(f"its template names the node {copy.node_name}, so no scheduler places its pods")
-        cluster.create([copy])
+        owner = copy.shape.owner and snapshot.get(copy.shape.owner.kind, copy.shape.owner.name, copy.namespace)
+        claims = missing_claims(cluster, owner, copy) if owner and owner.kind == "StatefulSet" else []
+        cluster.create([copy], {copy.key: claims})
+        if copy.key in cluster.refused:
+            refusal = refused_entry(cluster, [cluster.refused.pop(copy.key)])
+            refused = RefusedCopy("refused", refusal.cause, refusal.message, False)
+            break
         attempt = scheduler.schedule(snapshot.pods[copy.key], snapshot, cursor)
         gaps |= dict.fromkeys(attempt.not_evaluated)
         if not attempt.node:
@@ -93,10 +102,15 @@ def capacity_steps(
     kept: list[NodeRoom | RefusedCopy] = [*nodes, *filter(None, [refused])]
     for entry, id_ in zip(kept, question.kept_ids() or (), strict=False):
         entry.attempt = id_
+    objections = [*question.typos, *what_if.objections]
+    if any(found is subject for found in question.manifests) and subject.kind in KINDS:
+        objections += [Objection(WorkloadRef.to(subject), reason) for reason in objections_to(subject, None, False)]
     total, name = per_node.total(), f"pod {subject.key}" if isinstance(subject, Pod) else as_target(subject)
     room = f"Room for {'' if refused else 'at least '}{total:,} more of {name}, on {counted(len(nodes), 'node')}."
     return CapacityResult(
-        summary=room if total else f"No room for another {name}.",
+        summary=" ".join([*objection_summary(objections), room if total else f"No room for another {name}."]),
+        objections=list(map(str, objections)),
+        refused=what_if.refused(),
         subject=name,
         fit=total,
         nodes=sorted(nodes, key=lambda node: (-node.fit, node.name)),
@@ -110,14 +124,16 @@ def _subject(objects: Sequence[KubeObject], manifests: Sequence[KubeObject], pod
     if pod and workload:
         raise InputError("name a pod or a workload, not both")
     if workload:
-        return workload_named((w for w in everything if isinstance(w, Resource) and w.kind in WORKLOAD_KINDS), workload)
+        return workload_named(
+            (w for w in everything if isinstance(w, Resource) and kind_described(w).template), workload
+        )
     found: Sequence[Pod | Resource]
     if pod:
         found = [each for each in everything if isinstance(each, Pod) and pod in (each.key, each.name)]
         problem = f"name the pod as NAMESPACE/NAME, such as {found[0].key}" if found else f"there is no pod {pod}"
     else:
         given = manifests or [each for each in objects if isinstance(each, Pod) and each.pending]
-        found = [each for each in given if not isinstance(each, Node) and each.kind in ("Pod", *WORKLOAD_KINDS)]
+        found = [each for each in given if not isinstance(each, Node) and (isinstance(each, Pod) or template_of(each))]
         problem = "say which pod or workload to count, " + (
             f"such as {found[0].key}" if found else "or give its manifest"
         )
@@ -132,7 +148,7 @@ def _copies(cluster: SimulatedCluster, subject: Pod | Resource) -> Iterator[Pod]
         owner = subject.shape.owner
         stateful_set = owner and owner.kind == "StatefulSet" and snapshot.get(owner.kind, owner.name, subject.namespace)
         if not stateful_set or not template_of(stateful_set):
-            first = cluster.maker.successor(subject)
+            first = cluster.maker.replacement(subject)
             names = (f"{subject.name}-copy-{number}" for number in count(1))
             return (renamed(first, name) for name in names if f"{subject.namespace}/{name}" not in snapshot.pods)
         subject = stateful_set  # each of its pods has claims of its own
@@ -141,19 +157,20 @@ def _copies(cluster: SimulatedCluster, subject: Pod | Resource) -> Iterator[Pod]
     cluster.update([subject], ())
     if subject.kind == "StatefulSet":
         return _members(cluster, subject)
-    if subject.kind == "Deployment":
-        template = template_of(subject)
+    if subject.kind == "Deployment" or subject.kind not in KINDS:
+        workload, template = subject, template_of(subject)
         running = (
             each for each in snapshot.all("ReplicaSet", subject.namespace) if same_template(template_of(each), template)
         )
-        subject = next(running, None) or replica_set_of(subject, hash_of(template))
+        own = (each for each in running if workload_above(each) == WorkloadRef.to(workload))
+        subject = next(own, None) or replica_set_of(subject, hash_of(template))
         cluster.update([subject], ())
-    return replicas_of(cluster, job_of(subject) if subject.kind == "CronJob" else subject)
+    if subject.kind == "CronJob":
+        cluster.update([subject := job_of(subject)], ())
+    return replicas_of(cluster, subject)
 
 
 def _members(cluster: SimulatedCluster, stateful_set: Resource) -> Iterator[Pod]:
     for ordinal in count(stateful_set.spec.get("ordinals", {}).get("start", 0)):
         if f"{stateful_set.key}-{ordinal}" not in cluster.snapshot.pods:
-            pod = stateful_pod(cluster, stateful_set, ordinal, hash_of(template_of(stateful_set)))
-            cluster.update(missing_claims(cluster, stateful_set, pod), ())
-            yield pod
+            yield stateful_pod(cluster, stateful_set, ordinal, hash_of(template_of(stateful_set)))

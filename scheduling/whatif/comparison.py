@@ -11,15 +11,16 @@ from scheduling.engine.demand import is_extended
 from scheduling.engine.release import Release
 from scheduling.engine.snapshot import Snapshot
 from scheduling.engine.tally import PodCount, Requested
-from scheduling.kube.node import Node
+from scheduling.kube.node import Node, is_down
 from scheduling.kube.workloads import workload_of
 from scheduling.steps import Progress, Steps
 from scheduling.text.words import counted, listing, not_evaluated_notes
-from scheduling.whatif.answers import Answer, Question
+from scheduling.whatif.answers import Answer, Question, blocked_summary, objection_summary, refusal_summary
+from scheduling.whatif.autoscalers import AutoscalerCheck, autoscaler_steps
 from scheduling.whatif.changes import Change
+from scheduling.whatif.refused import blocked_workloads
 from scheduling.whatif.scenario import WhatIf
 
-_OUT_OF_SERVICE = ("node.kubernetes.io/unreachable", "node.kubernetes.io/not-ready")
 _LISTS = ("unplaced", "placed", "preempted", "lost", "blockers", "rollouts", "nodes")
 _NODE_RESOURCES = ("pods", "cpu", "memory")
 
@@ -76,7 +77,9 @@ class Victim(LostPod):
 
 
 class WhatIfResult(Answer, kw_only=True):
-    """`fits` leaves out the pods that were already pending. `counts` stays whole where a list is cut short."""
+    """`fits` leaves out the pods that were already pending, and the workloads that were already `blocked`.
+
+    `counts` stays whole where a list is cut short."""
 
     fits: bool
     changes: list[dict[str, str]]
@@ -90,6 +93,7 @@ class WhatIfResult(Answer, kw_only=True):
     blockers: list[Blocker]
     rollouts: list[RolloutState]
     nodes: list[ChangedNode]
+    autoscalers: list[AutoscalerCheck] = []
 
 
 class _Usage:
@@ -124,6 +128,7 @@ def what_if_steps(question: Question, changes: Sequence[Change]) -> Steps[WhatIf
     snapshot, release = question.snapshot, question.scheduler.release
     before = _Usage(snapshot, release)
     yield Progress(None, "Applying the changes")
+    blocked = blocked_workloads(snapshot, release)
     what_if = WhatIf(question.scheduler, snapshot, question.manifests, changes, question.changed)
     last: dict[str, PodOutcome] = {}
     victims, gaps = list[Victim](), dict[str, None]()
@@ -142,9 +147,12 @@ def what_if_steps(question: Question, changes: Sequence[Change]) -> Steps[WhatIf
     pods.sort(key=lambda pod: pod.origin == "backlog")
     after, blockers, rollouts = _Usage(snapshot, release), what_if.blockers(), what_if.rollouts()
     is_left = any(what_if.origin_of(key).kind != "backlog" for key in snapshot.pending)
+    objections, refused = [*question.typos, *what_if.objections], what_if.refused()
+    autoscalers = yield from autoscaler_steps(question, what_if)
+    is_refused = bool(objections or refused or any(check.cause for check in autoscalers))
     result = WhatIfResult(
         summary="",
-        fits=not (is_left or blockers) and all(rollout.complete for rollout in rollouts),
+        fits=not (is_left or blockers or is_refused) and all(rollout.complete for rollout in rollouts),
         changes=[change._asdict() for change in what_if.changes],
         before=before.totals(),
         after=after.totals(),
@@ -157,13 +165,18 @@ def what_if_steps(question: Question, changes: Sequence[Change]) -> Steps[WhatIf
         rollouts=rollouts,
         nodes=_changed_nodes(before, after),
         notes=[*what_if.notes, *not_evaluated_notes(gaps)],
+        objections=list(map(str, objections)),
+        refused=refused,
+        autoscalers=autoscalers,
+        blocked=what_if.untouched(blocked),
     )
-    result.summary, result.counts = _summary(result), {name: len(getattr(result, name)) for name in _LISTS}
+    result.summary = " ".join([*objection_summary(objections), *refusal_summary(refused), _summary(result)]).strip()
+    result.counts = {name: len(getattr(result, name)) for name in _LISTS}
     return result
 
 
 def _state(node: Node) -> str:
-    if any(taint.key in _OUT_OF_SERVICE for taint in node.taints):
+    if is_down(node):
         return "down"
     return "cordoned" if node.unschedulable else "in service"
 
@@ -195,13 +208,16 @@ def _summary(result: WhatIfResult) -> str:
     if unplaced:
         parts.append(f"No node for {unplaced:,} of {counted(placed + unplaced, 'new or displaced pod')}.")
     elif placed:
-        parts.append(f"Every new or displaced pod gets a node ({placed:,}).")
+        parts.append(f"Every {'admitted' if result.refused else 'new or displaced'} pod gets a node ({placed:,}).")
     elif backlog := len(result.placed) + len(result.unplaced):
         parts.append(f"{len(result.placed):,} of {counted(backlog, 'pending pod')} placed.")
-    else:
+    elif not (result.refused or result.objections):
         parts.append("No pod needs a node.")
+    for check in (check for check in result.autoscalers if check.cause):
+        parts.append(f"{check.workload} has room for {check.fit:,} of its autoscaler's maximum of {check.maximum:,}.")
     if (placed or unplaced) and (backlog := len(result.placed) + len(result.unplaced) - placed - unplaced):
         parts.append(f"Already pending: {len(result.placed) - placed:,} of {backlog:,} placed.")
+    parts += blocked_summary(result.blocked)
     if result.preempted:
         parts.append(f"{counted(len(result.preempted), 'pod')} preempted.")
     if result.lost:

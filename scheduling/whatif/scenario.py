@@ -1,6 +1,7 @@
 """One what-if: manifests are applied, nodes and workloads change, and the scheduler and the rollouts take turns."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 
 from scheduling.controllers.cluster import OnUpdate, Origin, SimulatedCluster
 from scheduling.controllers.drains import Blocker
@@ -16,20 +17,21 @@ from scheduling.kube.node import Node
 from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod
 from scheduling.kube.shape import controller_of
+from scheduling.kube.workloads import WorkloadRef, workload_above
+from scheduling.whatif.applying import AppliedManifests
 from scheduling.whatif.changes import Change, checked_changes
 from scheduling.whatif.node_changes import NodeChanges
+from scheduling.whatif.refused import BlockedWorkload, RefusedPods, grouped
 from scheduling.whatif.targets import workload_named
 from scheduling.whatif.unhelped_pods import unhelped_pods
 from scheduling.whatif.workload_edits import edited
-
-# Applying one of these again leaves it bound or allocated.
-_KEPT_WHEN_APPLIED = ("PersistentVolumeClaim", "PersistentVolume", "ResourceClaim")
 
 
 class WhatIf:
     """Building one applies the changes to the snapshot. Iterating gives the attempts, as a Simulation does.
 
-    `on_change` is told of each change that is not the effect of an attempt, after it is made.
+    `on_change` is told of each change that is not the effect of an attempt, after it is made. `edits` are
+    made to workloads as they are, where a manifest would first be checked and merged with the live object.
     """
 
     def __init__(
@@ -39,22 +41,33 @@ class WhatIf:
         manifests: Sequence[KubeObject] = (),
         changes: Sequence[Change] = (),
         on_change: OnUpdate | None = None,
+        *,
+        edits: Sequence[WorkloadEdit] = (),
     ) -> None:
         self.snapshot, self.scheduler, self._on_change = snapshot, scheduler, on_change
         self.changes = checked_changes(changes)
         self._simulation: Simulation | None = None
         self.cluster = SimulatedCluster(snapshot, self._update, scheduler.release)
         self._nodes, self._controllers = NodeChanges(self.cluster), WorkloadControllers(self.cluster)
-        edits = self._apply(manifests)
+        self._victims: list[Pod] = []
+        self._nodes.altered.update(found.name for found in manifests if isinstance(found, Node))
+        applied = AppliedManifests(self.cluster, manifests)
+        self.objections, self.autoscalers = applied.objections, applied.autoscalers
+        self.edits = applied.edits | {(edit.new.kind, edit.new.key): edit for edit in edits}
+        self._update([edit.new for edit in edits], ())
         for change in self.changes:
             if change.edits_workload:
                 workloads = (each for kind in WORKLOAD_KINDS for each in snapshot.all(kind))
                 workload = workload_named(workloads, change.target)
                 key = (workload.kind, workload.key)
-                edits[key] = edited(edits.get(key, WorkloadEdit(workload, workload)), change)
-                self._update([edits[key].new], ())
+                self.edits[key] = edited(self.edits.get(key, WorkloadEdit(workload, workload)), change)
+                self._update([self.edits[key].new], ())
+                if change.action == "scale":
+                    self.autoscalers.pop(key, None)
+                elif change.action == "set-requests":
+                    self.cluster.gate.edited.add(WorkloadRef.to(workload))
         self._nodes.apply([change for change in self.changes if not change.edits_workload])
-        self._reconcile(edits)
+        self._reconcile(self.edits)
         self._roll()
 
     @property
@@ -73,34 +86,33 @@ class WhatIf:
         """Yields the attempts. Without `backlog`, the pods that were pending all along are left as they are."""
         pods = [pod for key, pod in self.snapshot.pending.items() if backlog or key in self.cluster.origins]
         self._simulation = Simulation(self.scheduler, self.snapshot, pods)
-        yield from self._simulation
-        yield from self._rolling(self._simulation)
+        for attempt in chain(self._simulation, self._rolling(self._simulation)):
+            self._victims += (
+                [self.snapshot.pods[key] for key in attempt.preemption.victims] if attempt.preemption else []
+            )
+            yield attempt
         self._simulation = None
 
     def origin_of(self, pod_key: str) -> Origin:
         return self.cluster.origins.get(pod_key) or Origin("backlog")
 
     def blockers(self) -> list[Blocker]:
-        return self._nodes.drain.blockers(self.snapshot.pending)
+        return self._nodes.drain.blockers({*self.snapshot.pending, *self.cluster.refused})
+
+    @property
+    def rolled(self) -> list[Resource]:
+        return self._controllers.rolled
+
+    def refused(self) -> list[RefusedPods]:
+        return grouped(self.cluster)
+
+    def untouched(self, blocked: Mapping[WorkloadRef, BlockedWorkload]) -> list[BlockedWorkload]:
+        """Returns those of the workloads that this what-if has not edited, and so says nothing else of."""
+        edited = {workload_above(edit.new) for edit in self.edits.values()}
+        return [entry for ref, entry in blocked.items() if ref not in edited]
 
     def rollouts(self) -> list[RolloutState]:
         return [rollout.state() for rollout in self._controllers.rollouts]
-
-    def _apply(self, manifests: Sequence[KubeObject]) -> dict[tuple[str, str], WorkloadEdit]:
-        edits, put, pods = {}, [], []
-        for found in manifests:
-            old = self.snapshot.find(found.kind, found.name, found.namespace)
-            if isinstance(found, Pod) and found.pending:
-                pods.append(found)
-            elif not (old and found.kind in _KEPT_WHEN_APPLIED):
-                put.append(found)
-            if isinstance(found, Node):
-                self._nodes.altered.add(found.name)
-            elif isinstance(found, Resource) and found.kind in WORKLOAD_KINDS:
-                edits[found.kind, found.key] = WorkloadEdit(found, old if isinstance(old, Resource) else None)
-        self._update(put, ())
-        self.cluster.create(pods)
-        return edits
 
     def _reconcile(self, edits: dict[tuple[str, str], WorkloadEdit]) -> None:
         for _, edit in sorted(edits.items()):
@@ -141,7 +153,9 @@ class WhatIf:
                     set_aside = []
 
     def _roll(self) -> bool:
-        return sum(rollout.step() for rollout in self._controllers.rollouts) > 0
+        victims, self._victims = self._victims, []
+        self.cluster.released(victims)
+        return sum(rollout.step() for rollout in self._controllers.rollouts) + self.cluster.retry() > 0
 
     def _update(self, put: Sequence[KubeObject], remove: Sequence[KubeObject]) -> None:
         if put or remove:

@@ -40,7 +40,7 @@ def take_unapplied(export: Export, snapshot: Snapshot) -> list[KubeObject]:
 
     manifests = list(filter(is_unapplied, export.objects))
     snapshot.update(export.superseded, manifests)
-    return manifests
+    return [*manifests, *export.custom]
 
 
 def _needs_claims(pod: Pod) -> bool:

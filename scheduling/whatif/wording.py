@@ -27,7 +27,8 @@ def rollout_text(rollout: RolloutState) -> str:
     if rollout.complete:
         return f"{name} has room to roll ({settings})."
     progress = f"{rollout.updated:,} of {rollout.replicas:,} updated"
-    return f"{name} gets stuck with {progress} ({settings}): no node for {listing(rollout.waiting, 2)}."
+    why = "admission refuses its new pods" if rollout.refused else f"no node for {listing(rollout.waiting, 2)}"
+    return f"{name} gets stuck with {progress} ({settings}): {why}."
 
 
 def alike(pods: Iterable[PodOutcome]) -> list[list[PodOutcome]]:

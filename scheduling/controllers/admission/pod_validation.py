@@ -6,7 +6,7 @@ A problem is an error if the pod's meaning is in doubt, and a warning if the pod
 import re
 from collections.abc import Iterator
 
-from scheduling.controllers.admission.limit_ranges import range_refusals
+from scheduling.controllers.admission.limit_ranges import defaults_of, range_refusals
 from scheduling.controllers.admission.refusal import Refusal, RefusedField, joined
 from scheduling.controllers.admission.totals import containers_of, containers_total, stated
 from scheduling.engine.demand import is_scalar
@@ -30,7 +30,8 @@ def check_pod(pod: Manifest, limit_ranges: list[Resource], warn: Warn) -> None:
         _check_resource_names(section(container, "resources"), (*path, "resources"))
     if problems := list(_above_limits(spec)):
         path, advice, _ = problems[0]
-        raise RefusedField(Refusal("Validation", "", joined(message for *_, message in problems)), advice, *path)
+        defaulter = next((each.name for each in limit_ranges if path[-1] in defaults_of(each)[1]), "")
+        raise RefusedField(Refusal("Validation", defaulter, joined(message for *_, message in problems)), advice, *path)
     for refusal in range_refusals("Pod", spec, limit_ranges):
         warn(f"an API server would refuse this pod, by LimitRange {refusal.name}: {refusal.message}")
     for key, value in section(spec, "nodeSelector").items():

@@ -28,6 +28,14 @@ def offline_scheduler(scheduler: Scheduler, attempt: Attempt, snapshot: Snapshot
     return offline
 
 
+def without_extenders(scheduler: Scheduler) -> Scheduler:
+    if not scheduler.configuration.extenders:
+        return scheduler
+    offline = copy(scheduler)
+    offline.configuration = replace(scheduler.configuration, extenders=[])
+    return offline
+
+
 def not_evaluated(scheduler: Scheduler, pod: Pod, preempts: bool = False) -> list[str]:
     """Returns a sentence for each extender or missing plugin that could still refuse what a trial passed."""
     verbs = {"filter", "preempt"} if preempts else {"filter"}

@@ -13,6 +13,8 @@ KINDS: MappingProxyType[str, Kind] = MappingProxyType(
     {kind.name: kind for module in modules_in(__name__) for kind in getattr(module, "KINDS", ())}
 )
 WORKLOAD_KINDS = tuple(name for name, kind in KINDS.items() if kind.template)
+# The export command of 0.2.0 lacks these, so even a full export may.
+ADDED_TO_EXPORT = ("Event", "HorizontalPodAutoscaler", "ResourceQuota")
 
 
 def kind_of(group: str, kind: str) -> Kind | None:

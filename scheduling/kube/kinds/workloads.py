@@ -53,6 +53,7 @@ def _workload(**spec: Field) -> Record:
             observedGeneration=whole(0, INT64),
             replicas=COUNT,
             desiredNumberScheduled=COUNT,
+            currentNumberScheduled=COUNT,
             currentRevision=TEXT,
             updateRevision=TEXT,
             conditions=_CONDITIONS,

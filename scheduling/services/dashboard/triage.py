@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 from django.db.models import Count, F, Max, Min, OuterRef, Q, Subquery
 
+from scheduling.kube.workloads import SERVICE_KINDS
 from scheduling.models import Cluster, PodShape, PodVersion, StoredAttempt
 from scheduling.services import backlog, bulk, inventory
 from scheduling.services.backlog import UNATTEMPTED
 from scheduling.services.history.recording import FINISHED_PHASES
 
-_SERVICES = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController")
 _NO_ATTEMPT = "No attempt on record yet"
 
 
@@ -30,7 +30,7 @@ class WaitingWorkload(NamedTuple):
 
     @property
     def impact(self) -> tuple[bool, int, bool, int]:
-        return self.down, self.priority, self.kind in _SERVICES, self.pods
+        return self.down, self.priority, self.kind in SERVICE_KINDS, self.pods
 
 
 @dataclass(frozen=True)
@@ -59,11 +59,13 @@ def causes_at(cluster: Cluster, revision: int) -> list[CauseGroup]:
     # Counting is quick, and mostly spares a second look-up of each pod's attempt.
     if inventory.pending_pods(cluster, revision).count() > sum(row["pods"] for row in rows):
         rows += _unattempted(cluster, revision)
-    running = _running(cluster, revision, {row["workload_name"] for row in rows if row["workload_kind"] in _SERVICES})
+    running = _running(
+        cluster, revision, {row["workload_name"] for row in rows if row["workload_kind"] in SERVICE_KINDS}
+    )
     groups: dict[str, CauseGroup] = {}
     for row in rows:
         workload = (row["namespace"], row["workload_kind"], row["workload_name"])
-        down = row["workload_kind"] in _SERVICES and workload not in running
+        down = row["workload_kind"] in SERVICE_KINDS and workload not in running
         title = _title(row["category"], row["title"])
         group = groups.setdefault(row["cause_key"], CauseGroup(row["category"], row["cause_key"], title, []))
         group.workloads.append(WaitingWorkload(*workload, row["pods"], row["top"], row["since"], row["attempt"], down))
@@ -130,6 +132,6 @@ def _running(cluster: Cluster, revision: int, names: set[str]) -> set[tuple[str,
     # All negated, so that the index on the shape is the only one that SQLite can take.
     absent = Q(to_revision__lte=revision) | Q(from_revision__gt=revision)
     placed = PodVersion.objects.exclude(absent | Q(node_name="") | Q(phase__in=FINISHED_PHASES))
-    shapes = PodShape.objects.filter(cluster=cluster, workload_name__in=names or [""], workload_kind__in=_SERVICES)
+    shapes = PodShape.objects.filter(cluster=cluster, workload_name__in=names or [""], workload_kind__in=SERVICE_KINDS)
     namespace = Subquery(placed.filter(shape=OuterRef("id")).values("namespace")[:1])
     return set(bulk.fetch(shapes.annotate(namespace=namespace), "namespace", "workload_kind", "workload_name"))

@@ -1,0 +1,121 @@
+"""Each workload with its controllers and pods, and how many pods those controllers still have to make."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from scheduling.engine.snapshot import Snapshot
+from scheduling.kube.kinds import KINDS, WORKLOAD_KINDS
+from scheduling.kube.kinds.events import FAILED_CREATE
+from scheduling.kube.kinds.workloads import REVISION
+from scheduling.kube.manifest import Manifest, Resource
+from scheduling.kube.pod import Pod
+from scheduling.kube.workloads import WorkloadRef, is_mirror, workload_above, workload_of
+
+
+class Shortage(NamedTuple):
+    controller: Resource
+    missing: int
+
+
+@dataclass(slots=True, eq=False)
+class Workload:
+    ref: WorkloadRef
+    resource: Resource | None = None  # None if its kind is not modelled, or it is not in the input
+    children: list[Resource] = field(default_factory=list)  # its ReplicaSets or Jobs
+    pods: list[Pod] = field(default_factory=list)  # with those that are terminating
+
+    @property
+    def controllers(self) -> list[Resource]:
+        """The objects that make its pods. A Deployment stands in for ReplicaSets that the input lacks."""
+        return self.children or ([self.resource] if self.resource and self.resource.kind != "CronJob" else [])
+
+    @property
+    def active_pods(self) -> list[Pod]:
+        return [pod for pod in self.pods if not pod.shape.terminating]
+
+    @property
+    def desired(self) -> int | None:
+        """How many pods it should have now, or None if nothing in the input says."""
+        if self.resource and self.resource.kind != "CronJob":
+            return wanted_by(self.resource, len(self.active_pods))
+        return sum(map(wanted_by, self.children)) if self.resource or self.children else None
+
+    def pods_of(self, controller: Resource) -> list[Pod]:
+        if not self.children:
+            return self.active_pods
+        return [pod for pod in self.active_pods if pod.shape.owner and pod.shape.owner.name == controller.name]
+
+    def shortages(self) -> list[Shortage]:
+        """Returns the controllers that lack pods, the newest first."""
+        found = []
+        for controller in self.controllers:
+            if (wanted := wanted_by(controller)) and not (controller.terminating or controller.spec.get("suspend")):
+                # The controller's own count tells a pod that the input lacks from one that does not exist.
+                counted = 0 if failure_of(controller) else _counted_by(controller)
+                if (missing := wanted - max(len(self.pods_of(controller)), counted)) > 0:
+                    found.append(Shortage(controller, missing))
+        deployment = self.resource if self.ref.qualified_kind == "Deployment" else None
+        failure = failure_of(deployment) if deployment and not found else {}
+        if deployment and failure and (not self.children or failure["type"] == "Progressing"):
+            found.append(Shortage(deployment, 1))  # its surge pod, or its ReplicaSet
+        return sorted(found, key=lambda shortage: revision_order(shortage.controller), reverse=True)
+
+
+def workloads_in(snapshot: Snapshot) -> dict[WorkloadRef, Workload]:
+    """Returns every workload that has an object or a pod. Static pods and pods without a controller have none."""
+    found: dict[WorkloadRef, Workload] = {}
+
+    def entry(ref: WorkloadRef) -> Workload:
+        return found.get(ref) or found.setdefault(ref, Workload(ref))
+
+    for kind in (*WORKLOAD_KINDS, *sorted(snapshot.kinds - KINDS.keys())):
+        for resource in snapshot.all(kind):
+            if (ref := workload_above(resource)) == WorkloadRef.to(resource):
+                entry(ref).resource = resource
+            else:
+                entry(ref).children.append(resource)
+    by_shape: defaultdict[str, list[Pod]] = defaultdict(list)
+    for pod in snapshot.pods.values():
+        by_shape[pod.shape.digest].append(pod)
+    for pods in by_shape.values():
+        if not is_mirror(pods[0]) and (owner := workload_of(pods[0], snapshot.get)):
+            entry(owner).pods += pods
+    return found
+
+
+def wanted_by(controller: Resource, otherwise: int = 0) -> int:
+    """Returns how many pods it keeps. `otherwise` is for a DaemonSet whose controller has not counted its nodes."""
+    spec, status = controller.spec, controller.status
+    if controller.kind == "DaemonSet":
+        return int(status.get("desiredNumberScheduled", otherwise))
+    if controller.kind != "Job":
+        return int(spec.get("replicas", 1))
+    if ending_of(controller):
+        return 0
+    if "completions" in spec:
+        return int(max(min(spec.get("parallelism", 1), spec["completions"] - status.get("succeeded", 0)), 0))
+    return int(status.get("active", 0) if status.get("succeeded") else spec.get("parallelism", 1))
+
+
+def ending_of(job: Resource) -> Manifest:
+    """Returns the condition with which a Job has ended or is ending, or an empty dict."""
+    endings = ("Complete", "Failed", "FailureTarget", "SuccessCriteriaMet")
+    conditions = job.status.get("conditions", ())
+    return next((each for each in conditions if each.get("type") in endings and each.get("status") == "True"), {})
+
+
+def failure_of(controller: Resource) -> Manifest:
+    """Returns the condition in which a controller says that it cannot create something, or an empty dict."""
+    reasons = (FAILED_CREATE, "ReplicaSetCreateError")
+    return next((each for each in controller.status.get("conditions", ()) if each.get("reason") in reasons), {})
+
+
+def revision_order(controller: Resource) -> tuple[int, str]:
+    number = controller.annotations.get(REVISION, "")
+    return int(number[:18]) if number.isdecimal() else 0, controller.metadata.get("creationTimestamp", "")
+
+
+def _counted_by(controller: Resource) -> int:
+    status = controller.status
+    return int(status.get("replicas") or status.get("currentNumberScheduled") or status.get("active", 0))

@@ -1,0 +1,203 @@
+"""Why a pod that has a node, or has been promised one, does not run."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from types import MappingProxyType
+
+from scheduling.controllers.events import latest_event
+from scheduling.controllers.ownership import Workload, wanted_by
+from scheduling.diagnosis.cause import Cause
+from scheduling.diagnosis.remedy import kubectl
+from scheduling.diagnosis.workloads.documents import Stop
+from scheduling.engine.snapshot import Snapshot
+from scheduling.engine.volumes.claims import SELECTED_NODE, class_of
+from scheduling.kube.manifest import Resource, epoch_seconds, section
+from scheduling.kube.node import is_down
+from scheduling.kube.pod import Pod
+from scheduling.kube.shape import DISK_SOURCES
+from scheduling.kube.workloads import template_of, workload_of
+from scheduling.text.references import ObjectRef, Text, quoted
+from scheduling.text.words import counted
+
+_MOUNT_SECONDS = 60
+_OTHER_SCHEDULERS = (
+    "A static pod or another scheduler may have taken the room first, or the node shrank after a restart"
+)
+_WHY_THERE = MappingProxyType(
+    {
+        "NodeAffinity": "The node's labels did not match when the kubelet checked, as can happen when it restarts",
+        "NodePorts": _OTHER_SCHEDULERS,
+        "TaintToleration": "The node was tainted after the pod was scheduled",
+        "TopologyAffinityError": "The node has the room, but not within one NUMA zone, which the scheduler cannot see",
+        "UnexpectedAdmissionError": "A device plugin could not deliver what the node advertises, which the scheduler "
+        "cannot see",
+    }
+)
+
+
+def kubelet_stop(workload: Workload, failed: Sequence[Pod], snapshot: Snapshot) -> Stop | None:
+    """Returns the kubelet's refusal of the failed pods, unless pods that run or start elsewhere have replaced them."""
+    controllers = {each.name: each for each in workload.controllers}
+    current = [
+        pod
+        for pod in failed
+        if not (owner := pod.shape.owner)
+        or (wanted_by(controllers[owner.name], 1) if owner.name in controllers else not workload.children)
+    ]
+    if not current:
+        return None
+    pod, hosts = max(current, key=lambda pod: (pod.created, pod.name)), {pod.node_name for pod in current}
+    elsewhere = [each for each in workload.active_pods if each.is_ready or each.node_name not in hosts]
+    if workload.desired is None:
+        lacking = 0 if any(each.created >= pod.created for each in elsewhere) else 1
+    else:
+        lacking = sum(map(wanted_by, workload.children)) or workload.desired
+        lacking -= len(elsewhere)
+    if lacking <= 0:
+        return None
+    status, owner = section(pod.shape.manifest, "status"), pod.shape.owner
+    controller = controllers.get(owner.name, workload.resource) if owner else None
+    headline = Text(
+        "The kubelet of ", ObjectRef("Node", "", pod.node_name), " refused ", pod, " (", quoted(status["reason"]), ")"
+    )
+    if is_pinned := bool(controller and section(template_of(controller), "spec").get("nodeName")):
+        why = "Its template names that node in nodeName, so the scheduler never checks it, and every new pod goes there"
+    else:
+        why = _WHY_THERE.get(status["reason"], _OTHER_SCHEDULERS if status["reason"].startswith("OutOf") else "")
+        if controller is None or not template_of(controller):
+            why = f"If its manifest names that node in nodeName, no scheduler checked it. {why}".strip()
+    others = f"{counted(len(current), 'pod')} of it failed so" if len(current) > 1 else ""
+    cause = Cause.of(
+        ("pinned" if is_pinned else "kubelet", status["reason"]), "Refused by the kubelet", headline, why, others
+    )
+    steps = () if is_pinned else (f"Check the node: {kubectl('describe', 'node', pod.node_name)}",)
+    reported = status.get("message") or status["reason"]
+    return Stop("starting", cause, lacking, reported, pod.started or pod.created, steps, pod)
+
+
+def attachment_stop(pods: Sequence[Pod], snapshot: Snapshot) -> Stop | None:
+    """Returns the stop of bound pods whose ReadWriteOnce volume another node will not give up."""
+    starting = (pod for pod in pods if pod.node_name and pod.is_starting and pod.shape.claims)
+    if not (held := [(pod, *found) for pod in starting if (found := _attached_elsewhere(pod, snapshot))]):
+        return None
+    pod, claim, node, holder = held[0]
+    volume = f"its ReadWriteOnce volume (claim {claim}) is attached to {node}"
+    headline, category = Text(pod, f" is bound to {pod.node_name} but cannot start: {volume}"), "attached"
+    is_sibling = holder and workload_of(holder, snapshot.get) == workload_of(pod, snapshot.get)
+    if holder and is_sibling and holder.shape.owner != pod.shape.owner:
+        category, step = "attached-to-old-pod", "A ReadWriteOnce volume needs the strategy Recreate, or a StatefulSet."
+        detail = Text("The old pod ", holder, " uses it, and the rollout will not stop that until the new one is ready")
+    elif holder and not holder.shape.terminating:
+        detail = Text(holder, " uses it there")
+        step = "Give each pod a claim of its own, use a ReadWriteMany volume, or keep these pods on one node."
+    else:
+        detail = Text("No running pod uses it there, but it has not been detached")
+        step = f"Check that {node} is up. A volume leaves a dead node only once its pods are deleted."
+    event = latest_event(snapshot, pod, "FailedAttachVolume", "FailedMount")
+    cause = Cause.of((category,), "Its volume is attached to another node", headline, detail)
+    return Stop("starting", cause, len(held), event.get("message", ""), event.get("lastTimestamp", ""), (step,), pod)
+
+
+def provisioning_stop(pods: Sequence[Pod], snapshot: Snapshot) -> Stop | None:
+    """Returns the stop of pods that have been given a node, and wait for a volume to be made for it."""
+    waiting = [
+        (pod, claim)
+        for pod in pods
+        if pod.shape.claims and (pod.is_starting or not pod.node_name)
+        for claim in _claims_of(pod, snapshot)
+        if SELECTED_NODE in claim.annotations and not claim.spec.get("volumeName")
+    ]
+    if not waiting:
+        return None
+    pod, claim = waiting[0]
+    storage_class, event = class_of(claim, snapshot), latest_event(snapshot, claim, "ProvisioningFailed")
+    maker = storage_class.manifest["provisioner"] if storage_class else "its provisioner"
+    headline = Text(
+        pod, f" waits for {maker} to provision the volume of claim {claim.name}, for {claim.annotations[SELECTED_NODE]}"
+    )
+    detail = Text("That has failed: ", quoted(event["message"])) if event else "That usually takes seconds"
+    steps = (f"If it lasts, check {maker}: {kubectl('describe', 'pvc', claim.name, namespace=claim.namespace)}",)
+    cause = Cause.of(("provisioning",), "Its volume is being provisioned", headline, detail)
+    count = len({pod for pod, _ in waiting})
+    return Stop("starting", cause, count, event.get("message", ""), event.get("lastTimestamp", ""), steps, pod)
+
+
+def container_stop(pods: Sequence[Pod], snapshot: Snapshot) -> Stop | None:
+    """Returns the stop of pods that fail for a reason that is not about placement."""
+    unready = (pod for pod in pods if pod.node_name and not pod.is_ready)
+    if not (failing := [(pod, *found) for pod in unready if (found := _failure_of(pod, snapshot))]):
+        return None
+    pod, what, reason, reported, time = failing[0]
+    headline = Text(
+        "This is not about placement: ", pod, f" is on {pod.node_name}, and its {what} fails with ", quoted(reason)
+    )
+    steps = (f"See why: {kubectl('describe', 'pod', pod.name, namespace=pod.namespace)}",)
+    cause = Cause.of(("container", reason), "Placed, but failing", headline)
+    return Stop("starting", cause, len(failing), reported, time, steps, pod)
+
+
+def _failure_of(pod: Pod, snapshot: Snapshot) -> tuple[str, str, str, str] | None:
+    """Returns what fails, the reason, the cluster's words and their time."""
+    status = section(pod.shape.manifest, "status")
+    for container in (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())):
+        for state in section(container, "state").values():
+            return f"container {container.get('name', '')}", state["reason"], state["reason"], ""
+    # One such event is usual while a pod starts, so it counts only once it has gone on for a while.
+    event = latest_event(snapshot, pod, "FailedMount", "FailedAttachVolume") if pod.is_starting else {}
+    if (time := event.get("lastTimestamp")) and epoch_seconds(time) - epoch_seconds(pod.created) > _MOUNT_SECONDS:
+        return "volume", event["reason"], event["message"], time
+    return None
+
+
+def _claims_of(pod: Pod, snapshot: Snapshot) -> Iterator[Resource]:
+    return filter(None, (snapshot.get("PersistentVolumeClaim", use.name, pod.namespace) for use in pod.shape.claims))
+
+
+def _attached_elsewhere(pod: Pod, snapshot: Snapshot) -> tuple[str, str, Pod | None] | None:
+    """Returns the claim, the node that has its volume, and the pod that uses it there."""
+    for claim in _claims_of(pod, snapshot):
+        volume = snapshot.get("PersistentVolume", claim.spec.get("volumeName", ""))
+        if not {"ReadWriteMany", "ReadOnlyMany"}.isdisjoint((volume or claim).spec.get("accessModes", ())):
+            continue
+        users = {each.node_name: each for each in _users_by_claim(snapshot).get(claim.key, ()) if not each.is_starting}
+        if snapshot.all("VolumeAttachment"):
+            nodes = _attachments_by_volume(snapshot).get(claim.spec.get("volumeName", ""), [])
+        else:
+            nodes = list(users) if volume and _needs_attaching(volume, snapshot) else []
+        for name in () if pod.node_name in nodes else nodes:
+            holder, node = users.get(name), snapshot.nodes.get(name)
+            # A volume that nobody uses leaves a working node within moments.
+            if (holder and not holder.shape.terminating) or node is None or is_down(node):
+                return claim.name, name, holder
+    return None
+
+
+def _needs_attaching(volume: Resource, snapshot: Snapshot) -> bool:
+    if "csi" not in volume.spec:
+        return any(source in volume.spec for source in DISK_SOURCES)
+    driver = snapshot.get("CSIDriver", volume.spec["csi"]["driver"])
+    return driver is None or bool(driver.spec.get("attachRequired", True))
+
+
+def _users_by_claim(snapshot: Snapshot) -> dict[str, list[Pod]]:
+    def build() -> dict[str, list[Pod]]:
+        users = defaultdict(list)
+        for pod in snapshot.pods.values():
+            for use in pod.shape.claims if pod.node_name else ():
+                users[f"{pod.namespace}/{use.name}"].append(pod)
+        return users
+
+    return snapshot.memo("users by claim", ("Pod",), build)
+
+
+def _attachments_by_volume(snapshot: Snapshot) -> dict[str, list[str]]:
+    def build() -> dict[str, list[str]]:
+        nodes = defaultdict(list)
+        for each in snapshot.all("VolumeAttachment"):
+            if each.status.get("attached"):
+                nodes[section(each.spec, "source").get("persistentVolumeName", "")].append(
+                    each.spec.get("nodeName", "")
+                )
+        return nodes
+
+    return snapshot.memo("attachments by volume", ("VolumeAttachment",), build)

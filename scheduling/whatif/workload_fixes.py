@@ -1,0 +1,250 @@
+"""Fixes for pods that stop before or after scheduling. Admission, the controllers and the engine try each."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+from typing import NamedTuple
+
+from scheduling.controllers.admission.quotas import QUOTA
+from scheduling.controllers.admission.totals import stated
+from scheduling.controllers.cluster import OnUpdate
+from scheduling.controllers.ownership import Workload, wanted_by
+from scheduling.controllers.pod_making import PodMaker
+from scheduling.controllers.workload_controllers import WorkloadEdit
+from scheduling.diagnosis.fixes.offline import not_evaluated, without_extenders
+from scheduling.diagnosis.fixes.patches import merge_diff, strategic_patches
+from scheduling.diagnosis.fixes.report import Creation, Deletion, Patch
+from scheduling.diagnosis.remedy import compact, kubectl, piped_in
+from scheduling.diagnosis.workloads.creation import retry_command
+from scheduling.diagnosis.workloads.documents import Helps, Stop, WorkloadFix
+from scheduling.engine.scheduler import Scheduler
+from scheduling.engine.snapshot import Snapshot
+from scheduling.kube.errors import InputError
+from scheduling.kube.kinds import KINDS
+from scheduling.kube.manifest import Manifest, Resource, section
+from scheduling.kube.objects import KubeObject
+from scheduling.kube.quantity import Quantity
+from scheduling.kube.workloads import template_of
+from scheduling.text.references import Text
+from scheduling.text.words import listing
+from scheduling.whatif.refused import subject_of
+from scheduling.whatif.resource_edits import above_default_limits, widened, with_limits, within_range
+from scheduling.whatif.scenario import WhatIf
+
+_MOST_ATTEMPTS, _NODES_LISTED = 2000, 50
+_EDITABLE = ("Deployment", "StatefulSet", "DaemonSet")
+_UNLIMITED = "1E"
+
+
+class _Proposal(NamedTuple):
+    summary: str
+    disruption: str
+    policies: Sequence[tuple[Resource | None, Resource]] = ()  # each as it is, and as it should be
+    patch: Manifest | None = None  # a merge patch for the workload
+
+
+def workload_fixes(scheduler: Scheduler, snapshot: Snapshot, workload: Workload, stop: Stop) -> list[WorkloadFix]:
+    """Returns the proposals under which the workload's pods are all admitted and some are placed, best first."""
+    fixer = _Fixer(scheduler, snapshot, workload, stop)
+    with suppress(InputError):  # the data is too thin to make its pods
+        return [fix for proposal in fixer.proposals() if (fix := fixer.tried(proposal))]
+    return []
+
+
+def _strategy(name: str, settings: Manifest | None) -> Manifest:
+    return {"spec": {"strategy": {"type": name, "rollingUpdate": settings}}}
+
+
+class _Fixer:
+    def __init__(self, scheduler: Scheduler, snapshot: Snapshot, workload: Workload, stop: Stop) -> None:
+        self._scheduler, self._snapshot, self._workload, self._stop = scheduler, snapshot, workload, stop
+        self._editable = workload.resource if workload.ref.qualified_kind in _EDITABLE else None
+        self._is_rolling = sum(bool(wanted_by(each)) for each in workload.children) > 1
+
+    def proposals(self) -> Iterator[_Proposal]:
+        refusal, category, namespace = self._stop.refusal, self._stop.cause.category, self._workload.ref.namespace
+        if category == "pinned":
+            yield from self._editing(
+                "Remove nodeName from the template, so that the scheduler places its pods", {"nodeName": None}
+            )
+        elif category == "attached-to-old-pod" and self._editable and self._editable.kind == "Deployment":
+            disruption = "The old pod stops before the new one starts, now and in every rollout"
+            yield _Proposal("Use the strategy Recreate", disruption, patch=_strategy("Recreate", None))
+        elif refusal is None or not (self._editable or self._stop.controller):
+            return
+        elif refusal.rule == "ResourceQuota" and refusal.unstated:
+            yield from self._with_resources("Set", partial(with_limits, refusal.unstated))
+        elif refusal.rule == "ResourceQuota":
+            yield from self._larger_quotas()
+            if self._is_rolling and self._editable:
+                patch = _strategy("RollingUpdate", {"maxSurge": 0, "maxUnavailable": 1})
+                disruption = "It runs one pod short during every rollout"
+                yield _Proposal("Roll with maxSurge 0 and maxUnavailable 1", disruption, patch=patch)
+        elif category == "limit-range" and (limit_range := self._snapshot.get("LimitRange", refusal.name, namespace)):
+            yield from self._within(limit_range)
+        elif refusal.rule == "PriorityClass" and refusal.reported_at is None:
+            yield from self._restored_class(refusal.name)
+            yield from self._editing("Remove priorityClassName from the template", {"priorityClassName": None})
+
+    def tried(self, proposal: _Proposal) -> WorkloadFix | None:
+        snapshot, ref = self._snapshot, self._workload.ref
+        with snapshot.trial():
+            what_if = self._played(proposal)
+            own = [
+                pod
+                for key in what_if.cluster.origins
+                if (pod := snapshot.pods.get(key)) and subject_of(pod, snapshot) == ref
+            ]
+            is_refused = any(each.workload == str(ref) for each in what_if.refused())
+        nodes = sorted({pod.node_name for pod in own} - {""})
+        if is_refused or not nodes:
+            return None
+        helps = Helps(sum(bool(pod.node_name) for pod in own), len(own))
+        left = (
+            f"Only {helps.pods:,} of the {helps.of:,} new pods are known to find a node"
+            if helps.pods < helps.of
+            else ""
+        )
+        changes, commands = self._steps(proposal)
+        return WorkloadFix(
+            summary=Text.sentences(proposal.summary),
+            nodes=nodes[:_NODES_LISTED],
+            node_count=len(nodes),
+            not_evaluated=not_evaluated(self._scheduler, own[0]),
+            changes=changes,
+            disruption=Text.sentences(proposal.disruption, left),
+            preempts=[],
+            commands=commands,
+            helps=helps,
+        )
+
+    def _played(self, proposal: _Proposal, on_change: OnUpdate | None = None) -> WhatIf:
+        """Applies the proposal and schedules what follows. It changes the snapshot, so call it inside a trial."""
+        old = self._editable or self._stop.controller
+        assert old is not None
+        # Two revisions may differ only in fields that are not kept, and would then look finished.
+        edit = WorkloadEdit(
+            old.patched(proposal.patch or {}), old, restarted=self._is_rolling and old.kind == "Deployment"
+        )
+        policies = [new for _, new in proposal.policies]
+        what_if = WhatIf(
+            without_extenders(self._scheduler), self._snapshot, policies, on_change=on_change, edits=[edit]
+        )
+        deque(islice(what_if.attempts(backlog=False), _MOST_ATTEMPTS), maxlen=0)
+        return what_if
+
+    def _steps(self, proposal: _Proposal) -> tuple[list[Patch | Deletion | Creation], list[str]]:
+        changes: list[Patch | Deletion | Creation] = []
+        commands = []
+        for old, new in proposal.policies:
+            if old is None:
+                changes.append(Creation(new.manifest))
+                commands.append(piped_in(new.manifest))
+                continue
+            patch, target = merge_diff(old.manifest, new.manifest), (old.kind.lower(), old.name)
+            commands.append(kubectl("patch", *target, "--type", "merge", "-p", compact(patch), namespace=old.namespace))
+            if hard := section(patch, "spec", "hard"):  # admission reads the status, which a controller copies
+                key, amount = next(iter(hard.items()))
+                condition = "--for=jsonpath={.status.hard." + key.replace(".", "\\.") + "}=" + amount
+                commands.append(kubectl("wait", condition, "/".join(target), namespace=old.namespace))
+                patch["status"] = {"hard": hard}
+            changes.append(Patch(old.kind, old.namespace, old.name, patch))
+        if proposal.patch and (edited := self._editable):
+            changes.append(Patch(edited.kind, edited.namespace, edited.name, proposal.patch))
+            patch = proposal.patch
+            if "template" in patch["spec"]:  # a merge patch would replace the containers with their trimmed forms
+                specs = (template_of(each)["spec"] for each in (edited, edited.patched(patch)))
+                patch = {"spec": {"template": {"spec": strategic_patches(*specs)[1]}}}
+            commands.append(
+                kubectl("patch", edited.kind.lower(), edited.name, "-p", compact(patch), namespace=edited.namespace)
+            )
+        if (controller := self._stop.controller) and "template" not in section(proposal.patch or {}, "spec"):
+            commands.append(retry_command(controller))
+        return changes, commands
+
+    def _editing(self, summary: str, spec: Manifest) -> Iterator[_Proposal]:
+        if self._editable:
+            disruption = f"Editing {self._workload.ref} rolls all of its pods"
+            yield _Proposal(summary, disruption, patch={"spec": {"template": {"spec": spec}}})
+
+    def _with_resources(self, summary: str, edit: Callable[[Manifest], Manifest]) -> Iterator[_Proposal]:
+        """Proposes new `resources` for each container. The amounts are listed after the summary."""
+        spec = template_of(self._editable)["spec"] if self._editable else {}
+        lists = {key: spec[key] for key in ("containers", "initContainers") if key in spec}
+        edited = {
+            key: [c | {"resources": edit(section(c, "resources"))} for c in containers]
+            for key, containers in lists.items()
+        }
+        differences = [
+            f"{side}.{resource} to {amount} in container {new['name']}"
+            for key, containers in lists.items()
+            for old, new in zip(containers, edited[key], strict=True)
+            for side, amounts in merge_diff(section(old, "resources"), new["resources"]).items()
+            for resource, amount in amounts.items()
+        ]
+        if differences:
+            yield from self._editing(f"{summary} {listing(differences, 4)}", edited)
+
+    def _larger_quotas(self) -> Iterator[_Proposal]:
+        """Lifts every limit for a trial, and proposes the most that was in use during it."""
+        quotas = {quota.name: quota for quota in self._snapshot.all(QUOTA, self._workload.ref.namespace)}
+        needed: dict[tuple[str, str], Quantity] = {}
+
+        def note_usage(put: Sequence[KubeObject], _: Sequence[KubeObject]) -> None:
+            for quota in (each for each in put if isinstance(each, Resource) and each.kind == QUOTA):
+                before, hard = (stated(quotas[quota.name].status, side) for side in ("used", "hard"))
+                for key, used in stated(quota.status, "used").items():
+                    if key in hard and used.thousandths > max(hard[key], before.get(key, used)).thousandths:
+                        needed[quota.name, key] = max(used, needed.get((quota.name, key), used))
+
+        lifted = [
+            (each, each.patched({"spec": {"hard": dict.fromkeys(section(each.spec, "hard"), _UNLIMITED)}}))
+            for each in quotas.values()
+        ]
+        with self._snapshot.trial():
+            self._played(_Proposal("", "", lifted), note_usage)
+        raised = {
+            name: {key: str(amount) for (own, key), amount in needed.items() if own == name} for name, _ in needed
+        }
+        told = [
+            f"{key} of ResourceQuota {name} from {quotas[name].status['hard'][key]} to {amount}"
+            for (name, key), amount in needed.items()
+        ]
+        if raised:
+            policies = [(quotas[name], quotas[name].patched({"spec": {"hard": hard}})) for name, hard in raised.items()]
+            yield _Proposal(f"Raise {listing(told, 6)}", "Nobody is disrupted", policies)
+
+    def _within(self, limit_range: Resource) -> Iterator[_Proposal]:
+        """Proposes amounts within the range, where no request must be cut for that, and then a wider range."""
+        yield from self._with_resources(
+            f"To stay within LimitRange {limit_range.name}, set", partial(within_range, limit_range)
+        )
+        # A default limit below the request makes the pod invalid, however wide the bounds are.
+        edits = self._with_resources("; and set", partial(above_default_limits, limit_range))
+        edit = next(edits, _Proposal("", "Nobody is disrupted"))
+        if owner := self._editable or self._stop.controller:
+            owner = owner.patched(edit.patch or {})
+            pod = PodMaker(self._snapshot).make(owner, owner.name, {}, template_of(owner)["spec"])
+            wider, bounds = widened(limit_range, pod.shape.spec)
+            if bounds:
+                summary = f"In LimitRange {limit_range.name}, set {listing(bounds, 4)}{edit.summary}"
+                yield edit._replace(summary=summary, policies=[(limit_range, wider)])
+
+    def _restored_class(self, name: str) -> Iterator[_Proposal]:
+        """Proposes the class again, with the value that its running pods still have."""
+        for pod in islice(
+            (p for p in self._snapshot.pods.values() if p.shape.spec.get("priorityClassName") == name), 1
+        ):
+            policy = pod.shape.spec.get("preemptionPolicy", "PreemptLowerPriority")
+            manifest = {
+                "apiVersion": KINDS["PriorityClass"].api_version,
+                "kind": "PriorityClass",
+                "metadata": {"name": name},
+            }
+            restored = Resource.parse(manifest | {"value": pod.shape.priority, "preemptionPolicy": policy})
+            summary = (
+                f"Create PriorityClass {name} again, with the value {pod.shape.priority:,} that its running pods have"
+            )
+            yield _Proposal(summary, "Its new pods may preempt those of lower priority", [(None, restored)])
