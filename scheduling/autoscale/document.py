@@ -78,6 +78,11 @@ class ScaleUpResult(Answer, kw_only=True):
     fit_already: list[str]
     groups: list[GroupEntry]
 
+    @property
+    def is_enough(self) -> bool:
+        """Whether every pod runs after the plan."""
+        return self.is_admitted and not (self.not_helped or self.blocked)
+
 
 def plan_json(plan: ScaleUpPlan) -> Manifest:
     """Returns what `schedviz scale-up --output json` prints."""
@@ -107,15 +112,9 @@ def plan_result(plan: ScaleUpPlan, typos: Sequence[Objection] = ()) -> ScaleUpRe
         unpriced_nodes=sum(step.nodes for step in steps if step.cost_per_hour is None),
     )
     objections = [*typos, *plan.objections]
+    refusals = *objection_summary(objections), *refusal_summary(plan.refused)
     return ScaleUpResult(
-        summary=" ".join(
-            [
-                *objection_summary(objections),
-                *refusal_summary(plan.refused),
-                _summary(totals),
-                *blocked_summary(plan.blocked),
-            ]
-        ),
+        summary=" ".join([*refusals, _summary(totals), *blocked_summary(plan.blocked)]),
         objections=list(map(str, objections)),
         refused=list(plan.refused),
         blocked=list(plan.blocked),

@@ -28,7 +28,7 @@ def markdown(
         *_advice_blocks(diagnosis.advice),
     ]
     for source, message in (("Simulated", attempt.message), ("Real", real and real.message)):
-        blocks.append(f"{source} scheduler's message:\n\n{_code(message, 'text')}" if message else "")
+        blocks.append(f"{source} scheduler's message:\n\n{code_block(message, 'text')}" if message else "")
     gaps = [f"Not evaluated: {inline(gap)}" for gap in attempt.not_evaluated]
     blocks.append(_bullets(gaps + [f"{inline(name)}: {inline(value)}" for name, value in (basis or {}).items()]))
     return "\n\n".join(filter(None, blocks)) + "\n"
@@ -39,7 +39,7 @@ def _advice_blocks(advice: Advice) -> Iterator[str]:
     for number, fix in enumerate(advice.fixes, 1):
         yield f"**Fix {number}:** {inline(fix.summary)} {inline(fix.disruption)}"
         yield _bullets([inline(gap) for gap in fix.not_evaluated])
-        yield _code("\n".join(fix.commands), "sh")
+        yield code_block("\n".join(fix.commands), "sh")
     yield _bullets([inline(fact.text) for fact in advice.facts.in_reading_order()])
     if closest := advice.facts.closest:
         rows = (f"| {inline(n.name)} | {inline(Text.join('; ', (f.detail for f in n.failures)))} |" for n in closest)
@@ -55,6 +55,6 @@ def _bullets(lines: list[str]) -> str:
     return "\n".join(f"- {line}" for line in lines)
 
 
-def _code(text: str, language: str) -> str:
+def code_block(text: str, language: str) -> str:
     fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
     return f"{fence}{language}\n{printable(text)}\n{fence}" if text else ""

@@ -28,7 +28,7 @@ _NAMESPACE_NAME_LABEL = "kubernetes.io/metadata.name"
 class Snapshot:
     """A cluster's objects. `pods`, `pending` and `nominated` are read-only, and keyed by `namespace/name`.
 
-    Finished pods are invisible to a scheduler, so they are left out.
+    Finished pods are invisible to a scheduler, so they are left out. Those that a kubelet refused are in `rejected`.
     """
 
     def __init__(self, objects: Iterable[KubeObject] = (), listed: Collection[str] = ()) -> None:
@@ -38,6 +38,7 @@ class Snapshot:
         self._versions = count(1)
         self.pods: dict[str, Pod] = {}
         self.pending: dict[str, Pod] = {}
+        self.rejected: dict[str, Pod] = {}
         self.nominations = Nominations()
         self.nominated = self.nominations.pods
         self._pods_on: dict[str, dict[str, Pod]] = {}
@@ -51,6 +52,8 @@ class Snapshot:
             if isinstance(obj, Pod):
                 if not obj.shape.finished:
                     self.pods[obj.key] = obj
+                elif obj.is_rejected:
+                    self.rejected[obj.key] = obj
             elif isinstance(obj, Node):
                 nodes[obj.name] = obj
             else:
@@ -145,7 +148,10 @@ class Snapshot:
         for objects, keep in ((list(remove), False), (list(put), True)):
             for obj in objects:
                 if isinstance(obj, Pod):
-                    self._set_pod(obj.key, obj if keep and not obj.shape.finished else None)
+                    is_finished = obj.shape.finished
+                    self._set_pod(obj.key, obj if keep and not is_finished else None)
+                    if is_finished or obj.key in self.rejected:
+                        self._set_rejected(obj.key, obj if keep and obj.is_rejected else None)
                 elif isinstance(obj, Node):
                     changed_nodes[obj.name] = obj if keep else None
                 else:
@@ -181,6 +187,12 @@ class Snapshot:
             self._file(pod)
             self._recount(pod, self.placed.add)
         self._record("Pod", lambda: self._set_pod(key, old))
+
+    def _set_rejected(self, key: str, pod: Pod | None) -> None:
+        old = self.rejected.pop(key, None)
+        if pod:
+            self.rejected[key] = pod
+        self._record("Pod", lambda: self._set_rejected(key, old))
 
     def _file(self, pod: Pod) -> None:
         if pod.node_name:

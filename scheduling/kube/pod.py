@@ -65,6 +65,11 @@ class Pod(Struct, frozen=True, eq=False, gc=False):
         """Trimming keeps the Ready condition only when it is false."""
         return bool(self.node_name) and not self.is_starting and self.condition("Ready").get("status", "True") == "True"
 
+    @property
+    def is_rejected(self) -> bool:
+        """Whether its kubelet refused it. Trimming keeps no other reason for a failure."""
+        return self.shape.finished and "reason" in section(self.shape.manifest, "status")
+
     def condition(self, kind: str) -> Manifest:
         """Returns the status condition of that type, or an empty dict if there is none."""
         return next((entry for entry in (self.extras or {}).get("conditions", ()) if entry.get("type") == kind), {})

@@ -58,6 +58,11 @@ def workload_of(pod: Pod, find: Find) -> WorkloadRef | None:
     return WorkloadRef.of(owner.kind, pod.namespace, owner.name)
 
 
+def subject_of(pod: Pod, find: Find) -> WorkloadRef:
+    """Returns the pod's workload. One without a controller stands for itself."""
+    return workload_of(pod, find) or WorkloadRef.to(pod)
+
+
 def workload_above(controller: Resource) -> WorkloadRef:
     """Returns the workload on whose behalf a controller makes pods, which may be itself."""
     owner = controller_of(controller.metadata) if controller.kind in INTERMEDIATE_KINDS else None

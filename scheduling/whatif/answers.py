@@ -25,6 +25,10 @@ class Answer(Struct, kw_only=True, omit_defaults=True):
     revision: int | None = None
     caveats: list[str] | None = None
 
+    @property
+    def is_admitted(self) -> bool:
+        return not (self.objections or self.refused)
+
 
 class Question:
     """A cluster and the manifests to apply to it. A stored run's subclass also keeps the attempts."""

@@ -67,7 +67,7 @@ def capacity_steps(
     others = [found for found in question.manifests if found is not subject]
     what_if = WhatIf(scheduler, snapshot, others, changes, question.changed)
     for change in what_if.changes:
-        if isinstance(subject, Resource) and change.edits_workload and is_named(subject, change.target):
+        if isinstance(subject, Resource) and change.edits_workload and is_named(WorkloadRef.to(subject), change.target):
             subject = edited(WorkloadEdit(subject, subject), change).new
     for attempt in what_if.attempts(backlog=False):  # the pods that were already pending take no room
         question.pass_over(attempt)
@@ -105,7 +105,10 @@ def capacity_steps(
     objections = [*question.typos, *what_if.objections]
     if any(found is subject for found in question.manifests) and subject.kind in KINDS:
         objections += [Objection(WorkloadRef.to(subject), reason) for reason in objections_to(subject, None, False)]
-    total, name = per_node.total(), f"pod {subject.key}" if isinstance(subject, Pod) else as_target(subject)
+    total, name = (
+        per_node.total(),
+        f"pod {subject.key}" if isinstance(subject, Pod) else as_target(WorkloadRef.to(subject)),
+    )
     room = f"Room for {'' if refused else 'at least '}{total:,} more of {name}, on {counted(len(nodes), 'node')}."
     return CapacityResult(
         summary=" ".join([*objection_summary(objections), room if total else f"No room for another {name}."]),
@@ -124,9 +127,8 @@ def _subject(objects: Sequence[KubeObject], manifests: Sequence[KubeObject], pod
     if pod and workload:
         raise InputError("name a pod or a workload, not both")
     if workload:
-        return workload_named(
-            (w for w in everything if isinstance(w, Resource) and kind_described(w).template), workload
-        )
+        workloads = (each for each in everything if isinstance(each, Resource) and kind_described(each).template)
+        return workload_named({WorkloadRef.to(each): each for each in workloads}, workload)
     found: Sequence[Pod | Resource]
     if pod:
         found = [each for each in everything if isinstance(each, Pod) and pod in (each.key, each.name)]

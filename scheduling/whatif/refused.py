@@ -8,8 +8,7 @@ from scheduling.diagnosis.workloads.documents import WorkloadStage
 from scheduling.diagnosis.workloads.survey import WorkloadSurvey
 from scheduling.engine.release import Release
 from scheduling.engine.snapshot import Snapshot
-from scheduling.kube.pod import Pod
-from scheduling.kube.workloads import WorkloadRef, workload_of
+from scheduling.kube.workloads import WorkloadRef, subject_of
 from scheduling.text.references import Text
 
 _NAMED = 20
@@ -31,23 +30,14 @@ class RefusedPods(Struct):
 def grouped(cluster: SimulatedCluster) -> list[RefusedPods]:
     groups: dict[object, list[RefusedPod]] = {}
     for each in cluster.refused.values():
-        key = (
-            subject_of(each.pod, cluster.snapshot),
-            each.refusal.rule,
-            each.refusal.name,
-            cluster.origins[each.pod.key].kind,
-        )
-        groups.setdefault(key, []).append(each)
+        workload, origin = subject_of(each.pod, cluster.snapshot.get), cluster.origins[each.pod.key].kind
+        groups.setdefault((workload, each.refusal.rule, each.refusal.name, origin), []).append(each)
     return [refused_entry(cluster, alike) for alike in groups.values()]
-
-
-def subject_of(pod: Pod, snapshot: Snapshot) -> WorkloadRef:
-    return workload_of(pod, snapshot.get) or WorkloadRef.to(pod)
 
 
 def refused_entry(cluster: SimulatedCluster, alike: list[RefusedPod]) -> RefusedPods:
     pod, refusal, _ = alike[0]
-    workload, cause = subject_of(pod, cluster.snapshot), refusal_text(refusal, len(alike))
+    workload, cause = subject_of(pod, cluster.snapshot.get), refusal_text(refusal, len(alike))
     reported = cluster.gate.reported.get(workload)
     also = (
         reported

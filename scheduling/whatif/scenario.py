@@ -1,6 +1,7 @@
 """One what-if: manifests are applied, nodes and workloads change, and the scheduler and the rollouts take turns."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import chain
 
 from scheduling.controllers.cluster import OnUpdate, Origin, SimulatedCluster
@@ -57,7 +58,7 @@ class WhatIf:
         self._update([edit.new for edit in edits], ())
         for change in self.changes:
             if change.edits_workload:
-                workloads = (each for kind in WORKLOAD_KINDS for each in snapshot.all(kind))
+                workloads = {WorkloadRef.to(each): each for kind in WORKLOAD_KINDS for each in snapshot.all(kind)}
                 workload = workload_named(workloads, change.target)
                 key = (workload.kind, workload.key)
                 self.edits[key] = edited(self.edits.get(key, WorkloadEdit(workload, workload)), change)
@@ -103,13 +104,16 @@ class WhatIf:
     def rolled(self) -> list[Resource]:
         return self._controllers.rolled
 
+    @cached_property
+    def edited(self) -> set[WorkloadRef]:
+        return {workload_above(edit.new) for edit in self.edits.values()}
+
     def refused(self) -> list[RefusedPods]:
         return grouped(self.cluster)
 
     def untouched(self, blocked: Mapping[WorkloadRef, BlockedWorkload]) -> list[BlockedWorkload]:
         """Returns those of the workloads that this what-if has not edited, and so says nothing else of."""
-        edited = {workload_above(edit.new) for edit in self.edits.values()}
-        return [entry for ref, entry in blocked.items() if ref not in edited]
+        return [entry for ref, entry in blocked.items() if ref not in self.edited]
 
     def rollouts(self) -> list[RolloutState]:
         return [rollout.state() for rollout in self._controllers.rollouts]

@@ -1,14 +1,17 @@
 """Finding the nodes and workloads that a change names."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from typing import TypeVar
 
 from scheduling.engine.node_table import NodeTable
 from scheduling.kube.errors import InputError
-from scheduling.kube.kinds import kind_described
-from scheduling.kube.manifest import Resource
+from scheduling.kube.kinds import KINDS
 from scheduling.kube.node import Node
 from scheduling.kube.selectors import Requirement, Selector
+from scheduling.kube.workloads import WorkloadRef
+
+T = TypeVar("T")
 
 
 def nodes_named(table: NodeTable, target: str) -> list[Node]:
@@ -37,32 +40,46 @@ def nodes_in_zone(table: NodeTable, zone: str) -> list[Node]:
     raise InputError(f"no node is in zone {zone}; {known}")
 
 
-def workload_named(workloads: Iterable[Resource], target: str) -> Resource:
+def workload_named(workloads: Mapping[WorkloadRef, T], target: str) -> T:
     """Finds a workload by KIND/NAMESPACE/NAME. The kind and the namespace may be left out if only one matches."""
-    workloads = list(workloads)
-    found = [workload for workload in workloads if is_named(workload, target)]
+    found = [ref for ref in workloads if is_named(ref, target)]
     if len(found) == 1:
-        return found[0]
+        return workloads[found[0]]
     if found:
         raise InputError(f"{target} could be {' or '.join(map(as_target, found[:5]))}; say which")
     if not workloads:
         raise InputError(f"{target} was not found, as the cluster's data has no workloads; export them with the pods")
-    raise InputError(f"no workload is named {target}{_nearest(target, [workload.key for workload in workloads])}")
+    raise InputError(f"no workload is named {target}{_nearest(target, [ref.key for ref in workloads])}")
 
 
-def as_target(workload: Resource) -> str:
-    return f"{workload.kind.lower()}/{workload.key}"
+def as_target(workload: WorkloadRef) -> str:
+    return f"{workload.qualified_kind.lower()}/{workload.key}"
 
 
-def is_named(workload: Resource, target: str) -> bool:
+def is_named(workload: WorkloadRef, target: str) -> bool:
     kind, _, rest = target.partition("/")
-    known, (spelling, _, group) = kind_described(workload), kind.lower().partition(".")
-    is_kind = spelling in (known.kind.lower(), known.plural, known.short_name or None) and group.endswith(
-        known.group if group else ""
+    return target in (workload.key, workload.name) or (
+        rest in (workload.key, workload.name) and spells(kind, workload.qualified_kind)
     )
-    if is_kind and rest in (workload.key, workload.name):
-        return True
-    return target in (workload.key, workload.name)
+
+
+def spells(spelling: str, kind: str) -> bool:
+    """Returns whether kubectl would take a word, such as `deploy` or `deployments.apps`, for this qualified kind."""
+    word, _, group = spelling.lower().partition(".")
+    if known := KINDS.get(kind):
+        names, own_group = (known.kind.lower(), known.plural, known.short_name or None), known.group
+    else:
+        name, _, own_group = kind.lower().partition(".")
+        names = (name, f"{name}s", None)
+    return word in names and (not group or group.endswith(own_group))
+
+
+def in_namespace(target: str, namespace: str) -> str:
+    """Puts the namespace of `-n` into NAME or KIND/NAME. A target that has one stays as it is."""
+    first, _, name = target.rpartition("/")
+    if not (namespace and target) or "/" in first or first == namespace:
+        return target
+    return f"{first}/{namespace}/{name}".removeprefix("/")
 
 
 def _requirement(part: str) -> Requirement:

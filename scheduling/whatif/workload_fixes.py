@@ -1,11 +1,13 @@
 """Fixes for pods that stop before or after scheduling. Admission, the controllers and the engine try each."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import islice
+from itertools import count, islice
 from typing import NamedTuple
+
+from msgspec import structs
 
 from scheduling.controllers.admission.quotas import QUOTA
 from scheduling.controllers.admission.totals import stated
@@ -15,27 +17,31 @@ from scheduling.controllers.pod_making import PodMaker
 from scheduling.controllers.workload_controllers import WorkloadEdit
 from scheduling.diagnosis.fixes.offline import not_evaluated, without_extenders
 from scheduling.diagnosis.fixes.patches import merge_diff, strategic_patches
-from scheduling.diagnosis.fixes.report import Creation, Deletion, Patch
+from scheduling.diagnosis.fixes.report import Creation, Deletion, Fix, Patch
 from scheduling.diagnosis.remedy import compact, kubectl, piped_in
 from scheduling.diagnosis.workloads.creation import retry_command
-from scheduling.diagnosis.workloads.documents import Helps, Stop, WorkloadFix
+from scheduling.diagnosis.workloads.documents import Helps, Stop, WorkloadFix, WorkloadState
+from scheduling.diagnosis.workloads.survey import WorkloadSurvey
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.errors import InputError
 from scheduling.kube.kinds import KINDS
 from scheduling.kube.manifest import Manifest, Resource, section
 from scheduling.kube.objects import KubeObject
+from scheduling.kube.pod import Pod
 from scheduling.kube.quantity import Quantity
-from scheduling.kube.workloads import template_of
+from scheduling.kube.workloads import subject_of, template_of
 from scheduling.text.references import Text
 from scheduling.text.words import listing
-from scheduling.whatif.refused import subject_of
 from scheduling.whatif.resource_edits import above_default_limits, widened, with_limits, within_range
 from scheduling.whatif.scenario import WhatIf
+from scheduling.whatif.targets import as_target
 
-_MOST_ATTEMPTS, _NODES_LISTED = 2000, 50
+_MOST_SEARCHES, _MOST_ATTEMPTS, _NODES_LISTED = 50, 2000, 50
+_FIXABLE = ("pinned", "attached-to-old-pod", "quota", "limit-range", "priority-class")
 _EDITABLE = ("Deployment", "StatefulSet", "DaemonSet")
 _UNLIMITED = "1E"
+PodFixes = Callable[[Pod], Sequence[Fix]]
 
 
 class _Proposal(NamedTuple):
@@ -45,7 +51,24 @@ class _Proposal(NamedTuple):
     patch: Manifest | None = None  # a merge patch for the workload
 
 
-def workload_fixes(scheduler: Scheduler, snapshot: Snapshot, workload: Workload, stop: Stop) -> list[WorkloadFix]:
+def states_with_fixes(
+    survey: WorkloadSurvey, scheduler: Scheduler, stops: Iterable[tuple[Workload, Stop | None]], pod_fixes: PodFixes
+) -> Iterator[WorkloadState]:
+    """Yields the states, the worst first. Where pods wait for a node, the fixes are those of one such pod."""
+    entries = [(survey.state_of(workload, stop), workload, stop) for workload, stop in stops]
+    searches = count()
+    for state, workload, stop in sorted(entries, key=lambda each: (bool(each[2]), each[0].impact), reverse=True):
+        if stop and stop.stage in ("queue", "scheduling"):
+            state.fixes = [WorkloadFix(**structs.asdict(fix)) for fix in (pod_fixes(stop.pod) if stop.pod else ())]
+        elif stop and stop.cause.category in _FIXABLE:
+            if next(searches) < _MOST_SEARCHES:
+                state.fixes = _workload_fixes(scheduler, survey.snapshot, workload, stop)
+            else:
+                state.next_steps.append(f"For fixes, run `schedviz explain --workload {as_target(workload.ref)}`.")
+        yield state
+
+
+def _workload_fixes(scheduler: Scheduler, snapshot: Snapshot, workload: Workload, stop: Stop) -> list[WorkloadFix]:
     """Returns the proposals under which the workload's pods are all admitted and some are placed, best first."""
     fixer = _Fixer(scheduler, snapshot, workload, stop)
     with suppress(InputError):  # the data is too thin to make its pods
@@ -95,7 +118,7 @@ class _Fixer:
             own = [
                 pod
                 for key in what_if.cluster.origins
-                if (pod := snapshot.pods.get(key)) and subject_of(pod, snapshot) == ref
+                if (pod := snapshot.pods.get(key)) and subject_of(pod, snapshot.get) == ref
             ]
             is_refused = any(each.workload == str(ref) for each in what_if.refused())
         nodes = sorted({pod.node_name for pod in own} - {""})

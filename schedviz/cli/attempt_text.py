@@ -1,7 +1,7 @@
 """One attempt on a terminal: the cause and the fixes first, then the numbers behind them."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from scheduling.diagnosis.comparison import NodeComparison
 from scheduling.diagnosis.documents import Diagnosis
@@ -21,9 +21,7 @@ _GROUPS_SHOWN, _SCORES_SHOWN, _LONGEST_BAR, _MESSAGE_LINES = 5, 4, 30, 6
 def write_details(terminal: Terminal, attempt: Attempt, diagnosis: Diagnosis, snapshot: Snapshot) -> None:
     facts, fixes, matrix = diagnosis.advice.facts, diagnosis.advice.fixes, attempt.matrix
     if fixes:
-        _heading(terminal, "Fixes, each re-run through the engine")
-        for number, fix in enumerate(fixes, 1):
-            _write_fix(terminal, number, fix)
+        write_fixes(terminal, fixes)
     elif attempt.outcome == "unschedulable" and not attempt.preemption and diagnosis.cause.category != "waiting":
         _heading(terminal, "No fix was found among the changes that schedviz tries.")
     if told := [fact for fact in facts.in_reading_order() if not _is_plain(fact)]:
@@ -42,6 +40,12 @@ def write_details(terminal: Terminal, attempt: Attempt, diagnosis: Diagnosis, sn
         _heading(terminal, " -> ".join((counted(len(matrix.names), "node"), *steps)))
         terminal.table(_failure_rows(closest), indent=4)
         _write_other_nodes(terminal, matrix, snapshot, {entry.name for entry in closest})
+
+
+def write_fixes(terminal: Terminal, fixes: Sequence[Fix]) -> None:
+    _heading(terminal, "Fixes, each re-run through the engine")
+    for number, fix in enumerate(fixes, 1):
+        _write_fix(terminal, number, fix)
 
 
 def write_messages(terminal: Terminal, attempt: Attempt, reported: str | None) -> None:
@@ -77,8 +81,7 @@ def _write_fix(terminal: Terminal, number: int, fix: Fix) -> None:
     terminal.line(f"Then it {result} on {where}. {fix.disruption!s}", "dim", indent=7)
     for gap in fix.not_evaluated:
         terminal.line(gap, "warn", indent=7)
-    for command in fix.commands:
-        terminal.line(command, "code", indent=9)
+    terminal.commands(fix.commands, indent=9)
 
 
 def _domain_bars(domains: list[Domain]) -> Iterator[tuple[str, str, str]]:
@@ -119,10 +122,10 @@ def _write_scores(terminal: Terminal, matrix: Matrix, comparison: NodeComparison
     if comparison.total is not None and (own := matrix.names.index(comparison.node)) not in rows:
         rows[-1] = own
     positions = [matrix.score_position(row) for row in rows]
-    table = [["", *(matrix.names[row] for row in rows)], ["Total", *(str(matrix.totals[at]) for at in positions)]]
+    table = [["Total", *(str(matrix.totals[at]) for at in positions)]]
     for column in matrix.scores:
         if column.plugin not in comparison.constant:
             table.append([column.plugin, *(str(column.normalized[at] * column.weight) for at in positions)])
-    terminal.table(table, indent=4)
+    terminal.table(table, indent=4, header=["", *(matrix.names[row] for row in rows)])
     if comparison.constant:
         terminal.line(f"The same on every node: {', '.join(comparison.constant)}.", "dim", indent=4)

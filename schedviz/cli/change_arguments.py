@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from scheduling.whatif.changes import ACTIONS, Change
+from scheduling.whatif.targets import in_namespace
 
 
 class _Collect(argparse.Action):
@@ -16,6 +17,14 @@ class _Collect(argparse.Action):
         flag: str | None = None,
     ) -> None:
         args.changes = [*args.changes, Change(self.const, *values or ()).checked()]
+
+
+def changes_in(args: argparse.Namespace) -> list[Change]:
+    """Returns the changes, with the namespace of `-n` in the workloads' names."""
+    return [
+        change._replace(target=in_namespace(change.target, args.namespace)) if change.edits_workload else change
+        for change in args.changes
+    ]
 
 
 def add_change_arguments(parser: argparse.ArgumentParser) -> None:

@@ -3,24 +3,26 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 
 from scheduling.diagnosis.cause import Cause
 from scheduling.diagnosis.diagnoser import Diagnoser
 from scheduling.diagnosis.likely_typos import likely_typos
 from scheduling.diagnosis.real_scheduler import CONTRADICTED
 from scheduling.engine.attempt import Attempt
+from scheduling.kube.kinds import KINDS
 from scheduling.kube.pod import Pod
 from scheduling.kube.workloads import workload_of
 from scheduling.text.references import Text
 from scheduling.text.words import agreeing, counted, listing
 from schedviz.cli.attempt_text import write_details, write_messages
+from schedviz.cli.explain_workloads import ExplainedWorkloads
 from schedviz.cli.shared import OpenCluster
 from schedviz.cli.terminal import Terminal
+from schedviz.cli.what_if_text import write_objections
+from schedviz.cli.workload_text import with_age, write_blocked_workloads, write_workload
 
 _IN_FULL, _IN_BRIEF, _CAUSES_SHOWN = 5, 25, 10
 _FORCED = "against a filter"  # the baseline algorithms can do that
-_AGE_UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
 
 
 @dataclass(slots=True, eq=False)
@@ -43,18 +45,38 @@ class _PodGroup:
 
 
 class ExplainReport:
-    def __init__(self, terminal: Terminal, session: OpenCluster, diagnoser: Diagnoser) -> None:
-        self._terminal, self._session, self._diagnoser = terminal, session, diagnoser
+    """Both of its methods return whether every pod fits and no workload is blocked."""
 
-    def write_one(self, attempt: Attempt, placed_on: str = "") -> None:
+    def __init__(
+        self, terminal: Terminal, session: OpenCluster, diagnoser: Diagnoser, workloads: ExplainedWorkloads
+    ) -> None:
+        self._terminal, self._session, self._diagnoser, self._workloads = terminal, session, diagnoser, workloads
+
+    def write_one(self, attempts: Iterable[Attempt], placed_on: str = "") -> bool:
+        """A pod that was refused has no attempt."""
+        attempts, states = list(attempts), self._workloads.states()
         self._write_context()
-        self._write_in_full(attempt, [attempt.pod], placed_on)
+        for state in states:
+            write_workload(self._terminal, state)
+        for attempt in attempts:
+            self._write_in_full(attempt, [attempt.pod], placed_on, "is bound to" if states else "runs on")
+        return not states and all(attempt.outcome == "scheduled" for attempt in attempts)
 
     def write_all(self, attempts: Iterable[Attempt]) -> bool:
-        """Returns whether every pod fits."""
         groups = self._grouped(attempts)
+        states = self._workloads.states()
         self._write_context()
+        if self._workloads.asked:
+            write_workload(self._terminal, states[0])
+        else:
+            write_blocked_workloads(self._terminal, states)
+            if not groups:
+                self._write_that_none_is_pending(bool(states))
         self._write_summary(groups)
+        self._write_groups(groups)
+        return all(group.has_node for group in groups) and not any(state.stage for state in states)
+
+    def _write_groups(self, groups: list[_PodGroup]) -> None:
         blocked = [group for group in groups if not group.fits]
         in_full = groups if len(groups) == 1 else blocked
         if len(in_full) > _IN_FULL:
@@ -74,7 +96,6 @@ class ExplainReport:
             hidden = sum(len(group.pods) for group in rest[_IN_BRIEF:])
             lead = f"{counted(hidden, 'more pod')} {agreeing(hidden, 'is', 'are')} not shown. " if hidden else ""
             self._terminal.line(f"{lead}Add --pod NAMESPACE/NAME for one pod in full, or --output json for all.", "dim")
-        return all(group.has_node for group in groups)
 
     def _attempt(self, group: _PodGroup) -> Attempt:
         return group.attempt or self._session.scheduler.schedule(group.pods[0], self._session.snapshot)
@@ -83,6 +104,7 @@ class ExplainReport:
         groups: dict[object, _PodGroup] = {}
         for attempt in attempts:
             pod, cause = attempt.pod, self._diagnoser.cause(attempt)
+            self._workloads.note(pod, cause)
             fits, verdict = cause.category == "scheduled", _verdict(attempt, cause.key)
             key = (pod.shape, attempt.decided_by == "algorithm" and verdict) if fits else (pod.shape.digest, cause)
             kept = attempt if self._session.scheduler.configuration.extenders else None
@@ -99,19 +121,30 @@ class ExplainReport:
         size = f"{counted(snapshot.nodes.size, 'node')}, {counted(len(snapshot.pods), 'pod')}"
         if finished := self._session.export.finished_pods:
             size += f" ({counted(finished, 'finished pod')} left out)"
+        newest = self._session.export.newest
+        age = f"Newest timestamp {with_age(newest)}" if newest else "The data has no timestamps"
         profiles = listing(list(self._session.scheduler.frameworks))
         assumed = f"Evaluated as Kubernetes {choice.release.version} ({choice.why}), with {profiles}"
-        self._terminal.line(f"{size}. {_age(self._session.export.newest)}. {assumed}.", "dim")
+        self._terminal.line(f"{size}. {age}. {assumed}.", "dim")
+        write_objections(self._terminal, self._workloads.objections)
+        for note in self._workloads.rolled:
+            self._terminal.line(note, "warn", lead="Note: ")
+
+    def _write_that_none_is_pending(self, are_some_blocked: bool) -> None:
+        scope = " in this input, but others may be" if self._session.omissions else ""
+        if are_some_blocked:
+            self._terminal.line()
+        self._terminal.line(
+            f"No pod is pending{scope}. Add --pod NAMESPACE/NAME to see why a placed pod is on its node."
+        )
+        if unread := [KINDS[kind].plural for kind in self._workloads.survey.unread_kinds()]:
+            lacking = f"The input has no {listing(unread, len(unread), joint='or')}"
+            self._terminal.line(f"{lacking}, so pods that those failed to create would not show.", "warn")
 
     def _write_summary(self, groups: list[_PodGroup]) -> None:
-        total = sum(len(group.pods) for group in groups)
-        if not total:
-            scope = " in this input, but others may be" if self._session.omissions else ""
-            self._terminal.line(
-                f"No pod is pending{scope}. Add --pod NAMESPACE/NAME to see why a placed pod is on its node."
-            )
         if len(groups) < 2:
             return
+        total = sum(len(group.pods) for group in groups)
         causes: Counter[str] = Counter()
         for group in groups:
             if not group.fits:
@@ -126,10 +159,10 @@ class ExplainReport:
             rows.append(("Other causes", others))
         self._terminal.table([(f"{count:,}", title) for title, count in rows], indent=2)
 
-    def _write_in_full(self, attempt: Attempt, pods: list[Pod], placed_on: str = "") -> None:
+    def _write_in_full(self, attempt: Attempt, pods: list[Pod], placed_on: str = "", verb: str = "") -> None:
         diagnosis = self._diagnoser.diagnose(attempt, placed_on)
         cause, warnings = diagnosis.cause, diagnosis.advice.warnings
-        verdict = f"runs on {placed_on}" if placed_on else _verdict(attempt, cause.key)
+        verdict = f"{verb} {placed_on}" if placed_on else _verdict(attempt, cause.key)
         self._write_opening(pods, verdict, cause.category == "scheduled", cause.text, warnings, attempt.not_evaluated)
         if len(self._session.scheduler.frameworks) > 1:
             self._terminal.line(attempt.profile, indent=2, lead="Profile: ")
@@ -162,11 +195,3 @@ def _verdict(attempt: Attempt, cause_key: str) -> str:
 
 def _is_forced(attempt: Attempt) -> bool:
     return attempt.decided_by == "algorithm" and not attempt.matrix.feasible[attempt.matrix.names.index(attempt.node)]
-
-
-def _age(newest: str) -> str:
-    if not newest:
-        return "The data has no timestamps"
-    seconds = int((datetime.now(UTC) - datetime.fromisoformat(newest)).total_seconds())
-    ago = next((f", {counted(seconds // size, unit)} ago" for unit, size in _AGE_UNITS if seconds >= size), "")
-    return f"Newest timestamp {newest}{ago}"

@@ -15,14 +15,22 @@ from scheduling.autoscale.document import (
 from scheduling.text.words import counted, listing
 from schedviz.cli.shared import OpenCluster
 from schedviz.cli.terminal import Terminal
-from schedviz.cli.what_if_text import ROWS_SHOWN, write_context, write_notes, write_rest, write_section
+from schedviz.cli.what_if_text import (
+    ROWS_SHOWN,
+    write_blocked,
+    write_context,
+    write_notes,
+    write_rest,
+    write_section,
+    write_verdict,
+)
 
 _STEPS_SHOWN, _OPTIONS_SHOWN, _REASONS_SHOWN = 5, 8, 6
 
 
 def write_plan(terminal: Terminal, session: OpenCluster, plan: ScaleUpResult) -> None:
     write_context(terminal, session)
-    terminal.line(plan.summary, "bad" if plan.not_helped else "good")
+    write_verdict(terminal, plan, plan.is_enough)
     steps = plan.steps
     rows = [
         (_place(step), f"+{step.nodes:,}", _sizes(step), show_cost(step.cost_per_hour), listing(step.pods, 2))
@@ -37,6 +45,7 @@ def write_plan(terminal: Terminal, session: OpenCluster, plan: ScaleUpResult) ->
             indent=2,
         )
     _write_unhelped(terminal, plan.not_helped)
+    write_blocked(terminal, plan)
     for number, step in enumerate(steps[:_STEPS_SHOWN], 1):
         _write_step(terminal, number, step, plan.expanders)
     if len(steps) > _STEPS_SHOWN:

@@ -4,6 +4,7 @@ import argparse
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -15,13 +16,13 @@ from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
 from scheduling.intake import Export, load
 from scheduling.kube.errors import InputError, printable
+from scheduling.kube.manifest import Resource
 from scheduling.kube.node import Node
 from scheduling.profiles import ALGORITHMS, SchedulerSpec, build_scheduler, notes_on
 from scheduling.profiles.extenders.calls import Ask, never_asking
 from scheduling.profiles.extenders.config import ExtenderConfig
 from scheduling.remote.extender import connect_anywhere, is_allowed
 from scheduling.text.words import listing
-from scheduling.whatif.unapplied import take_unapplied
 from schedviz.cli.paths import document_at, sources_at
 from schedviz.cli.progress import terminal_bar
 
@@ -72,6 +73,8 @@ class AllowedExtenders:
 def add_shared_arguments(parser: argparse.ArgumentParser, algorithms: bool = True) -> None:
     add = parser.add_argument
     add("paths", nargs="*", metavar="PATH", help="an export: a file, a folder or -; without any, the live cluster")
+    add("--live", action="store_true", help="read the live cluster too, and apply the PATHs to it")
+    add("--namespace", "-n", default="", metavar="NS", help="for the manifests and the names that give none")
     add("--kubeconfig", metavar="FILE", help="as for kubectl")
     add("--context", metavar="NAME", help="as for kubectl")
     add("--config", metavar="FILE", help="a KubeSchedulerConfiguration or a Policy, also inside a ConfigMap")
@@ -79,7 +82,7 @@ def add_shared_arguments(parser: argparse.ArgumentParser, algorithms: bool = Tru
     add("--allow-extender", action="append", default=[], metavar="URL", help="call the extenders under this prefix")
     add("--kube-version", metavar="VERSION", help="such as 1.34.3 or 1.34; by default the cluster's own")
     add("--seed", type=int, default=0, metavar="N", help="breaks ties (default: 0)")
-    add("--output", "-o", choices=("text", "json"), default="text")
+    add("--output", "-o", choices=("text", "json", "markdown"), default="text")
     if algorithms:
         add("--algorithm", choices=ALGORITHMS, help="a baseline to run instead of kube-scheduler")
 
@@ -91,9 +94,9 @@ def open_cluster(args: argparse.Namespace, paths: Sequence[str] | None = None) -
     document = configuration_at(args.config) if args.config else None
     spec = SchedulerSpec.of(document, getattr(args, "algorithm", None), args.ignore_unknown_plugins)
     paths = args.paths if paths is None else paths
-    export, server_version = (read_paths(paths, args.kube_version), None) if paths else _read_live(args)
+    export, server_version = _read(args, paths)
     export.require_nodes()
-    snapshot = Snapshot(export.objects)
+    snapshot = Snapshot(export.objects, export.kinds)
     choice = choose_release(args.kube_version, server_version, snapshot.nodes.nodes)
     allowed = AllowedExtenders(args.allow_extender)
     scheduler = build_scheduler(spec, choice.release, args.seed, connect=allowed)
@@ -113,21 +116,23 @@ def open_cluster(args: argparse.Namespace, paths: Sequence[str] | None = None) -
     return session
 
 
-def apply_manifests(session: OpenCluster) -> None:
-    """Gives the snapshot the pods that the unapplied workloads of the input would make."""
-    if manifests := take_unapplied(session.export, session.snapshot):
-        from scheduling.whatif.scenario import WhatIf  # slow to import, and most inputs have none
+def read_paths(
+    paths: Sequence[str], kube_version: str | None = None, namespace: str = "", cluster: Export | None = None
+) -> Export:
+    """Reads files. Hand-typed objects are admitted against their own input and the `cluster`."""
 
-        warn(WhatIf(session.scheduler, session.snapshot, manifests).notes)
-
-
-def read_paths(paths: Sequence[str], kube_version: str | None = None) -> Export:
     def label_keys(nodes: Sequence[Node]) -> bool:
         return choose_release(kube_version, None, nodes).release.affinity_label_keys
 
+    def known(kind: str) -> list[Resource]:
+        return [
+            each for each in (cluster.objects if cluster else ()) if isinstance(each, Resource) and each.kind == kind
+        ]
+
     sources = [source for path in paths for source in sources_at(path)]
+    read = partial(load, sources, known=known, label_keys=label_keys, namespace=namespace)
     if not sys.stderr.isatty():
-        return load(sources, label_keys=label_keys)
+        return read()
     sizes = [source.size for source in sources if source.size is not None]
     total = sum(sizes) if len(sizes) == len(sources) else None
     with terminal_bar(desc="Reading", total=total, unit="B", unit_scale=True) as bar:
@@ -135,7 +140,7 @@ def read_paths(paths: Sequence[str], kube_version: str | None = None) -> Export:
         def advance(bytes_read: int, _objects: int) -> None:
             bar.update(bytes_read - bar.n)
 
-        return load(sources, progress=advance, label_keys=label_keys)
+        return read(progress=advance)
 
 
 def configuration_at(path: str) -> Any:
@@ -151,11 +156,20 @@ def warn(warnings: Iterable[str]) -> None:
         print(f"schedviz: warning: {printable(warning)}", file=sys.stderr)
 
 
-def _read_live(args: argparse.Namespace) -> tuple[Export, str | None]:
+def _read(args: argparse.Namespace, paths: Sequence[str]) -> tuple[Export, str | None]:
+    """Returns the objects, and the API server's version if one was asked."""
+    namespace = getattr(args, "namespace", "")
+    if paths and not getattr(args, "live", False):
+        return read_paths(paths, args.kube_version, namespace), None
     from scheduling.remote.live import read_live_cluster
     from schedviz.cli.progress import stages
 
+    for path in paths:
+        sources_at(path)  # fail before reading a large cluster
     try:
-        return read_live_cluster(args.kubeconfig, args.context, stages("Reading the cluster"))
+        cluster, version = read_live_cluster(args.kubeconfig, args.context, stages("Reading the cluster"))
     except InputError as error:
-        raise InputError(f"with no PATH the live cluster is read: {error}") from None
+        raise InputError(f"{'--live' if paths else 'with no PATH the live cluster is read'}: {error}") from None
+    if paths:
+        return read_paths(paths, args.kube_version or version, namespace, cluster).on_top_of(cluster), version
+    return cluster, version

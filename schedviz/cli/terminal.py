@@ -2,11 +2,14 @@
 
 import os
 import shutil
+import sys
 import textwrap
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from types import MappingProxyType
 from typing import TextIO
 
+from scheduling.diagnosis.markdown import code_block, inline
 from scheduling.kube.errors import printable
 from scheduling.text.references import Text
 
@@ -32,13 +35,15 @@ class Terminal:
             lines = textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False) or lines
         for number, line in enumerate(lines):
             styled = f"\x1b[{_STYLES[style]}m{line}\x1b[0m" if style and self._coloured else line
-            whole = f"{' ' * len(lead) if number else lead}{styled}".rstrip()
-            encoding = self._stream.encoding or "utf-8"
-            self._stream.write(whole.encode(encoding, "backslashreplace").decode(encoding) + "\n")
+            self._write(f"{' ' * len(lead) if number else lead}{styled}".rstrip() + "\n")
 
-    def table(self, rows: Iterable[Sequence[str]], indent: int = 0) -> None:
+    def commands(self, commands: Sequence[str], indent: int = 0) -> None:
+        for command in commands:
+            self.line(command, "code", indent)
+
+    def table(self, rows: Iterable[Sequence[str]], indent: int = 0, header: Sequence[str] = ()) -> None:
         """Prints a table. Every column but the last is padded, numbers to the right, and the last one wraps."""
-        cells = [[printable(cell) for cell in row] for row in rows]
+        cells = [[printable(cell) for cell in row] for row in chain([header] if header else (), rows)]
         columns = list(zip(*cells, strict=True))
         widths = [max(map(len, column)) for column in columns]
         numeric = [
@@ -47,3 +52,30 @@ class Terminal:
         for row in cells:
             padded = [c.rjust(w) if n else c.ljust(w) for c, w, n in zip(row, widths, numeric, strict=True)]
             self.line(padded[-1].rstrip(), indent=indent, lead="".join(f"{cell}  " for cell in padded[:-1]))
+
+    def _write(self, text: str) -> None:
+        encoding = self._stream.encoding or "utf-8"
+        self._stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
+
+
+class MarkdownTerminal(Terminal):
+    """The same lines for a pull request or a ticket. Text from a cluster cannot become markup."""
+
+    def line(self, text: str | Text = "", style: str = "", indent: int = 0, lead: str = "") -> None:
+        if words := inline(f"{lead}{text!s}"):
+            self._block(f"#### {words}" if style == "bold" else f"**{words}**" if style in ("bad", "good") else words)
+
+    def commands(self, commands: Sequence[str], indent: int = 0) -> None:
+        self._block(code_block("\n".join(commands), "sh"))
+
+    def table(self, rows: Iterable[Sequence[str]], indent: int = 0, header: Sequence[str] = ()) -> None:
+        if body := [list(map(inline, row)) for row in rows]:
+            top = list(map(inline, header or [""] * len(body[0])))
+            self._block("\n".join(f"| {' | '.join(row)} |" for row in (top, ["---"] * len(top), *body)))
+
+    def _block(self, text: str) -> None:
+        self._write(f"{text}\n\n" if text else "")
+
+
+def terminal_for(output: str) -> Terminal:
+    return (MarkdownTerminal if output == "markdown" else Terminal)(sys.stdout)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from scheduling.controllers.drains import Blocker
 from scheduling.text.words import counted, listing
+from scheduling.whatif.answers import Answer
 from scheduling.whatif.capacity import CapacityResult
 from scheduling.whatif.changes import Change
 from scheduling.whatif.comparison import PodOutcome, WhatIfResult
@@ -29,7 +30,7 @@ def write_section(terminal: Terminal, title: str, rows: Sequence[Sequence[str]],
     if rows:
         terminal.line()
         terminal.line(title, "bold")
-        terminal.table([header, *rows[:ROWS_SHOWN]] if header else rows[:ROWS_SHOWN], indent=2)
+        terminal.table(rows[:ROWS_SHOWN], indent=2, header=header)
         write_rest(terminal, len(rows))
 
 
@@ -45,13 +46,38 @@ def write_notes(terminal: Terminal, notes: Sequence[str]) -> None:
         terminal.line(note, "warn", lead="Note: ")
 
 
+def write_verdict(terminal: Terminal, answer: Answer, is_good: bool) -> None:
+    """Prints the summary, and right under it what the API server would refuse."""
+    terminal.line(answer.summary, "good" if is_good else "bad")
+    write_objections(terminal, answer.objections)
+    if answer.refused:
+        terminal.line()
+        terminal.line("Refused by admission", "bold")
+    for entry in answer.refused[:ROWS_SHOWN]:
+        terminal.line(f"{entry.workload}: {counted(entry.count, f'{entry.origin} pod')}", "bad", indent=2)
+        terminal.line(entry.cause, indent=4)
+    write_rest(terminal, len(answer.refused))
+
+
+def write_objections(terminal: Terminal, objections: Sequence[str]) -> None:
+    for objection in objections[:ROWS_SHOWN]:
+        terminal.line(objection, "warn", lead="Warning: ")
+    write_rest(terminal, len(objections))
+
+
+def write_blocked(terminal: Terminal, answer: Answer) -> None:
+    write_section(terminal, "Already blocked", [(each.workload, each.cause) for each in answer.blocked])
+
+
 def write_what_if(terminal: Terminal, session: OpenCluster, result: WhatIfResult) -> None:
     write_context(terminal, session, [Change(**change) for change in result.changes])
-    terminal.line(result.summary, "good" if result.fits and not result.unplaced else "bad")
+    write_verdict(terminal, result, result.fits and not (result.unplaced or result.blocked))
     blockers = [[f"{each.kind} {each.name} {each.reason}{_guarded(each)}."] for each in result.blockers]
     write_section(terminal, "Blocks the drain", blockers)
     write_section(terminal, "Rollouts", [[rollout_text(rollout)] for rollout in result.rollouts])
+    write_section(terminal, "Autoscalers", [[str(check)] for check in result.autoscalers])
     _write_unplaced(terminal, result.unplaced)
+    write_blocked(terminal, result)
     preempted = [(each.pod, each.node, each.by) for each in result.preempted]
     write_section(terminal, "Preempted", preempted, ("Pod", "On", "By"))
     write_section(terminal, "Lost, with no controller", [(each.pod, f"on {each.node}") for each in result.lost])
@@ -62,7 +88,7 @@ def write_what_if(terminal: Terminal, session: OpenCluster, result: WhatIfResult
 
 def write_capacity(terminal: Terminal, session: OpenCluster, result: CapacityResult, changes: Sequence[Change]) -> None:
     write_context(terminal, session, changes)
-    terminal.line(result.summary, "good" if result.fit else "bad")
+    write_verdict(terminal, result, bool(result.fit) and result.is_admitted)
     if refused := result.next:
         terminal.line(refused.cause, lead="The next one: ")
         if refused.message and refused.message != refused.cause:

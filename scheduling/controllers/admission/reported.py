@@ -85,4 +85,6 @@ def still_holds(reported: Refusal, namespace: str, snapshot: Snapshot, is_same_p
             return False
         case "ResourceQuota" | "LimitRange" | "PriorityClass" | "RuntimeClass":
             return not snapshot.knows(reported.rule)
+        case "PodSecurity":
+            return snapshot.namespace_labels(namespace).get("pod-security.kubernetes.io/enforce") != "privileged"
     return True

@@ -48,12 +48,13 @@ def creation_stop(workload: Workload, cluster: SimulatedCluster) -> Stop | None:
     shortages = [each for each in workload.shortages() if not waits_for_its_turn(workload, each.controller)]
     for controller, missing in shortages:
         if refusal := _computed_refusal(workload, controller, cluster):
-            return _refused(workload, Shortage(controller, missing), refusal, reported, snapshot)
+            return refusal_stop(workload, refusal, missing, snapshot, reported)._replace(controller=controller)
     if reported is None or not (shortages or workload.ref.qualified_kind == "CronJob"):
         return None
     shortage = shortages[0] if shortages else Shortage(workload.resource or workload.controllers[0], 1)
     if still_holds(reported, workload.ref.namespace, snapshot):
-        return _refused(workload, shortage, reported, reported, snapshot)
+        stop = refusal_stop(workload, reported, shortage.missing, snapshot, reported)
+        return stop._replace(controller=shortage.controller)
     if not shortages:
         return None
     cause = Cause.of(
@@ -140,8 +141,8 @@ def _computed_refusal(workload: Workload, controller: Resource, cluster: Simulat
     return cluster.maker.refusal_of(pod) or next(policy_refusals(pod, cluster.snapshot), None)
 
 
-def _refused(
-    workload: Workload, shortage: Shortage, refusal: Refusal, reported: Refusal | None, snapshot: Snapshot
+def refusal_stop(
+    workload: Workload, refusal: Refusal, missing: int, snapshot: Snapshot, reported: Refusal | None = None
 ) -> Stop:
     namespace, (category, title) = workload.ref.namespace, RULES[refusal.rule]
     if refusal.rule == "Validation" and refusal.name:
@@ -155,9 +156,9 @@ def _refused(
     if refusal.rule in KINDS and not snapshot.knows(refusal.rule):
         details.append(Text(f"The input has no {KINDS[refusal.rule].plural}, so this cannot be checked"))
         steps.append(f"Export {KINDS[refusal.rule].plural} too, for the numbers and a fix.")
-    cause = Cause.of((category, refusal.name), title, refusal_text(refusal, shortage.missing), *details)
+    cause = Cause.of((category, refusal.name), title, refusal_text(refusal, missing), *details)
     said = (reported.message, reported.reported_at or "") if reported else ("", "")
-    return Stop("admission", cause, shortage.missing, *said, tuple(steps), None, shortage.controller, refusal)
+    return Stop("admission", cause, missing, *said, tuple(steps), refusal=refusal)
 
 
 def _usage(shortfall: Shortfall, refusal: Refusal, namespace: str, snapshot: Snapshot) -> Text:

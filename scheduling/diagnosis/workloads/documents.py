@@ -1,6 +1,7 @@
 """A workload's state, as the commands print it and the server stores it."""
 
-from typing import Literal, NamedTuple, get_args
+from types import MappingProxyType
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -13,7 +14,14 @@ from scheduling.kube.workloads import SERVICE_KINDS, WorkloadRef
 from scheduling.text.references import Text
 
 WorkloadStage = Literal["admission", "queue", "scheduling", "starting"]
-STAGES: tuple[WorkloadStage, ...] = get_args(WorkloadStage)
+STAGE_WORDS = MappingProxyType(
+    {
+        "admission": "pods are not created",
+        "queue": "pods are held in a queue",
+        "scheduling": "pods get no node",
+        "starting": "pods do not start",
+    }
+)
 # "unknown" is for one that the input does not show in full.
 Health = Literal["blocked", "unknown", "progressing", "ready", "idle"]
 
@@ -82,6 +90,15 @@ class WorkloadState(Struct, kw_only=True):
     fixes: list[WorkloadFix] = []
     next_steps: list[str] = []
     rollout: RolloutProgress | None = None
+
+    @property
+    def funnel(self) -> list[tuple[str, int]]:
+        counts = ((name, getattr(self, name)) for name in ("desired", "created", "admitted", "placed", "ready"))
+        return [(name, count) for name, count in counts if count is not None]
+
+    @property
+    def readiness(self) -> str:
+        return f"{self.ready:,} of {self.created if self.desired is None else self.desired:,} ready"
 
     @property
     def impact(self) -> tuple[bool, int, bool, int]:

@@ -56,7 +56,7 @@ def kubelet_stop(workload: Workload, failed: Sequence[Pod], snapshot: Snapshot) 
     if lacking <= 0:
         return None
     status, owner = section(pod.shape.manifest, "status"), pod.shape.owner
-    controller = controllers.get(owner.name, workload.resource) if owner else None
+    controller = (snapshot.get(owner.kind, owner.name, pod.namespace) or workload.resource) if owner else None
     headline = Text(
         "The kubelet of ", ObjectRef("Node", "", pod.node_name), " refused ", pod, " (", quoted(status["reason"]), ")"
     )

@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cached_property
 
-from scheduling.controllers.cluster import SimulatedCluster
+from scheduling.controllers.cluster import RefusedPod, SimulatedCluster
 from scheduling.controllers.ownership import Workload, ending_of, revision_order, wanted_by, workloads_in
 from scheduling.controllers.revisions import REVISION_HASH
 from scheduling.diagnosis.cause import Cause
 from scheduling.diagnosis.remedy import kubectl
-from scheduling.diagnosis.workloads.creation import creation_stop, unexplained_stop
+from scheduling.diagnosis.workloads.creation import creation_stop, refusal_stop, unexplained_stop
 from scheduling.diagnosis.workloads.documents import Health, RevisionPods, RolloutProgress, Stop, WorkloadState
 from scheduling.diagnosis.workloads.starting import attachment_stop, container_stop, kubelet_stop, provisioning_stop
 from scheduling.engine.release import Release
@@ -17,7 +17,7 @@ from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.kinds import WORKLOAD_KINDS
 from scheduling.kube.manifest import Manifest, section
 from scheduling.kube.pod import Pod
-from scheduling.kube.workloads import WorkloadRef, template_of, workload_of
+from scheduling.kube.workloads import WorkloadRef, subject_of, template_of
 from scheduling.text.references import Text, quoted
 from scheduling.text.words import counted
 
@@ -26,21 +26,16 @@ _QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 
 
 class WorkloadSurvey:
-    def __init__(
-        self, snapshot: Snapshot, release: Release, finished: Iterable[Pod] = (), verdict_of: VerdictOf = lambda _: None
-    ) -> None:
-        """A snapshot has no finished pods, so those that a kubelet may have refused are given apart."""
+    def __init__(self, snapshot: Snapshot, release: Release, verdict_of: VerdictOf = lambda _: None) -> None:
         self.snapshot, self._release, self._verdict_of = snapshot, release, verdict_of
         self.workloads = workloads_in(snapshot)
+        self._applied: dict[WorkloadRef, list[RefusedPod]] = {}
         self._failed: defaultdict[WorkloadRef, list[Pod]] = defaultdict(list)
-        for pod in finished:
-            if "reason" in section(pod.shape.manifest, "status") and not pod.shape.terminating:
-                ref = workload_of(pod, snapshot.get) or WorkloadRef.to(pod)
-                self._failed[ref].append(pod)
-                if not (
-                    pod.shape.owner and ref.qualified_kind in WORKLOAD_KINDS and snapshot.knows(ref.qualified_kind)
-                ):
-                    self.workloads.setdefault(ref, Workload(ref))
+        for pod in (pod for pod in snapshot.rejected.values() if not pod.shape.terminating):
+            ref = subject_of(pod, snapshot.get)
+            self._failed[ref].append(pod)
+            if not (ref.qualified_kind in WORKLOAD_KINDS and snapshot.knows(ref.qualified_kind)):  # else it is gone
+                self.workloads.setdefault(ref, Workload(ref))
         # A pod without a controller stands for itself, but only while it has a fault that no attempt shows.
         for pod in snapshot.pods.values():
             if pod.shape.owner is None and not (pod.is_ready or pod.shape.terminating):
@@ -48,12 +43,23 @@ class WorkloadSurvey:
                 if self._starting_stop(alone):
                     self.workloads[alone.ref] = alone
 
+    def note_applied(self, edited: Iterable[WorkloadRef], refused: Iterable[RefusedPod]) -> None:
+        """Takes what admission did with the pods of manifests, whose controllers have no status to go by."""
+        self._applied = {ref: [] for ref in edited}
+        for each in refused:
+            ref = subject_of(each.pod, self.snapshot.get)
+            self._applied.setdefault(ref, []).append(each)
+            self.workloads.setdefault(ref, Workload(ref))
+
     def stops(self) -> dict[WorkloadRef, Stop]:
         return {ref: stop for ref, workload in sorted(self.workloads.items()) if (stop := self.stop_of(workload))}
 
     def stop_of(self, workload: Workload) -> Stop | None:
         if workload.resource and workload.resource.terminating:
             return None
+        if (refused := self._applied.get(workload.ref)) is not None:
+            stop = refusal_stop(workload, refused[0].refusal, len(refused), self.snapshot) if refused else None
+            return stop or self._pending_stop(workload) or self._starting_stop(workload)
         return (
             creation_stop(workload, self._cluster)
             or self._suspended_stop(workload)
@@ -61,6 +67,18 @@ class WorkloadSurvey:
             or self._starting_stop(workload)
             or unexplained_stop(workload, self.snapshot)
         )
+
+    def stop_of_pod(self, pod: Pod) -> Stop | None:
+        """Returns what keeps one pod from running, other than the want of a node."""
+        alone = Workload(WorkloadRef.to(pod), pods=[] if pod.is_rejected else [pod])
+        for each in self._applied.get(subject_of(pod, self.snapshot.get), ()):
+            if each.pod is pod:
+                return refusal_stop(alone, each.refusal, 1, self.snapshot)
+        return kubelet_stop(alone, [pod], self.snapshot) if pod.is_rejected else self._starting_stop(alone)
+
+    def workload_with(self, pod: Pod) -> Workload:
+        ref = subject_of(pod, self.snapshot.get)
+        return self.workloads.get(ref) or Workload(ref)
 
     def state_of(self, workload: Workload, stop: Stop | None) -> WorkloadState:
         pods = workload.active_pods

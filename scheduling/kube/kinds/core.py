@@ -81,7 +81,7 @@ def _default_priority_class(priority_class: Manifest, _: Lookup) -> None:
 
 KINDS = (
     Kind("", "Node", "nodes", _NODE, namespaced=False, tidy=_tidy_node, set_defaults=_default_node),
-    Kind("", "Pod", "pods", POD, tidy=tidy_pod),
+    Kind("", "Pod", "pods", POD, short_name="po", tidy=tidy_pod),
     Kind("", "Namespace", "namespaces", Record(metadata=metadata()), namespaced=False, set_defaults=_default_namespace),
     Kind(
         "scheduling.k8s.io",

@@ -13,7 +13,6 @@ from scheduling.kube.pod import PodParser
 from scheduling.models import Cluster, NodeVersion, ObjectVersion, PodVersion
 from scheduling.models.history import Versions
 from scheduling.services import bulk
-from scheduling.services.history.recording import FINISHED_PHASES
 from scheduling.services.history.revisions import times_of
 from scheduling.services.history.rows import POD_COLUMNS, build_pods
 
@@ -36,14 +35,14 @@ def objects_at(
     kinds: Collection[str] | None = None,
     parser: PodParser | None = None,
     *,
-    finished: bool = True,
+    succeeded: bool = True,
 ) -> list[KubeObject]:
-    """Returns a revision's objects, in no particular order. `finished` says whether to include finished pods."""
+    """Returns a revision's objects, in no particular order. `succeeded` says whether to include such pods."""
     objects: list[KubeObject] = []
     with collector_paused():
         for rows, columns, build in _tables(cluster, kinds, parser):
-            if rows.model is PodVersion and not finished:
-                rows = rows.exclude(phase__in=FINISHED_PHASES)
+            if rows.model is PodVersion and not succeeded:
+                rows = rows.exclude(phase="Succeeded")
             objects += _built(build, bulk.fetch(rows.at(revision), *columns), cluster, revision)
     times_of(cluster, [revision])  # last, since retention removes a revision's own row first
     return objects
@@ -51,7 +50,7 @@ def objects_at(
 
 def snapshot_at(cluster: Cluster, revision: int, parser: PodParser | None = None) -> Snapshot:
     with collector_paused():
-        return Snapshot(objects_at(cluster, revision, parser=parser, finished=False))
+        return Snapshot(objects_at(cluster, revision, parser=parser, succeeded=False))
 
 
 def changes_between(

@@ -1,15 +1,15 @@
 """Count how many more of a pod fit, on which nodes, and what stops the next one."""
 
 import argparse
-import sys
 
 from scheduling.whatif.answers import Question
 from scheduling.whatif.capacity import DEFAULT_LIMIT, capacity_steps
+from scheduling.whatif.targets import in_namespace
 from scheduling.whatif.unapplied import take_unapplied
-from schedviz.cli.change_arguments import add_change_arguments
+from schedviz.cli.change_arguments import add_change_arguments, changes_in
 from schedviz.cli.progress import drive_on_terminal
 from schedviz.cli.shared import add_shared_arguments, open_cluster, print_json
-from schedviz.cli.terminal import Terminal
+from schedviz.cli.terminal import terminal_for
 from schedviz.cli.what_if_text import write_capacity
 
 
@@ -24,10 +24,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     session = open_cluster(args)
-    question = Question(session.scheduler, session.snapshot, take_unapplied(session.export, session.snapshot))
-    result = drive_on_terminal(capacity_steps(question, args.changes, args.pod, args.workload, args.max))
+    manifests, changes = take_unapplied(session.export, session.snapshot), changes_in(args)
+    question = Question(session.scheduler, session.snapshot, manifests, session.export.typos)
+    pod, workload = (in_namespace(name, args.namespace) for name in (args.pod, args.workload))
+    result = drive_on_terminal(capacity_steps(question, changes, pod, workload, args.max))
     if args.output == "json":
         print_json(result)
     else:
-        write_capacity(Terminal(sys.stdout), session, result, args.changes)
-    return session.exit_code(bool(result.fit))
+        write_capacity(terminal_for(args.output), session, result, changes)
+    return session.exit_code(bool(result.fit) and result.is_admitted)

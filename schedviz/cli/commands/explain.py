@@ -1,4 +1,7 @@
-"""Evaluate each pending pod alone on every node, and give its cause and the fixes that were tried."""
+"""Say why pods wait and workloads are short: the cause, and the fixes that were tried.
+
+Each pending pod is evaluated alone, on every node.
+"""
 
 import argparse
 import sys
@@ -6,73 +9,47 @@ from collections.abc import Iterable
 
 from scheduling.diagnosis.diagnoser import Diagnoser
 from scheduling.engine.attempt import Attempt
-from scheduling.engine.snapshot import Snapshot
-from scheduling.kube.errors import InputError
-from scheduling.kube.pod import Pod
 from schedviz.cli.explain_json import write_json
+from schedviz.cli.explain_scope import pod_named, take_subject
 from schedviz.cli.explain_text import ExplainReport
+from schedviz.cli.explain_workloads import ExplainedWorkloads
 from schedviz.cli.progress import progress
-from schedviz.cli.shared import (
-    ALL_FIT,
-    SOME_DO_NOT_FIT,
-    OpenCluster,
-    add_shared_arguments,
-    apply_manifests,
-    open_cluster,
-)
-from schedviz.cli.terminal import Terminal
+from schedviz.cli.shared import ALL_FIT, SOME_DO_NOT_FIT, add_shared_arguments, open_cluster, warn
+from schedviz.cli.terminal import terminal_for
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_shared_arguments(parser)
     parser.add_argument("--pod", metavar="NS/NAME", help="only this pod; for a placed one, why that node")
+    parser.add_argument("--workload", metavar="WORKLOAD", help="only this one: NS/NAME, or as in deploy/web -n shop")
 
 
 def run(args: argparse.Namespace) -> int:
+    take_subject(args)
     session = open_cluster(args)
-    apply_manifests(session)
+    workloads = ExplainedWorkloads(session, args.namespace)
+    warn([*workloads.notes, *workloads.rolled] if args.output == "json" else workloads.notes)
     scheduler, snapshot = session.scheduler, session.snapshot
     # A baseline algorithm is not meant to agree with the real scheduler.
     diagnoser = Diagnoser(scheduler, snapshot, None if args.algorithm else session.real)
-    attempts: Iterable[Attempt]
+    attempts: Iterable[Attempt] = []
     placed_on = ""
     if args.pod is None:
-        pods = list(snapshot.pending.values())
+        if args.workload is not None:
+            workloads.ask_about(args.workload)
+        pods = workloads.pending_pods()
         attempts = progress(scheduler.explain(pods, snapshot), len(pods), "Explaining")
     else:
-        pod = _find(args.pod, session)
-        placed_on = pod.node_name
-        snapshot.update(remove=[pod] if placed_on else [])
-        attempts = [scheduler.schedule(pod.unplaced() if placed_on else pod, snapshot).with_tie_for(placed_on)]
+        pods = [pod := pod_named(args.pod, session, workloads.refused_pods)]
+        workloads.ask_about_pod(pod)
+        if pod.key in snapshot.pods:
+            placed_on = pod.node_name
+            snapshot.update(remove=[pod] if placed_on else [])
+            attempts = [scheduler.schedule(pod.unplaced() if placed_on else pod, snapshot).with_tie_for(placed_on)]
     if args.output == "json":
-        all_fit = write_json(sys.stdout, session, diagnoser, attempts, placed_on)
-    elif args.pod is not None:
-        (attempt,) = attempts
-        ExplainReport(Terminal(sys.stdout), session, diagnoser).write_one(attempt, placed_on)
-        all_fit = attempt.outcome == "scheduled"
+        all_fit = write_json(sys.stdout, session, diagnoser, attempts, workloads, placed_on)
     else:
-        all_fit = ExplainReport(Terminal(sys.stdout), session, diagnoser).write_all(attempts)
-    is_disputed = pod.key in session.disputed if args.pod else bool(session.disputed)
-    return ALL_FIT if all_fit and not is_disputed else SOME_DO_NOT_FIT
-
-
-def _find(wanted: str, session: OpenCluster) -> Pod:
-    pods = session.snapshot.pods
-    if wanted in pods:
-        return pods[wanted]
-    if any(obj.kind == "Pod" and obj.key == wanted for obj in session.export.objects):
-        raise InputError(f"pod {wanted} has finished, so the scheduler no longer sees it")
-    name = wanted.rpartition("/")[2]
-    namesakes = [pod for pod in pods.values() if pod.name == name]
-    if name == wanted and len(namesakes) == 1:
-        return namesakes[0]
-    if namesakes:
-        raise InputError(f"name the pod as NAMESPACE/NAME, such as {namesakes[0].key}; there is no pod {wanted}")
-    raise InputError(f"there is no pod {wanted} in the input{_suggestion(wanted, session.snapshot)}")
-
-
-def _suggestion(wanted: str, snapshot: Snapshot) -> str:
-    from difflib import get_close_matches
-
-    near = get_close_matches(wanted, snapshot.pods if len(snapshot.pods) < 5000 else snapshot.pending, n=1)
-    return f"; did you mean {near[0]}?" if near else ""
+        report = ExplainReport(terminal_for(args.output), session, diagnoser, workloads)
+        all_fit = report.write_all(attempts) if args.pod is None else report.write_one(attempts, placed_on)
+    is_disputed = not {pod.key for pod in pods}.isdisjoint(session.disputed)
+    return ALL_FIT if all_fit and not (is_disputed or workloads.objections) else SOME_DO_NOT_FIT

@@ -1,7 +1,6 @@
 """Plan new nodes for the pods that do not fit, as cluster-autoscaler would choose them."""
 
 import argparse
-import sys
 from pathlib import Path
 
 import msgspec
@@ -17,7 +16,7 @@ from scheduling.whatif.unapplied import take_unapplied
 from schedviz.cli.progress import drive_on_terminal
 from schedviz.cli.scale_up_text import write_plan
 from schedviz.cli.shared import add_shared_arguments, configuration_at, open_cluster, print_json, warn
-from schedviz.cli.terminal import Terminal
+from schedviz.cli.terminal import terminal_for
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,12 +52,13 @@ def run(args: argparse.Namespace) -> int:
     plan = drive_on_terminal(Planner(session.scheduler, session.snapshot, settings, manifests).steps())
     if args.save_nodes:
         _save(plan, args.save_nodes)
+    result = plan_result(plan, session.export.typos)
     if args.output == "json":
         warn(plan.notes)
-        print_json(plan_result(plan))
+        print_json(result)
     else:
-        write_plan(Terminal(sys.stdout), session, plan_result(plan))
-    return session.exit_code(not plan.not_helped)
+        write_plan(terminal_for(args.output), session, result)
+    return session.exit_code(result.is_enough)
 
 
 def _limit(text: str) -> int:

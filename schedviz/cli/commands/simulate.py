@@ -4,24 +4,25 @@ Manifests that are not applied yet become the pods that their controllers would 
 """
 
 import argparse
-import sys
 
 from scheduling.diagnosis.documents import AttemptOutcome
 from scheduling.engine.attempt import Attempt
 from scheduling.whatif.answers import Question
 from scheduling.whatif.comparison import what_if_steps
 from scheduling.whatif.unapplied import take_unapplied
-from schedviz.cli.change_arguments import add_change_arguments
+from schedviz.cli.change_arguments import add_change_arguments, changes_in
 from schedviz.cli.progress import drive_on_terminal
 from schedviz.cli.shared import OpenCluster, add_shared_arguments, open_cluster, print_json, warn
-from schedviz.cli.terminal import Terminal
+from schedviz.cli.terminal import terminal_for
 from schedviz.cli.what_if_text import write_what_if
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_shared_arguments(parser)
     parser.add_argument(
-        "--ignore-backlog", action="store_true", help="pods that were already pending do not count for the exit code"
+        "--ignore-backlog",
+        action="store_true",
+        help="what was already pending or blocked does not count for the exit code",
     )
     add_change_arguments(parser)
 
@@ -30,8 +31,9 @@ class _Listing(Question):
     """Keeps each attempt's outcome for the JSON, which gives causes only for a what-if."""
 
     def __init__(self, session: OpenCluster, args: argparse.Namespace) -> None:
-        super().__init__(session.scheduler, session.snapshot, take_unapplied(session.export, session.snapshot))
-        self.is_what_if = bool(self.manifests or args.changes)
+        manifests = take_unapplied(session.export, session.snapshot)
+        super().__init__(session.scheduler, session.snapshot, manifests, session.export.typos)
+        self.is_what_if = bool(manifests or self.typos or args.changes)
         self.outcomes: list[AttemptOutcome] | None = [] if args.output == "json" else None
 
     def keep(self, attempt: Attempt) -> str:
@@ -43,10 +45,11 @@ class _Listing(Question):
 def run(args: argparse.Namespace) -> int:
     session = open_cluster(args)
     question = _Listing(session, args)
-    result = drive_on_terminal(what_if_steps(question, args.changes))
+    result = drive_on_terminal(what_if_steps(question, changes_in(args)))
     if question.outcomes is None:
-        write_what_if(Terminal(sys.stdout), session, result)
+        write_what_if(terminal_for(args.output), session, result)
     else:
         warn(result.notes)
-        print_json({"attempts": question.outcomes, **({"what_if": result} if question.is_what_if else {})})
-    return session.exit_code(result.fits and (args.ignore_backlog or not session.snapshot.pending))
+        more = {"what_if": result} if question.is_what_if else {"blocked": result.blocked} if result.blocked else {}
+        print_json({"attempts": question.outcomes, **more})
+    return session.exit_code(result.fits and (args.ignore_backlog or not (session.snapshot.pending or result.blocked)))

@@ -1,0 +1,49 @@
+"""Workloads on a terminal: how far their pods get, why they stop there, and the fixes."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from scheduling.diagnosis.workloads.documents import STAGE_WORDS, WorkloadState
+from scheduling.text.words import agreeing, counted
+from schedviz.cli.attempt_text import write_fixes
+from schedviz.cli.terminal import Terminal
+from schedviz.cli.what_if_text import write_section
+
+_IN_FULL = 10
+_AGE_UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
+
+
+def write_blocked_workloads(terminal: Terminal, states: Sequence[WorkloadState]) -> None:
+    """Lists them all, and gives in full those that no pending pod will tell of."""
+    title = f"{counted(len(states), 'workload')} {agreeing(len(states), 'is', 'are')} blocked"
+    write_section(terminal, title, [(state.workload, state.readiness, state.title) for state in states])
+    untold = [state for state in states if not (state.pod and state.stage in ("queue", "scheduling"))]
+    for state in untold[:_IN_FULL]:
+        write_workload(terminal, state)
+    if untold[_IN_FULL:]:
+        terminal.line()
+        terminal.line("Add --workload NAMESPACE/NAME for any of the others in full.", "dim")
+
+
+def write_workload(terminal: Terminal, state: WorkloadState) -> None:
+    verdict = STAGE_WORDS[state.stage] if state.stage else state.health
+    terminal.line()
+    terminal.line(f"{state.workload}: {verdict}", {"blocked": "bad", "ready": "good"}.get(state.health, "bold"))
+    terminal.line(" -> ".join(f"{count:,} {name}" for name, count in state.funnel), indent=2)
+    terminal.line(state.cause, indent=2)
+    if state.reported and state.stage != "scheduling":  # its attempt follows, with that message
+        when = f" at {with_age(state.reported_at)}" if state.reported_at else ""
+        if state.reported not in str(state.cause):
+            terminal.line(state.reported, "dim", indent=2, lead=f"Reported{when}: ")
+        elif when:
+            terminal.line(f"Last reported{when}.", "dim", indent=2)
+    if state.fixes:
+        write_fixes(terminal, state.fixes)
+    for step in state.next_steps:
+        terminal.line(step, indent=2, lead="Next: ")
+
+
+def with_age(timestamp: str) -> str:
+    seconds = int((datetime.now(UTC) - datetime.fromisoformat(timestamp)).total_seconds())
+    ages = (f", {counted(seconds // size, unit)} ago" for unit, size in _AGE_UNITS if seconds >= size)
+    return timestamp + next(ages, "")
