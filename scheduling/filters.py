@@ -11,6 +11,7 @@ from django_filters.fields import IsoDateTimeField
 from drf_spectacular.utils import extend_schema_field
 from rest_framework.fields import BooleanField
 
+from scheduling.diagnosis.workloads.documents import HEALTHS, STAGE_WORDS
 from scheduling.models import Cluster, Run, StoredAttempt
 from scheduling.services.inventory import PENDING
 
@@ -105,3 +106,12 @@ class RunFilter(filters.FilterSet):
     cluster = filters.CharFilter("cluster__name")
     kind = filters.CharFilter()
     status = filters.ChoiceFilter(choices=Run.Status.choices)
+
+
+class WorkloadFilter(filters.FilterSet):
+    q = filters.CharFilter(method=named, help_text="A part of namespace/name.")
+    namespace = filters.CharFilter()
+    kind = filters.CharFilter(help_text="Such as Deployment, or Rollout.argoproj.io.")
+    health = filters.ChoiceFilter(choices=[(each, each) for each in HEALTHS])
+    stage = filters.ChoiceFilter(choices=list(STAGE_WORDS.items()), help_text="Where its pods stop.")
+    category = filters.CharFilter(help_text="The kind of cause.")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 
 import numpy as np
-from django.db.models import Count, Min
+from django.db.models import Count, Min, Sum
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from django.views.decorators.http import require_safe
@@ -13,7 +13,8 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from scheduling.models import Cluster, Run, Watch
+from scheduling.models import Cluster, Run, Survey, Watch, WorkloadVersion
+from scheduling.models.history import OPEN
 from scheduling.models.run import UNFINISHED
 from scheduling.services import backlog, bulk
 from scheduling.services.dashboard.triage import oldest
@@ -31,7 +32,8 @@ def metrics(request: HttpRequest) -> HttpResponse:
 class _Figures(Collector):
     def collect(self) -> Iterable[Metric]:
         clusters, now = list(Cluster.objects.filter(revision__gt=0)), timezone.now()
-        return [*_pending(clusters, now), *_record(clusters, now), *_watches(now), *_queue(now), *_recent_runs(now)]
+        of_clusters = *_pending(clusters, now), *_workloads(clusters), *_record(clusters, now), *_watches(now)
+        return [*of_clusters, *_queue(now), *_recent_runs(now)]
 
 
 def _gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
@@ -52,6 +54,24 @@ def _pending(clusters: list[Cluster], now: datetime) -> Iterator[Metric]:
             waited = (cluster.confirmed_at or now) - datetime.fromisoformat(since)
             ages.add_metric([cluster.name, namespace, cause], max(waited.total_seconds(), 0))
     yield from (counts, ages)
+
+
+def _workloads(clusters: list[Cluster]) -> Iterator[Metric]:
+    labels = ("cluster", "namespace", "stage", "cause")
+    counts = _gauge("blocked_workloads", "Blocked workloads, by the stage at which their pods stop.", *labels)
+    pods = _gauge("blocked_workload_pods", "The pods that stop there, whether they exist or not.", *labels)
+    checked = _gauge("workloads_checked", "1 if the last check saw every kind of workload.", "cluster")
+    names = {cluster.id: cluster.name for cluster in clusters}
+    current = {"cluster__in": names or [0], "to_revision": OPEN}
+    blocked = WorkloadVersion.objects.filter(**current, health="blocked")
+    groups = blocked.values_list("cluster", "namespace", "stage", "category").annotate(Count("id"), Sum("stopped"))
+    for cluster_id, *more, count, stopped in groups:
+        counts.add_metric([names[cluster_id], *more], count)
+        pods.add_metric([names[cluster_id], *more], stopped)
+    unread = dict(Survey.objects.filter(**current).values_list("cluster", "unread_kinds"))
+    for cluster_id, name in names.items():
+        checked.add_metric([name], unread.get(cluster_id) == [])
+    yield from (counts, pods, checked)
 
 
 def _record(clusters: list[Cluster], now: datetime) -> Iterator[Metric]:

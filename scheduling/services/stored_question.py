@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from scheduling.engine.attempt import Attempt
 from scheduling.engine.simulation import effects_of
 from scheduling.kube.manifest import Manifest
+from scheduling.kube.objections import Objection
 from scheduling.kube.objects import KubeObject, parse_object
 from scheduling.models import Setup
 from scheduling.profiles import ReplyRecorder
@@ -22,11 +23,17 @@ class QuestionCheckpoint(Checkpoint, kw_only=True):
 
 
 class StoredQuestion(Question):
-    def __init__(self, run: RunContext[QuestionCheckpoint], basis: RunBasis, manifests: Sequence[Manifest]) -> None:
+    def __init__(
+        self,
+        run: RunContext[QuestionCheckpoint],
+        basis: RunBasis,
+        manifests: Sequence[Manifest],
+        typos: Sequence[Objection] = (),
+    ) -> None:
         setup, self._run, self._recorder = Setup.objects.get(id=basis.setup), run, ReplyRecorder(connect_allowed)
         snapshot = history.take_snapshot(run.cache, run.cluster, basis.revision)
         objects = [parse_object(each, history.parser_of(run.cache)) for each in manifests]
-        super().__init__(attempts.scheduler_of(setup, self._recorder), snapshot, objects)
+        super().__init__(attempts.scheduler_of(setup, self._recorder), snapshot, objects, typos)
         self._log = attempts.AttemptLog(run.cluster, setup, purpose="what-if", revision=basis.revision, run=run.run)
         self._diagnosed, self._kept = set[str](), 0
         run.on_save = self._save

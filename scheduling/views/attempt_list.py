@@ -54,16 +54,23 @@ def attempt_list(request: HttpRequest, cluster: str) -> HttpResponseBase:
 
 
 def attempts_until(scope: Scope) -> QuerySet[StoredAttempt]:
-    found = attempts.listed().filter(cluster=scope.cluster)
+    return until_moment(attempts.listed().filter(cluster=scope.cluster), scope)
+
+
+def until_moment(found: QuerySet[StoredAttempt], scope: Scope) -> QuerySet[StoredAttempt]:
     return found.exclude(revision__gt=scope.revision).exclude(at__gt=scope.time) if scope.past else found
 
 
 def attempt_table(
-    request: HttpRequest, found: QuerySet[StoredAttempt], sort: str = "-time", one_pod: bool = False
+    request: HttpRequest,
+    found: QuerySet[StoredAttempt],
+    sort: str = "-time",
+    one_pod: bool = False,
+    size: int = PAGE_SIZE,
 ) -> Table[StoredAttempt]:
     columns = [column for column in _COLUMNS if not (one_pod and column.key == "pod")]
     whole = attempts.stored().only(*_SHOWN)
-    return table_of(request, found, columns, sort, size=10 if one_pod else PAGE_SIZE, whole=whole)
+    return table_of(request, found, columns, sort, size=10 if one_pod else size, whole=whole)
 
 
 def attempts_as_csv(name: str, table: Table[StoredAttempt]) -> HttpResponseBase:

@@ -1,19 +1,18 @@
-"""Triage: the pending pods by cause, the backlog's trend, and what changed just before."""
+"""Triage: pending pods and blocked workloads by cause, the backlog's trend, and what changed just before."""
 
 from datetime import timedelta
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any
 
 from django.http import HttpRequest, HttpResponseBase
 from django.views.decorators.http import require_safe
 
 from scheduling.diagnosis.causes import CATEGORIES
-from scheduling.diagnosis.fixes.report import Fix
-from scheduling.models import StoredAttempt
 from scheduling.models.run import UNFINISHED
-from scheduling.services import attempts, backlog, history, inventory
+from scheduling.services import history, inventory
 from scheduling.services.dashboard import triage
 from scheduling.services.dashboard.changes import ClusterChange, recent_changes
+from scheduling.services.dashboard.overview import NOT_BLOCKED, Overview
 from scheduling.services.dashboard.trend import Trend, trend_of
 from scheduling.services.watching.status import agreement_of, gaps_between
 from scheduling.views.downloads import csv_response, markdown_response, wants_markdown
@@ -24,25 +23,6 @@ from scheduling.views.ui.charts import COLOURS, Bucket, TimeChart
 _CAUSES_SHOWN = 10
 _CHANGES_SHOWN = 8
 _WINDOWS = MappingProxyType({"1h": 1, "6h": 6, "24h": 24, "7d": 168})
-# Pending pods that no filter is holding back.
-_NOT_BLOCKED = MappingProxyType(
-    {
-        "waiting": "Waiting for victims",
-        "preempting": "Waiting for victims",
-        "gated": "Gated",
-        "ignored": "Never attempted",
-        backlog.UNATTEMPTED: "Never attempted",
-        "scheduled": "Would fit now",
-    }
-)
-
-
-class CauseEntry(NamedTuple):
-    """A cause, told through the attempt of the workload that it hurts most."""
-
-    group: triage.CauseGroup
-    lead: StoredAttempt | None
-    fix: Fix | None
 
 
 @require_safe
@@ -64,14 +44,14 @@ def _triage(request: HttpRequest, scope: Scope) -> HttpResponseBase:
     if not scope.revision or (loading and cluster.demo):
         return page(request, "triage/no_data.html", scope, "triage", run=loading, live=True)
 
-    groups = triage.causes_at(cluster, scope.revision)
+    overview = Overview(cluster, scope.revision, scope.time, scope.caveats)
+    groups = overview.groups
     if request.GET.get("format") == "csv":
         return _as_csv(scope, groups)
-    blocked = [group for group in groups if group.category not in _NOT_BLOCKED]
-    apart = {
-        heading: [g for g in groups if _NOT_BLOCKED.get(g.category) == heading] for heading in _NOT_BLOCKED.values()
-    }
-    entry_of = _entries([*blocked[:_CAUSES_SHOWN], *(g for some in apart.values() for g in some[:_CAUSES_SHOWN])])
+    blocked = [group for group in groups if group.category not in NOT_BLOCKED]
+    apart = {heading: [g for g in groups if NOT_BLOCKED.get(g.category) == heading] for heading in NOT_BLOCKED.values()}
+    shown = [*blocked[:_CAUSES_SHOWN], *(group for some in apart.values() for group in some[:_CAUSES_SHOWN])]
+    entry_of = overview.entries(shown)
     waiting = [workload for group in groups for workload in group.workloads]
 
     window = request.GET["window"] if request.GET.get("window") in _WINDOWS else "6h"
@@ -86,7 +66,9 @@ def _triage(request: HttpRequest, scope: Scope) -> HttpResponseBase:
         "other_causes": blocked[_CAUSES_SHOWN:],
         "blocked": sum(group.pods for group in blocked),
         "apart": [(title, [entry_of[g.key] for g in some[:_CAUSES_SHOWN]]) for title, some in apart.items() if some],
-        "pending": sum(group.pods for group in groups),
+        "pending": overview.pending,
+        "overview": overview,
+        "can_plan": any(not group.stage for group in blocked),
         "down": sorted({f"{workload.namespace}/{workload.name}" for workload in waiting if workload.down}),
         "oldest": triage.oldest(workload.since for workload in waiting),
         "turn": trend.turning_point,
@@ -112,16 +94,6 @@ def _triage(request: HttpRequest, scope: Scope) -> HttpResponseBase:
         last_binding=triage.last_binding(cluster, scope.revision) if observed or cluster.demo else None,
         agreement=agreement_of(cluster, scope.time if scope.past else None) if observed else None,
     )
-
-
-def _entries(groups: list[triage.CauseGroup]) -> dict[str, CauseEntry]:
-    ids = [group.workloads[0].attempt_id or 0 for group in groups]
-    leads = attempts.stored().select_related("diagnosis", "shape").in_bulk(ids or [0])
-    entries = {}
-    for group, lead in zip(groups, map(leads.get, ids), strict=True):
-        fixes = attempts.diagnosis_of(lead).advice.fixes if lead else []
-        entries[group.key] = CauseEntry(group, lead, fixes[0] if fixes else None)
-    return entries
 
 
 def _most_relevant(changes: list[ClusterChange]) -> list[ClusterChange]:

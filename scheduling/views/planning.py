@@ -12,6 +12,7 @@ from django.views.decorators.http import require_http_methods
 
 from scheduling.autoscale.document import ScaleUpResult, group_not_helped, options_table, show_cost
 from scheduling.autoscale.expanders.chain import BUILT_IN
+from scheduling.kube.workloads import WorkloadRef
 from scheduling.models import ObjectVersion, Revision, Run, Setup
 from scheduling.services import inventory
 from scheduling.services.run_kinds.planning import (
@@ -23,12 +24,14 @@ from scheduling.services.run_kinds.planning import (
     submit_what_if,
 )
 from scheduling.services.runs.kinds import RunKind
+from scheduling.services.workloads.reading import versions
 from scheduling.text.references import as_json
 from scheduling.views.downloads import csv_response
 from scheduling.views.planning_forms import ChangeRows, HowManyForm, QuestionForm, ScaleUpForm
 from scheduling.views.runs import earlier_runs, result_route, sent, start_or_show
 from scheduling.views.scope import Scope, scope_of
 from scheduling.views.tables import Column, table_of
+from scheduling.whatif.answers import Answer
 from scheduling.whatif.capacity import CapacityResult
 from scheduling.whatif.changes import ACTIONS, Change
 from scheduling.whatif.comparison import WhatIfResult
@@ -141,6 +144,14 @@ def _scale_up_values(request: HttpRequest, result: ScaleUpResult) -> dict[str, A
     }
 
 
+def _known_workloads(scope: Scope, result: Answer, values: dict[str, Any]) -> set[WorkloadRef]:
+    """Returns those on the page that have a page of their own. One that is only a manifest has none."""
+    placed = values["table"].rows if isinstance(result, WhatIfResult) else ()
+    entries = (*result.refused[:_MOST_SHOWN], *placed, *(group[0] for group in values.get("unplaced", ())))
+    rows = versions(scope.cluster).at(scope.revision).filter(name__in=["", *(e.ref.name for e in entries if e.ref)])
+    return {row.ref for row in rows.only("kind", "namespace", "name")}
+
+
 def _routes(
     kind: RunKind[Any, Any], form: type[QuestionForm], submit: Callable[..., Run], prefix: str, own: Callable[..., Any]
 ) -> tuple[URLPattern, URLPattern]:
@@ -153,6 +164,7 @@ def _routes(
         return {
             **values,
             "own_caveats": True,
+            "known_workloads": _known_workloads(scope, result, values) if result else (),
             "form_route": name,
             "moment": Revision.objects.filter(cluster=run.cluster, number=asked.revision).first(),
             "setup": Setup.objects.filter(id=asked.setup).first(),

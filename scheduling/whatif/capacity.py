@@ -55,6 +55,10 @@ class CapacityResult(Answer, kw_only=True):
     nodes: list[NodeRoom]
     next: RefusedCopy | None  # None if counting stopped at the limit
 
+    @property
+    def has_room(self) -> bool:
+        return bool(self.fit) and self.is_admitted
+
 
 def capacity_steps(
     question: Question, changes: Sequence[Change], pod: str, workload: str, limit: int

@@ -12,7 +12,7 @@ from scheduling.engine.release import Release
 from scheduling.engine.snapshot import Snapshot
 from scheduling.engine.tally import PodCount, Requested
 from scheduling.kube.node import Node, is_down
-from scheduling.kube.workloads import workload_of
+from scheduling.kube.workloads import WorkloadRef, workload_of
 from scheduling.steps import Progress, Steps
 from scheduling.text.words import counted, listing, not_evaluated_notes
 from scheduling.whatif.answers import Answer, Question, blocked_summary, objection_summary, refusal_summary
@@ -65,6 +65,7 @@ class PodOutcome(Struct, omit_defaults=True):
     message: str | None
     attempt: int
     cause: str = ""
+    ref: WorkloadRef | None = None
 
 
 class LostPod(Struct):
@@ -143,7 +144,7 @@ def what_if_steps(question: Question, changes: Sequence[Change]) -> Steps[WhatIf
     for pod in pods:
         origin, workload = what_if.origin_of(pod.pod), workload_of(snapshot.pods[pod.pod], snapshot.get)
         pod.workload, pod.origin, pod.was_on = str(workload or ""), origin.kind, origin.was_on or None
-        pod.attempt = ids[pod.attempt] if ids else pod.attempt
+        pod.attempt, pod.ref = ids[pod.attempt] if ids else pod.attempt, workload
     pods.sort(key=lambda pod: pod.origin == "backlog")
     after, blockers, rollouts = _Usage(snapshot, release), what_if.blockers(), what_if.rollouts()
     is_left = any(what_if.origin_of(key).kind != "backlog" for key in snapshot.pending)

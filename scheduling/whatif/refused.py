@@ -18,6 +18,7 @@ class RefusedPods(Struct):
     """`pods` has the first few of `count`. `reported_at` is set where the refusal is a controller's report."""
 
     workload: str
+    ref: WorkloadRef
     count: int
     pods: list[str]
     origin: str
@@ -46,11 +47,12 @@ def refused_entry(cluster: SimulatedCluster, alike: list[RefusedPod]) -> Refused
     )
     names, origin = [each.pod.key for each in alike[:_NAMED]], cluster.origins[pod.key].kind
     told = str(Text.sentences(cause, also or "")), refusal.message, refusal.reported_at
-    return RefusedPods(str(workload), len(alike), names, origin, refusal.rule, *told)
+    return RefusedPods(str(workload), workload, len(alike), names, origin, refusal.rule, *told)
 
 
 class BlockedWorkload(Struct):
     workload: str
+    ref: WorkloadRef
     stage: WorkloadStage
     cause: str
 
@@ -58,4 +60,4 @@ class BlockedWorkload(Struct):
 def blocked_workloads(snapshot: Snapshot, release: Release) -> dict[WorkloadRef, BlockedWorkload]:
     """Returns the workloads whose pods stop before or after scheduling, which no attempt would show."""
     stops = WorkloadSurvey(snapshot, release).stops()
-    return {ref: BlockedWorkload(str(ref), stop.stage, str(stop.cause.text)) for ref, stop in stops.items()}
+    return {ref: BlockedWorkload(str(ref), ref, stop.stage, str(stop.cause.text)) for ref, stop in stops.items()}

@@ -37,7 +37,8 @@ from scheduling.whatif.resource_edits import above_default_limits, widened, with
 from scheduling.whatif.scenario import WhatIf
 from scheduling.whatif.targets import as_target
 
-_MOST_SEARCHES, _MOST_ATTEMPTS, _NODES_LISTED = 50, 2000, 50
+_MOST_ATTEMPTS, _NODES_LISTED = 500, 50
+_SEARCHES, _PODS_SEARCHED = range(5, 101), 1_000_000  # each search reads every pod
 _FIXABLE = ("pinned", "attached-to-old-pod", "quota", "limit-range", "priority-class")
 _EDITABLE = ("Deployment", "StatefulSet", "DaemonSet")
 _UNLIMITED = "1E"
@@ -57,11 +58,12 @@ def states_with_fixes(
     """Yields the states, the worst first. Where pods wait for a node, the fixes are those of one such pod."""
     entries = [(survey.state_of(workload, stop), workload, stop) for workload, stop in stops]
     searches = count()
+    most = min(max(_PODS_SEARCHED // (len(survey.snapshot.pods) + 1), _SEARCHES[0]), _SEARCHES[-1])
     for state, workload, stop in sorted(entries, key=lambda each: (bool(each[2]), each[0].impact), reverse=True):
         if stop and stop.stage in ("queue", "scheduling"):
             state.fixes = [WorkloadFix(**structs.asdict(fix)) for fix in (pod_fixes(stop.pod) if stop.pod else ())]
         elif stop and stop.cause.category in _FIXABLE:
-            if next(searches) < _MOST_SEARCHES:
+            if next(searches) < most:
                 state.fixes = _workload_fixes(scheduler, survey.snapshot, workload, stop)
             else:
                 state.next_steps.append(f"For fixes, run `schedviz explain --workload {as_target(workload.ref)}`.")

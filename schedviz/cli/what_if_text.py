@@ -88,7 +88,7 @@ def write_what_if(terminal: Terminal, session: OpenCluster, result: WhatIfResult
 
 def write_capacity(terminal: Terminal, session: OpenCluster, result: CapacityResult, changes: Sequence[Change]) -> None:
     write_context(terminal, session, changes)
-    write_verdict(terminal, result, bool(result.fit) and result.is_admitted)
+    write_verdict(terminal, result, result.has_room)
     if refused := result.next:
         terminal.line(refused.cause, lead="The next one: ")
         if refused.message and refused.message != refused.cause:

@@ -1,9 +1,10 @@
 """A workload's state, as the commands print it and the server stores it."""
 
+from collections.abc import Collection
 from types import MappingProxyType
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from scheduling.controllers.admission.refusal import Refusal
 from scheduling.diagnosis.cause import Cause
@@ -11,6 +12,7 @@ from scheduling.diagnosis.fixes.report import Fix
 from scheduling.kube.manifest import Resource
 from scheduling.kube.pod import Pod
 from scheduling.kube.workloads import SERVICE_KINDS, WorkloadRef
+from scheduling.text.redaction import Redactable, redact
 from scheduling.text.references import Text
 
 WorkloadStage = Literal["admission", "queue", "scheduling", "starting"]
@@ -23,7 +25,8 @@ STAGE_WORDS = MappingProxyType(
     }
 )
 # "unknown" is for one that the input does not show in full.
-Health = Literal["blocked", "unknown", "progressing", "ready", "idle"]
+Health = Literal["blocked", "progressing", "unknown", "ready", "idle"]
+HEALTHS: tuple[Health, ...] = get_args(Health)  # the worst first
 
 
 class Stop(NamedTuple):
@@ -67,8 +70,11 @@ class RolloutProgress(Struct):
     deadline_exceeded: bool
 
 
-class WorkloadState(Struct, kw_only=True):
-    """The counts leave out finished and terminating pods. `admitted` are those that no scheduling gate holds."""
+class WorkloadState(Redactable, kw_only=True):
+    """The counts leave out finished and terminating pods. `admitted` are those that no scheduling gate holds.
+
+    It is stored, so its names are fixed.
+    """
 
     workload: str
     ref: WorkloadRef
@@ -86,10 +92,18 @@ class WorkloadState(Struct, kw_only=True):
     reported: str | None = None
     reported_at: str | None = None
     pod: str | None = None  # one that stops there
+    attempt: int | None = None  # that pod's latest, if it is stored
     priority: int = 0
     fixes: list[WorkloadFix] = []
     next_steps: list[str] = []
     rollout: RolloutProgress | None = None
+
+    def redacted(self, visible: Collection[str]) -> "WorkloadState":
+        """Only its cause, its fixes and what the cluster reports can name another namespace."""
+        fixes = [fix for fix in self.fixes if fix.is_within(visible)]
+        return structs.replace(
+            self, **redact({"cause": self.cause, "reported": self.reported, "fixes": fixes}, visible)
+        )
 
     @property
     def funnel(self) -> list[tuple[str, int]]:
@@ -101,7 +115,10 @@ class WorkloadState(Struct, kw_only=True):
         return f"{self.ready:,} of {self.created if self.desired is None else self.desired:,} ready"
 
     @property
+    def is_down(self) -> bool:
+        return bool(self.stage) and self.ref.qualified_kind in SERVICE_KINDS and not self.ready
+
+    @property
     def impact(self) -> tuple[bool, int, bool, int]:
         """Ranks as triage does: a service that is down, then priority, services before batch, and size."""
-        is_service = self.ref.qualified_kind in SERVICE_KINDS
-        return is_service and not self.ready, self.priority, is_service, self.stopped
+        return self.is_down, self.priority, self.ref.qualified_kind in SERVICE_KINDS, self.stopped

@@ -107,7 +107,7 @@ class Unpacker:
     def header(self, form: type[T]) -> T:
         length = int.from_bytes(self._take(4).tobytes(), "little")
         try:
-            return msgspec.json.decode(self._take(length).tobytes(), type=form, dec_hook=_unpack_text)
+            return msgspec.json.decode(self._take(length).tobytes(), type=form, dec_hook=unpack_text)
         except (ValueError, RecursionError) as error:
             raise damaged(error) from None
 
@@ -149,7 +149,7 @@ def unpack(blob: bytes | memoryview, form: type[T]) -> T:
     return value
 
 
-def _unpack_text(form: type, stored: Any) -> Text:
+def unpack_text(form: type, stored: Any) -> Text:
     """Reads what `bulk.json_bytes` wrote, or the plain string of formats 1 and 2."""
     return (
         Text.from_spans(stored, None)

@@ -6,7 +6,8 @@ from typing import Literal, NamedTuple
 from django.db.models import Max
 from django.utils import timezone
 
-from scheduling.models import Cluster, StoredAttempt
+from scheduling.models import Cluster, StoredAttempt, Survey
+from scheduling.models.history import OPEN
 from scheduling.models.visibility import visible
 from scheduling.models.watch import Gap, Watch
 
@@ -26,7 +27,8 @@ class Freshness(NamedTuple):
 def freshness_of(cluster: Cluster, moment: datetime | None = None) -> Freshness:
     now = timezone.now()
     newest = visible(StoredAttempt.objects.filter(cluster=cluster)).aggregate(id=Max("id"))["id"]
-    stamp = f"{cluster.revision}.{cluster.undone_imports}-{newest or 0}"
+    surveys = Survey.objects.filter(cluster=cluster, to_revision=OPEN).values_list("id", flat=True)
+    stamp = f"{cluster.revision}.{cluster.undone_imports}-{newest or 0}.{max(surveys, default=0)}"
     age = now - (cluster.confirmed_at or now)
     if cluster.demo:
         return Freshness("demo", False, None, None, stamp)

@@ -1,4 +1,4 @@
-"""The pending pods, grouped by cause and workload and ranked by impact."""
+"""The pending pods and the blocked workloads, grouped by cause and ranked by impact."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -7,13 +7,15 @@ from typing import Any, NamedTuple
 
 from django.db.models import Count, F, Max, Min, OuterRef, Q, Subquery
 
-from scheduling.kube.workloads import SERVICE_KINDS
+from scheduling.kube.workloads import SERVICE_KINDS, WorkloadRef
 from scheduling.models import Cluster, PodShape, PodVersion, StoredAttempt
 from scheduling.services import backlog, bulk, inventory
 from scheduling.services.backlog import UNATTEMPTED
 from scheduling.services.history.recording import FINISHED_PHASES
+from scheduling.services.workloads.reading import versions
 
 _NO_ATTEMPT = "No attempt on record yet"
+_NAME = ("namespace", "name", "kind")
 
 
 class WaitingWorkload(NamedTuple):
@@ -29,6 +31,10 @@ class WaitingWorkload(NamedTuple):
     down: bool  # a service with no replica on any node
 
     @property
+    def ref(self) -> WorkloadRef:
+        return WorkloadRef.of(self.kind, self.namespace, self.name)
+
+    @property
     def impact(self) -> tuple[bool, int, bool, int]:
         return self.down, self.priority, self.kind in SERVICE_KINDS, self.pods
 
@@ -39,6 +45,7 @@ class CauseGroup:
     key: str
     title: str
     workloads: list[WaitingWorkload]  # the worst first
+    stage: str = ""  # set where the pods stop before or after scheduling, and so have no attempt
 
     @property
     def pods(self) -> int:
@@ -54,15 +61,13 @@ class CauseGroup:
 
 
 def causes_at(cluster: Cluster, revision: int) -> list[CauseGroup]:
-    """Groups pending pods by cause. A service that is down leads, then priority, services before batch, and size."""
+    """Groups pods by cause. A service that is down leads, then priority, services before batch, and size."""
     rows = _attempted(cluster, revision)
     # Counting is quick, and mostly spares a second look-up of each pod's attempt.
     if inventory.pending_pods(cluster, revision).count() > sum(row["pods"] for row in rows):
         rows += _unattempted(cluster, revision)
-    running = _running(
-        cluster, revision, {row["workload_name"] for row in rows if row["workload_kind"] in SERVICE_KINDS}
-    )
-    groups: dict[str, CauseGroup] = {}
+    services = {row["workload_name"] for row in rows if row["workload_kind"] in SERVICE_KINDS}
+    running, groups = _running(cluster, revision, services), _stopped_elsewhere(cluster, revision)
     for row in rows:
         workload = (row["namespace"], row["workload_kind"], row["workload_name"])
         down = row["workload_kind"] in SERVICE_KINDS and workload not in running
@@ -100,6 +105,18 @@ def oldest(times: Iterable[str]) -> str:
 
 def _title(category: str, stored: str) -> str:
     return "Pending, though a node fits" if category == "scheduled" else stored
+
+
+def _stopped_elsewhere(cluster: Cluster, revision: int) -> dict[str, CauseGroup]:
+    """Groups the blocked workloads of which no pending pod tells."""
+    told = Q(stage="scheduling") | Q(category="gated")
+    groups: dict[str, CauseGroup] = {}
+    for row in versions(cluster).at(revision).filter(health="blocked").exclude(told).defer("state").order_by(*_NAME):
+        key = f"{row.stage}:{row.category}"
+        group = groups.setdefault(key, CauseGroup(row.category, key, row.title, [], row.stage))
+        counts = row.stopped, row.priority, "", None, not row.urgency
+        group.workloads.append(WaitingWorkload(row.namespace, row.kind, row.name, *counts))
+    return groups
 
 
 def _attempted(cluster: Cluster, revision: int) -> list[Any]:

@@ -2,9 +2,10 @@
 
 import hashlib
 import uuid
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from scheduling.kube.kinds import KINDS
+from scheduling.kube.kinds.workloads import REVISION
 from scheduling.kube.manifest import Manifest, merge_patch
 from scheduling.kube.node import HOSTNAME, ZONE
 
@@ -27,8 +28,16 @@ class DemoWorkload:
     version: str = "1.0"
 
     def objects(self, count: int, first: int = 0, replicas: int = 0) -> list[Manifest]:
-        """Returns its controllers and then `count` pods. By default the controllers ask for all pods so far."""
-        return [*self._controllers(replicas or first + count), *self.pods(count, first)]
+        """Returns its controllers and then `count` pods. They ask for all pods so far, or in a rollout `replicas`."""
+        return [*self.controllers(first + count, replicas), *self.pods(count, first)]
+
+    def controllers(self, count: int, replicas: int = 0) -> list[Manifest]:
+        """Returns the workload, and then a Deployment's ReplicaSet, which asks for `count` pods."""
+        own = self._controller(self.kind, self.name, {"app": self.name}, replicas or count)
+        if self.kind != "Deployment":
+            return [own]
+        metadata = _owned_by(self.kind, self.name) | {"annotations": {REVISION: self.version.replace(".", "")}}
+        return [own, merge_patch(self._controller(*self._owner, self._labels, count), {"metadata": metadata})]
 
     def pods(self, count: int, first: int = 0) -> list[Manifest]:
         return [self._pod(number) for number in range(first, first + count)]
@@ -53,20 +62,14 @@ class DemoWorkload:
         }
         return {"containers": [container], **self.spec}
 
-    def _controllers(self, replicas: int) -> Iterator[Manifest]:
-        if self.kind in ("Deployment", "StatefulSet"):
-            yield self._controller(self.kind, self.name, {"app": self.name}, replicas)
-        if self.kind == "Deployment":
-            replica_set = self._controller(*self._owner, self._labels, replicas)
-            yield merge_patch(replica_set, {"metadata": _owned_by(self.kind, self.name)})
-
     def _controller(self, kind: str, name: str, labels: dict[str, str], replicas: int) -> Manifest:
         template = {"metadata": {"labels": labels}, "spec": self._pod_spec}
-        spec = {"replicas": replicas, "selector": {"matchLabels": labels}, "template": template}
+        counts = {"Job": ("parallelism", "completions"), "DaemonSet": ()}.get(kind, ("replicas",))
+        spec = {**dict.fromkeys(counts, replicas), "selector": {"matchLabels": labels}, "template": template}
         if kind == "StatefulSet":
             spec["volumeClaimTemplates"] = [{"metadata": {"name": "data"}, "spec": _claim_spec()}]
         metadata = {"name": name, "namespace": self.namespace, "uid": uid_of(kind, name)}
-        return {"apiVersion": "apps/v1", "kind": kind, "metadata": metadata, "spec": spec}
+        return {"apiVersion": KINDS[kind].api_version, "kind": kind, "metadata": metadata, "spec": spec}
 
     def _pod(self, number: int) -> Manifest:
         (kind, owner), spec = self._owner, self._pod_spec
@@ -119,6 +122,16 @@ def cordoned(manifest: Manifest) -> Manifest:
 
 def priority_class(name: str, value: int) -> Manifest:
     return {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": name}, "value": value}
+
+
+def used_up_quota(namespace: str, name: str, hard: Manifest) -> Manifest:
+    return {
+        "apiVersion": "v1",
+        "kind": "ResourceQuota",
+        "metadata": {"name": name, "namespace": namespace},
+        "spec": {"hard": hard},
+        "status": {"hard": hard, "used": hard},
+    }
 
 
 def storage_class() -> Manifest:

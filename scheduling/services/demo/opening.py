@@ -30,6 +30,7 @@ GPUS = Pool("gpu", 6, "g5.12xlarge", {"cpu": "47810m", "memory": "180Gi", GPU: "
 
 CRITICAL = {"priorityClassName": "critical"}
 SERVICE = {"priorityClassName": "service"}
+_EVERYWHERE = CRITICAL | {"tolerations": [{"operator": "Exists"}]}
 
 
 def service(namespace: str, name: str, cpu: str, memory: str, spread: str = "ScheduleAnyway") -> DemoWorkload:
@@ -39,6 +40,7 @@ def service(namespace: str, name: str, cpu: str, memory: str, spread: str = "Sch
 STOREFRONT = service("shop", "storefront", "1", "2Gi")
 CHECKOUT = service("shop", "checkout", "1500m", "2Gi", spread="DoNotSchedule")
 SESSIONS = service("accounts", "sessions", "250m", "512Mi")
+INVOICES = service("billing", "invoices", "500m", "1Gi")
 GATEWAY = DemoWorkload("Deployment", "edge", "gateway", "1", "1Gi", CRITICAL | EDGE.only | one_per_node("gateway"))
 POSTGRES = DemoWorkload("StatefulSet", "orders", "postgres", "8", "64Gi", CRITICAL | DATA.only)
 _KAFKA = DemoWorkload("StatefulSet", "streams", "kafka", "4", "24Gi", CRITICAL | DATA.only)
@@ -54,12 +56,13 @@ _REPLICAS = (
     (service("payments", "ledger", "2", "6Gi"), 6),
     (service("search", "query", "1", "8Gi"), 15),
     (SESSIONS, 24),
+    (INVOICES, 3),
     (service("monitoring", "collector", "400m", "1Gi"), 12),
     (DemoWorkload("Deployment", "ml", "recommender", "6", "24Gi", SERVICE | GPUS.only, gpus=1), 9),
 )
 _DAEMONS = (
-    DemoWorkload("DaemonSet", "kube-system", "kube-proxy", "100m", "128Mi", CRITICAL),
-    DemoWorkload("DaemonSet", "monitoring", "node-exporter", "50m", "64Mi", CRITICAL),
+    DemoWorkload("DaemonSet", "kube-system", "kube-proxy", "100m", "128Mi", _EVERYWHERE),
+    DemoWorkload("DaemonSet", "monitoring", "node-exporter", "50m", "64Mi", _EVERYWHERE),
 )
 
 
@@ -68,9 +71,11 @@ def initial_objects() -> Iterator[Manifest]:
     yield manifests.priority_class("critical", 100_000)
     yield manifests.priority_class("service", 1000)
     yield manifests.storage_class()
+    yield manifests.used_up_quota(INVOICES.namespace, "team", {"requests.cpu": "1500m"})
     nodes = list(_nodes())
     yield from nodes
     for daemon in _DAEMONS:
+        yield from daemon.controllers(0)
         for pod, node in zip(daemon.pods(len(nodes)), nodes, strict=True):
             yield merge_patch(pod, {"spec": {"nodeName": node["metadata"]["name"]}})
     for workload, count in _REPLICAS:

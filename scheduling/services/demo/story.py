@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from scheduling.engine.snapshot import Snapshot
-from scheduling.kube.manifest import Manifest
+from scheduling.kube.manifest import Manifest, Resource
+from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod
 from scheduling.services.demo import manifests, opening
 from scheduling.services.demo.manifests import DemoWorkload
@@ -17,7 +18,7 @@ MAINTAINED_ZONE = opening.ZONES[2]
 
 class SceneEffect(NamedTuple):
     create: Sequence[Manifest] = ()
-    delete: Sequence[Pod] = ()
+    delete: Sequence[KubeObject] = ()
 
 
 class Scene(NamedTuple):
@@ -50,6 +51,7 @@ def scenes() -> list[Scene]:
         Scene(42, _evict_database),
         _start(CHECKOUT, 10, 31, first=9),
         _start(replace(GATEWAY, version="1.1"), 1, 23, replicas=3),
+        Scene(19, lambda _: SceneEffect(opening.INVOICES.controllers(10))),  # its quota refuses the new pods
         *_job("clickstream-2", 42, 16),
         _start(sweep, 4, 171),
         _start(exporter, 1, 53),
@@ -67,19 +69,21 @@ def _job(name: str, count: int, start: int, end: int | None = None) -> Iterator[
     job = DemoWorkload("Job", "analytics", name, "4", "6Gi", BATCH.only)
     yield _start(job, count, start)
     if end is not None:
-        yield Scene((start + end) // 2, lambda now: SceneEffect(delete=_placed(now, job)[: count // 2]))
-        yield Scene(end, lambda now: SceneEffect(delete=_pods(now, job)))
+        halfway = [each | {"status": {"succeeded": count // 2}} for each in job.controllers(count)]
+        yield Scene((start + end) // 2, lambda now: SceneEffect(halfway, _placed(now, job)[: count // 2]))
+        yield Scene(end, lambda now: SceneEffect(delete=[*_pods(now, job), Resource.parse(halfway[0])]))
 
 
 def _rollout(old: DemoWorkload, version: str, replicas: int, start: int, waves: int = 3) -> Iterator[Scene]:
     new, surge = replace(old, version=version), replicas // waves
 
-    def outdated(now: Snapshot) -> list[Pod]:
-        return [pod for pod in _pods(now, old) if pod.shape.containers[0].image.endswith(old.version)]
+    def scale_down(now: Snapshot) -> SceneEffect:
+        outdated = [pod for pod in _pods(now, old) if pod.shape.containers[0].image.endswith(old.version)]
+        return SceneEffect(old.controllers(len(outdated) - surge)[1:], outdated[:surge])
 
     for wave in range(waves):
         yield _start(new, surge, start - 4 * wave, first=wave * surge, replicas=replicas)
-        yield Scene(start - 4 * wave - 2, lambda now: SceneEffect(delete=outdated(now)[:surge]))
+        yield Scene(start - 4 * wave - 2, scale_down)
 
 
 def _cordon_zone(now: Snapshot) -> SceneEffect:

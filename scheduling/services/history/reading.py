@@ -15,6 +15,7 @@ from scheduling.models.history import Versions
 from scheduling.services import bulk
 from scheduling.services.history.revisions import times_of
 from scheduling.services.history.rows import POD_COLUMNS, build_pods
+from scheduling.services.imports.caveats import kinds_listed_at
 
 
 class RevisionDiff(Update, frozen=True, kw_only=True):
@@ -50,7 +51,8 @@ def objects_at(
 
 def snapshot_at(cluster: Cluster, revision: int, parser: PodParser | None = None) -> Snapshot:
     with collector_paused():
-        return Snapshot(objects_at(cluster, revision, parser=parser, succeeded=False))
+        objects = objects_at(cluster, revision, parser=parser, succeeded=False)
+        return Snapshot(objects, kinds_listed_at(cluster, revision))
 
 
 def changes_between(

@@ -8,6 +8,7 @@ from scheduling.kube.pod import PodParser
 from scheduling.models import Cluster
 from scheduling.services.history.reading import changes_between, pod_changes_between, snapshot_at
 from scheduling.services.history.revisions import RevisionGone
+from scheduling.services.imports.caveats import kinds_listed_at
 
 Cache = dict[str, Any]
 
@@ -33,7 +34,9 @@ def warm_snapshot(cache: Cache, cluster: Cluster, revision: int) -> Snapshot:
 
 def take_snapshot(cache: Cache, cluster: Cluster, revision: int) -> Snapshot:
     """Returns a snapshot that the caller may change, taking it out of the cache if it is there."""
-    return _advanced(cache, cluster, revision) or snapshot_at(cluster, revision, parser_of(cache))
+    if snapshot := _advanced(cache, cluster, revision):
+        snapshot.listed = frozenset(kinds_listed_at(cluster, revision))
+    return snapshot or snapshot_at(cluster, revision, parser_of(cache))
 
 
 def _advanced(cache: Cache, cluster: Cluster, revision: int) -> Snapshot | None:

@@ -10,7 +10,7 @@ from scheduling.diagnosis.partial_input import Omission, partial_notice
 from scheduling.engine.attempt import Attempt
 from scheduling.kube.kinds import KINDS, kinds_read_by
 from scheduling.kube.objects import KubeObject
-from scheduling.models import Cluster, Import
+from scheduling.models import Cluster, Import, Revision
 from scheduling.models.visibility import is_limited, is_visible
 from scheduling.text.words import counted, listing
 
@@ -35,6 +35,7 @@ class Caveats(Struct, frozen=True):
     omissions: list[Omission] = []
     carried_over: list[CarriedOver] = []
     superseded_at: datetime | None = None  # the time of the newer data that this export replaced
+    listed: list[str] = []  # the kinds that are known to have been exported, even if there are none
 
     @property
     def partial(self) -> str:
@@ -70,6 +71,16 @@ def caveats_at(cluster: Cluster, revision: int) -> Caveats:
     """Returns the caveats of an imported revision. One that a watcher recorded has none."""
     stored = Import.objects.filter(cluster=cluster, revision=revision).order_by("-id").values_list("caveats").first()
     return convert(stored[0], Caveats) if stored else Caveats()
+
+
+def kinds_listed_at(cluster: Cluster, revision: int) -> Collection[str]:
+    """Returns the kinds that are known to have been read, of which the revision may have no object."""
+    if cluster.demo:
+        return KINDS
+    watched = Revision.objects.filter(cluster=cluster, number=revision, source="watch")
+    if cluster.watched and (problems := watched.values_list("cluster__watch__problems").first()):
+        return [name for name, kind in KINDS.items() if kind.plural not in (problems[0] or ())]
+    return caveats_at(cluster, revision).listed
 
 
 def carried_over(objects: Iterable[KubeObject], earlier: Caveats, exported_at: datetime) -> list[CarriedOver]:

@@ -10,6 +10,7 @@ from scheduling.diagnosis.diagnoser import Diagnoser
 from scheduling.engine.simulation import Simulation
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.errors import InputError
+from scheduling.kube.kinds import KINDS
 from scheduling.kube.manifest import Manifest, merge_patch
 from scheduling.kube.objects import KubeObject, parse_object
 from scheduling.kube.pod import Pod, PodParser
@@ -21,6 +22,7 @@ from scheduling.services.run_kinds.explain import explain_now
 from scheduling.services.runs import queue
 from scheduling.services.runs.context import Checkpoint, RunContext
 from scheduling.services.runs.kinds import Nothing, RunKind
+from scheduling.services.workloads.surveying import survey
 from scheduling.steps import Progress, Steps
 
 NAME = "demo"
@@ -71,7 +73,9 @@ def _steps(run: RunContext[DemoCheckpoint], _: Nothing) -> Steps[DemoResult]:
 class _Player:
     def __init__(self, cluster: Cluster, parser: PodParser) -> None:
         self.cluster, self.parser = cluster, parser
-        self.snapshot = history.snapshot_at(cluster, cluster.revision, parser) if cluster.revision else Snapshot()
+        self.snapshot = (
+            history.snapshot_at(cluster, cluster.revision, parser) if cluster.revision else Snapshot((), KINDS)
+        )
 
     def open(self, at: datetime) -> None:
         """Records the first revision. The engine places its pods too, but no attempts are kept."""
@@ -84,7 +88,7 @@ class _Player:
         started = self._started([pod for pod in self.snapshot.pods.values() if pod.node_name], at - timedelta(days=3))
         self.snapshot.update(started)
         history.record(self.cluster, list(self.snapshot.objects()), source="demo", at=at)
-        backlog.note(self.cluster, self.cluster.revision)
+        self._take_stock()
 
     def play(self, scene: story.Scene, at: datetime) -> None:
         change = scene.play(self.snapshot)
@@ -100,7 +104,11 @@ class _Player:
         self.snapshot.update(bound)
         evicted = [pod for key, pod in before.items() if key not in after]
         history.record(self.cluster, bound, evicted, source="demo", at=at + _BINDING_TAKES)
+        self._take_stock()
+
+    def _take_stock(self) -> None:
         backlog.note(self.cluster, self.cluster.revision)
+        survey(self.cluster, self.cluster.revision, self.snapshot, attempts.setup_for(self.cluster))
 
     def _schedule(self, pods: list[Pod] | None) -> None:
         setup = attempts.setup_for(self.cluster)

@@ -30,6 +30,7 @@ from scheduling.services.run_basis import AttemptCounts, RunBasis, RunOptions, R
 from scheduling.services.runs import queue
 from scheduling.services.runs.context import Checkpoint, RunContext, Split
 from scheduling.services.runs.kinds import Nothing, RunKind
+from scheduling.services.workloads.surveying import survey
 from scheduling.steps import Progress, Steps
 
 PART_SIZE = 250
@@ -103,6 +104,9 @@ def explain_pending(run: RunContext[Any], basis: RunBasis, progress: float = 0) 
         bulk.refresh_statistics(StoredAttempt)
     if basis.triage:
         backlog.note(run.cluster, basis.revision)
+        run.report(stage="Checking workloads")
+        snapshot = history.warm_snapshot(run.cache, run.cluster, basis.revision)
+        survey(run.cluster, basis.revision, snapshot, Setup.objects.get(id=basis.setup))
     return counts
 
 
@@ -160,6 +164,7 @@ def explain_now(
         pass
     ids = log.flush()
     backlog.note(cluster, revision)
+    survey(cluster, revision, snapshot, setup)
     return ids
 
 

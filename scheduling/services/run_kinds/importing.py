@@ -19,6 +19,7 @@ from scheduling.intake import Coverage, Export, Source, load
 from scheduling.kube.errors import InputError, printable
 from scheduling.kube.node import Node
 from scheduling.kube.objects import KubeObject
+from scheduling.kube.workloads import WorkloadRef
 from scheduling.models import Cluster, Import, PodEvent, Revision, Run, Watch
 from scheduling.services import clusters, history, inventory, pod_events
 from scheduling.services.history.recording import Covers
@@ -125,7 +126,9 @@ def _store(run: RunContext[ImportCheckpoint], asked: ImportParameters) -> Stored
         doubt and doubt.looks != "filtered" and age.time and stored_age.time and age.time < stored_age.time
     )
     caveats = _caveats(cluster, export, kept, stored_age.time, steps_back)
-    warnings = [printable(text) for text in (*export.gaps({obj.kind for obj in kept}), *export.warnings)]
+    warnings = [
+        printable(text) for text in (*export.gaps({obj.kind for obj in kept}), *export.warnings, *_unstored(export))
+    ]
     if not (steps_back or (doubt and doubt.looks == "foreign")):
         age = _later(age, stored_age)
     added, closed = _keys_only_in(export.objects, stored), _keys_only_in(stored, [*export.objects, *kept])
@@ -170,6 +173,11 @@ def _store(run: RunContext[ImportCheckpoint], asked: ImportParameters) -> Stored
     return run.checkpoint.stored
 
 
+def _unstored(export: Export) -> list[str]:
+    makers = [str(WorkloadRef.to(each)) for each in export.custom if each.spec or each.annotations]
+    return [f"passed over {listing(makers)}: a custom kind is evaluated only in a what-if."] if makers else []
+
+
 def _refuse_if_watched(cluster: Cluster, mode: Mode | None) -> None:
     """Refuses an import beside a watcher, which records only changes and so would never put it right."""
     watch = Watch.objects.filter(cluster=cluster).first()
@@ -200,6 +208,7 @@ def _caveats(
         omissions_in(snapshot, coverage, Scheduler(release)),
         carried_over(kept, earlier, stored_time or cluster.confirmed_at or timezone.now()),
         stored_time if steps_back else None,
+        sorted(export.kinds.union(earlier.listed if kept else ())),
     )
 
 

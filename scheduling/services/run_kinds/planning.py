@@ -16,6 +16,7 @@ from scheduling.engine.release import release_for
 from scheduling.intake import Source, load, read_document
 from scheduling.kube.errors import InputError, Warn
 from scheduling.kube.manifest import Manifest
+from scheduling.kube.objections import Objection
 from scheduling.models import Cluster, Run, Setup
 from scheduling.remote.grpc_expander import grpc_expander_if_in
 from scheduling.services import inventory
@@ -46,15 +47,16 @@ class WhatIfParameters(RunBasis):
     changes: list[Change]
     manifests: list[Manifest]
     warnings: list[str]
+    typos: list[Objection] = []
 
 
-class CapacityParameters(WhatIfParameters):
+class CapacityParameters(WhatIfParameters, kw_only=True):
     pod: str
     workload: str
     limit: int
 
 
-class ScaleUpParameters(WhatIfParameters):
+class ScaleUpParameters(WhatIfParameters, kw_only=True):
     expanders: list[str]
     node_groups: str
     limits: Limits
@@ -117,21 +119,25 @@ def _parameters(
             known=lambda kind: inventory.resources(cluster, basis.revision, kind),
             label_keys=lambda _: release_for(Setup.objects.get(id=basis.setup).release).affinity_label_keys,
         )
-        if len(export.objects) > _MOST_MANIFESTS:
+        if len(objects := [*export.objects, *export.custom]) > _MOST_MANIFESTS:
             raise InputError(f"the manifests hold more than {_MOST_MANIFESTS:,} objects; import an export instead")
-        asked.manifests, asked.warnings = [found.manifest for found in export.objects], list(export.warnings)
+        asked.manifests, asked.warnings, asked.typos = (
+            [each.manifest for each in objects],
+            export.warnings,
+            export.typos,
+        )
     return asked
 
 
 def _what_if(run: RunContext[QuestionCheckpoint], asked: WhatIfParameters) -> Steps[WhatIfResult]:
-    result = yield from what_if_steps(StoredQuestion(run, asked, asked.manifests), asked.changes)
+    result = yield from what_if_steps(StoredQuestion(run, asked, asked.manifests, asked.typos), asked.changes)
     for name in result.counts:
         del getattr(result, name)[MOST_LISTED:]
     return _stored(run, asked, result)
 
 
 def _capacity(run: RunContext[QuestionCheckpoint], asked: CapacityParameters) -> Steps[CapacityResult]:
-    question = StoredQuestion(run, asked, asked.manifests)
+    question = StoredQuestion(run, asked, asked.manifests, asked.typos)
     result = yield from capacity_steps(question, asked.changes, asked.pod, asked.workload, asked.limit)
     return _stored(run, asked, result)
 
@@ -142,9 +148,8 @@ def _scale_up(run: RunContext[QuestionCheckpoint], asked: ScaleUpParameters) -> 
     # The address comes from settings alone, so no request can point the server elsewhere.
     grpc = settings.GRPC_EXPANDER_URL, settings.GRPC_EXPANDER_CERT
     chosen = Settings(asked.expanders, groups, asked.limits, grpc_expander_if_in(asked.expanders, *grpc))
-    result = plan_result(
-        (yield from Planner(question.scheduler, question.snapshot, chosen, question.manifests).steps())
-    )
+    plan = yield from Planner(question.scheduler, question.snapshot, chosen, question.manifests).steps()
+    result = plan_result(plan, asked.typos)
     if len(result.not_helped) > (most := max(_MOST_REASONS // max(len(result.groups), 1), 20)):
         del result.not_helped[most:]
         kept = f"Reasons are kept for the first {most:,} pods that are not helped"
@@ -153,6 +158,7 @@ def _scale_up(run: RunContext[QuestionCheckpoint], asked: ScaleUpParameters) -> 
 
 
 def _stored(run: RunContext[QuestionCheckpoint], asked: WhatIfParameters, answer: A) -> A:
+    del answer.blocked[MOST_LISTED:], answer.refused[MOST_LISTED:]
     caveats, notes = caveats_at(run.cluster, asked.revision).notices, [*asked.warnings, *answer.notes]
     return structs.replace(answer, revision=asked.revision, caveats=caveats, notes=notes)
 

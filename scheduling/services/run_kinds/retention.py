@@ -46,6 +46,8 @@ _FOOTPRINTS: tuple[tuple[type[Model], int, tuple[str | Cast, ...]], ...] = (
     (models.NodeVersion, 800, ("manifest",)),
     (models.NodeUsage, 160, ()),
     (models.ObjectVersion, 300, ("manifest",)),
+    (models.WorkloadVersion, 400, ("state",)),
+    (models.Survey, 100, ()),
     (models.PodEvent, 300, ("message",)),
     (Run, 300, (Cast("parameters", TextField()), Cast("result", TextField()))),
 )

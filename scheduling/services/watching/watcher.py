@@ -20,6 +20,7 @@ from scheduling.remote.listing import COLLECTIONS
 from scheduling.remote.reflector import Changed, EventReceived, Listed, WatchReport
 from scheduling.services import backlog, clusters, history, inventory, pod_events
 from scheduling.services.run_kinds import explain
+from scheduling.services.run_kinds.survey import request_survey
 from scheduling.services.watching.health import FeedHealth, open_gap
 from scheduling.services.watching.lease import Lease, LeaseLost
 from scheduling.services.watching.recorder import ObservationRecorder
@@ -66,7 +67,7 @@ class WatchSession:
         self._health = FeedHealth(cluster)
         self._events: list[SchedulerEvent] = []
         self._next_beat = self._next_chores = 0.0
-        self._backlog_changed = True
+        self._backlog_changed = self._wants_survey = True
 
     def run(self, stop: threading.Event) -> None:
         self._note_absence()
@@ -190,14 +191,15 @@ class WatchSession:
         self._note_version()
 
     def _do_chores(self, recorder: ObservationRecorder) -> None:
-        """Stores events, counts the backlog and asks for fixes, every few seconds."""
-        if time.monotonic() < self._next_chores or not (self._events or self._backlog_changed):
+        """Stores events, counts the backlog, and asks for fixes and a survey, every few seconds."""
+        if time.monotonic() < self._next_chores or not (self._events or self._backlog_changed or self._wants_survey):
             return
         self._next_chores = time.monotonic() + _CHORES
         pod_events.store(self._cluster, self._events)
         self._events.clear()
         if self._backlog_changed and self._cluster.revision:
             backlog.note(self._cluster, self._cluster.revision)
+        self._wants_survey = (self._wants_survey or self._backlog_changed) and not request_survey(self._cluster)
         self._backlog_changed = False
         if recorder.failures:
             explain.request_diagnosis(self._cluster)

@@ -46,6 +46,7 @@ PATHS = MappingProxyType(
         "trash": "M2.5 4.5h11M6 4.5v-2h4v2M4 4.5l.5 9h7l.5-9",
         "upload": "M8 10.5v-8M4.75 5.5 8 2.25l3.25 3.25M2.5 11v2.5h11V11",
         "user": "M8 2.25a2.75 2.75 0 1 0 0 5.5 2.75 2.75 0 0 0 0-5.5zM2.75 14c.5-5 10-5 10.5 0",
+        "workload": "M2 2h5v5H2zM9 2h5v5H9zM2 9h5v5H2zM9 9h5v5H9z",
     }
 )
 

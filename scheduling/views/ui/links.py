@@ -6,6 +6,7 @@ from django.urls import reverse
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
+from scheduling.kube.workloads import WorkloadRef
 from scheduling.services.access.routes import may
 from scheduling.text.references import ObjectRef, Part, Text
 from scheduling.views.ui import icons
@@ -26,6 +27,17 @@ def pod_link(context: Context, key: str) -> SafeString:
     if not slash:  # hidden from this viewer
         return format_html('<span class="muted">{}</span>', key)
     return format_html('<a href="{}"><span class="muted">{}/</span>{}</a>', link(context, "pod", key), namespace, name)
+
+
+@register.simple_tag(takes_context=True)
+def workload_url(context: Context, kind: str, namespace: str, name: str) -> str:
+    return link(context, "workload", f"{kind}/{namespace}/{name}")
+
+
+@register.simple_tag(takes_context=True)
+def workload_link(context: Context, ref: WorkloadRef) -> SafeString:
+    url = workload_url(context, ref.qualified_kind, ref.namespace, ref.name)
+    return format_html('<a href="{}"><span class="muted">{}</span> {}</a>', url, ref.qualified_kind, ref.key)
 
 
 @register.simple_tag(takes_context=True)

@@ -16,12 +16,15 @@ _STATES = MappingProxyType(
         **dict.fromkeys(
             ("scheduled", "succeeded", "success", "agrees", "tied", "fits", "would fit", "placed"), ("ok", "check")
         ),
-        **dict.fromkeys(("unschedulable", "failed", "disagrees", "rejected"), ("bad", "cross")),
+        **dict.fromkeys(("unschedulable", "failed", "disagrees", "rejected", "blocked"), ("bad", "cross")),
         **dict.fromkeys(("outranked", "disputed", "warning", "not evaluated"), ("warn", "alert")),
         **dict.fromkeys(("gated", "cordoned"), ("warn", "pause")),
         **dict.fromkeys(("pending", "nominated"), ("warn", "clock")),
         "error": ("bad", "alert"),
-        "ignored": ("warn", "question"),
+        **dict.fromkeys(("ignored", "unknown"), ("warn", "question")),
+        "ready": ("ok", "check"),
+        "progressing": ("info", "clock"),
+        "gone": ("plain", "trash"),
         "info": ("info", "info"),
         "queued": ("plain", "clock"),
         "running": ("info", "play"),
@@ -42,7 +45,7 @@ def badge(text: object, tone: str = "plain", icon: str = "") -> SafeString:
 
 @register.simple_tag
 def status(state: str) -> SafeString:
-    """Returns the badge of an outcome, an agreement or a run's status."""
+    """Returns the badge of an outcome, an agreement, a workload's health or a run's status."""
     return badge(capfirst(state), *_STATES.get(state, _OTHER))
 
 

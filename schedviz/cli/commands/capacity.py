@@ -32,4 +32,4 @@ def run(args: argparse.Namespace) -> int:
         print_json(result)
     else:
         write_capacity(terminal_for(args.output), session, result, changes)
-    return session.exit_code(bool(result.fit) and result.is_admitted)
+    return session.exit_code(result.has_room)

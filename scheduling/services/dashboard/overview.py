@@ -1,0 +1,68 @@
+"""What triage shows, on its page and in the API: each cause with its lead, and whether all is known to be well."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from functools import reduce
+from operator import or_
+from types import MappingProxyType
+from typing import NamedTuple
+
+from django.db.models import Q
+
+from scheduling.diagnosis.fixes.report import Fix
+from scheduling.diagnosis.workloads.documents import WorkloadState
+from scheduling.models import Cluster, StoredAttempt
+from scheduling.services import attempts, backlog
+from scheduling.services.dashboard.triage import CauseGroup, causes_at
+from scheduling.services.imports.caveats import Caveats
+from scheduling.services.workloads.reading import coverage_at, states_of, versions
+from scheduling.text.references import Text
+
+# The headings of pending pods that no filter is holding back.
+NOT_BLOCKED = MappingProxyType(
+    {
+        "waiting": "Waiting for victims",
+        "preempting": "Waiting for victims",
+        "gated": "Gated",
+        "suspended": "Gated",
+        "ignored": "Never attempted",
+        backlog.UNATTEMPTED: "Never attempted",
+        "scheduled": "Would fit now",
+    }
+)
+
+
+class CauseEntry(NamedTuple):
+    """A cause, told through the workload that it hurts most: by a pod's attempt, or else by its state."""
+
+    group: CauseGroup
+    lead: StoredAttempt | None
+    state: WorkloadState | None
+    fix: Fix | None
+
+    @property
+    def cause(self) -> Text | None:
+        return self.lead.cause if self.lead else self.state.cause if self.state else None
+
+
+class Overview:
+    def __init__(self, cluster: Cluster, revision: int, time: datetime, caveats: Caveats) -> None:
+        self._cluster, self._revision = cluster, revision
+        self.groups = causes_at(cluster, revision)
+        self.pending = sum(group.pods for group in self.groups if not group.stage)
+        self.coverage = coverage_at(cluster, revision, time)
+        self.gaps = [*filter(None, [caveats.partial]), *self.coverage.gaps]
+        self.is_all_clear = not (self.groups or self.gaps or self.coverage.blocked)
+
+    def entries(self, groups: Sequence[CauseGroup]) -> dict[str, CauseEntry]:
+        ids = [group.workloads[0].attempt_id or 0 for group in groups]
+        leads = attempts.stored().select_related("diagnosis", "shape").in_bulk(ids or [0])
+        worst = (group.workloads[0] for group in groups if group.stage)
+        named = reduce(or_, (Q(namespace=each.namespace, name=each.name, kind=each.kind) for each in worst), Q(id=0))
+        rows = list(versions(self._cluster).at(self._revision).filter(named))
+        states, entries = {state.ref: state for state in states_of(self._cluster, self._revision, rows)}, {}
+        for group, lead in zip(groups, map(leads.get, ids), strict=True):
+            state = states.get(group.workloads[0].ref) if group.stage else None
+            fixes: Sequence[Fix] = attempts.diagnosis_of(lead).advice.fixes if lead else state.fixes if state else []
+            entries[group.key] = CauseEntry(group, lead, state, fixes[0] if fixes else None)
+        return entries

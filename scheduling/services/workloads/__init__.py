@@ -1,0 +1,1 @@
+"""Workloads' states: surveying a revision to store them, and reading them back for pages."""

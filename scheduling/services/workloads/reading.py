@@ -1,0 +1,83 @@
+"""Stored workload states, and how far they can be trusted to be complete."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+import msgspec
+from django.db.models import Count, F, Q
+from msgspec import Struct, structs
+
+from scheduling.diagnosis.workloads.documents import WorkloadFix, WorkloadState
+from scheduling.kube.kinds import KINDS
+from scheduling.kube.workloads import WorkloadRef
+from scheduling.models import Cluster, Revision, Survey, WorkloadVersion
+from scheduling.models.history import Versions
+from scheduling.models.visibility import redact_for_viewer, visible
+from scheduling.services import attempts, backlog, bulk
+from scheduling.services.attempts.packing import unpack_text
+from scheduling.text.words import agreeing, counted, listing
+
+WORST_FIRST = ("urgency", "namespace", "name", "kind")
+_LAG_ALLOWED = timedelta(seconds=60)  # a watched cluster is surveyed a little behind its newest revision
+
+
+class WorkloadCoverage(Struct):
+    """`gaps` say why a workload could be short of pods without being listed as blocked."""
+
+    surveyed_revision: int | None
+    is_current: bool
+    workloads: int
+    blocked: int
+    gaps: list[str]
+
+
+def versions(cluster: Cluster) -> Versions[WorkloadVersion]:
+    """Returns the rows that the viewer may see. Every query for a user starts here."""
+    return visible(WorkloadVersion.objects.filter(cluster=cluster))
+
+
+def versions_of(cluster: Cluster, ref: WorkloadRef, revision: int) -> Versions[WorkloadVersion]:
+    """Returns one workload's rows up to the revision, the newest first."""
+    own = versions(cluster).filter(namespace=ref.namespace, name=ref.name, kind=ref.qualified_kind)
+    return own.exclude(Q(from_revision__gt=revision) | Q(from_revision=F("to_revision"))).order_by("-to_revision")
+
+
+def states_of(cluster: Cluster, revision: int, rows: Sequence[WorkloadVersion]) -> list[WorkloadState]:
+    """Returns the rows' states. One whose pods wait for a node gets the fixes of such a pod's latest attempt."""
+    states = [msgspec.json.decode(row.state, type=WorkloadState, dec_hook=unpack_text) for row in rows]
+    waiting = {state.pod: state for state in states if state.pod and state.stage in ("queue", "scheduling")}
+    if waiting:
+        pods = backlog.pending_with_attempts(cluster, revision).filter(name__in={key.split("/")[1] for key in waiting})
+        ids = [id_ for (id_,) in bulk.fetch(pods, "attempt_id") if id_]
+        for row in attempts.stored().filter(id__in=ids or [0]).select_related("diagnosis", "shape"):
+            if state := waiting.get(row.pod):
+                state.attempt = row.id
+                state.fixes = [WorkloadFix(**structs.asdict(fix)) for fix in attempts.diagnosis_of(row).advice.fixes]
+    return redact_for_viewer(states)
+
+
+def coverage_at(cluster: Cluster, revision: int, time: datetime) -> WorkloadCoverage:
+    survey = Survey.objects.filter(cluster=cluster).at(revision).first()
+    if survey is None:
+        return WorkloadCoverage(None, False, 0, 0, ["The workloads were not checked at this moment."])
+    later = Revision.objects.filter(cluster=cluster, number__range=(survey.from_revision + 1, revision))
+    first = later.order_by("number").values_list("source", "at").first()
+    is_current = first is None or (first[0] != "import" and time - first[1] < _LAG_ALLOWED)
+    counts = (
+        versions(cluster)
+        .at(revision)
+        .aggregate(
+            all=Count("id"),
+            blocked=Count("id", filter=Q(health="blocked")),
+            unknown=Count("id", filter=Q(health="unknown")),
+            short=Count("id", filter=Q(health="progressing", created__lt=F("desired"))),
+        )
+    )
+    unknown, short, unread = counts["unknown"], counts["short"], [KINDS[kind].plural for kind in survey.unread_kinds]
+    gaps = (
+        not is_current and f"The workloads were last checked at revision {survey.from_revision}, before this one.",
+        unread and f"The data has no {listing(unread, 9, joint='or')}, so pods that those lack would not show.",
+        unknown and f"It is not known how many pods {counted(unknown, 'workload')} should have.",
+        short and f"{counted(short, 'workload')} {agreeing(short, 'has', 'have')} not made every pod yet.",
+    )
+    return WorkloadCoverage(survey.from_revision, is_current, counts["all"], counts["blocked"], [g for g in gaps if g])
