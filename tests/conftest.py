@@ -7,6 +7,7 @@ from hypothesis import settings as hypothesis_settings
 
 from tests.support.backends import ON_POSTGRES, Postgres, Redis
 from tests.support.server import Server
+from tests.whatif.workloads import commands
 
 pytest_plugins = ["tests.lab.fixtures"]
 
@@ -75,3 +76,8 @@ def start_server(new_storage):
 def server(start_server):
     """One real `schedviz serve` for the whole module. Give each test a cluster of its own."""
     return start_server()
+
+
+@pytest.fixture
+def schedviz(tmp_path, capsys):
+    return commands(tmp_path, capsys)

@@ -45,7 +45,10 @@ class StructExtension(OpenApiSerializerExtension):
         )
         own: dict[str, Any] = schemas.pop(self.target.__name__)
         for name, schema in schemas.items():
-            auto_schema.registry.register_on_missing(ResolvedComponent(name, ResolvedComponent.SCHEMA, schema, name))
+            identity = ComponentIdentity(name)
+            auto_schema.registry.register_on_missing(
+                ResolvedComponent(name, ResolvedComponent.SCHEMA, schema, identity)
+            )
         return own
 
     def get_identity(self, auto_schema: AutoSchema, direction: str) -> Any:

@@ -1,10 +1,11 @@
-"""Rolling updates. A pod counts as available once it has a node; readiness probes and grace periods take no time."""
+"""Rolling updates. A pod is available once it has a node and its volumes; probes and grace periods take no time."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from msgspec import Struct
 
+from scheduling.controllers.attachments import waits_for_volume_of
 from scheduling.controllers.cluster import Origin, SimulatedCluster
 from scheduling.kube.manifest import Resource
 from scheduling.kube.pod import Pod
@@ -26,8 +27,9 @@ class RolloutState(Struct):
     max_surge: int
     max_unavailable: int
     complete: bool
-    waiting: list[str]  # the first of its pods that have no node
+    waiting: list[str]  # the first of its new pods that are not available
     refused: bool = False  # admission refuses one of those
+    waits_for_volume: bool = False  # one of those has a node, but an old pod has its volume on another
 
 
 class Rollout:
@@ -37,7 +39,7 @@ class Rollout:
         self._cluster, self._workload = cluster, workload
         self._total, self._surge = total, surge
         self._unavailable = unavailable if surge or unavailable else 1
-        self._waiting: list[str] = []  # new pods that have no node yet
+        self._waiting: list[str] = []  # new pods that are not available yet
 
     def step(self) -> bool:
         raise NotImplementedError
@@ -53,11 +55,22 @@ class Rollout:
     def state(self) -> RolloutState:
         self._forget_placed()
         workload, left, limits = self._workload, self.outstanding(), (self._surge, self._unavailable)
-        waiting = self._waiting[:20], any(key in self._cluster.refused for key in self._waiting)
-        return RolloutState(workload.kind, workload.key, self._total, self._total - left, *limits, not left, *waiting)
+        is_refused = any(key in self._cluster.refused for key in self._waiting)
+        progress = self._total, self._total - left, *limits, not left, self._waiting[:20]
+        return RolloutState(
+            workload.kind, workload.key, *progress, is_refused, any(map(self._waits_for_volume, self._waiting))
+        )
 
     def _forget_placed(self) -> None:
-        self._waiting = [key for key in self._waiting if self._cluster.is_waiting(key)]
+        self._waiting = [key for key in self._waiting if self._cluster.is_waiting(key) or self._waits_for_volume(key)]
+
+    def _waits_for_volume(self, key: str) -> bool:
+        snapshot = self._cluster.snapshot
+        if not ((pod := snapshot.pods.get(key)) and pod.shape.claims):
+            return False
+        return any(
+            waits_for_volume_of(pod, old, snapshot) for old in filter(None, map(snapshot.pods.get, self.old_pods()))
+        )
 
     def _create(self, pods: Sequence[Pod]) -> None:
         self._cluster.create(pods)

@@ -159,7 +159,7 @@ def _routes(
         values, asked = own(request, result) if result else {}, kind.parameters_of(run)
         if (table := values.get("table")) and table.wants_csv:
             rows = as_json(list(table.ordered))
-            columns = list(rows[0]) if rows else []
+            columns = [name for name in rows[0] if name != "ref"] if rows else []
             return csv_response(f"{kind.name}-{run.id}", columns, ([row.get(key) for key in columns] for row in rows))
         return {
             **values,

@@ -37,11 +37,11 @@ _STEP_OF_STAGE = MappingProxyType(
 )
 _STEPS = MappingProxyType(
     {
-        "desired": "Its spec asks for",
-        "created": "The API server took",
-        "admitted": "No gate or queue holds",
-        "placed": "Have a node",
-        "ready": "Pass their probes",
+        "desired": "By its spec",
+        "created": "By the API server",
+        "admitted": "Past gates and queues",
+        "placed": "On a node",
+        "ready": "And serving",
     }
 )
 _WAITS = MappingProxyType({"Under 10s": 10, "Under 1m": 60, "Under 10m": 600, "Longer": float("inf")})
@@ -79,7 +79,7 @@ def workload_page(request: HttpRequest, cluster: str, target: str) -> HttpRespon
     table = attempt_table(request, until_moment(tried, scope), size=10)
     if table.wants_csv:
         return attempts_as_csv(f"{name}-attempts", table)
-    timing = detail.time_to_schedule
+    seconds = (timing.median, timing.p95, timing.longest) if (timing := detail.time_to_schedule) else ()
     return page(
         request,
         "workloads/detail.html",
@@ -95,7 +95,7 @@ def workload_page(request: HttpRequest, cluster: str, target: str) -> HttpRespon
         zones=[(zone, list(zone.nodes.items())[:_NODES_SHOWN]) for zone in detail.zones],
         fullest=max((zone.pods for zone in detail.zones), default=0),
         table=table,
-        waits=[timedelta(seconds=each) for each in (timing.median, timing.p95, timing.longest)] if timing else [],
+        waits=[timedelta(seconds=max(each, 1)) for each in seconds],  # timestamps have whole seconds
         chart=_wait_chart(waits, scope.time),
         can_count=ref.qualified_kind in WORKLOAD_KINDS and ref.kind != "DaemonSet" and not detail.gone,
     )

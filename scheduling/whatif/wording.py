@@ -28,6 +28,8 @@ def rollout_text(rollout: RolloutState) -> str:
         return f"{name} has room to roll ({settings})."
     progress = f"{rollout.updated:,} of {rollout.replicas:,} updated"
     why = "admission refuses its new pods" if rollout.refused else f"no node for {listing(rollout.waiting, 2)}"
+    if rollout.waits_for_volume:
+        why = f"an old pod on another node keeps the ReadWriteOnce volume of {listing(rollout.waiting, 2)}"
     return f"{name} gets stuck with {progress} ({settings}): {why}."
 
 

@@ -144,7 +144,7 @@ def test_a_stated_priority_stands_in_for_a_class_that_was_not_exported():
 
 def test_a_pod_outside_its_limit_range_is_judged_with_a_warning():
     (warning,) = read(pod(namespace="limited", container={"resources": {"limits": {"cpu": 8}}}), CLUSTER).warnings
-    assert "LimitRange limits allows a cpu limit of at most 4" in warning
+    assert "by LimitRange limits: maximum cpu usage per Container is 4, but limit is 8" in warning
 
 
 def test_a_typed_volume_is_available_and_a_typed_node_is_not_tainted():

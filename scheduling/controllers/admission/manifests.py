@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from types import MappingProxyType
 
-from scheduling.controllers.admission.pod_validation import LABEL_VALUE
+from scheduling.controllers.admission.pod_validation import LABEL_VALUE, STANDARD_RESOURCE
 from scheduling.controllers.admission.totals import containers_of
 from scheduling.controllers.revisions import same_template
-from scheduling.engine.demand import is_scalar
+from scheduling.engine.demand import is_extended, is_scalar
 from scheduling.kube.kinds import WORKLOAD_KINDS
 from scheduling.kube.manifest import Manifest, Resource, section
 from scheduling.kube.objects import KubeObject
@@ -40,21 +40,37 @@ def objections_to(new: Pod | Resource, old: KubeObject | None, in_full: bool) ->
 
 
 def _pod_objections(pod: Manifest, in_full: bool) -> Iterator[str]:
-    labels = section(pod, "metadata", "labels") | section(pod, "spec", "nodeSelector")
-    yield from (
-        f"no label can have the value {text[:70]!r}" for text in labels.values() if not LABEL_VALUE.fullmatch(text)
-    )
-    for _, container in containers_of(pod["spec"]):
-        name, limits = container["name"], quantities(container, "resources", "limits")
-        if not _DNS_LABEL.fullmatch(name):
-            yield f"the container name {name[:70]!r} must be lower-case letters, digits and '-'"
-        if in_full and not container.get("image"):
-            yield f"container {name} has no image"
-        for resource, request in quantities(container, "resources", "requests").items():
-            if is_scalar(resource) and limits.get(resource, None if in_full else request) != request:
-                yield f"container {name} needs a limit of {resource} that equals its request"
-            elif request > limits.get(resource, request):
-                yield f"container {name} requests more {resource} than its limit"
+    spec = pod["spec"]
+    for key, value in (*section(pod, "metadata", "labels").items(), *section(spec, "nodeSelector").items()):
+        prefix, slash, name = key.rpartition("/")
+        if not (name and LABEL_VALUE.fullmatch(name)) or (slash and not _SUBDOMAIN.fullmatch(prefix)):
+            yield f"no label can have the key {key[:70]!r}"
+        if not LABEL_VALUE.fullmatch(value):
+            yield f"no label can have the value {value[:70]!r}"
+    if any("tolerationSeconds" in each and each.get("effect") != "NoExecute" for each in spec.get("tolerations", ())):
+        yield "a toleration with tolerationSeconds needs the effect NoExecute"
+    spreads = [(each["topologyKey"], each["whenUnsatisfiable"]) for each in spec.get("topologySpreadConstraints", ())]
+    if len(set(spreads)) < len(spreads):
+        yield "two spread constraints have the same topologyKey and whenUnsatisfiable"
+    for _, container in containers_of(spec):
+        yield from _container_objections(container, in_full)
+
+
+def _container_objections(container: Manifest, in_full: bool) -> Iterator[str]:
+    name, limits = container["name"], quantities(container, "resources", "limits")
+    if not _DNS_LABEL.fullmatch(name):
+        yield f"the container name {name[:70]!r} must be lower-case letters, digits and '-'"
+    if in_full and not container.get("image"):
+        yield f"container {name} has no image"
+    for resource, request in (limits | quantities(container, "resources", "requests")).items():
+        if not STANDARD_RESOURCE.fullmatch(resource):
+            yield f"container {name} asks for {resource[:70]!r}, which is no resource"
+        elif is_extended(resource) and request % 1000:
+            yield f"container {name} must ask for a whole number of {resource}"
+        elif is_scalar(resource) and limits.get(resource, None if in_full else request) != request:
+            yield f"container {name} needs a limit of {resource} that equals its request"
+        elif request > limits.get(resource, request):
+            yield f"container {name} requests more {resource} than its limit"
 
 
 def _workload_objections(workload: Resource, template: Manifest, in_full: bool) -> Iterator[str]:
@@ -67,6 +83,8 @@ def _workload_objections(workload: Resource, template: Manifest, in_full: bool) 
         yield "its template's restartPolicy must be Always"
     if "activeDeadlineSeconds" in template["spec"]:
         yield "only a Job's template may have activeDeadlineSeconds"
+    if _pod_management(workload) not in ("OrderedReady", "Parallel"):
+        yield "spec.podManagementPolicy must be OrderedReady or Parallel"
     selector = selector_of(workload)
     if in_full and not (selector and selector.requirements):
         yield "spec.selector is required"
@@ -82,6 +100,8 @@ def _strategy_objections(workload: Resource) -> Iterator[str]:
             yield f"spec.{field}.type must be {' or '.join(types)}"
         elif chosen != types[0] and settings and workload.kind != "DaemonSet":
             yield f"spec.{field}.rollingUpdate does not go with {chosen}"
+        elif (most := str(settings.get("maxUnavailable"))).endswith("%") and int(most[:-1]) > 100:
+            yield "maxUnavailable cannot be above 100%"
         elif chosen == types[0] and workload.kind != "StatefulSet":
             surge = settings.get("maxSurge", 0 if workload.kind == "DaemonSet" else 1) not in (0, "0%")
             unavailable = settings.get("maxUnavailable", 1) not in (0, "0%")
@@ -99,6 +119,12 @@ def _changed(new: Resource, old: Resource) -> Iterator[str]:
         yield "spec.selector"
     if new.kind == "StatefulSet" and _claim_templates(new) != _claim_templates(old):
         yield "spec.volumeClaimTemplates"
+    if "podManagementPolicy" in new.spec and _pod_management(new) != _pod_management(old):
+        yield "spec.podManagementPolicy"
+
+
+def _pod_management(workload: Resource) -> str:
+    return str(workload.spec.get("podManagementPolicy", "OrderedReady"))
 
 
 def _without_job_labels(old: Resource, new: Resource) -> Manifest:

@@ -16,7 +16,7 @@ from scheduling.kube.quantity import Quantity
 from scheduling.kube.schema.fields import FieldError, FieldPath, dotted
 from scheduling.kube.schema.scalars import text
 
-_STANDARD_RESOURCE = re.compile(r"cpu|memory|ephemeral-storage|hugepages-.+|.+/.+")
+STANDARD_RESOURCE = re.compile(r"cpu|memory|ephemeral-storage|hugepages-.+|.+/.+")
 LABEL_VALUE = re.compile(r"(?:[^\W_](?:[\w.-]{0,61}[^\W_])?)?", re.A)
 
 
@@ -41,7 +41,7 @@ def check_pod(pod: Manifest, limit_ranges: list[Resource], warn: Warn) -> None:
 
 def _check_resource_names(resources: Manifest, path: FieldPath) -> None:
     for resource in section(resources, "requests"):
-        if not _STANDARD_RESOURCE.fullmatch(resource):
+        if not STANDARD_RESOURCE.fullmatch(resource):
             raise FieldError(
                 "is not a resource; use cpu, memory, ephemeral-storage, hugepages-SIZE or one like nvidia.com/gpu",
                 *path,

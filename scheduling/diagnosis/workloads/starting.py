@@ -1,9 +1,10 @@
 """Why a pod that has a node, or has been promised one, does not run."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from types import MappingProxyType
 
+from scheduling.controllers.attachments import claims_of, is_for_one_node, needs_attaching
 from scheduling.controllers.events import latest_event
 from scheduling.controllers.ownership import Workload, wanted_by
 from scheduling.diagnosis.cause import Cause
@@ -11,10 +12,9 @@ from scheduling.diagnosis.remedy import kubectl
 from scheduling.diagnosis.workloads.documents import Stop
 from scheduling.engine.snapshot import Snapshot
 from scheduling.engine.volumes.claims import SELECTED_NODE, class_of
-from scheduling.kube.manifest import Resource, epoch_seconds, section
+from scheduling.kube.manifest import epoch_seconds, section
 from scheduling.kube.node import is_down
 from scheduling.kube.pod import Pod
-from scheduling.kube.shape import DISK_SOURCES
 from scheduling.kube.workloads import template_of, workload_of
 from scheduling.text.references import ObjectRef, Text, quoted
 from scheduling.text.words import counted
@@ -104,7 +104,7 @@ def provisioning_stop(pods: Sequence[Pod], snapshot: Snapshot) -> Stop | None:
         (pod, claim)
         for pod in pods
         if pod.shape.claims and (pod.is_starting or not pod.node_name)
-        for claim in _claims_of(pod, snapshot)
+        for claim in claims_of(pod, snapshot)
         if SELECTED_NODE in claim.annotations and not claim.spec.get("volumeName")
     ]
     if not waiting:
@@ -149,34 +149,22 @@ def _failure_of(pod: Pod, snapshot: Snapshot) -> tuple[str, str, str, str] | Non
     return None
 
 
-def _claims_of(pod: Pod, snapshot: Snapshot) -> Iterator[Resource]:
-    return filter(None, (snapshot.get("PersistentVolumeClaim", use.name, pod.namespace) for use in pod.shape.claims))
-
-
 def _attached_elsewhere(pod: Pod, snapshot: Snapshot) -> tuple[str, str, Pod | None] | None:
     """Returns the claim, the node that has its volume, and the pod that uses it there."""
-    for claim in _claims_of(pod, snapshot):
-        volume = snapshot.get("PersistentVolume", claim.spec.get("volumeName", ""))
-        if not {"ReadWriteMany", "ReadOnlyMany"}.isdisjoint((volume or claim).spec.get("accessModes", ())):
+    for claim in claims_of(pod, snapshot):
+        if not is_for_one_node(claim, snapshot):
             continue
         users = {each.node_name: each for each in _users_by_claim(snapshot).get(claim.key, ()) if not each.is_starting}
         if snapshot.all("VolumeAttachment"):
             nodes = _attachments_by_volume(snapshot).get(claim.spec.get("volumeName", ""), [])
         else:
-            nodes = list(users) if volume and _needs_attaching(volume, snapshot) else []
+            nodes = list(users) if needs_attaching(claim, snapshot) else []
         for name in () if pod.node_name in nodes else nodes:
             holder, node = users.get(name), snapshot.nodes.get(name)
             # A volume that nobody uses leaves a working node within moments.
             if (holder and not holder.shape.terminating) or node is None or is_down(node):
                 return claim.name, name, holder
     return None
-
-
-def _needs_attaching(volume: Resource, snapshot: Snapshot) -> bool:
-    if "csi" not in volume.spec:
-        return any(source in volume.spec for source in DISK_SOURCES)
-    driver = snapshot.get("CSIDriver", volume.spec["csi"]["driver"])
-    return driver is None or bool(driver.spec.get("attachRequired", True))
 
 
 def _users_by_claim(snapshot: Snapshot) -> dict[str, list[Pod]]:

@@ -27,7 +27,7 @@ class Freshness(NamedTuple):
 def freshness_of(cluster: Cluster, moment: datetime | None = None) -> Freshness:
     now = timezone.now()
     newest = visible(StoredAttempt.objects.filter(cluster=cluster)).aggregate(id=Max("id"))["id"]
-    surveys = Survey.objects.filter(cluster=cluster, to_revision=OPEN).values_list("id", flat=True)
+    surveys = Survey.objects.filter(cluster=cluster, to_revision=OPEN).values_list("from_revision", flat=True)
     stamp = f"{cluster.revision}.{cluster.undone_imports}-{newest or 0}.{max(surveys, default=0)}"
     age = now - (cluster.confirmed_at or now)
     if cluster.demo:
