@@ -1,6 +1,7 @@
 """Every page and API route that shows a cluster's data, with its slowest sorts, filters and depths."""
 
 import json
+from operator import itemgetter
 
 from benchmarks.measures import finish, timed
 
@@ -46,6 +47,10 @@ VIEWS = {
         *("?state=finished", "?cause=unattempted", "?cause={cause}", "?namespace=team-9", "?node={node}"),
         *("?workload=app-14", "?q=app-14", "?q=e", "?q=nothing"),
     ),
+    f"{CLUSTER}/workloads/": (
+        *("?page=30", "?sort=-name&page=30", "?sort=-ready", "?health=blocked", "?q=app-14", "?q=nothing", "?at=1"),
+        *("{waiting}/", "{waiting}/?sort=pod&page=2", "{largest}/", "{largest}/?at=1"),
+    ),
     f"{CLUSTER}/nodes/": ("?sort=-cpu&page=50", "?state=tainted&q=node"),
     f"{CLUSTER}/capacity/": ("?by=both", "?by=size"),
     "/api/v1/schema/": (),
@@ -62,8 +67,9 @@ VIEWS = {
     "/api/v1/attempts/{placed}/": ("nodes/?sort=rank", "comparison/"),
     f"{API}/": (
         *("revisions/", "profile/", "agreement/", "gaps/", "evictions/", "timeline/", "moments/?before=1"),
-        *("nodes/{node}/", "pods/{pod}/"),
+        *("nodes/{node}/", "pods/{pod}/", "triage/"),
     ),
+    f"{API}/workloads/": ("?health=blocked", "?cursor=1000", "{waiting}/", "{largest}/"),
     f"{API}/nodes/": ("?search=nothing", "?unschedulable=true"),
     f"{API}/pods/": ("?pending=true", "?node={node}", "?search=nothing", "?phase=Failed", "?cursor=team-9/a"),
 }
@@ -105,7 +111,17 @@ def prepare(server, attempt):
     run(f"/api/v1/attempts/{attempt['id']}/state/")
     newest = {each["kind"]: each["id"] for each in reversed(server.results("/api/v1/runs/?cluster=large"))}
     about_the_attempt = {"id": attempt["id"], "pod": attempt["pod"], "cause": attempt["key"]}
-    return newest | about_the_attempt | {"import": imported, "placed": placed, "node": NODE, "profile": PROFILE}
+    states = server.results(f"{API}/workloads/?limit=1000")
+    workloads = {
+        name: "{kind}/{namespace}/{name}".format_map(max(states, key=itemgetter(count))["ref"])
+        for name, count in (("waiting", "stopped"), ("largest", "created"))
+    }
+    return (
+        newest
+        | about_the_attempt
+        | workloads
+        | {"import": imported, "placed": placed, "node": NODE, "profile": PROFILE}
+    )
 
 
 def arrivals(count):

@@ -42,7 +42,7 @@ def nodes_in_zone(table: NodeTable, zone: str) -> list[Node]:
 
 def workload_named(workloads: Mapping[WorkloadRef, T], target: str) -> T:
     """Finds a workload by KIND/NAMESPACE/NAME. The kind and the namespace may be left out if only one matches."""
-    found = [ref for ref in workloads if is_named(ref, target)]
+    found = [ref for ref in workloads if ref.key == target] or [ref for ref in workloads if is_named(ref, target)]
     if len(found) == 1:
         return workloads[found[0]]
     if found:

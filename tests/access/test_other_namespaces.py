@@ -83,6 +83,10 @@ def everything_shown(client, count):
         {"key": row.pod, "namespace": "shop", "name": row.name, "pk": row.id, "attempt_id": row.id} for row in own
     ]
     subjects += [{"name": name} for name in ("n1", "n2", "shared")]
+    subjects += [
+        {"target": f"Deployment/{namespace}/web", "kind": "Deployment", "namespace": namespace, "name": "web"}
+        for namespace in ("shop", "team")
+    ]
     subjects += [{"key": "team/second-0", "namespace": "team", "name": "second-0"}]
     allowed = [route for route in routes() if level_for(route, "GET") == Level.LIMITED_VIEWER and route != "api:schema"]
     urls = {url_of(route, cluster="shared", run_id=importing.id, **each) for route, each in product(allowed, subjects)}

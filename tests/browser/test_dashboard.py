@@ -63,6 +63,19 @@ def test_home_leads_to_the_cause_and_on_to_a_fix_to_copy(page, server):
     assert page.evaluate("navigator.clipboard.readText()").startswith("### shop/checkout-")
 
 
+def test_a_workloads_name_leads_to_its_cause_in_two_steps(page, server):
+    page.goto(f"{server.url}/clusters/demo/nodes/")
+
+    page.get_by_label("Search pods, workloads and nodes").fill("invoices")
+    page.keyboard.press("Enter")
+    page.get_by_role("link", name="billing/invoices", exact=True).click()
+
+    expect(page.locator("#cause")).to_contain_text("team has no requests.cpu left, and 7 more pods need 3500m")
+    expect(page.locator("#funnel")).to_contain_text("7 stop here")
+    expect(page.locator("#fixes")).to_contain_text("Raise requests.cpu of ResourceQuota team from 1500m to 5")
+    assert_accessible(page)
+
+
 @pytest.mark.parametrize(("theme", "width"), [("light", 1440), ("dark", 390)])
 def test_every_page_is_accessible_and_fits_the_screen(page, server, theme, width):
     page.set_viewport_size({"width": width, "height": 900})
@@ -70,6 +83,7 @@ def test_every_page_is_accessible_and_fits_the_screen(page, server, theme, width
     placement = server.json("/api/v1/attempts/?cluster=demo&outcome=scheduled&limit=1")["results"][0]["id"]
     pages = ["?at=30", "attempts/?q=gateway", "pods/?state=pending&q=o", "nodes/?pool=gpu", "capacity/"]
     pages += ["nodes/gpu-c01/", "pods/orders/postgres-2/", "search/?q=gate", "simulate/"]
+    pages += ["workloads/", "workloads/Deployment/edge/gateway/", "workloads/Job/analytics/reindex/"]
     for path in (
         *(f"clusters/demo/{name}" for name in pages),
         f"attempts/{placement}/",

@@ -220,7 +220,9 @@ def test_an_account_that_may_not_read_the_new_kinds_gets_the_report_and_is_told_
     assert "The input has no resourcequotas" in cause
     with watched.watcher(kubeconfig):
         route = "workloads/Deployment/older-role/web/"
-        wait_for(lambda: (watched.get(route).get("state") or {}).get("cause") == cause, "a survey")
+        state = wait_for(lambda: watched.get(route).get("state"), "a survey")
+        assert (state["category"], state["stopped"]) == ("quota", 2)
+        assert "The input has no resourcequotas" in state["cause"]
         assert watched.get("watch/")["problems"].keys() == {"resourcequotas", "horizontalpodautoscalers"}
 
         plane.request("PATCH", "/apis/apps/v1/namespaces/older-role/deployments/web", {"spec": {"replicas": 1}})
