@@ -36,6 +36,7 @@ def report(folder, nodes, postgres):
                 "Causes and fixes for the pending pods, judging included",
                 f"{seconds['judging'] + seconds['diagnosing']:.1f} s",
             ],
+            ["Checking every workload, with fixes", f"{seconds['surveying']:.1f} s"],
             ["Cold snapshot", f"{cold:.2f} s"],
             ["Replay by a cold worker, from request to result", f"{replay:.2f} s"],
             ["Worker's memory after each further run", ", ".join(f"{size:.0f}" for size in memory) + " MB"],
@@ -74,7 +75,7 @@ def timed_import(server, path):
     os.sync()  # or the import would wait for the disk to take in this file too
     wall, imported = timed(lambda: import_file(server, "large", path))
     seconds = imported["seconds"]
-    explaining = sum(seconds[part] for part in ("loading", "judging", "diagnosing", "storing"))
+    explaining = sum(seconds[part] for part in ("loading", "judging", "diagnosing", "storing", "surveying"))
     return f"{wall - explaining:.1f} s, {worker_megabytes(server, 'VmHWM'):.0f} MB", seconds
 
 

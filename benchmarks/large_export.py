@@ -3,8 +3,9 @@
 import json
 import random
 import uuid
+from itertools import chain
 
-from benchmarks.workloads import constraints, is_pending, workload
+from benchmarks.workloads import APPS, constraints, is_pending, pod_spec, replica_set, workload
 
 CREATED = "2026-01-01T00:00:00Z"
 
@@ -17,7 +18,9 @@ def write_export(path, nodes, placed, pending, ways=()):
     rng = random.Random(1)
     with path.open("w") as file:
         file.write('{"apiVersion":"v1","items":[')
-        for number, obj in enumerate(workload("mixed", nodes, placed, pending, seed=1)):
+        for number, obj in enumerate(
+            chain(workload("mixed", nodes, placed, pending, seed=1), podless_workloads(nodes))
+        ):
             obj["metadata"] |= {
                 "uid": str(uuid.UUID(int=rng.getrandbits(128))),
                 "creationTimestamp": CREATED,
@@ -30,6 +33,19 @@ def write_export(path, nodes, placed, pending, ways=()):
                 ways[app_of(obj) % len(ways)](written, number)
             file.write("," * bool(number) + json.dumps(written, separators=(",", ":")))
         file.write('],"kind":"List"}')
+
+
+def podless_workloads(count):
+    """Deployments that make the list of workloads long. A quota refuses one in fifty, and the others want no pods."""
+    hard = {"hard": {"pods": "0"}}
+    metadata, status = {"name": "team", "namespace": "locked"}, hard | {"used": {"pods": "0"}}
+    yield {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": hard, "status": status}
+    for app in range(APPS, APPS + count):
+        deployment = replica_set(app, pod_spec(app, 100, 128)) | {"kind": "Deployment"}
+        deployment["spec"]["replicas"] = 0 if app % 50 else 10
+        if deployment["spec"]["replicas"]:
+            deployment["metadata"]["namespace"] = "locked"
+        yield deployment
 
 
 def app_of(pod):

@@ -122,7 +122,7 @@ class _Fixer:
                 for key in what_if.cluster.origins
                 if (pod := snapshot.pods.get(key)) and subject_of(pod, snapshot.get) == ref
             ]
-            is_refused = any(each.workload == str(ref) for each in what_if.refused())
+            is_refused = any(each.ref == ref for each in what_if.refused())
         nodes = sorted({pod.node_name for pod in own} - {""})
         if is_refused or not nodes:
             return None

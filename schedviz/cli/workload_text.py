@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from scheduling.diagnosis.workloads.documents import STAGE_WORDS, WorkloadState
+from scheduling.text.references import quoted
 from scheduling.text.words import agreeing, counted
 from schedviz.cli.attempt_text import write_fixes
 from schedviz.cli.terminal import Terminal
@@ -33,7 +34,7 @@ def write_workload(terminal: Terminal, state: WorkloadState) -> None:
     terminal.line(state.cause, indent=2)
     if state.reported and state.stage != "scheduling":  # its attempt follows, with that message
         when = f" at {with_age(state.reported_at)}" if state.reported_at else ""
-        if state.reported not in str(state.cause):
+        if quoted(state.reported) not in state.cause:
             terminal.line(state.reported, "dim", indent=2, lead=f"Reported{when}: ")
         elif when:
             terminal.line(f"Last reported{when}.", "dim", indent=2)

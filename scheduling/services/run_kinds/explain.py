@@ -99,14 +99,16 @@ def explain_pending(run: RunContext[Any], basis: RunBasis, progress: float = 0) 
         )
     else:
         yield from _part_steps(run, PartParameters(*shared, 0, total), progress)
-    counts: AttemptCounts = run.checkpoint.counts(basis.revision, parts)
-    if counts.attempts >= PART_SIZE:
+    if total >= PART_SIZE:
         bulk.refresh_statistics(StoredAttempt)
     if basis.triage:
         backlog.note(run.cluster, basis.revision)
         run.report(stage="Checking workloads")
-        snapshot = history.warm_snapshot(run.cache, run.cluster, basis.revision)
-        survey(run.cluster, basis.revision, snapshot, Setup.objects.get(id=basis.setup))
+        with run.checkpoint.timing("loading"):
+            snapshot = history.warm_snapshot(run.cache, run.cluster, basis.revision)
+        with run.checkpoint.timing("surveying"):
+            survey(run.cluster, basis.revision, snapshot, Setup.objects.get(id=basis.setup))
+    counts: AttemptCounts = run.checkpoint.counts(basis.revision, parts)
     return counts
 
 
