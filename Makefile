@@ -9,7 +9,7 @@ PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 # Tests start many processes, and without cached bytecode each spends seconds compiling Django.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: verify benchmark run test test-postgres lint format install pins rbac
+.PHONY: verify verify-admission benchmark run test test-postgres lint format install pins rbac
 
 # Serves the dashboard with a demo cluster.
 run: $(VENV)/.runtime
@@ -60,6 +60,10 @@ $(VENV)/.development: pyproject.toml requirements.txt | $(BIN)/uv
 # Records fresh cases against a real control plane, and compares. ARGS=--help lists the options.
 verify: install
 	$(BIN)/python -m tests.conformance.verify $(ARGS)
+
+# The same for quotas and LimitRanges, against a real API server.
+verify-admission: install
+	$(BIN)/python -m tests.admission.verify $(ARGS)
 
 benchmark: install
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -18,7 +18,7 @@ from scheduling.kube.node import Node
 from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod
 from scheduling.kube.shape import controller_of
-from scheduling.kube.workloads import WorkloadRef, workload_above
+from scheduling.kube.workloads import WorkloadRef, subject_of, workload_above
 from scheduling.whatif.applying import AppliedManifests
 from scheduling.whatif.changes import Change, checked_changes
 from scheduling.whatif.node_changes import NodeChanges
@@ -83,9 +83,10 @@ class WhatIf:
     def __iter__(self) -> Iterator[Attempt]:
         return self.attempts()
 
-    def attempts(self, backlog: bool = True) -> Iterator[Attempt]:
+    def attempts(self, backlog: bool = True, of: WorkloadRef | None = None) -> Iterator[Attempt]:
         """Yields the attempts. Without `backlog`, the pods that were pending all along are left as they are."""
         pods = [pod for key, pod in self.snapshot.pending.items() if backlog or key in self.cluster.origins]
+        pods = [pod for pod in pods if subject_of(pod, self.snapshot.get) == of] if of else pods
         self._simulation = Simulation(self.scheduler, self.snapshot, pods)
         for attempt in chain(self._simulation, self._rolling(self._simulation)):
             self._victims += (

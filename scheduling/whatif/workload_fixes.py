@@ -32,7 +32,7 @@ from scheduling.kube.pod import Pod
 from scheduling.kube.quantity import Quantity
 from scheduling.kube.workloads import subject_of, template_of
 from scheduling.text.references import Text
-from scheduling.text.words import listing
+from scheduling.text.words import counted, listing
 from scheduling.whatif.resource_edits import above_default_limits, widened, with_limits, within_range
 from scheduling.whatif.scenario import WhatIf
 from scheduling.whatif.targets import as_target
@@ -157,7 +157,7 @@ class _Fixer:
         what_if = WhatIf(
             without_extenders(self._scheduler), self._snapshot, policies, on_change=on_change, edits=[edit]
         )
-        deque(islice(what_if.attempts(backlog=False), _MOST_ATTEMPTS), maxlen=0)
+        deque(islice(what_if.attempts(backlog=False, of=self._workload.ref), _MOST_ATTEMPTS), maxlen=0)
         return what_if
 
     def _steps(self, proposal: _Proposal) -> tuple[list[Patch | Deletion | Creation], list[str]]:
@@ -229,7 +229,7 @@ class _Fixer:
             for each in quotas.values()
         ]
         with self._snapshot.trial():
-            self._played(_Proposal("", "", lifted), note_usage)
+            others = len(self._played(_Proposal("", "", lifted), note_usage).edited) - 1
         raised = {
             name: {key: str(amount) for (own, key), amount in needed.items() if own == name} for name, _ in needed
         }
@@ -239,7 +239,8 @@ class _Fixer:
         ]
         if raised:
             policies = [(quotas[name], quotas[name].patched({"spec": {"hard": hard}})) for name, hard in raised.items()]
-            yield _Proposal(f"Raise {listing(told, 6)}", "Nobody is disrupted", policies)
+            shared = f"That covers {counted(others, 'other workload')} short of pods too, which would compete for less"
+            yield _Proposal(f"Raise {listing(told, 6)}", shared if others else "Nobody is disrupted", policies)
 
     def _within(self, limit_range: Resource) -> Iterator[_Proposal]:
         """Proposes amounts within the range, where no request must be cut for that, and then a wider range."""

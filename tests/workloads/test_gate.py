@@ -127,6 +127,14 @@ def test_a_manifest_that_raises_the_quota_lets_the_missing_pods_in(schedviz):
     assert (answer.status, answer.what_if["after"]["placed"]) == (0, 3)
 
 
+def test_pod_security_is_named_as_not_evaluated(schedviz):
+    strict = obj("v1", "Namespace", "shop", metadata={"labels": {"pod-security.kubernetes.io/enforce": "restricted"}})
+
+    answer = schedviz("simulate", cluster(strict), pod("web", namespace="shop"))
+
+    assert "Not evaluated: Pod Security, which namespace shop enforces as restricted." in answer.what_if["notes"]
+
+
 def test_a_claim_over_the_quota_fails_the_check(schedviz):
     live = cluster(pod("any", nodeName="a"), quota({"requests.storage": "0"}, **{"requests.storage": "1Gi"}))
 

@@ -36,6 +36,15 @@ def test_a_quota_is_worked_out_from_the_objects_when_every_report_has_expired(bl
     assert state["fixes"][0]["summary"] == "Raise requests.cpu of ResourceQuota team from 450m to 700m."
 
 
+def test_a_larger_quota_covers_every_workload_that_would_take_from_it(schedviz):
+    objects = cluster(*short_deployment(3, 1), *short_deployment(2, 1, name="api"), quota({"pods": "2"}, pods="2"))
+
+    (fix,) = schedviz("explain", objects, "deploy/web").json["workloads"][0]["fixes"]
+
+    assert (fix["summary"], fix["helps"]) == ("Raise pods of ResourceQuota team from 2 to 5.", {"pods": 2, "of": 2})
+    assert fix["disruption"].startswith("That covers 1 other workload short of pods too")
+
+
 def test_a_stale_report_of_a_quota_that_has_been_raised_is_not_the_cause(blocked):
     state = blocked(*short_deployment(3, 1, OVER_QUOTA), quota({"pods": "1"}, pods="10"))
 

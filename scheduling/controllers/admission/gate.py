@@ -6,7 +6,7 @@ from functools import cached_property
 from scheduling.controllers.admission import policy_refusals
 from scheduling.controllers.admission.quotas import QUOTA, charged, synced
 from scheduling.controllers.admission.refusal import Refusal
-from scheduling.controllers.admission.reported import last_refusals, still_holds
+from scheduling.controllers.admission.reported import last_refusals, pod_security_level, still_holds
 from scheduling.controllers.admission.wording import reported_time
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.errors import Warn
@@ -31,6 +31,8 @@ class AdmissionGate:
             refusal = next(policy_refusals(new, snapshot), None)
         if isinstance(new, Pod):
             refusal = refusal or self._reported_for(new)
+            if not refusal and (level := pod_security_level(new.namespace, snapshot)) in ("baseline", "restricted"):
+                self._note(f"Not evaluated: Pod Security, which namespace {new.namespace} enforces as {level}.")
             if self._may_lack_quotas:
                 self._note(
                     f"The input has no ResourceQuotas. If the cluster has any, export `{KINDS[QUOTA].plural}` too."

@@ -69,6 +69,11 @@ def last_refusals(snapshot: Snapshot) -> dict[WorkloadRef, Refusal]:
     return {ref: found for ref, each in workloads_in(snapshot).items() if (found := last_refusal(each, snapshot))}
 
 
+def pod_security_level(namespace: str, snapshot: Snapshot) -> str:
+    """Returns the level that the namespace enforces, or "" if that is left to the cluster's default."""
+    return snapshot.namespace_labels(namespace).get("pod-security.kubernetes.io/enforce", "")
+
+
 def still_holds(reported: Refusal, namespace: str, snapshot: Snapshot, is_same_pod: bool = True) -> bool:
     """Returns whether to believe a report although the objects admit the pod. They overrule it where they are known."""
     match reported.rule:
@@ -86,5 +91,5 @@ def still_holds(reported: Refusal, namespace: str, snapshot: Snapshot, is_same_p
         case "ResourceQuota" | "LimitRange" | "PriorityClass" | "RuntimeClass":
             return not snapshot.knows(reported.rule)
         case "PodSecurity":
-            return snapshot.namespace_labels(namespace).get("pod-security.kubernetes.io/enforce") != "privileged"
+            return pod_security_level(namespace, snapshot) != "privileged"
     return True
