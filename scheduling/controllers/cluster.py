@@ -6,9 +6,11 @@ from typing import Literal, NamedTuple
 
 from scheduling.controllers.admission.gate import AdmissionGate
 from scheduling.controllers.admission.refusal import Refusal
+from scheduling.controllers.kubelet import kubelet_refusal
 from scheduling.controllers.pod_making import CLAIM, PodMaker, claims_left_by
 from scheduling.controllers.provisioning import available_volumes, bind_claim
 from scheduling.engine.release import Release
+from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.errors import InputError
 from scheduling.kube.manifest import Resource
@@ -35,7 +37,7 @@ class RefusedPod(NamedTuple):
 
 class SimulatedCluster:
     def __init__(self, snapshot: Snapshot, update: OnUpdate, release: Release) -> None:
-        self.snapshot, self.update = snapshot, update
+        self.snapshot, self.update, self._release = snapshot, update, release
         self.maker = PodMaker(snapshot, release.affinity_label_keys)
         self.origins: dict[str, Origin] = {}
         self.lost: list[Pod] = []  # evicted, with no controller to bring them back
@@ -62,8 +64,6 @@ class SimulatedCluster:
         for pod in pods:
             self.origins.setdefault(pod.key, Origin("new"))
         pods = [pod for pod in pods if self._admit(pod, (claims or {}).get(pod.key, ()))]
-        for node in {pod.node_name: None for pod in pods if pod.node_name}:
-            self.note(f"Not evaluated: whether {node} has room for the new pods that name it in nodeName.")
         made = [found for pod in pods for found in self.maker.with_own_claims(pod) if self._is_let_in(found)]
         if made:
             self.update(made, ())
@@ -106,11 +106,24 @@ class SimulatedCluster:
                 self.refused[pod.key] = RefusedPod(pod, refusal._replace(claim=claim.name), claims[place:])
                 return False
             self.update([claim], ())
-        if refusal := self.maker.refusal_of(pod) or self.gate.admit(pod):
+        if refusal := self.maker.refusal_of(pod) or self.gate.admit(pod) or self._kubelet_refusal(pod):
             self.refused[pod.key] = RefusedPod(pod, refusal, ())
         else:
             self.refused.pop(pod.key, None)
         return refusal is None
+
+    def _kubelet_refusal(self, pod: Pod) -> Refusal | None:
+        if not pod.node_name:
+            return None
+        if refusal := kubelet_refusal(pod, self.snapshot, self._default_scheduler):
+            self.gate.release([pod])
+        else:
+            self.update([pod], ())  # at once, since the next pod may name the same node
+        return refusal
+
+    @cached_property
+    def _default_scheduler(self) -> Scheduler:
+        return Scheduler(self._release)
 
     def _is_let_in(self, made: KubeObject) -> bool:
         """Admits the claim of an ephemeral volume. If that is refused, its pod exists all the same, and waits."""

@@ -41,6 +41,11 @@ class Workload:
             return wanted_by(self.resource, len(self.active_pods))
         return sum(map(wanted_by, self.children)) if self.resource or self.children else None
 
+    @property
+    def is_past_deadline(self) -> bool:
+        conditions = self.resource.status.get("conditions", ()) if self.resource else ()
+        return any(each.get("reason") == "ProgressDeadlineExceeded" for each in conditions)
+
     def pods_of(self, controller: Resource) -> list[Pod]:
         if not self.children:
             return self.active_pods

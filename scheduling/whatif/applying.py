@@ -5,6 +5,7 @@ from functools import cached_property
 
 from scheduling.controllers.admission.manifests import objections_to
 from scheduling.controllers.admission.quotas import QUOTA
+from scheduling.controllers.admission.reported import last_refusals
 from scheduling.controllers.cluster import SimulatedCluster
 from scheduling.controllers.ownership import workloads_in
 from scheduling.controllers.pod_making import CLAIM
@@ -42,6 +43,7 @@ class AppliedManifests:
         self._resume_short_workloads({new.namespace for new in put if new.kind in _ADMISSION_KINDS})
         claims = [new for new in put if isinstance(new, Resource) and new.kind == CLAIM]
         cluster.update([new for new in put if not (new.kind == CLAIM or (isinstance(new, Pod) and new.pending))], ())
+        cluster.gate.reported = last_refusals(self._snapshot) | cluster.gate.reported  # a manifest may have a status
         self._sync_quotas(earlier)
         self._create_claims(claims)
         self._autoscale({new.key for new in put if new.kind == HPA}, earlier.keys())

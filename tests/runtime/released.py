@@ -37,6 +37,15 @@ def stored_results(server):
     return {str(run["id"]): run["result"] for run in server.results("/api/v1/runs/")}
 
 
+def stored_workloads(server):
+    """Those that are blocked, in the contract's fields."""
+    fields = ("workload", "desired", "created", "placed", "ready", "stage", "cause", "reported", "next_steps")
+    return [
+        {field: state[field] for field in fields} | {"fixes": [fix["commands"] for fix in state["fixes"]]}
+        for state in server.results("/api/v1/clusters/blocked/workloads/?health=blocked")
+    ]
+
+
 def run_every_kind(server):
     attempt = server.results("/api/v1/attempts/?cluster=prod&outcome=unschedulable&namespace=data")[-1]
     groups = json.dumps({"groups": [{"name": "large", "template": node("large", "64", "256Gi")}]})
@@ -46,6 +55,7 @@ def run_every_kind(server):
         "clusters/prod/what-ifs": {"revision": 1, "changes": [{"action": "drain", "target": "worker-c"}]},
         "clusters/prod/capacity": {"revision": 1, "manifests": json.dumps(pod("probe"))},
         "clusters/prod/scale-ups": {"revision": 1, "node_groups": groups},
+        "clusters/blocked/what-ifs": {"changes": [{"action": "restart", "target": "secure/auth"}]},
         "clusters/prod/replays": {},
         f"attempts/{attempt['id']}/replay": {"kube_version": "1.30"},
         f"attempts/{attempt['id']}/state": {},
@@ -76,8 +86,10 @@ def write(release):
                 "prod", (DATA / "conformance" / "1.34" / "preemption-1" / "cluster.json.gz"), "replace"
             )
             server.import_export("crowded", crowded_cluster(Path(scratch, "crowded.json")))
+            server.import_export("blocked", DATA / "cases" / "never-created" / "cluster.json.gz")
             run_every_kind(server)
             answers, results = stored_answers(server), stored_results(server)
+            (release / "workloads.json").write_text(json.dumps(stored_workloads(server)) + "\n")
             server.terminate()
         with closing(sqlite3.connect(f"{scratch}/schedviz.sqlite3")) as database:
             with database:

@@ -3,7 +3,8 @@ from importlib.metadata import version
 
 import pytest
 
-from tests.runtime.released import RELEASES, stored_answers, stored_results, unpack
+from tests.runtime.released import RELEASES, stored_answers, stored_results, stored_workloads, unpack
+from tests.support import wait_for
 from tests.support.server import Server, run_schedviz
 
 
@@ -55,3 +56,16 @@ def test_every_kind_of_run_that_a_release_stored_still_opens(results, tmp_path):
             while page.status == 302:
                 page = server.get(page.headers["Location"])
             assert page.status == 200, run["kind"]
+
+
+@pytest.mark.parametrize("states", sorted(RELEASES.glob("*/workloads.json")), ids=lambda path: path.parent.name)
+def test_the_workloads_that_a_release_stored_still_open(states, tmp_path):
+    unpack(states.parent, tmp_path)
+    with Server("serve", "--data-dir", tmp_path) as server:
+        assert stored_workloads(server) == json.loads(states.read_text())
+
+
+def test_a_cluster_that_was_stored_without_a_survey_gets_one(tmp_path):
+    unpack(RELEASES / "0.2.0", tmp_path)
+    with Server("serve", "--data-dir", tmp_path) as server:
+        assert wait_for(lambda: server.results("/api/v1/clusters/prod/workloads/"), "a survey")

@@ -219,12 +219,6 @@ def test_new_requests_that_no_pod_tries_are_not_passed_in_silence(schedviz, kind
     assert note.startswith(f"{kind} default/work does not roll")
 
 
-def test_new_pods_that_name_their_node_are_marked_as_not_evaluated(schedviz):
-    pinned = workload("Deployment", "web", template("web", nodeName="a"), replicas=9)
-    (note,) = schedviz("simulate", exported(node("a")), [pinned]).what_if["notes"]
-    assert note.startswith("Not evaluated: whether a has room")
-
-
 def test_a_deployment_does_not_count_the_pods_of_a_replica_set_with_a_similar_name(schedviz):
     canary = owned(pod_from(template("canary"), "web-canary-x", "a"), "ReplicaSet", "web-canary")
     cluster = exported(node("a"), workload("Deployment", "web", replicas=0), canary)

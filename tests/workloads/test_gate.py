@@ -127,6 +127,27 @@ def test_a_manifest_that_raises_the_quota_lets_the_missing_pods_in(schedviz):
     assert (answer.status, answer.what_if["after"]["placed"]) == (0, 3)
 
 
+@pytest.mark.parametrize(
+    ("replicas", "spec", "refused"),
+    [
+        (3, {"nodeName": "a"}, []),
+        (5, {"nodeName": "a"}, [(2, "Insufficient cpu")]),
+        (1, {"nodeName": "gone"}, [(1, "there is no such node")]),
+        (
+            1,
+            {"nodeName": "a", "nodeSelector": {"disk": "ssd"}},
+            [(1, "node(s) didn't match Pod's node affinity/selector")],
+        ),
+    ],
+)
+def test_pods_that_name_their_node_pass_its_kubelets_checks(schedviz, replicas, spec, refused):
+    """Node a has 3 CPU free."""
+    answer = schedviz("simulate", SMALL, workload("Deployment", "api", template("api", **spec), replicas=replicas))
+
+    assert [(each["count"], each["message"]) for each in answer.what_if.get("refused", ())] == refused
+    assert answer.status == bool(refused)
+
+
 def test_pod_security_is_named_as_not_evaluated(schedviz):
     strict = obj("v1", "Namespace", "shop", metadata={"labels": {"pod-security.kubernetes.io/enforce": "restricted"}})
 

@@ -214,6 +214,40 @@ def test_a_failure_that_is_not_about_placement_gets_one_line(blocked, phase, rea
     )
 
 
+@pytest.mark.parametrize(("started", "is_blocked"), [("11:49:59", True), ("11:50:00", False)])
+def test_a_pod_that_is_not_ready_over_ten_minutes_after_its_start_is_no_longer_starting(blocked, started, is_blocked):
+    *controllers, unready = running_deployment("web", ["a"])
+
+    state = blocked(
+        *controllers, with_status(unready, phase="Running", conditions=NOT_READY, startTime=f"2025-06-01T{started}Z")
+    )
+
+    assert (state and state["title"]) == ("Placed, but not ready" if is_blocked else None)
+
+
+def test_a_rollout_past_its_deadline_with_a_pod_that_has_not_started_is_blocked(blocked):
+    deployment, replica_set, starting = running_deployment("web", ["a"])
+    late = [{"type": "Progressing", "status": "False", "reason": "ProgressDeadlineExceeded"}]
+
+    state = blocked(with_status(deployment, conditions=late), replica_set, with_status(starting, phase="Pending"))
+
+    assert state["cause"].endswith("is on a, and is not ready. Its rollout is past its progress deadline.")
+
+
+def test_a_hand_typed_cluster_keeps_its_reports_and_its_kubelets_refusals(schedviz):
+    refused = short_deployment(3, 1, 'pods "web-x" is forbidden: violates PodSecurity "baseline:latest": no')
+    deployment, _, failed = running_deployment("api", ["a"])
+    pinned = merge_patch(deployment, {"spec": {"template": {"spec": {"nodeName": "a"}}}})
+    failed = with_status(failed, phase="Failed", reason="UnexpectedAdmissionError")
+
+    answer = schedviz("explain", [node("a"), *refused, pinned, failed])
+
+    assert {state["workload"]: (state["category"], state["stopped"]) for state in answer.json["workloads"]} == {
+        "Deployment default/web": ("pod-security", 2),
+        "Deployment default/api": ("pinned", 1),
+    }
+
+
 def test_a_pod_that_is_merely_starting_is_no_fault(schedviz, blocked):
     *controllers, starting = running_deployment("web", ["a"])
     statuses = [{"name": "main", "state": {"waiting": {"reason": "ContainerCreating"}}}]

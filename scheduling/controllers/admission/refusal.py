@@ -1,4 +1,4 @@
-"""The API server's refusal to create a pod or a claim."""
+"""The API server's refusal to create a pod or a claim, or a kubelet's to run a pod."""
 
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
@@ -7,13 +7,14 @@ from scheduling.kube.errors import InputError
 from scheduling.kube.quantity import Quantity
 from scheduling.kube.schema.fields import FieldError
 
-# The first five are computed from the objects. The others are known only from what a controller reports.
+# The first six are computed from the objects. The others are known only from what a controller reports.
 Rule = Literal[
     "ResourceQuota",
     "LimitRange",
     "PriorityClass",
     "RuntimeClass",
     "Validation",
+    "Kubelet",
     "PodSecurity",
     "ServiceAccount",
     "AdmissionPolicy",

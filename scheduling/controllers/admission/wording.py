@@ -15,6 +15,7 @@ RULES = MappingProxyType(
         "PriorityClass": ("priority-class", "Its PriorityClass is missing"),
         "RuntimeClass": ("runtime-class", "Refused over its RuntimeClass"),
         "Validation": ("invalid", "Its pods are invalid"),
+        "Kubelet": ("pinned", "Refused by the kubelet"),
         "PodSecurity": ("pod-security", "Refused by Pod Security"),
         "ServiceAccount": ("service-account", "Its ServiceAccount is missing"),
         "AdmissionPolicy": ("admission-policy", "Refused by an admission policy"),
@@ -53,6 +54,8 @@ def refusal_text(refusal: Refusal, pods: int) -> Text:
         )
     if refusal.rule in ("PriorityClass", "RuntimeClass") and not refusal.message.startswith("conflict"):
         return Text(f"{refusal.rule} {name} does not exist, so the API server refuses {them}")
+    if refusal.rule == "Kubelet":
+        return Text(f"Its template has nodeName: {name}, and that node would refuse {them}: ", quoted(refusal.message))
     if refusal.rule == "Validation":
         lead = f"With the defaults of LimitRange {name}, the" if name else "The"
         return Text(f"{lead} pod is invalid: ", quoted(refusal.message))

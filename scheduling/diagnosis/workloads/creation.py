@@ -16,7 +16,7 @@ from scheduling.controllers.ownership import Shortage, Workload
 from scheduling.controllers.replicas import missing_claims, replicas_of, stateful_pod
 from scheduling.diagnosis.cause import Cause
 from scheduling.diagnosis.remedy import kubectl
-from scheduling.diagnosis.workloads.documents import Stop
+from scheduling.diagnosis.workloads.documents import Stop, WorkloadStage
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.errors import InputError
 from scheduling.kube.kinds import KINDS
@@ -158,7 +158,8 @@ def refusal_stop(
         steps.append(f"Export {KINDS[refusal.rule].plural} too, for the numbers and a fix.")
     cause = Cause.of((category, refusal.name), title, refusal_text(refusal, missing), *details)
     said = (reported.message, reported.reported_at or "") if reported else ("", "")
-    return Stop("admission", cause, missing, *said, tuple(steps), refusal=refusal)
+    stage: WorkloadStage = "starting" if refusal.rule == "Kubelet" else "admission"
+    return Stop(stage, cause, missing, *said, tuple(steps), refusal=refusal)
 
 
 def _usage(shortfall: Shortfall, refusal: Refusal, namespace: str, snapshot: Snapshot) -> Text:

@@ -15,11 +15,12 @@ from scheduling.engine.volumes.claims import SELECTED_NODE, class_of
 from scheduling.kube.manifest import epoch_seconds, section
 from scheduling.kube.node import is_down
 from scheduling.kube.pod import Pod
-from scheduling.kube.workloads import template_of, workload_of
+from scheduling.kube.workloads import SERVICE_KINDS, template_of, workload_of
 from scheduling.text.references import ObjectRef, Text, quoted
 from scheduling.text.words import counted
 
 _MOUNT_SECONDS = 60
+_STARTING_SECONDS = 600  # a Deployment's default progress deadline
 _OTHER_SCHEDULERS = (
     "A static pod or another scheduler may have taken the room first, or the node shrank after a restart"
 )
@@ -37,17 +38,12 @@ _WHY_THERE = MappingProxyType(
 
 def kubelet_stop(workload: Workload, failed: Sequence[Pod], snapshot: Snapshot) -> Stop | None:
     """Returns the kubelet's refusal of the failed pods, unless pods that run or start elsewhere have replaced them."""
-    controllers = {each.name: each for each in workload.controllers}
-    current = [
-        pod
-        for pod in failed
-        if not (owner := pod.shape.owner)
-        or (wanted_by(controllers[owner.name], 1) if owner.name in controllers else not workload.children)
-    ]
+    retired = {each.name for each in workload.controllers if not wanted_by(each, 1)}
+    current = [pod for pod in failed if not (pod.shape.owner and pod.shape.owner.name in retired)]
     if not current:
         return None
     pod, hosts = max(current, key=lambda pod: (pod.created, pod.name)), {pod.node_name for pod in current}
-    elsewhere = [each for each in workload.active_pods if each.is_ready or each.node_name not in hosts]
+    elsewhere = [each for each in workload.active_pods if _runs(each) or each.node_name not in hosts]
     if workload.desired is None:
         lacking = 0 if any(each.created >= pod.created for each in elsewhere) else 1
     else:
@@ -134,6 +130,34 @@ def container_stop(pods: Sequence[Pod], snapshot: Snapshot) -> Stop | None:
     steps = (f"See why: {kubectl('describe', 'pod', pod.name, namespace=pod.namespace)}",)
     cause = Cause.of(("container", reason), "Placed, but failing", headline)
     return Stop("starting", cause, len(failing), reported, time, steps, pod)
+
+
+def unready_stop(workload: Workload, pods: Sequence[Pod], snapshot: Snapshot) -> Stop | None:
+    """Returns the stop of a service's pods that are too old to be starting, and are not ready all the same."""
+    if workload.ref.qualified_kind not in (*SERVICE_KINDS, "DaemonSet"):
+        return None
+    newest = snapshot.memo("newest pod", ("Pod",), lambda: max(pod.created for pod in snapshot.pods.values()))
+
+    def is_overdue(pod: Pod) -> bool:
+        runs_since = pod.started if newest and not pod.is_starting else ""
+        return bool(runs_since) and epoch_seconds(newest) - epoch_seconds(runs_since) > _STARTING_SECONDS
+
+    if not (late := [pod for pod in pods if pod.node_name and (workload.is_past_deadline or is_overdue(pod))]):
+        return None
+    pod, node = late[0], snapshot.nodes.get(late[0].node_name)
+    why = "that node is not ready" if node and is_down(node) else "is not ready"
+    headline = Text("This is not about placement: ", pod, f" is on {pod.node_name}, and {why}")
+    detail = (
+        "Its rollout is past its progress deadline" if workload.is_past_deadline else f"It started at {pod.started}"
+    )
+    steps = (f"See why: {kubectl('describe', 'pod', pod.name, namespace=pod.namespace)}",)
+    cause = Cause.of(("unready",), "Placed, but not ready", headline, detail)
+    return Stop("starting", cause, len(late), next_steps=steps, pod=pod)
+
+
+def _runs(pod: Pod) -> bool:
+    """A what-if's new pod counts as ready, but shows nothing of what a kubelet would do."""
+    return pod.is_ready and pod.shape.phase == "Running"
 
 
 def _failure_of(pod: Pod, snapshot: Snapshot) -> tuple[str, str, str, str] | None:

@@ -11,7 +11,13 @@ from scheduling.diagnosis.cause import Cause
 from scheduling.diagnosis.remedy import kubectl
 from scheduling.diagnosis.workloads.creation import creation_stop, refusal_stop, unexplained_stop
 from scheduling.diagnosis.workloads.documents import Health, RevisionPods, RolloutProgress, Stop, WorkloadState
-from scheduling.diagnosis.workloads.starting import attachment_stop, container_stop, kubelet_stop, provisioning_stop
+from scheduling.diagnosis.workloads.starting import (
+    attachment_stop,
+    container_stop,
+    kubelet_stop,
+    provisioning_stop,
+    unready_stop,
+)
 from scheduling.engine.release import Release
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.kinds import WORKLOAD_KINDS
@@ -59,6 +65,8 @@ class WorkloadSurvey:
             return None
         if (refused := self._applied.get(workload.ref)) is not None:
             stop = refusal_stop(workload, refused[0].refusal, len(refused), self.snapshot) if refused else None
+            if stop and stop.stage == "starting":  # what a real kubelet said comes first
+                return self._starting_stop(workload) or stop
             return stop or self._pending_stop(workload) or self._starting_stop(workload)
         return (
             creation_stop(workload, self._cluster)
@@ -146,7 +154,7 @@ class WorkloadSurvey:
         stop = kubelet_stop(workload, failed, snapshot) if failed else None
         for find in (provisioning_stop, attachment_stop, container_stop) if unready else ():
             stop = stop or find(unready, snapshot)
-        return stop
+        return stop or (unready_stop(workload, unready, snapshot) if unready else None)
 
     def _without_stop(self, workload: Workload, ready: int) -> tuple[Health, Text]:
         desired, created, resource = workload.desired, len(workload.active_pods), workload.resource
@@ -204,9 +212,9 @@ def rollout_of(workload: Workload) -> RolloutProgress | None:
         return None
     strategy = (section(resource.spec, "strategy") or section(resource.spec, "updateStrategy")) if resource else {}
     settings = ", ".join(f"{name} {value}" for name, value in section(strategy, "rollingUpdate").items())
-    conditions = resource.status.get("conditions", ()) if resource else ()
-    is_late = any(each.get("reason") == "ProgressDeadlineExceeded" for each in conditions)
-    return RolloutProgress(", ".join(filter(None, (strategy.get("type"), settings))), revisions, is_late)
+    return RolloutProgress(
+        ", ".join(filter(None, (strategy.get("type"), settings))), revisions, workload.is_past_deadline
+    )
 
 
 def _revision(name: str, pods: list[Pod], template: Manifest, desired: int | None) -> RevisionPods:
