@@ -27,6 +27,7 @@ from scheduling.views.ui.charts import Bucket, TimeChart
 _COUNTS = ("desired", "created", "placed", "ready")
 _COLUMNS = (
     Column("Workload", "name", WORST_FIRST[1:]),
+    Column("Kind", "kind", ("kind", "namespace", "name")),
     Column("State", "state", WORST_FIRST),
     Column("Why"),
     *(Column(name.title(), name, (name,), numeric=True) for name in _COUNTS),

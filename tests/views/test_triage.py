@@ -39,7 +39,7 @@ def test_a_service_with_no_replica_outranks_higher_priority_and_many_batch_pods(
         ("api", "1", "False"),
         ("etl", "30", "False"),
     ]
-    assert "Services with no replica 1 shop/cart" in read(client, "/")
+    assert "Services down 1 shop/cart" in read(client, "/")
 
 
 def test_a_namesake_in_another_namespace_does_not_count_as_a_replica(client):
