@@ -9,7 +9,7 @@ PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 # Tests start many processes, and without cached bytecode each spends seconds compiling Django.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: verify verify-admission benchmark run test test-postgres lint format install pins rbac
+.PHONY: verify verify-admission verify-advice benchmark run test test-postgres lint format install pins rbac
 
 # Serves the dashboard with a demo cluster.
 run: $(VENV)/.runtime
@@ -64,6 +64,10 @@ verify: install
 # The same for quotas and LimitRanges, against a real API server.
 verify-admission: install
 	$(BIN)/python -m tests.admission.verify $(ARGS)
+
+# Pastes fixes and makes real changes in generated clusters. `make verify ARGS=--advice` does the same.
+verify-advice: install
+	$(BIN)/python -m tests.advice.verify $(ARGS)
 
 benchmark: install
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -76,7 +76,7 @@ class LimitsSerializer(serializers.Serializer[Any]):
     memory_total = _limit(help_text="In GiB.")
 
 
-class ScaleUpSerializer(ManifestsSerializer):
+class ScaleUpSerializer(WhatIfSerializer):
     expanders = serializers.ListField(child=serializers.CharField(max_length=64), required=False, max_length=16)
     node_groups = serializers.CharField(
         required=False, allow_blank=True, trim_whitespace=False, help_text="The text of a node-groups file."

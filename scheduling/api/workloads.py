@@ -45,7 +45,7 @@ class TriageWorkload(Struct):
 
 
 class TriageCause(Struct):
-    """`cause` and `fix` are those of the first of its `workloads`, which are the 20 that it hurts most."""
+    """`cause`, `fix` and `next_step` are those of the first of its `workloads`, which are the 20 that it hurts most."""
 
     key: str
     category: str
@@ -57,6 +57,7 @@ class TriageCause(Struct):
     since: str | None
     cause: Text | None
     fix: Fix | None
+    next_step: Text | None
     workloads: list[TriageWorkload]
 
 
@@ -134,6 +135,7 @@ def _cause(entry: CauseEntry) -> TriageCause:
         since=group.since or None,
         cause=entry.cause,
         fix=entry.fix,
+        next_step=entry.next_step,
         workloads=workloads,
     )
 

@@ -1,17 +1,20 @@
 """A plan in the JSON shape that the command line, the API and the pages share."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
 
+from scheduling.autoscale.choice import show_cost, why_chosen
 from scheduling.autoscale.plan import PlannedStep, ScaleUpPlan
+from scheduling.controllers.drains import Blocker
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.objections import Objection
 from scheduling.text.references import as_json
-from scheduling.text.words import counted
+from scheduling.text.words import counted, listing
 from scheduling.whatif.answers import Answer, blocked_summary, objection_summary, refusal_summary
+from scheduling.whatif.comparison import LostPod, Victim
 
 
 class OptionEntry(Struct):
@@ -21,6 +24,7 @@ class OptionEntry(Struct):
     pods: int
     figures: dict[str, int | float]  # by expander
     dropped_by: str | None
+    cost_per_hour: float | None = None
 
 
 class Addition(Struct):
@@ -40,6 +44,7 @@ class Addition(Struct):
 class PlanStep(Addition):
     options: list[OptionEntry]
     skipped: dict[str, str]  # by group, why it offered nothing
+    why: str = ""  # why its option won
 
 
 class PlanTotals(Struct):
@@ -50,6 +55,7 @@ class PlanTotals(Struct):
     fit_already: int
     cost_per_hour: float | None
     unpriced_nodes: int
+    at_limit: int = 0  # those of `not_helped` that a new node would help, if its group could grow
 
 
 class UnhelpedPod(Struct):
@@ -77,11 +83,15 @@ class ScaleUpResult(Answer, kw_only=True):
     not_helped: list[UnhelpedPod]
     fit_already: list[str]
     groups: list[GroupEntry]
+    changes: list[dict[str, str]] = []
+    preempted: list[Victim] = []
+    lost: list[LostPod] = []
+    blockers: list[Blocker] = []
 
     @property
     def is_enough(self) -> bool:
         """Whether every pod runs after the plan."""
-        return self.is_admitted and not (self.not_helped or self.blocked)
+        return self.is_admitted and not (self.not_helped or self.blocked or self.lost or self.blockers)
 
 
 def plan_json(plan: ScaleUpPlan) -> Manifest:
@@ -110,11 +120,12 @@ def plan_result(plan: ScaleUpPlan, typos: Sequence[Objection] = ()) -> ScaleUpRe
         fit_already=len(plan.fit_already),
         cost_per_hour=_cost(steps),
         unpriced_nodes=sum(step.nodes for step in steps if step.cost_per_hour is None),
+        at_limit=len(plan.at_limit),
     )
     objections = [*typos, *plan.objections]
     refusals = *objection_summary(objections), *refusal_summary(plan.refused)
     return ScaleUpResult(
-        summary=" ".join([*refusals, _summary(totals), *blocked_summary(plan.blocked)]),
+        summary=" ".join([*refusals, _summary(totals), *_casualties(plan, totals), *blocked_summary(plan.blocked)]),
         objections=list(map(str, objections)),
         refused=list(plan.refused),
         blocked=list(plan.blocked),
@@ -126,6 +137,10 @@ def plan_result(plan: ScaleUpPlan, typos: Sequence[Objection] = ()) -> ScaleUpRe
         fit_already=list(plan.fit_already),
         groups=groups,
         notes=list(plan.notes),
+        changes=[change._asdict() for change in plan.changes],
+        preempted=list(plan.preempted),
+        lost=list(plan.lost),
+        blockers=list(plan.blockers),
     )
 
 
@@ -142,7 +157,7 @@ class Working(NamedTuple):
     """A step's options as a table: the winner, then the others by how far they came."""
 
     compared: list[str]  # the expanders that gave figures
-    options: list[tuple[OptionEntry, list[str]]]  # each with those figures
+    options: list[tuple[OptionEntry, list[str]]]  # each with its cost an hour, and those figures
     skipped: list[tuple[str, list[str]]]  # reasons, with their groups
 
 
@@ -155,7 +170,10 @@ def options_table(step: PlanStep, expanders: Sequence[str]) -> Working:
         return bool(option.dropped_by), -len(option.figures), behind
 
     options = sorted(step.options, key=standing)
-    cells = [[_show_figure(option.figures.get(name)) for name in compared] for option in options]
+    cells = [
+        [show_cost(option.cost_per_hour), *(_show_figure(option.figures.get(name)) for name in compared)]
+        for option in options
+    ]
     return Working(compared, list(zip(options, cells, strict=True)), _by_reason(step.skipped.items()))
 
 
@@ -164,12 +182,6 @@ def _by_reason(reasons: Iterable[tuple[str, str]]) -> list[tuple[str, list[str]]
     for group, reason in reasons:
         groups.setdefault(reason, []).append(group)
     return list(groups.items())
-
-
-def show_cost(cost: float | None) -> str:
-    if cost is None:
-        return "-"
-    return f"{cost:,.2f}" if cost >= 1 or round(cost, 2) == cost else f"{cost:.4f}".rstrip("0")
 
 
 def _show_figure(figure: float | None) -> str:
@@ -183,13 +195,16 @@ def _step(planned: PlannedStep, size_before: int) -> PlanStep:
         name, met = option.group.name, [turn for turn in step.turns if option in turn.offered]
         figures = {turn.expander: turn.answer.figures[name] for turn in met if name in turn.answer.figures}
         dropped_by = None if option in met[-1].answer.kept else met[-1].expander
-        options.append(OptionEntry(name, option.node.zone or None, option.count, len(option.pods), figures, dropped_by))
+        counts = option.count, len(option.pods)
+        options.append(OptionEntry(name, option.node.zone or None, *counts, figures, dropped_by, option.cost))
     place, sizes = (
         (group.name, step.template.node.zone or None),
         (added, step.estimated, size_before, size_before + added),
     )
     cost = None if group.price is None else round(group.price * added, 6)
-    return PlanStep(*place, *sizes, group.max_size, cost, list(planned.pods), options, dict(step.skipped))
+    return PlanStep(
+        *place, *sizes, group.max_size, cost, list(planned.pods), options, dict(step.skipped), why_chosen(step.turns)
+    )
 
 
 def _additions(steps: Sequence[PlanStep]) -> list[Addition]:
@@ -218,8 +233,22 @@ def _summary(totals: PlanTotals) -> str:
         if cost and totals.unpriced_nodes:
             cost += f" plus {counted(totals.unpriced_nodes, 'node')} without a price"
         parts.append(f"Add {counted(totals.nodes, 'node')} to place {counted(totals.helped, 'pod')}{cost}.")
-    if totals.not_helped:
-        parts.append(f"No new node helps {counted(totals.not_helped, 'pod')}.")
+    if totals.at_limit:
+        parts.append(
+            f"A new node would help {counted(totals.at_limit, 'pod')}, but its group is at a limit or cannot grow now."
+        )
+    if hopeless := totals.not_helped - totals.at_limit:
+        parts.append(f"No new node helps {counted(hopeless, 'pod')}.")
     if totals.fit_already:
         parts.append(f"{counted(totals.fit_already, 'pod')} can be placed without one.")
     return " ".join(parts if totals.nodes or totals.not_helped else ["No new node is needed.", *parts])
+
+
+def _casualties(plan: ScaleUpPlan, totals: PlanTotals) -> Iterator[str]:
+    if victims := [victim.pod for victim in plan.preempted]:
+        rests = "The plan" if totals.nodes or totals.not_helped else "That"
+        yield f"{rests} rests on preemption: the scheduler evicts {listing(victims)}."
+    if plan.blockers:
+        yield f"The drain is blocked by {listing(list({f'{b.kind} {b.name}': None for b in plan.blockers}), 2)}."
+    if plan.lost:
+        yield f"{counted(len(plan.lost), 'pod')} without a controller lost for good."

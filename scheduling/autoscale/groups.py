@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from scheduling.autoscale.groups_file import GroupConfig
@@ -10,6 +10,7 @@ from scheduling.autoscale.similar_nodes import similar_groups
 from scheduling.autoscale.status import NOT_READY, ReportedGroup, config_map, reported_groups
 from scheduling.autoscale.templates import TemplateBuilder
 from scheduling.controllers.node_cloning import NodeTemplate
+from scheduling.engine.node_table import NodeTable
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.errors import InputError
 from scheduling.kube.node import Node
@@ -58,12 +59,24 @@ def discover(snapshot: Snapshot, stated: Sequence[GroupConfig] = ()) -> Discover
     for group in groups:
         own = group.templates or templates.sampled(group.members)
         found.groups.append(replace(group, templates=own, obstacle=group.obstacle if own else NOT_READY))
+        if not group.templates and len({node.allocatable.get("cpu") for node in group.members}) > 1:
+            usual = "its most common kind in their zone, or the smallest of those"
+            found.notes.append(f"{group.name} has nodes of several sizes. New ones are taken to be of {usual}.")
         if group.ids and (coming := group.size - len(group.members)) > 0 and group.members:
             found.notes.append(f"{group.name} has {counted(coming, 'node')} on the way, which no pod is counted on.")
     if unbounded := [group.name for group in groups if group.max_size is None]:
         found.notes.append(f"No maximum size is known for {listing(unbounded)}.")
     found.notes += templates.notes
     return found
+
+
+def after_losses(group: NodeGroup, nodes: NodeTable, lost_zones: Container[str]) -> NodeGroup:
+    """Returns the group without the members that were removed, and unable to grow in a zone that is lost."""
+    members = [node for node in group.members if node.name in nodes.row_of]
+    templates = [template for template in group.templates if template.node.zone not in lost_zones]
+    obstacle = group.obstacle if templates or not group.templates else "it has no zone left to grow in"
+    size = max(group.size - len(group.members) + len(members), 0)
+    return replace(group, size=size, members=members, templates=templates, obstacle=obstacle)
 
 
 def _status(snapshot: Snapshot, notes: list[str]) -> list[ReportedGroup]:

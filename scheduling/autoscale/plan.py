@@ -12,12 +12,13 @@ from itertools import islice
 
 from scheduling.autoscale.expanders.base import Expander
 from scheduling.autoscale.expanders.chain import build_chain, default_expander
-from scheduling.autoscale.groups import NodeGroup, discover
+from scheduling.autoscale.groups import NodeGroup, after_losses, discover
 from scheduling.autoscale.groups_file import GroupConfig
 from scheduling.autoscale.limits import Headroom, Limits
 from scheduling.autoscale.naming import node_names, node_stem
 from scheduling.autoscale.scale_up_loop import ScaleUpLoop, ScaleUpStep
 from scheduling.controllers.daemons import node_or_pin
+from scheduling.controllers.drains import Blocker
 from scheduling.engine.attempt import Attempt
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
@@ -26,11 +27,14 @@ from scheduling.kube.objects import KubeObject
 from scheduling.kube.workloads import is_daemon
 from scheduling.steps import Progress, Steps, drive
 from scheduling.text.words import counted, not_evaluated_notes
+from scheduling.whatif.changes import Change
+from scheduling.whatif.comparison import LostPod, Victim, victims_of
 from scheduling.whatif.refused import BlockedWorkload, RefusedPods, blocked_workloads
 from scheduling.whatif.scenario import WhatIf
 
 EXPENDABLE_BELOW = -10
 MOST_DRAFTS = 16
+_SHAPING_GROUPS = ("add-nodes", "label", "taint")  # a group outlives the other changes to its nodes
 _OUTPACKED = "it fits a new node, but the scheduler gives that room to other pods first"
 
 
@@ -40,6 +44,7 @@ class Settings:
     groups: Sequence[GroupConfig] = ()
     limits: Limits = field(default_factory=Limits)
     custom_expanders: Mapping[str, Expander] = field(default_factory=dict)
+    changes: Sequence[Change] = ()  # made before the plan, as in a what-if
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +65,11 @@ class ScaleUpPlan:
     objections: Sequence[Objection] = ()
     refused: Sequence[RefusedPods] = ()
     blocked: Sequence[BlockedWorkload] = ()
+    at_limit: Sequence[str] = ()  # those of `not_helped` that a new node would help, if its group could grow
+    preempted: Sequence[Victim] = ()
+    lost: Sequence[LostPod] = ()
+    blockers: Sequence[Blocker] = ()
+    changes: Sequence[Change] = ()
 
     def objects(self) -> list[KubeObject]:
         """Returns the new nodes, with the pods and objects that they start with."""
@@ -74,10 +84,14 @@ class _Result:
     placed: dict[str, str]  # pod: node
     unplaced: dict[str, str]  # pod: why no node can help, or empty if one might
     refused: list[RefusedPods]
+    preempted: list[Victim]
+    lost: list[LostPod]  # through the changes, and not as victims of the backlog
+    blockers: list[Blocker]
 
     @property
-    def rank(self) -> tuple[int, int]:
-        return len(self.placed), -sum(map(len, self.nodes.values()))
+    def rank(self) -> tuple[int, int, int]:
+        victims = {victim.pod for victim in self.preempted}
+        return len(self.placed.keys() - victims), -len(self.unplaced), -sum(map(len, self.nodes.values()))
 
 
 def plan_scale_up(
@@ -94,14 +108,18 @@ class Planner:
         self, scheduler: Scheduler, snapshot: Snapshot, settings: Settings, manifests: Sequence[KubeObject]
     ) -> None:
         self._scheduler, self._snapshot, self._manifests = scheduler, snapshot, manifests
-        self._limits = settings.limits
+        self._limits, self._changes = settings.limits, settings.changes
         self._expanders = settings.expanders or [default_expander(scheduler.release)]
         blocked = blocked_workloads(snapshot, scheduler.release)
         with snapshot.trial():
-            what_if = WhatIf(scheduler, snapshot, manifests)
-            self._blocked = what_if.untouched(blocked)
-            discovery = discover(snapshot, settings.groups)
-            self._present, self._groups = snapshot.nodes.nodes, discovery.groups
+            WhatIf(scheduler, snapshot, manifests, [each for each in self._changes if each.action in _SHAPING_GROUPS])
+            discovery, before = discover(snapshot, settings.groups), snapshot.nodes.nodes
+        with snapshot.trial():
+            what_if = WhatIf(scheduler, snapshot, manifests, self._changes)
+            self._blocked, self._present = what_if.untouched(blocked), snapshot.nodes.nodes
+            self._taken = {node.name for node in (*before, *self._present)}
+            lost_zones = {change.target for change in self._changes if change.action == "lose-zone"}
+            self._groups = [after_losses(group, snapshot.nodes, lost_zones) for group in discovery.groups]
             self._notes, self._objections = what_if.notes + discovery.notes, what_if.objections
             chain = build_chain(self._expanders, snapshot, self._groups, settings.custom_expanders)
             self._rounds = ScaleUpLoop(scheduler, snapshot, self._groups, chain)
@@ -112,8 +130,8 @@ class Planner:
         """Works out the plan. The snapshot is in use until the steps end or are closed."""
         yield from self._try_drafts()
         best = yield from self._trimmed(max(self._results, key=lambda result: result.rank))
-        not_helped = yield from self._reasons(best)
-        return self._plan(best, not_helped)
+        not_helped, at_limit = yield from self._reasons(best)
+        return self._plan(best, not_helped, at_limit)
 
     def _try_drafts(self) -> Steps[None]:
         """Simulates the draft, which is empty at first, and adds nodes for what is left, until that adds none."""
@@ -137,7 +155,7 @@ class Planner:
 
     def _simulate(self, draft: Mapping[ScaleUpStep, int]) -> Steps[_Result]:
         """Schedules the pods with the draft's nodes added. It changes the snapshot, so call it inside a trial."""
-        snapshot, taken = self._snapshot, {node.name for node in self._present}
+        snapshot, taken = self._snapshot, self._taken
         names = {
             node_stem(step.group): (name for name in node_names(snapshot, step.group) if name not in taken)
             for step in draft
@@ -147,15 +165,18 @@ class Planner:
         objects = [made for step, each in nodes.items() for name in each for made in step.template.copy(name)]
         stage = f"Checking a plan of {counted(len(added), 'node')}" if draft else "Scheduling"
         last: dict[str, tuple[str | None, str]] = {}
-        what_if = WhatIf(self._scheduler, snapshot, [*self._manifests, *objects])
+        what_if = WhatIf(self._scheduler, snapshot, self._manifests, self._changes, new_nodes=objects)
+        victims: list[Victim] = []
         for attempt in what_if:
             yield Progress((len(self._results) + 1) / (MOST_DRAFTS + 3), stage)
             self._gaps |= dict.fromkeys(attempt.not_evaluated)
+            victims += victims_of(attempt)
             if not (is_daemon(attempt.pod) and node_or_pin(attempt.pod) in added):
                 last[attempt.pod.key] = attempt.node, _why_no_node_helps(attempt)
         placed = {key: node for key, (node, _) in last.items() if node and key in snapshot.pods}
         unplaced = {key: why for key, (_, why) in last.items() if key in snapshot.pending}
-        return _Result(nodes, placed, unplaced, what_if.refused())
+        lost = [LostPod(pod.key, pod.node_name) for pod in what_if.lost_through_changes]
+        return _Result(nodes, placed, unplaced, what_if.refused(), victims, lost, what_if.blockers())
 
     def _room(self, draft: Mapping[ScaleUpStep, int]) -> Headroom:
         room = Headroom(self._limits, self._present)
@@ -177,30 +198,43 @@ class Planner:
             result = leaner
         return result
 
-    def _plan(self, result: _Result, not_helped: Mapping[str, Mapping[str, str]]) -> ScaleUpPlan:
+    def _plan(
+        self, result: _Result, not_helped: Mapping[str, Mapping[str, str]], at_limit: Sequence[str]
+    ) -> ScaleUpPlan:
         baseline = self._results[0]
         step_on = {name: step for step, names in result.nodes.items() for name in names}
         promised = {key: step for step in reversed(result.nodes) for key in step.pods}
         pods: dict[ScaleUpStep, list[str]] = {step: [] for step in result.nodes}
+        preemptors = {victim.by for victim in baseline.preempted}
         for key, node in sorted(result.placed.items()):
-            if pods and (key in promised or key not in baseline.placed):
+            if pods and (key in promised or key not in baseline.placed or (key in preemptors and node in step_on)):
                 pods[promised.get(key) or step_on.get(node) or next(iter(pods))].append(key)
         return ScaleUpPlan(
             steps=[PlannedStep(step, names, pods[step]) for step, names in result.nodes.items()],
             not_helped=not_helped,
-            fit_already=sorted((baseline.placed.keys() & result.placed.keys()) - promised.keys()),
+            fit_already=sorted(
+                (baseline.placed.keys() & result.placed.keys())
+                - {victim.pod for victim in result.preempted}.union(*pods.values())
+            ),
             groups=self._groups,
             expanders=self._expanders,
             notes=[*self._notes, *self._rounds.notes, *not_evaluated_notes(self._gaps)],
             objections=self._objections,
             refused=result.refused,
             blocked=self._blocked,
+            at_limit=at_limit,
+            preempted=result.preempted,
+            lost=result.lost,
+            blockers=result.blockers,
+            changes=self._changes,
         )
 
-    def _reasons(self, result: _Result) -> Steps[dict[str, dict[str, str]]]:
+    def _reasons(self, result: _Result) -> Steps[tuple[dict[str, dict[str, str]], list[str]]]:
+        """Returns why each group helps no pod that is left, and the pods that only a group's limit keeps out."""
+        at_limit: set[str] = set()
         reasons: dict[str, dict[str, str]] = {key: {} for key in sorted(result.unplaced)}
         if not reasons:
-            return reasons
+            return reasons, []
         draft = {step: len(names) for step, names in result.nodes.items()}
         room, objections_of = self._room(draft), self._rounds.fresh_nodes.objections
         with self._snapshot.trial():
@@ -218,7 +252,9 @@ class Planner:
                     else:
                         why = _joined(obstacle, {node.zone: objections[pod.shape] for node, objections in by_zone})
                     reasons[pod.key][group.name] = result.unplaced[pod.key] or why
-        return reasons
+                    if fitting and obstacle and not result.unplaced[pod.key]:
+                        at_limit.add(pod.key)
+        return reasons, sorted(at_limit)
 
 
 def _topped_up(

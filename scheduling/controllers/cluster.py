@@ -16,7 +16,7 @@ from scheduling.kube.errors import InputError
 from scheduling.kube.manifest import Resource
 from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod
-from scheduling.kube.workloads import is_tied_to_node
+from scheduling.kube.workloads import is_mirror, is_tied_to_node
 
 MAX_PODS = 150_000
 OnUpdate = Callable[[Sequence[KubeObject], Sequence[KubeObject]], None]  # put, remove
@@ -99,6 +99,15 @@ class SimulatedCluster:
         self.origins |= {pod.key: Origin("displaced", pod.node_name) for pod in replaced}
         self.delete(pods)
         self.create([self.maker.replacement(pod) for pod in replaced])
+
+    def preempted(self, victims: Sequence[Pod], preemptor: Pod) -> None:
+        """Replaces victims that have left. Those of a pod that was pending all along belong to the backlog too."""
+        is_backlog = self.origins.get(preemptor.key, Origin("backlog")).kind == "backlog"
+        leaving = [pod for pod in victims if not (is_mirror(pod) or pod.shape.terminating)]
+        self.lost += [pod for pod in leaving if pod.shape.owner is None]
+        self.origins |= {pod.key: Origin("backlog" if is_backlog else "displaced", pod.node_name) for pod in leaving}
+        self.delete(victims)
+        self.create([self.maker.replacement(pod) for pod in leaving if pod.shape.owner])
 
     def _admit(self, pod: Pod, claims: Sequence[Resource]) -> bool:
         for place, claim in enumerate(claims):

@@ -1,4 +1,4 @@
-"""What would stop `kubectl drain`: pods that no controller brings back, and disruption budgets.
+"""What would stop `kubectl drain`: pods that no controller brings back, local data, and disruption budgets.
 
 The Eviction API asks no budget about a pod that is Pending or being deleted, and refuses any other that two budgets
 cover. A ready pod spends one of its budget's disruptions. One that is not ready spends none, and may go if the budget
@@ -17,7 +17,8 @@ from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.manifest import Resource
 from scheduling.kube.pod import Pod
 from scheduling.kube.selectors import Selector
-from scheduling.text.words import counted
+from scheduling.kube.workloads import is_daemon, is_tied_to_node
+from scheduling.text.words import counted, listing
 
 
 class Blocker(Struct):
@@ -50,8 +51,25 @@ class Drain:
         self._snapshot = snapshot
         self._bare: set[str] = set()
         self._budgets: dict[str, _BudgetEvictions] = {}
+        self._others: list[Blocker] = []
+        self.lacks_budgets = False
 
-    def evicting(self, pods: Sequence[Pod]) -> None:
+    def evicting(self, residents: Sequence[Pod], deletes_local_data: bool = False) -> list[str]:
+        """Takes every pod of the drained nodes, and returns notes on what a drain needs or could not be checked."""
+        snapshot, notes = self._snapshot, []
+        residents = [pod for pod in residents if not pod.shape.terminating]
+        pods = [pod for pod in residents if not is_tied_to_node(pod)]
+        if daemons := [pod for pod in residents if is_daemon(pod)]:
+            notes.append(f"`kubectl drain` needs --ignore-daemonsets, for {counted(len(daemons), 'DaemonSet pod')}.")
+        if pods and not snapshot.knows("PodDisruptionBudget"):
+            self.lacks_budgets = True
+            notes.append("The input has no PodDisruptionBudgets. If the cluster has any, export them too.")
+        self._others += _orphans(daemons, snapshot) + _on_unreachable_nodes(pods, snapshot)
+        self._others += [] if deletes_local_data else _with_local_data(pods)
+        self._note_budgets(pods)
+        return notes
+
+    def _note_budgets(self, pods: Sequence[Pod]) -> None:
         everyone = cache(lambda: _by_namespace(self._snapshot.pods.values()))
 
         def covered_by(selector: Selector, namespace: str) -> list[Pod]:
@@ -79,7 +97,7 @@ class Drain:
             if refusals := dict(self._refusals(guarded, budgets_of, pending)):
                 held = sorted(key for keys in refusals.values() for key in keys)
                 found.append(Blocker("PodDisruptionBudget", name, held, ", and ".join(refusals)))
-        return found
+        return found + self._others
 
     def _refusals(
         self, guarded: _BudgetEvictions, budgets_of: Counter[str], pending: Container[str]
@@ -101,6 +119,33 @@ class Drain:
             yield f"{short} (unhealthyPodEvictionPolicy: AlwaysAllow lifts that)", unready
 
 
+def _with_local_data(pods: Iterable[Pod]) -> list[Blocker]:
+    names = ((pod, [each["name"] for each in pod.shape.spec.get("volumes", ()) if "emptyDir" in each]) for pod in pods)
+    needs = "so the drain needs --delete-emptydir-data, and that data is lost"
+    return [Blocker("Pod", pod.key, [pod.key], f"has emptyDir {listing(own)}, {needs}") for pod, own in names if own]
+
+
+def _orphans(daemons: Iterable[Pod], snapshot: Snapshot) -> list[Blocker]:
+    return [
+        Blocker("Pod", pod.key, [pod.key], "belongs to a DaemonSet that is gone, so the drain needs --force")
+        for pod in (daemons if snapshot.all("DaemonSet") else ())
+        if (owner := pod.shape.owner) and owner.kind == "DaemonSet" and pod.uid
+        if not snapshot.get(owner.kind, owner.name, pod.namespace)
+    ]
+
+
+def _on_unreachable_nodes(pods: Iterable[Pod], snapshot: Snapshot) -> list[Blocker]:
+    by_node = defaultdict(list)
+    for pod in pods:
+        by_node[pod.node_name].append(pod.key)
+    reason = "is unreachable, so the drain would wait for ever for its pods to stop"
+    return [
+        Blocker("Node", node.name, by_node[node.name], reason)
+        for node in filter(None, map(snapshot.nodes.get, by_node))
+        if any(taint.key == "node.kubernetes.io/unreachable" for taint in node.taints)
+    ]
+
+
 def _by_namespace(pods: Iterable[Pod]) -> dict[str, list[Pod]]:
     """Groups pods by namespace, leaving out terminating ones, which no budget counts."""
     by_namespace = defaultdict(list)
@@ -108,6 +153,16 @@ def _by_namespace(pods: Iterable[Pod]) -> dict[str, list[Pod]]:
         if not pod.shape.terminating:
             by_namespace[pod.namespace].append(pod)
     return by_namespace
+
+
+def disruptions_allowed(budget: Resource, snapshot: Snapshot) -> int:
+    selector = Selector.parse(budget.spec.get("selector")) or Selector()
+
+    def covered() -> list[Pod]:
+        own = (pod for pod in snapshot.pods.values() if pod.namespace == budget.namespace)
+        return [pod for pod in own if not pod.shape.terminating and selector.matches(pod.labels)]
+
+    return _budget_status(budget, covered).allowed
 
 
 def _budget_status(budget: Resource, covered: Callable[[], Sequence[Pod]]) -> _BudgetStatus:

@@ -1,32 +1,22 @@
 """What a new node looks like: a cleaned copy of a sample, with the pods and objects that come with every such node."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, cycle, islice
 
 from msgspec import structs
 
 from scheduling.controllers.pod_making import PodMaker, renamed
 from scheduling.engine.snapshot import Snapshot
+from scheduling.kube.known_taints import is_passing_taint, known_taint
 from scheduling.kube.manifest import Manifest, Resource, merge_patch, section
 from scheduling.kube.node import HOSTNAME, Node
 from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod
 from scheduling.kube.workloads import is_daemon, is_tied_to_node
 
-_CONDITIONS = ("not-ready", "unreachable", "unschedulable", "network-unavailable")
-_TRANSIENT_TAINTS = frozenset(
-    {
-        "ToBeDeletedByClusterAutoscaler",
-        "DeletionCandidateOfClusterAutoscaler",
-        *(f"node.kubernetes.io/{name}" for name in (*_CONDITIONS, "memory-pressure", "disk-pressure", "pid-pressure")),
-        "node.cloudprovider.kubernetes.io/uninitialized",
-        "node.cloudprovider.kubernetes.io/shutdown",
-        "cloud.google.com/impending-node-termination",
-        "NodeWithImpairedVolumes",
-    }
-)
-_PASSING_PREFIXES = tuple(f"{use}-taint.cluster-autoscaler.kubernetes.io/" for use in ("ignore", "startup", "status"))
+MAX_NODES = 5_000
 _NAMING = ("node", "nodename", "node-name", "nodeid", "hostname")
 
 
@@ -56,11 +46,6 @@ def is_own_domain(key: str, node: Node) -> bool:
     return key in node.labels and key in own_labels(node)
 
 
-def is_passing_taint(key: str) -> bool:
-    """Returns whether a taint tells of what one node is going through, so that a new node would not keep it."""
-    return key in _TRANSIENT_TAINTS or key.startswith(_PASSING_PREFIXES)
-
-
 def cleaned(node: Node) -> Node:
     """Returns the node as a new one would start: ready, uncordoned, without transient taints or pulled images."""
     taints = [taint for taint in section(node.manifest, "spec").get("taints", ()) if not is_passing_taint(taint["key"])]
@@ -84,8 +69,27 @@ def template_from(snapshot: Snapshot, sample: Node) -> NodeTemplate:
 
 
 def best_sample(nodes: Sequence[Node]) -> Node:
-    """Returns the first node that is ready, uncordoned and not being deleted, or else the first node."""
-    return next(filter(_is_sound, nodes), nodes[0])
+    """Returns a sound node of the most common kind, or of the smallest of those. Names decide only among equals."""
+    sound = list(filter(_is_sound, nodes)) or nodes
+    kinds = [kind_of_node(node) for node in sound]
+    counts = Counter(kinds)
+    return sound[kinds.index(min(counts, key=lambda kind: (-counts[kind], kind)))]
+
+
+def samples_by_zone(nodes: Sequence[Node]) -> list[Node]:
+    """Returns the best sample in each zone, the zone with the fewest nodes first."""
+    by_zone = defaultdict(list)
+    for node in nodes:
+        by_zone[node.zone].append(node)
+    return [best_sample(by_zone[zone]) for zone in sorted(by_zone, key=lambda zone: (len(by_zone[zone]), zone))]
+
+
+def kind_of_node(node: Node) -> tuple[object, ...]:
+    """Returns what a copy of the node would offer, in a form that sorts by size."""
+    room, own = node.allocatable, own_labels(node)
+    labels = tuple(sorted(item for item in node.labels.items() if item[0] not in own))
+    taints = tuple(sorted(taint for taint in node.taints if not is_passing_taint(taint.key)))
+    return room.get("cpu", 0), room.get("memory", 0), tuple(sorted(room.items())), taints, labels
 
 
 def _is_sound(node: Node) -> bool:
@@ -94,13 +98,23 @@ def _is_sound(node: Node) -> bool:
         all(each.get("status") == "True" for each in conditions if each.get("type") == "Ready")
         and not node.unschedulable
         and "deletionTimestamp" not in node.manifest["metadata"]
-        and not any(taint.key == "ToBeDeletedByClusterAutoscaler" for taint in node.taints)
+        and not any(taint.blocks and known_taint(taint.key) for taint in node.taints)
     )
 
 
 def free_names(snapshot: Snapshot, stem: str) -> Iterator[str]:
-    names = (f"{stem[:50].rstrip('.-')}-new-{number}" for number in count(1))
+    names = (f"{_stem(stem)}-new-{number}" for number in count(1))
     return (name for name in names if name not in snapshot.nodes.row_of and not snapshot.pods_on(name))
+
+
+def copies_of(templates: Sequence[NodeTemplate], count: int, snapshot: Snapshot) -> list[tuple[NodeTemplate, str]]:
+    """Names so many new nodes, taking the templates in turn."""
+    names = {_stem(each.node.name): free_names(snapshot, each.node.name) for each in templates}
+    return [(each, next(names[_stem(each.node.name)])) for each in islice(cycle(templates), count)]
+
+
+def _stem(name: str) -> str:
+    return name[:50].rstrip(".-")
 
 
 def _placed_copy(pod: Pod, old_node: str, node: str) -> Pod:

@@ -4,13 +4,15 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from scheduling.controllers.revisions import revision_of
 from scheduling.engine.snapshot import Snapshot
+from scheduling.engine.tally import ByNamespace
 from scheduling.kube.kinds import KINDS, WORKLOAD_KINDS
 from scheduling.kube.kinds.events import FAILED_CREATE
 from scheduling.kube.kinds.workloads import REVISION
 from scheduling.kube.manifest import Manifest, Resource
 from scheduling.kube.pod import Pod
-from scheduling.kube.workloads import WorkloadRef, is_mirror, workload_above, workload_of
+from scheduling.kube.workloads import INTERMEDIATE_KINDS, WorkloadRef, is_mirror, workload_above, workload_of
 
 
 class Shortage(NamedTuple):
@@ -45,6 +47,20 @@ class Workload:
     def is_past_deadline(self) -> bool:
         conditions = self.resource.status.get("conditions", ()) if self.resource else ()
         return any(each.get("reason") == "ProgressDeadlineExceeded" for each in conditions)
+
+    @property
+    def rolling_to(self) -> str:
+        """The revision label of the rollout that is under way, or "" if there is none."""
+        revisions = {revision_of(pod) for pod in self.active_pods}
+        if self.resource is None or self.resource.spec.get("paused"):
+            return ""
+        if self.resource.kind == "Deployment" and self.children:
+            newest = max(self.children, key=revision_order).name.rpartition("-")[2]
+        elif self.resource.kind == "DaemonSet" and revisions:
+            newest = revision_of(max(self.active_pods, key=lambda pod: pod.created))
+        else:
+            newest = self.resource.status.get("updateRevision", "")
+        return newest if revisions - {newest, ""} else ""
 
     def pods_of(self, controller: Resource) -> list[Pod]:
         if not self.children:
@@ -87,6 +103,41 @@ def workloads_in(snapshot: Snapshot) -> dict[WorkloadRef, Workload]:
         if not is_mirror(pods[0]) and (owner := workload_of(pods[0], snapshot.get)):
             entry(owner).pods += pods
     return found
+
+
+def workload_with(pod: Pod, snapshot: Snapshot) -> Workload:
+    """Returns a pod's workload without reading every pod. One without a controller stands for itself."""
+    if (ref := workload_of(pod, snapshot.get)) is None:
+        return Workload(WorkloadRef.to(pod), pods=[pod])
+    return snapshot.memo(("workload", ref), ("Node", "Pod", *WORKLOAD_KINDS), lambda: _gathered(ref, snapshot))
+
+
+def _gathered(ref: WorkloadRef, snapshot: Snapshot) -> Workload:
+    def controllers_by_workload() -> dict[WorkloadRef, list[Resource]]:
+        found = defaultdict(list)
+        for controller in (each for kind in INTERMEDIATE_KINDS for each in snapshot.all(kind)):
+            found[workload_above(controller)].append(controller)
+        return found
+
+    def pods_by_workload() -> dict[WorkloadRef | None, list[Pod]]:
+        """Has the pending pods, and one pod of each shape that is placed."""
+        found = defaultdict(list)
+        for shape in snapshot.placed.shapes_under(ByNamespace(), [ref.namespace]):
+            sample = Pod("", "", "", shape, snapshot.placed.hosts(shape)[0])
+            found[workload_of(sample, snapshot.get)].append(sample)
+        for pod in (pod for pod in snapshot.pending.values() if pod.namespace == ref.namespace):
+            found[workload_of(pod, snapshot.get)].append(pod)
+        return found
+
+    kinds = ("Node", "Pod", *INTERMEDIATE_KINDS)
+    known = snapshot.memo(("pods by workload", ref.namespace), kinds, pods_by_workload).get(ref, [])
+    shapes = {pod.shape for pod in known if pod.node_name}
+    hosts = {name for shape in shapes for name in snapshot.placed.hosts(shape)}
+    pods = [pod for name in hosts for pod in snapshot.pods_on(name) if pod.shape in shapes]
+    pods = sorted([*pods, *(pod for pod in known if not pod.node_name)], key=lambda pod: pod.key)
+    controllers = snapshot.memo("controllers by workload", INTERMEDIATE_KINDS, controllers_by_workload).get(ref, [])
+    resource = snapshot.get(ref.qualified_kind, ref.name, ref.namespace)
+    return Workload(ref, resource, [each for each in controllers if each is not resource], pods)
 
 
 def wanted_by(controller: Resource, otherwise: int = 0) -> int:

@@ -24,6 +24,10 @@ def hash_of(template: Manifest, salt: str = "") -> str:
     return hashlib.blake2b(msgspec.json.encode([template, salt], order="sorted"), digest_size=5).hexdigest()
 
 
+def revision_of(pod: Pod) -> str:
+    return pod.labels.get(TEMPLATE_HASH) or pod.labels.get(REVISION_HASH, "")
+
+
 def same_template(one: Manifest, other: Manifest) -> bool:
     """Returns whether two pod templates are equivalent, ignoring API-server defaults and quantity spelling."""
     return _comparable_fields(one) == _comparable_fields(other)
@@ -55,6 +59,7 @@ def _topology(shape: Shape) -> object:
 def _comparable_fields(template: Manifest) -> object:
     spec = section(template, "spec")
     shape = Shape.parse("", {"metadata": section(template, "metadata"), "spec": spec})
+    volumes = [each for each in spec.get("volumes", ()) if "emptyDir" not in each]  # formats 1 and 2 lack them
     return (
         {key: value for key, value in shape.labels.items() if key != TEMPLATE_HASH},
         shape.containers,
@@ -65,6 +70,6 @@ def _comparable_fields(template: Manifest) -> object:
         shape.affinity_terms,
         shape.spread_constraints,
         quantities(spec, "resources", "requests"),
-        [(each["name"], section(each, "persistentVolumeClaim").get("claimName")) for each in spec.get("volumes", ())],
+        [(each["name"], section(each, "persistentVolumeClaim").get("claimName")) for each in volumes],
         [spec.get(name) or None for name in _PLAIN_FIELDS],
     )

@@ -1,6 +1,7 @@
 """Rolling updates. A pod is available once it has a node and its volumes; probes and grace periods take no time."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
 from msgspec import Struct
@@ -9,6 +10,8 @@ from scheduling.controllers.attachments import waits_for_volume_of
 from scheduling.controllers.cluster import Origin, SimulatedCluster
 from scheduling.kube.manifest import Resource
 from scheduling.kube.pod import Pod
+
+ChoosePod = Callable[[Sequence[Pod]], Pod]
 
 
 def scaled(value: int | str, total: int, round_up: bool) -> int:
@@ -84,8 +87,11 @@ class Rollout:
 class SurgingRollout(Rollout):
     """A Deployment's rollout, in which any new pod can replace any old one."""
 
-    def start(self, old: Sequence[Pod], current: Sequence[Pod], fresh: Iterator[Pod]) -> None:
-        """Starts the rollout. Old pods are deleted from the end of `old`."""
+    def start(
+        self, old: Sequence[Pod], current: Sequence[Pod], fresh: Iterator[Pod], choose: ChoosePod | None = None
+    ) -> None:
+        """Starts the rollout. Old pods are deleted from the end of `old`, or as `choose` picks among equals."""
+        self._choose = choose
         self._old, self._new, self._fresh = [pod.key for pod in old], len(current), fresh
         self._waiting = [pod.key for pod in current]
 
@@ -93,13 +99,23 @@ class SurgingRollout(Rollout):
         self._forget_placed()
         # Of the pods that count, all but `unavailable` must stay. Old ones without a node are the first to go.
         spare = len(self._old) + self._new - len(self._waiting) - (self._total - self._unavailable)
-        leaving = [self._old.pop() for _ in range(min(spare, len(self._old)))]
+        leaving = [self._take_old() for _ in range(min(spare, len(self._old)))]
         self._delete(leaving)
         room = min(self._total + self._surge - len(self._old), self._total) - self._new
         arriving = list(islice(self._fresh, max(room, 0)))
         self._create(arriving)
         self._new += len(arriving)
         return bool(leaving or arriving)
+
+    def _take_old(self) -> str:
+        pods = self._cluster.snapshot.pods
+        if not self._choose or not (old := [pods[key] for key in self._old if key in pods]):
+            return self._old.pop()
+        crowd = Counter(pod.node_name for pod in old)
+        most = max(crowd.values())
+        unplaced, crowded = [pod for pod in old if not pod.node_name], [p for p in old if crowd[p.node_name] == most]
+        self._old.remove(key := (unplaced[0] if unplaced else self._choose(crowded)).key)
+        return key
 
     def outstanding(self) -> int:
         return self._total - self._new + len(self._waiting)

@@ -17,8 +17,8 @@ from scheduling.controllers.replicas import (
     replicas_of,
     stateful_pod,
 )
-from scheduling.controllers.revisions import REVISION_HASH, could_be_from, hash_of, same_template
-from scheduling.controllers.rollouts import PairedRollout, Rollout, SurgingRollout, scaled
+from scheduling.controllers.revisions import REVISION_HASH, could_be_from, hash_of, revision_of, same_template
+from scheduling.controllers.rollouts import ChoosePod, PairedRollout, Rollout, SurgingRollout, scaled
 from scheduling.kube.kinds import WORKLOAD_KINDS
 from scheduling.kube.manifest import Resource, section
 from scheduling.kube.node import Node
@@ -31,6 +31,7 @@ class WorkloadEdit(NamedTuple):
     new: Resource
     old: Resource | None
     restarted: bool = False
+    rolling_to: str = ""  # the revision label of a rollout to carry on. Its template may differ only in unkept fields.
 
     @property
     def revision(self) -> str:
@@ -38,8 +39,11 @@ class WorkloadEdit(NamedTuple):
 
 
 class WorkloadControllers:
-    def __init__(self, cluster: SimulatedCluster) -> None:
-        self._cluster, self._snapshot = cluster, cluster.snapshot
+    def __init__(
+        self, cluster: SimulatedCluster, pods: Collection[Pod] | None = None, choose: ChoosePod | None = None
+    ) -> None:
+        """Only `pods` are looked at, if they are given. `choose` picks the old pod that a rollout deletes next."""
+        self._cluster, self._snapshot, self._pods, self._choose = cluster, cluster.snapshot, pods, choose
         self.rollouts: list[Rollout] = []
         self.rolled: list[Resource] = []  # the workloads whose running pods are being replaced
 
@@ -113,7 +117,7 @@ class WorkloadControllers:
         surge = scaled(section(strategy, "rollingUpdate").get("maxSurge", "25%"), replicas, True)
         unavailable = scaled(section(strategy, "rollingUpdate").get("maxUnavailable", "25%"), replicas, False)
         rollout = SurgingRollout(cluster, workload, replicas, surge, min(unavailable, replicas))
-        rollout.start(_in_keep_order(old), current, replicas_of(cluster, replica_set))
+        rollout.start(_in_keep_order(old), current, replicas_of(cluster, replica_set), self._choose)
         self.rollouts.append(rollout)
 
     def _stateful_set(self, edit: WorkloadEdit) -> None:
@@ -181,7 +185,9 @@ class WorkloadControllers:
         template, fresh = template_of(edit.new), cache(make)
         verdicts: dict[str, bool] = {}
         for pod in pods:
-            if pod.shape.digest not in verdicts:
+            if edit.rolling_to:
+                verdicts[pod.shape.digest] = revision_of(pod) == edit.rolling_to
+            elif pod.shape.digest not in verdicts:
                 owner = pod.shape.owner
                 replica_set = (
                     owner and owner.kind == "ReplicaSet" and self._snapshot.get(owner.kind, owner.name, pod.namespace)
@@ -205,14 +211,14 @@ class WorkloadControllers:
     @cached_property
     def _owned(self) -> dict[tuple[str, str, str], list[str]]:
         """Returns pod keys by (namespace, kind, name) of each owner and its owner. Orphans have no kind or name."""
-        by_shape: defaultdict[Shape, list[str]] = defaultdict(list)
-        for key, pod in self._snapshot.pods.items():
-            by_shape[pod.shape].append(key)
+        by_shape: defaultdict[Shape, list[Pod]] = defaultdict(list)
+        for pod in self._snapshot.pods.values() if self._pods is None else self._pods:
+            by_shape[pod.shape].append(pod)
         owned: defaultdict[tuple[str, str, str], list[str]] = defaultdict(list)
-        for shape, keys in by_shape.items():
-            owner, top = shape.owner or Owner("", "", ""), workload_of(self._snapshot.pods[keys[0]], self._snapshot.get)
+        for shape, pods in by_shape.items():
+            owner, top = shape.owner or Owner("", "", ""), workload_of(pods[0], self._snapshot.get)
             for kind, name in {(owner.kind, owner.name), (top.qualified_kind, top.name) if top else ("", "")}:
-                owned[shape.namespace, kind, name] += keys
+                owned[shape.namespace, kind, name] += [pod.key for pod in pods]
         return owned
 
 

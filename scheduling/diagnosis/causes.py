@@ -11,10 +11,10 @@ from scheduling.diagnosis.context import DiagnosisContext
 from scheduling.diagnosis.stages import Stage
 from scheduling.diagnosis.topics import STAGES, TOPICS
 from scheduling.diagnosis.topics.preemption import awaited_victims, eviction_text
-from scheduling.diagnosis.topics.queue import unattempted_cause
-from scheduling.diagnosis.topics.resources import OFFER, RESOURCES
+from scheduling.diagnosis.topics.queue import queue_steps, unattempted_cause
+from scheduling.diagnosis.topics.resources import OFFER, RESOURCES, lacking_peers_cause
 from scheduling.diagnosis.topics.selectors import PIN
-from scheduling.diagnosis.topics.taints import CORDON_STAGE, TAINT, out_of_service
+from scheduling.diagnosis.topics.taints import CORDON_STAGE, TAINT, is_virtual, out_of_service, start_up_cause
 from scheduling.diagnosis.topics.volumes import VOLUME, confinement
 from scheduling.engine.attempt import Attempt
 from scheduling.engine.plugins.dynamic_resources import DynamicResources
@@ -70,7 +70,28 @@ def _blocker(context: DiagnosisContext) -> Cause:
     row = analysis.closest(1, among)[0]
     cause = TOPICS[stage].cause(context, among, row)
     speaks_for_all = stage is PIN or (stage is VOLUME and analysis.failed[stage].all())
-    return cause if speaks_for_all else _with_other_nodes(context, cause, stage, row)
+    if speaks_for_all:
+        return cause
+    if (deeper := _deeper_cause(context, stage)) and deeper.key != cause.key:
+        elsewhere = out_of_service(context, among) if stage is CORDON_STAGE else cause.headline
+        return deeper.saying(deeper.headline, *deeper.details, Text("Elsewhere: ", elsewhere), *cause.details)
+    return _with_other_nodes(context, cause, stage, row)
+
+
+def _deeper_cause(context: DiagnosisContext, decisive: Stage[Any]) -> Cause | None:
+    """Returns the cause for nodes that were meant to take the pod and are not fit to, if there are any."""
+    lacking, unready = (context.analysis.failing_only(stage) for stage in (OFFER, CORDON_STAGE))
+    cause = lacking_peers_cause(context, lacking) if decisive is not OFFER and lacking.any() else None
+    return cause or (start_up_cause(context, unready) if decisive is not CORDON_STAGE and unready.any() else None)
+
+
+def next_steps_of(context: DiagnosisContext, attempt: Attempt) -> list[Text]:
+    """Returns the advice that the engine cannot try, for an attempt that has no node."""
+    analysis, steps = context.analysis, list(queue_steps(context, attempt))
+    for stage in analysis.failed:
+        among = analysis.reaching(stage) if stage is analysis.decisive else analysis.failing_only(stage)
+        steps += TOPICS[stage].next_steps(context, among) if analysis.decisive and among.any() else ()
+    return list(dict.fromkeys(map(Text, steps)))
 
 
 def _with_other_nodes(context: DiagnosisContext, cause: Cause, stage: Stage[Any], row: int) -> Cause:
@@ -83,14 +104,16 @@ def _with_other_nodes(context: DiagnosisContext, cause: Cause, stage: Stage[Any]
         unavailable = Text("it would fit on ", out_of_service(context, spare[CORDON_STAGE], ", which"))
     elif TAINT in spare and spare[TAINT].any():
         best = analysis.closest(1, spare[TAINT])[0]
-        if (against := context.objections(best)) not in said:
+        if not is_virtual(context, best) and (against := context.objections(best)) not in said:
             reserved = Text("It would fit on ", context.node(best), ", but ", against)
     confined, folded = _scope(context, stage)
     unnamed = np.flatnonzero(~np.logical_or.reduce([analysis.reaching(stage), *spare.values()]))
     if len(unnamed) <= 1 and all(context.node(other) in said for other in unnamed.tolist()):
         folded = ""
-    headline = Text.join("; ", (cause.headline, confined, unavailable))
-    return cause.saying(headline, *cause.details, also and Text(node, " has more against it: ", also), folded, reserved)
+    cause = cause.adding(confined).adding(unavailable)
+    return cause.saying(
+        cause.headline, *cause.details, also and Text(node, " has more against it: ", also), folded, reserved
+    )
 
 
 def _scope(context: DiagnosisContext, decisive: Stage[Any]) -> tuple[Piece, str]:

@@ -22,7 +22,7 @@ from scheduling.engine.tally import Tally
 from scheduling.engine.verdict import Fault, Finding
 from scheduling.kube.node import Node
 from scheduling.kube.pod import Pod
-from scheduling.text.references import Text
+from scheduling.text.references import Piece, Text
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +33,7 @@ class DiagnosisContext:
     scheduler: Scheduler
     known: Memo  # what depends only on the nodes and their pods, so that contexts can share it
     stages: Stages
+    whole: Snapshot  # with every node, where `snapshot` may show only those that a fix changes
     _checks: dict[str, object] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -102,3 +103,5 @@ class Topic(Generic[F]):
     remedies: Callable[[DiagnosisContext, int, Failure[F]], Iterable[Remedy]] = lambda context, row, failure: ()
     # Whether a fresh copy of the row's node would have this fault too, if given the labels that the pod wants.
     stays_on_a_copy: Callable[[DiagnosisContext, int, F, Collection[str]], bool] = lambda *_: True
+    # Advice that the engine cannot try, given the nodes that this stage alone rejects, or that it decides on.
+    next_steps: Callable[[DiagnosisContext, Mask], Iterable[Piece]] = lambda context, among: ()

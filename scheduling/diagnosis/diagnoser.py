@@ -1,5 +1,6 @@
 """Causes, facts and fixes for attempts against one snapshot."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -8,7 +9,7 @@ from weakref import WeakKeyDictionary
 from msgspec import structs
 
 from scheduling.diagnosis.cause import Cause
-from scheduling.diagnosis.causes import cause_of
+from scheduling.diagnosis.causes import cause_of, next_steps_of
 from scheduling.diagnosis.comparison import compare, placement_cause
 from scheduling.diagnosis.context import DiagnosisContext
 from scheduling.diagnosis.documents import Advice, Diagnosis
@@ -16,7 +17,7 @@ from scheduling.diagnosis.facts import Facts, facts_of
 from scheduling.diagnosis.fixes.offline import not_evaluated, offline_scheduler
 from scheduling.diagnosis.fixes.report import Fix, SharedFix
 from scheduling.diagnosis.fixes.search import find_fixes
-from scheduling.diagnosis.fixes.trial import Plan
+from scheduling.diagnosis.fixes.trial import LARGE_CLUSTER, Plan
 from scheduling.diagnosis.likely_typos import UnitTypo, huge_requests, idle_rules, tiny_requests, unknown_topologies
 from scheduling.diagnosis.node_entries import NodeEntry, node_entry
 from scheduling.diagnosis.real_scheduler import CONTRADICTED, RealScheduler
@@ -26,25 +27,37 @@ from scheduling.engine.attempt import Attempt, Matrix
 from scheduling.engine.memo import Memo
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
+from scheduling.kube.pod import Pod
 from scheduling.kube.workloads import workload_of
 from scheduling.text.references import Piece, Text
 
 T = TypeVar("T")
 _KNOWN_BESIDES_NODES = 4096
+# In scheduling attempts: for a whole backlog, at most for one search, and for each further pod that shares a search.
+_EFFORT, _EFFORT_ON_LARGE, _MOST_EFFORT, _EFFORT_PER_POD = 15_000, 2_000, 3_000, 10
 
 
 class Diagnoser:
     """The snapshot must be as the attempt saw it. Pods that share a matrix share the work, and parts of the result."""
 
-    def __init__(self, scheduler: Scheduler, snapshot: Snapshot, real: RealScheduler | None = None) -> None:
-        """Give `real` where the attempts are about the cluster as it is, and so should agree with its scheduler."""
+    def __init__(
+        self, scheduler: Scheduler, snapshot: Snapshot, real: RealScheduler | None = None, for_few: bool = False
+    ) -> None:
+        """Give `real` where the attempts are about the cluster as it is, and so should agree with its scheduler.
+
+        With `for_few`, only a few pods will be diagnosed, so each gets the effort that a backlog would share.
+        """
+        self._for_few = for_few
         self.scheduler, self.snapshot, self.real = scheduler, snapshot, real
         self._version = snapshot.version
         self._latest: DiagnosisContext | None = None
         # A result goes with its matrix, so none may refer to it.
         self._results: WeakKeyDictionary[Matrix, dict[str, Any]] = WeakKeyDictionary()
 
-    def cause(self, attempt: Attempt) -> Cause:
+    def cause(self, attempt: Attempt, placed_on: str = "") -> Cause:
+        """For a pod that runs on `placed_on`, it says why that node."""
+        if placed_on:
+            return self._placed_cause(attempt, placed_on)
         if attempt.node:
             cause = placement_cause(attempt.matrix, attempt.node, attempt.decided_by)
         else:
@@ -52,16 +65,16 @@ class Diagnoser:
         return self.real.leading(attempt, cause) if self.real else cause
 
     def diagnose(self, attempt: Attempt, placed_on: str = "") -> Diagnosis:
-        """Returns the cause with its fixes and facts. For a pod that runs on `placed_on`, it says why that node."""
-        cause = self._placed_cause(attempt, placed_on) if placed_on else self.cause(attempt)
+        """Returns the cause with its fixes and facts."""
+        cause = self.cause(attempt, placed_on)
         facts = Facts() if attempt.node else self._shared("facts", attempt, lambda context: facts_of(context, attempt))
         if node := placed_on or attempt.node:
             facts = structs.replace(facts, comparison=compare(attempt.matrix, node))
         is_fixable = cause.category not in ("scheduled", "waiting", "error") and cause.key != CONTRADICTED
         fixes = self._fixes(attempt) if is_fixable and not attempt.pod.shape.terminating else []
-        return Diagnosis(
-            cause, workload_of(attempt.pod, self.snapshot.get), Advice(self.warnings(attempt), fixes, facts)
-        )
+        steps = self._shared("steps", attempt, lambda context: next_steps_of(context, attempt)) if is_fixable else []
+        advice = Advice(self.warnings(attempt), fixes, facts, steps)
+        return Diagnosis(cause, workload_of(attempt.pod, self.snapshot.get), advice)
 
     def warnings(self, attempt: Attempt) -> list[Text]:
         shape, table = attempt.pod.shape, self.snapshot.nodes
@@ -76,8 +89,18 @@ class Diagnoser:
         return [node_entry(matrix, row, context.pod, context.with_pods(row)) for row in range(len(matrix.names))]
 
     def _fixes(self, attempt: Attempt) -> list[Fix]:
-        fixes = self._shared("fixes", attempt, lambda context: list(map(SharedFix, find_fixes(context))))
-        return [fix.for_pod(attempt.pod, self.snapshot) for fix in fixes]
+        fixes = self._shared(
+            "fixes", attempt, lambda context: list(map(SharedFix, find_fixes(context, self._effort(attempt.pod))))
+        )
+        return [fix.for_pod(attempt.pod) for fix in fixes]
+
+    def _effort(self, pod: Pod) -> int:
+        """Returns how many attempts the rehearsals for a pod may take. Pods that are alike pool their shares."""
+        snapshot = self.snapshot
+        alike = snapshot.memo("pending by shape", ("Pod",), lambda: Counter(p.shape for p in snapshot.pending.values()))
+        for_backlog = _EFFORT_ON_LARGE if snapshot.nodes.size > LARGE_CLUSTER else _EFFORT
+        shared = _MOST_EFFORT if self._for_few else min(for_backlog // max(len(alike), 1), _MOST_EFFORT)
+        return max(shared, _EFFORT_PER_POD * (alike[pod.shape] - 1))
 
     def _placed_cause(self, attempt: Attempt, node: str) -> Cause:
         cause, row = placement_cause(attempt.matrix, node), self.snapshot.nodes.row_of.get(node)
@@ -108,7 +131,7 @@ class Diagnoser:
                 ("Node", "Pod"),
                 lambda: Memo(snapshot.nodes.size + _KNOWN_BESIDES_NODES),
             )
-            self._latest = DiagnosisContext(attempt.pod, attempt.matrix, snapshot, scheduler, known, STAGES)
+            self._latest = DiagnosisContext(attempt.pod, attempt.matrix, snapshot, scheduler, known, STAGES, snapshot)
         return self._latest
 
     def _shared(self, what: str, attempt: Attempt, work: Callable[[DiagnosisContext], T]) -> T:

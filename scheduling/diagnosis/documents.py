@@ -21,11 +21,12 @@ class Advice(Redactable):
     warnings: list[Text] = []
     fixes: list[Fix] = []
     facts: Facts = field(default_factory=Facts)
+    next_steps: list[Text] = []  # advice that the engine cannot try
 
     def redacted(self, visible: Collection[str]) -> "Advice":
         """Hides other namespaces, and drops the fixes that would change one."""
         fixes = [fix for fix in self.fixes if fix.is_within(visible)]
-        return Advice(*redact((self.warnings, fixes, self.facts), visible))
+        return Advice(*redact((self.warnings, fixes, self.facts, self.next_steps), visible))
 
 
 class Diagnosis(NamedTuple):
@@ -75,12 +76,15 @@ class RealOutcome(Struct):
 
 class ExplainedAttempt(AttemptOutcome, kw_only=True, omit_defaults=True):
     cause: Text
+    headline: Text  # the cause's first sentence
+    details: list[Text]  # and the rest of it
     category: str
     key: str
     title: str
     workload: WorkloadRef | None
     warnings: list[Text]
     fixes: list[Fix]
+    next_steps: list[Text]
     facts: Facts
     profile: str
     decided_by: DecidedBy | None
@@ -94,6 +98,8 @@ def explained(attempt: Attempt, diagnosis: Diagnosis, nodes: list[NodeEntry] | R
     return ExplainedAttempt(
         **structs.asdict(AttemptOutcome.of(attempt)) | structs.asdict(advice),
         cause=cause.text,
+        headline=cause.text.items()[0],
+        details=cause.text.items()[1:],
         category=cause.category,
         key=cause.key,
         title=cause.title,

@@ -1,93 +1,104 @@
-"""The remedy of deleting other pods: which cost least, and who is disrupted."""
+"""The remedy of evicting other pods: which can move, which cost least, and who is disrupted."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
+import numpy as np
+
+from scheduling.controllers.drains import disruptions_allowed
+from scheduling.diagnosis.commands import TIMEOUT, kubectl
 from scheduling.diagnosis.context import DiagnosisContext
-from scheduling.diagnosis.remedy import Remedy, compact, kubectl
-from scheduling.diagnosis.replicas import can_evict, is_older_replica, is_replica
-from scheduling.engine.budgets import budgets_covering, status_of
-from scheduling.kube.manifest import section
+from scheduling.diagnosis.remedy import Remedy
+from scheduling.engine.errors import SchedulingError
+from scheduling.engine.locality import filter_without_extenders, passing_local_filters
+from scheduling.engine.snapshot import Snapshot
+from scheduling.kube.manifest import Resource
 from scheduling.kube.pod import Pod
-from scheduling.kube.workloads import WorkloadRef, workload_of
-from scheduling.text.references import ObjectRef, Piece, Text
+from scheduling.kube.selectors import Selector
+from scheduling.kube.workloads import WorkloadRef, is_mirror, workload_of
+from scheduling.text.references import ObjectRef, Text
 from scheduling.text.words import agreeing
 
 MOST_EVICTED = 8
-_SYSTEM_PRIORITY = 1_000_000_000
+# A Job would lose its progress, and may fail for good. What a custom controller would do is unknown.
+_REPLACING = ("ReplicaSet", "StatefulSet", "ReplicationController")
+
+
+def can_move(context: DiagnosisContext, other: Pod) -> bool:
+    """Returns whether the pod is leaving anyway, or may be evicted and has another node to go to."""
+    shape = other.shape
+    if shape.terminating or not other.node_name:
+        return bool(other.node_name)
+    if not shape.owner or shape.owner.kind not in _REPLACING or is_mirror(other):
+        return False
+    if shape.priority > context.pod.shape.priority or workload_of(other, context.whole.get) in _waiting(context):
+        return False
+    budgets = [] if other.is_starting else budgets_of(other, context.whole)
+    if len(budgets) > 1 or any(not disruptions_allowed(budget, context.whole) for budget in budgets):
+        return False
+    return any(
+        name != other.node_name for name in context.known.get(("places", shape), lambda: _places(context, other))
+    )
+
+
+def budgets_of(pod: Pod, snapshot: Snapshot) -> list[Resource]:
+    """Returns the disruption budgets that the Eviction API asks about the pod."""
+    budgets = snapshot.all("PodDisruptionBudget", pod.namespace)
+    selectors = ((budget, Selector.parse(budget.spec.get("selector"))) for budget in budgets)
+    return [budget for budget, selector in selectors if selector is not None and selector.matches(pod.labels)]
 
 
 def eviction_cost(context: DiagnosisContext, other: Pod) -> float:
-    shape, pod = other.shape, context.pod
+    shape = other.shape
     if shape.terminating:
         return 0.5
-    if is_replica(other, pod, context.snapshot.get):
-        # An old replica is due to go anyway. Swapping one of the same revision for this one gains nothing.
-        cost = 2.0 if is_older_replica(other, pod, context.snapshot.get) else 15.0
-    else:
-        cost = 7.0 if shape.owner is None else 6.0 if shape.owner.kind in ("StatefulSet", "Job") else 5.5
-    if shape.priority != pod.shape.priority:
-        cost += -1 if shape.priority < pod.shape.priority else 6 if shape.priority <= _SYSTEM_PRIORITY else 25
-    return cost + 8 * bool(_spent_budgets(context, other))
+    is_stateful = bool(shape.owner and shape.owner.kind == "StatefulSet")
+    return 5.5 + is_stateful + _has_local_data(other) - (shape.priority < context.pod.shape.priority)
 
 
 def evicting(context: DiagnosisContext, pods: Iterable[Pod], purpose: str) -> Iterator[Remedy]:
-    """Yields one remedy that deletes them all, unless that is too many or one would come straight back."""
+    """Yields one remedy that moves them all, unless that is too many or one cannot move."""
     victims = list({pod.key: pod for pod in pods}.values())
-    if not 0 < len(victims) <= MOST_EVICTED or not all(map(can_evict, victims)):
+    if not 0 < len(victims) <= MOST_EVICTED or not all(can_move(context, pod) for pod in victims):
         return
-    names = Text.listing(victims, MOST_EVICTED)
-    running = [pod for pod in victims if not pod.shape.terminating]
-    old = [pod for pod in running if is_older_replica(pod, context.pod, context.snapshot.get)]
-    whose = agreeing(len(old), "its old replica ", "its old replicas ") if old == victims else ""
-    text = Text(f"delete {whose}", names, f" {purpose}")
-    commands = [kubectl("delete", "pod", pod.name, namespace=pod.namespace) for pod in running]
-    workload = workload_of(context.pod, context.snapshot.get)
-    if old and workload and workload.qualified_kind == "Deployment":  # or the old ReplicaSet would only replace it
-        allowed = _max_unavailable(context, workload) + len(old)
-        patch = {"spec": {"strategy": {"rollingUpdate": {"maxUnavailable": allowed}}}}
-        commands = [kubectl("delete", "pod", pod.name, namespace=pod.namespace) for pod in running if pod not in old]
-        commands.append(
-            kubectl("patch", "deployment", workload.name, "-p", compact(patch), namespace=workload.namespace)
-        )
-        text += f", by setting maxUnavailable to {allowed}"
+    running, leaving = ([pod for pod in victims if pod.shape.terminating is flag] for flag in (False, True))
+    if running:
+        text = Text("evict ", Text.listing(running, MOST_EVICTED), f" {purpose}")
+    else:
+        text = Text("wait for ", Text.listing(leaving, MOST_EVICTED), f" to finish terminating {purpose}")
+    waits = [kubectl("wait", f"pod/{pod.name}", "--for=delete", TIMEOUT, namespace=pod.namespace) for pod in leaving]
+    cost = sum(eviction_cost(context, pod) for pod in victims)
     yield Remedy(
-        "evict",
-        sum(eviction_cost(context, pod) for pod in victims),
-        text if running else Text("wait for ", names, f" to finish terminating {purpose}"),
-        deletes=victims,
-        commands=commands,
-        disruption=_disruption(context, running, old),
+        "evict", cost, text, evicts=running, awaits=leaving, commands=waits, disruption=_disruption(context, running)
     )
 
 
-def _max_unavailable(context: DiagnosisContext, workload: WorkloadRef) -> int:
-    deployment = context.snapshot.get(workload.kind, workload.name, workload.namespace)
-    if deployment is None:
-        return 0
-    allowed = str(section(deployment.spec, "strategy", "rollingUpdate").get("maxUnavailable", "25%"))
-    return int(deployment.spec.get("replicas", 1)) * int(allowed[:-1]) // 100 if "%" in allowed else int(allowed)
-
-
-def _spent_budgets(context: DiagnosisContext, pod: Pod) -> list[ObjectRef]:
-    spent = (
-        each for each in budgets_covering(context.snapshot, pod.shape) if status_of(context.snapshot, each)[0] <= 0
+def _waiting(context: DiagnosisContext) -> set[WorkloadRef | None]:
+    """Returns the workloads that lack a node for some pod, and so cannot spare another."""
+    snapshot = context.whole
+    return context.known.get(
+        "waiting workloads", lambda: {workload_of(pod, snapshot.get) for pod in snapshot.pending.values()}
     )
-    return [ObjectRef("PodDisruptionBudget", budget.namespace, budget.name) for budget in spent]
 
 
-def _disruption(context: DiagnosisContext, running: Sequence[Pod], old: Sequence[Pod]) -> Text:
-    def having(pods: list[Pod], what: str) -> Piece:
-        return Text(Text.listing(pods), agreeing(len(pods), " has ", " have "), what) if pods else ""
+def _places(context: DiagnosisContext, pod: Pod) -> list[str]:
+    """Returns two of the nodes that have room for the pod's replacement. The rehearsal checks the rest."""
+    try:
+        evaluation = filter_without_extenders(context.scheduler, pod.unplaced(), context.whole)
+    except SchedulingError:
+        return []
+    return [evaluation.matrix.names[row] for row in np.flatnonzero(passing_local_filters(evaluation))[:2].tolist()]
 
-    others = [pod for pod in running if pod not in old]
-    workloads = filter(None, dict.fromkeys(workload_of(pod, context.snapshot.get) for pod in others))
+
+def _has_local_data(pod: Pod) -> bool:
+    return any("emptyDir" in volume for volume in pod.shape.spec.get("volumes", ()))
+
+
+def _disruption(context: DiagnosisContext, running: Sequence[Pod]) -> Text:
+    workloads = filter(None, dict.fromkeys(workload_of(pod, context.snapshot.get) for pod in running))
     named = [Text(f"{w.qualified_kind} ", ObjectRef(w.qualified_kind, w.namespace, w.name)) for w in workloads]
-    higher = [pod for pod in running if pod.shape.priority > context.pod.shape.priority]
-    budgets = list(dict.fromkeys(budget for pod in running for budget in _spent_budgets(context, pod)))
+    local = [pod for pod in running if _has_local_data(pod)]
+    short = f" {agreeing(len(named), 'runs', 'run')} short until the replacement is ready on another node"
     return Text.sentences(
-        f"Its workload runs {len(old)} short until this pod is ready" if old else "",
-        having([pod for pod in others if pod.shape.owner is None], "no controller, and will not come back"),
-        Text.listing(named) + " will make a replacement, which needs a place too" if named else "",
-        having(higher, "a higher priority than this pod"),
-        Text("PodDisruptionBudget ", Text.listing(budgets), " allows no disruption now") if budgets else "",
+        Text(Text.listing(named), short) if named else "",
+        Text("The emptyDir data of ", Text.listing(local), " is lost") if local else "",
     )

@@ -21,10 +21,12 @@ def markdown(
 ) -> str:
     """Renders an attempt. `basis` says where the answer comes from: the cluster, the data's age, the release."""
     outcome = f"would fit on {attempt.node}" if attempt.node else attempt.outcome
+    headline, *details = diagnosis.cause.text.items()
     blocks = [
         f"### {inline(attempt.pod.key)}: {inline(f'scheduled on {real.node}' if real and real.node else outcome)}",
         *(f"**{inline(caveat)}**" for caveat in caveats),
-        f"**Cause:** {inline(diagnosis.cause.text)}",
+        f"**Cause:** {inline(headline)}",
+        _bullets(list(map(inline, details))),
         *_advice_blocks(diagnosis.advice),
     ]
     for source, message in (("Simulated", attempt.message), ("Real", real and real.message)):
@@ -36,10 +38,13 @@ def markdown(
 
 def _advice_blocks(advice: Advice) -> Iterator[str]:
     yield _bullets([f"**Warning:** {inline(warning)}" for warning in advice.warnings])
+    yield _bullets([f"**Next:** {inline(step)}" for step in advice.next_steps])
     for number, fix in enumerate(advice.fixes, 1):
-        yield f"**Fix {number}:** {inline(fix.summary)} {inline(fix.disruption)}"
+        helps = f"Helps {fix.helps}. " if fix.helps else ""
+        yield f"**Fix {number}:** {inline(fix.summary)} {helps}{inline(fix.disruption)}"
         yield _bullets([inline(gap) for gap in fix.not_evaluated])
         yield code_block("\n".join(fix.commands), "sh")
+        yield code_block(fix.yaml.rstrip(), "yaml")
     yield _bullets([inline(fact.text) for fact in advice.facts.in_reading_order()])
     if closest := advice.facts.closest:
         rows = (f"| {inline(n.name)} | {inline(Text.join('; ', (f.detail for f in n.failures)))} |" for n in closest)

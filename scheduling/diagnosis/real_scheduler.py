@@ -3,11 +3,11 @@
 import re
 from collections.abc import Collection, Iterable
 
-from scheduling.diagnosis.cause import Cause
+from scheduling.diagnosis.cause import MOST_WORDS, Cause
 from scheduling.engine.attempt import Attempt
 from scheduling.intake import SchedulerEvent
 from scheduling.kube.pod import Pod
-from scheduling.text.references import Text, quoted
+from scheduling.text.references import Piece, Text, quoted
 from scheduling.text.words import counted
 
 CONTRADICTED = "other:contradicted"  # the key of such a cause
@@ -63,7 +63,9 @@ class RealScheduler:
         difference = "disagrees, and found no node" if attempt.node else "gives other reasons"
         ours = f"By this input it would fit on {attempt.node}" if attempt.node else Text("By this input: ", cause.text)
         headline = Text(f"The real scheduler {difference}: ", quoted(reasons))
-        details = f"Most likely {self._explanation(attempt, refusal)}", ours
+        details: tuple[Piece, ...] = f"Most likely {self._explanation(attempt, refusal)}", ours
+        if headline.word_count > MOST_WORDS:
+            headline, details = Text(f"The real scheduler {difference}"), (Text("It says: ", quoted(reasons)), *details)
         if attempt.node or self._lacking:
             return Cause.of(("other", "contradicted"), "The real scheduler disagrees", headline, *details)
         return cause.saying(headline, *details)

@@ -1,14 +1,12 @@
 """One change to the cluster, and what it costs."""
 
-import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import msgspec
-
-from scheduling.kube.manifest import Manifest, merge_patch
+from scheduling.kube.manifest import Manifest, Resource, merge_patch
 from scheduling.kube.objects import KubeObject
+from scheduling.kube.pod import Pod
 from scheduling.text.references import Text
 
 
@@ -27,36 +25,27 @@ class Remedy:
     cost: float
     text: str | Text  # an instruction, starting in lower case
     edits: Sequence[Edit] = ()
-    deletes: Sequence[KubeObject] = ()
+    evicts: Sequence[Pod] = ()
+    awaits: Sequence[Pod] = ()  # these leave without an eviction: they are terminating, or a rollout replaces them
+    consequences: Sequence[Edit] = ()  # what controllers do about the evictions
     creates: Sequence[Manifest] = ()
-    commands: Sequence[str] = ()  # for all but the edits to the pod, which are gathered into one patch
+    arrivals: Sequence[KubeObject] = ()  # the pods that come with a new node
+    commands: Sequence[str] = ()  # for all but the evictions and the edits to the pod
     disruption: str | Text = ""
     preempts: bool = False
     one_off: bool = False  # it changes a node in a way that other pods are unlikely to try too
+    # The same remedy for more pods, at levels from 1 to `levels`. None is for a level that cannot be reached.
+    stronger: Callable[[int], "Remedy | None"] | None = None
+    levels: int = 0
 
+    @property
+    def is_by_hand(self) -> bool:
+        """Whether it changes an object for which it has no command."""
+        return not self.commands and any(isinstance(edit.target, Resource) for edit in self.edits)
 
-def kubectl(*words: str, namespace: str = "") -> str:
-    return shlex.join(("kubectl", *(("-n", namespace) if namespace else ()), *words))
-
-
-def compact(value: Manifest) -> str:
-    return msgspec.json.encode(value).decode()
-
-
-def piped_in(manifest: Manifest) -> str:
-    """Returns a command that creates the object."""
-    return f"printf %s {shlex.quote(compact(manifest))} | {kubectl('create', '-f', '-')}"
-
-
-def re_created(kind: str, namespace: str, name: str, patch: Manifest, patch_type: str = "strategic") -> str:
-    """Returns a command that re-creates the live object with a patch, so fields that schedviz lacks survive."""
-    return " | ".join(
-        (
-            kubectl("get", kind.lower(), name, "-o", "json", namespace=namespace),
-            kubectl("patch", "--local", "-f", "-", "--type", patch_type, "-p", compact(patch), "-o", "json"),
-            kubectl("replace", "--force", "-f", "-"),
-        )
-    )
+    @property
+    def leaving(self) -> list[Pod]:
+        return [*self.evicts, *self.awaits]
 
 
 def merging(target: KubeObject, patch: Manifest) -> Edit:

@@ -1,6 +1,6 @@
 """The record of one scheduling attempt. It holds no reference to the snapshot, which may change afterwards."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -15,6 +15,7 @@ from scheduling.kube.pod import Pod
 
 Outcome = Literal["scheduled", "unschedulable", "gated", "ignored", "error"]
 DecidedBy = Literal["score", "tie", "only-node", "nomination", "algorithm"]
+BreakTie = Callable[[Rows], int]  # picks one of the rows that have the best score, in place of the seed
 F = TypeVar("F", bound=Fault, covariant=True)
 
 

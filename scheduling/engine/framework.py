@@ -7,7 +7,7 @@ import numpy as np
 
 from scheduling.engine import extender, message, sampling
 from scheduling.engine.arrays import Mask, Rows
-from scheduling.engine.attempt import Attempt, DecidedBy, FilterColumn, Matrix, ScoreColumn
+from scheduling.engine.attempt import Attempt, BreakTie, DecidedBy, FilterColumn, Matrix, ScoreColumn
 from scheduling.engine.errors import PluginError, guarded
 from scheduling.engine.filtering import FilterResults, first_failures, run_filters
 from scheduling.engine.plugin import Cycle, Handle, PostFilterResult, Registry
@@ -78,7 +78,7 @@ class Framework:
         matrix = Matrix(table.names, tuple(columns), feasible, sampled, scored, scores)
         return Evaluation(cycle, pre_filtered, verdicts, extender_columns, matrix, cursor, next_cursor)
 
-    def place(self, pod: Pod, evaluation: Evaluation) -> Attempt | None:
+    def place(self, pod: Pod, evaluation: Evaluation, break_tie: BreakTie | None = None) -> Attempt | None:
         """Chooses a node and returns the scheduled attempt, or None if there is no node to choose."""
         matrix, cycle, next_cursor = evaluation.matrix, evaluation.cycle, evaluation.next_cursor
         row = cycle.snapshot.nodes.row_of.get(pod.nominated_node)
@@ -89,7 +89,7 @@ class Framework:
         elif row is not None and matrix.feasible[row]:
             decided_by, next_cursor = "nomination", evaluation.cursor
         elif len(best := matrix.best):
-            row = int(best[draw(self._handle.seed, pod.key) % len(best)])
+            row = break_tie(best) if break_tie else int(best[draw(self._handle.seed, pod.key) % len(best)])
             decided_by = "only-node" if len(matrix.scored) == 1 else "tie" if len(best) > 1 else "score"
         else:
             return None

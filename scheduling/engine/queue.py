@@ -34,7 +34,7 @@ class SchedulingQueue:
         for pod in sorted(pods, key=lambda pod: pod.key):
             self.add(pod)
 
-    def __contains__(self, key: str) -> bool:
+    def __contains__(self, key: object) -> bool:
         return key in self._entries
 
     @property

@@ -55,6 +55,7 @@ class Release:
     extender_nodes_arrive_empty: bool = False
     early_backoff_exit: bool = False
     dynamic_resources: bool = False
+    lowers_memory_limits: bool = False  # in place
     oversized_is_unresolvable: bool = False
     negative_namespace_selector_covers_all: bool = False
     scores_devices: bool = False
@@ -97,6 +98,7 @@ _CHANGES: tuple[tuple[KubeVersion, Mapping[str, Any]], ...] = (
         (1, 34, 0),
         {
             "dynamic_resources": True,
+            "lowers_memory_limits": True,
             "oversized_is_unresolvable": True,
             "read_write_once_pod_reason": (
                 "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode"

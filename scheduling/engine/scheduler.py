@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from scheduling.engine.attempt import Attempt, Matrix, Outcome
+from scheduling.engine.attempt import Attempt, BreakTie, Matrix, Outcome
 from scheduling.engine.errors import SchedulingError
 from scheduling.engine.framework import Evaluation, Framework
 from scheduling.engine.memo import Memo
@@ -48,7 +48,14 @@ class Scheduler:
     def framework_for(self, pod: Pod) -> Framework:
         return self.frameworks.get(pod.shape.scheduler_name, self._stand_in)
 
-    def schedule(self, pod: Pod, snapshot: Snapshot, cursor: int = 0, shared: Memo | None = None) -> Attempt:
+    def schedule(
+        self,
+        pod: Pod,
+        snapshot: Snapshot,
+        cursor: int = 0,
+        shared: Memo | None = None,
+        break_tie: BreakTie | None = None,
+    ) -> Attempt:
         """Runs one attempt. The pod need not be in the snapshot. `shared` caches work for pods of one shape."""
         framework = self.framework_for(pod)
         try:
@@ -59,10 +66,10 @@ class Scheduler:
                 return replace(self._unattempted(pod, snapshot, cursor, "gated", reason), gated_by=plugin)
             if shared is None or not self._is_like_its_peers(pod, framework):
                 evaluation = framework.evaluate(self.cycle(pod, snapshot), cursor)
-                return framework.place(pod, evaluation) or framework.fail(pod, evaluation)
+                return framework.place(pod, evaluation, break_tie) or framework.fail(pod, evaluation)
             stamp = (snapshot, snapshot.version, cursor)
             evaluation = shared.get(pod.shape, lambda: framework.evaluate(self.cycle(pod, snapshot), cursor), stamp)
-            return framework.place(pod, evaluation) or replace(
+            return framework.place(pod, evaluation, break_tie) or replace(
                 shared.get((pod.shape, "failed"), lambda: framework.fail(pod, evaluation), stamp), pod=pod
             )
         except SchedulingError as error:

@@ -6,7 +6,7 @@ so a simulation always ends.
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from scheduling.engine.attempt import Attempt
+from scheduling.engine.attempt import Attempt, BreakTie
 from scheduling.engine.budgets import budgets_spent
 from scheduling.engine.memo import Memo
 from scheduling.engine.queue import SchedulingQueue
@@ -41,9 +41,20 @@ class Simulation:
     """Yields attempts in queue order. Each is yielded while the snapshot shows what it saw, and is applied when
     the next is requested. This changes the snapshot, so use `Snapshot.trial` to keep it."""
 
-    def __init__(self, scheduler: Scheduler, snapshot: Snapshot, pods: Iterable[Pod] | None = None) -> None:
-        """`pods` defaults to the snapshot's pending pods; any that it lacks are added to it."""
+    def __init__(
+        self,
+        scheduler: Scheduler,
+        snapshot: Snapshot,
+        pods: Iterable[Pod] | None = None,
+        break_tie: BreakTie | None = None,
+        on_preemption: Callable[[Pod, Sequence[Pod]], None] | None = None,
+    ) -> None:
+        """`pods` defaults to the snapshot's pending pods; any that it lacks are added to it.
+
+        `on_preemption` is given the preemptor and its victims, once they are gone.
+        """
         self._scheduler, self._snapshot = scheduler, snapshot
+        self._break_tie, self._on_preemption = break_tie, on_preemption
         pods = list(snapshot.pending.values() if pods is None else pods)
         snapshot.update(pod for pod in pods if snapshot.pods.get(pod.key) is not pod)
         configuration = scheduler.configuration
@@ -59,7 +70,7 @@ class Simulation:
         while queued := self.queue.pop():
             self._overtaken, self._cluster_changed = set(), False
             pod = self._snapshot.pending[queued.key]  # it may have gained or lost a nomination
-            attempt = self._scheduler.schedule(pod, self._snapshot, self._cursor, self._shared)
+            attempt = self._scheduler.schedule(pod, self._snapshot, self._cursor, self._shared, self._break_tie)
             self._cursor = attempt.next_cursor
             yield attempt
             if pod.key not in self._overtaken:
@@ -99,6 +110,8 @@ class Simulation:
         self.queue.park(queued, attempt.rejected_by)
         if effects.remove or attempt.changed or self._cluster_changed:
             self.queue.retry(queued.key)
+        if effects.remove and self._on_preemption:
+            self._on_preemption(attempt.pod, [victim for victim in effects.remove if isinstance(victim, Pod)])
 
     def _is_outdated(self, attempt: Attempt) -> bool:
         """Returns whether a change from outside removed the attempt's node or one of its victims."""

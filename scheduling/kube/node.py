@@ -21,7 +21,13 @@ POOL_LABELS = (
     "kops.k8s.io/instancegroup",
 )
 CLUSTER_API_OWNER = "cluster.x-k8s.io/owner-name"
-_INFORMAL_POOL_LABELS = ("pool", "nodepool", "node-pool", "node.kubernetes.io/instance-type")
+INSTANCE_TYPE = "node.kubernetes.io/instance-type"
+_INFORMAL_POOL_LABELS = ("pool", "nodepool", "node-pool", INSTANCE_TYPE)
+# The kubelet, a cloud, an autoscaler, a storage driver or feature discovery sets the labels of these domains.
+_PROVIDER_DOMAINS = (
+    *("kubernetes.io", "k8s.io", "x-k8s.io", "karpenter.sh", "k8s.aws", "amazonaws.com", "aws.com", "eksctl.io"),
+    *("google.com", "gke.io", "azure.com", "nvidia.com", "amd.com", "digitalocean.com", "oraclecloud.com"),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,6 +95,14 @@ class Node:
 
 def _amounts(quantities: Manifest) -> dict[str, int]:
     return {resource: amount(resource, quantity) for resource, quantity in quantities.items()}
+
+
+def is_set_by_provider(key: str) -> bool:
+    """Returns whether a label states a fact about the machine, so that setting it by hand would be a lie."""
+    domain = key.rpartition("/")[0]
+    is_theirs = any(domain == known or domain.endswith(f".{known}") for known in _PROVIDER_DOMAINS)
+    is_for_admins = domain.endswith(("node-role.kubernetes.io", "node-restriction.kubernetes.io"))
+    return (is_theirs and not is_for_admins) or domain.startswith("topology.") or key in POOL_LABELS
 
 
 def is_down(node: Node) -> bool:

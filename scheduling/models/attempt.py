@@ -9,6 +9,7 @@ from django.db import models
 from scheduling.kube.workloads import WorkloadRef
 from scheduling.models.cluster import ClusterRecord
 from scheduling.models.history import PodShape
+from scheduling.models.run import UNFINISHED
 from scheduling.models.visibility import Guarded, redact_for_viewer
 from scheduling.text.references import Text
 
@@ -194,6 +195,15 @@ class StoredAttempt(ClusterRecord, Guarded):
             return self.cause
         spans = [span for span in self.cause_spans or () if span[1] <= self.headline_length]
         return redact_for_viewer(Text.sentences(Text.from_spans(self.cause_text[: self.headline_length], spans)))
+
+    @property
+    def awaits_fixes(self) -> bool:
+        is_undiagnosed = not (self.node or self.diagnosis_id) and self.purpose == self.Purpose.EXPLANATION
+        return is_undiagnosed and self.run is not None and self.run.status in UNFINISHED
+
+    @property
+    def cause_items(self) -> list[Text]:
+        return self.cause.items()
 
     @property
     def workload(self) -> WorkloadRef | None:

@@ -1,6 +1,7 @@
 """Text that knows which objects it names, so that pages can link them and redaction can hide them."""
 
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 from typing import Any, NoReturn, Union
 
 import msgspec
@@ -35,7 +36,15 @@ class Quote(Struct, frozen=True):
         return self.words
 
 
-Part = str | ObjectRef | Quote
+class Break(Struct, frozen=True):
+    """Separates the items of a text that is shown as a list. In plain text it is a space."""
+
+    def __str__(self) -> str:
+        return " "
+
+
+_BREAK_KIND = "-"
+Part = str | ObjectRef | Quote | Break
 Piece = Union[Part, KubeObject, "Text"]
 
 
@@ -53,7 +62,7 @@ class Text:
         for piece in pieces:
             if isinstance(piece, Text):
                 parts += piece.parts
-            elif not isinstance(piece, str | ObjectRef | Quote):
+            elif not isinstance(piece, str | ObjectRef | Quote | Break):
                 parts.append(ObjectRef(piece.kind, piece.namespace, piece.name))
             elif piece:
                 parts.append(piece)
@@ -61,7 +70,7 @@ class Text:
         self._stored: tuple[str, list[Span]] | None = None
 
     @classmethod
-    def join(cls, separator: str, pieces: Iterable[Piece]) -> "Text":
+    def join(cls, separator: Part, pieces: Iterable[Piece]) -> "Text":
         """Joins the pieces that are not empty."""
         return cls(*[part for piece in pieces if piece for part in (separator, piece)][1:])
 
@@ -83,7 +92,9 @@ class Text:
         pieces: list[Piece] = []
         done = 0
         for start, end, kind in spans:
-            pieces += (plain[done:start], ObjectRef.of(kind, plain[start:end]) if kind else Quote(plain[start:end]))
+            words = plain[start:end]
+            part = Break() if kind == _BREAK_KIND else ObjectRef.of(kind, words) if kind else Quote(words)
+            pieces += (plain[done:start], part)
             done = end
         return cls(*pieces, plain[done:])
 
@@ -96,13 +107,23 @@ class Text:
                     plain += part
                 else:
                     start, plain = len(plain), plain + str(part)
-                    spans.append((start, len(plain), part.kind if isinstance(part, ObjectRef) else ""))
+                    kind = part.kind if isinstance(part, ObjectRef) else _BREAK_KIND * isinstance(part, Break)
+                    spans.append((start, len(plain), kind))
             self._stored = plain, spans
         return self._stored
 
+    def items(self) -> list["Text"]:
+        """Splits it at its breaks."""
+        groups = groupby(self.parts, lambda part: isinstance(part, Break))
+        return [Text(*parts) for is_break, parts in groups if not is_break] or [self]
+
+    @property
+    def word_count(self) -> int:
+        return len(str(self).split())
+
     def capitalised(self) -> "Text":
         first = self.parts[0] if self.parts else ""
-        if isinstance(first, ObjectRef):
+        if isinstance(first, ObjectRef | Break):
             return self
         return Text(capitalised(first) if isinstance(first, str) else Quote(capitalised(first.words)), *self.parts[1:])
 

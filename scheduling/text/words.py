@@ -5,6 +5,7 @@ from functools import lru_cache
 from itertools import islice
 from typing import TypeVar
 
+from scheduling.kube.node import HOSTNAME
 from scheduling.kube.quantity import format_amount, is_bytes
 
 T = TypeVar("T")
@@ -40,6 +41,11 @@ def sentences(*parts: str) -> str:
 
 def capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]
+
+
+def domain_noun(topology_key: str) -> str:
+    """Returns what to call one domain of a topology key, such as `zone`."""
+    return "node" if topology_key == HOSTNAME else topology_key.rpartition("/")[2]
 
 
 def resource_name(resource: str) -> str:

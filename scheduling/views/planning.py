@@ -10,7 +10,8 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.urls import URLPattern, path
 from django.views.decorators.http import require_http_methods
 
-from scheduling.autoscale.document import ScaleUpResult, group_not_helped, options_table, show_cost
+from scheduling.autoscale.choice import show_cost
+from scheduling.autoscale.document import ScaleUpResult, group_not_helped, options_table
 from scheduling.autoscale.expanders.chain import BUILT_IN
 from scheduling.kube.workloads import WorkloadRef
 from scheduling.models import ObjectVersion, Revision, Run, Setup
@@ -61,7 +62,7 @@ def _ask(
     scope, data = scope_of(request, cluster), sent(request)
     earlier = earlier_runs(scope, kind)
     initial = _initial(request, earlier.filter(id=_earlier_id(request)).first())
-    rows = None if kind is SCALE_UP else ChangeRows(data, initial=None if data else initial["changes"], prefix="change")
+    rows = ChangeRows(data, initial=None if data else initial["changes"], prefix="change")
     form = asking(data, initial=initial, rows=rows)
     return start_or_show(
         request,
@@ -70,7 +71,7 @@ def _ask(
         (_template(kind, "form"), scope, _section(kind)),
         rows=rows,
         actions={name: action._asdict() for name, action in ACTIONS.items()},
-        suggestions={"EXPANDER": BUILT_IN} if rows is None else _suggestions(scope),
+        suggestions=_suggestions(scope) | ({"EXPANDER": list(BUILT_IN)} if kind is SCALE_UP else {}),
         earlier=earlier.values("id", "status", "created_at", "error", "result__summary", "parameters__changes")[:10],
     )
 
@@ -137,7 +138,7 @@ def _scale_up_values(request: HttpRequest, result: ScaleUpResult) -> dict[str, A
     unhelped = group_not_helped(result.not_helped)[:_MOST_UNHELPED]
     return {
         "additions": [(each, show_cost(each.cost_per_hour)) for each in result.additions],
-        "steps": [(step.group, options_table(step, result.expanders)) for step in result.steps[:_MOST_SHOWN]],
+        "steps": [(step, options_table(step, result.expanders)) for step in result.steps[:_MOST_SHOWN]],
         "cost": show_cost(result.totals.cost_per_hour),
         "unhelped": unhelped,
         "unhelped_not_shown": result.totals.not_helped - sum(len(pods) for pods, _ in unhelped),

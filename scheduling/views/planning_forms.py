@@ -52,16 +52,16 @@ class QuestionForm(forms.Form):
     manifests = _code("Manifests", "YAML or JSON that is not applied yet, such as the output of helm template.")
 
     def __init__(self, *arguments: Any, rows: Any, **options: Any) -> None:
-        """`rows` holds the changes, if the question takes any."""
+        """`rows` holds the changes."""
         super().__init__(*arguments, **options)
         self._rows = rows
 
     def is_valid(self) -> bool:
-        return super().is_valid() and (self._rows is None or self._rows.is_valid())
+        return super().is_valid() and self._rows.is_valid()
 
     def question(self) -> dict[str, Any]:
         """Returns the arguments of the service."""
-        rows = self._rows.cleaned_data if self._rows else ()
+        rows = self._rows.cleaned_data
         return self.cleaned_data | {"changes": [row["change"] for row in rows if "change" in row]}
 
 

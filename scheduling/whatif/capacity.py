@@ -8,11 +8,13 @@ from msgspec import Struct
 
 from scheduling.controllers.admission.manifests import objections_to
 from scheduling.controllers.cluster import MAX_PODS, SimulatedCluster
+from scheduling.controllers.ownership import wanted_by
 from scheduling.controllers.pod_making import renamed
 from scheduling.controllers.replicas import job_of, missing_claims, replica_set_of, replicas_of, stateful_pod
 from scheduling.controllers.revisions import hash_of, same_template
 from scheduling.controllers.workload_controllers import WorkloadEdit
 from scheduling.engine.simulation import effects_of
+from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.errors import InputError
 from scheduling.kube.kinds import KINDS, kind_described
 from scheduling.kube.manifest import Resource
@@ -20,7 +22,7 @@ from scheduling.kube.node import Node
 from scheduling.kube.objections import Objection
 from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod
-from scheduling.kube.workloads import WorkloadRef, template_of, workload_above
+from scheduling.kube.workloads import WorkloadRef, subject_of, template_of, workload_above
 from scheduling.steps import Progress, Steps
 from scheduling.text.words import counted, listing, not_evaluated_notes
 from scheduling.whatif.answers import Answer, Question, objection_summary
@@ -69,6 +71,7 @@ def capacity_steps(
     scheduler, snapshot = question.scheduler, question.snapshot
     subject = _subject(list(snapshot.objects()), question.manifests, pod, workload)
     others = [found for found in question.manifests if found is not subject]
+    is_pasted, waiting = len(others) < len(question.manifests), _pending_of(subject, snapshot)
     what_if = WhatIf(scheduler, snapshot, others, changes, question.changed)
     for change in what_if.changes:
         if isinstance(subject, Resource) and change.edits_workload and is_named(WorkloadRef.to(subject), change.target):
@@ -107,7 +110,7 @@ def capacity_steps(
     for entry, id_ in zip(kept, question.kept_ids() or (), strict=False):
         entry.attempt = id_
     objections = [*question.typos, *what_if.objections]
-    if any(found is subject for found in question.manifests) and subject.kind in KINDS:
+    if is_pasted and subject.kind in KINDS:
         objections += [Objection(WorkloadRef.to(subject), reason) for reason in objections_to(subject, None, False)]
     total, name = (
         per_node.total(),
@@ -115,7 +118,13 @@ def capacity_steps(
     )
     room = f"Room for {'' if refused else 'at least '}{total:,} more of {name}, on {counted(len(nodes), 'node')}."
     return CapacityResult(
-        summary=" ".join([*objection_summary(objections), room if total else f"No room for another {name}."]),
+        summary=" ".join(
+            [
+                *objection_summary(objections),
+                room if total else f"No room for another {name}.",
+                *_replicas_among(subject, total, is_pasted, waiting),
+            ]
+        ),
         objections=list(map(str, objections)),
         refused=what_if.refused(),
         subject=name,
@@ -124,6 +133,24 @@ def capacity_steps(
         next=refused,
         notes=[*what_if.notes, *not_evaluated_notes(gaps)],
     )
+
+
+def _pending_of(subject: Pod | Resource, snapshot: Snapshot) -> int:
+    workload = subject_of(subject, snapshot.get) if isinstance(subject, Pod) else WorkloadRef.to(subject)
+    return sum(subject_of(pod, snapshot.get) == workload for pod in snapshot.pending.values())
+
+
+def _replicas_among(subject: Pod | Resource, fit: int, is_pasted: bool, waiting: int) -> list[str]:
+    """Says whether the pods that the manifest asks for, or that already wait, are among those counted."""
+    if is_pasted:
+        replicas = 1 if isinstance(subject, Pod) or subject.kind == "CronJob" else wanted_by(subject)
+        own, count = f"the {counted(replicas, 'replica')} of the manifest, which is not applied", replicas
+    else:
+        own, count = f"its {counted(waiting, 'pending pod')}", waiting
+    if not (fit and count):
+        return []
+    rest = f"{fit - count:,} would fit after that" if fit >= count else f"{count - fit:,} of those would not fit"
+    return [f"That includes {own}: {rest}."]
 
 
 def _subject(objects: Sequence[KubeObject], manifests: Sequence[KubeObject], pod: str, workload: str) -> Pod | Resource:

@@ -6,10 +6,10 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from scheduling.controllers.cluster import MAX_PODS
+from scheduling.controllers.node_cloning import MAX_NODES
 from scheduling.kube.errors import InputError
 from scheduling.kube.quantity import thousandths
 
-MAX_NODES = 5_000
 MAX_CHANGES = 100
 
 _KEY = r"(?:[a-z0-9][a-z0-9.-]{0,252}/)?[A-Za-z0-9](?:[\w.-]{0,61}[A-Za-z0-9])?"
@@ -30,9 +30,14 @@ class Action(NamedTuple):
 ACTIONS = MappingProxyType(
     {
         "drain": Action("Drain", "NODES", "", "cordon the nodes and evict their pods"),
+        "drain-emptydir": Action(
+            "Drain, with emptyDir data,", "NODES", "", "drain with --delete-emptydir-data, so emptyDir does not stop it"
+        ),
         "cordon": Action("Cordon", "NODES", "", "mark the nodes unschedulable"),
         "uncordon": Action("Uncordon", "NODES", "", "mark the nodes schedulable"),
-        "add-nodes": Action("Add nodes like", "NODES", "COUNT", "add empty copies of the first of these nodes"),
+        "add-nodes": Action(
+            "Add nodes like", "NODES", "COUNT", "add empty copies of these nodes, spread over their zones"
+        ),
         "remove-nodes": Action("Remove", "NODES", "", "delete the nodes, and so their pods"),
         "label": Action("Label", "NODES", "KEY=VALUE", "set a label; KEY- removes it"),
         "taint": Action("Taint", "NODES", "KEY=VALUE:EFFECT", "add a taint; KEY- removes it"),

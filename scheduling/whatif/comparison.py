@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from scheduling.controllers.drains import Blocker
 from scheduling.controllers.rollouts import RolloutState
+from scheduling.engine.attempt import Attempt
 from scheduling.engine.demand import is_extended
 from scheduling.engine.release import Release
 from scheduling.engine.snapshot import Snapshot
@@ -137,8 +138,7 @@ def what_if_steps(question: Question, changes: Sequence[Change]) -> Steps[WhatIf
         key, cause = attempt.pod.key, question.keep(attempt)
         last[key] = PodOutcome(key, "", "", None, attempt.outcome, attempt.node, attempt.message, position, cause)
         gaps |= dict.fromkeys(attempt.not_evaluated)
-        if preemption := attempt.preemption:
-            victims += [Victim(victim, preemption.node, key) for victim in preemption.victims]
+        victims += victims_of(attempt)
         yield Progress(position / (position + what_if.waiting + 1), "Simulating")
     pods, ids = [pod for key, pod in last.items() if key in snapshot.pods], question.kept_ids()
     for pod in pods:
@@ -153,7 +153,8 @@ def what_if_steps(question: Question, changes: Sequence[Change]) -> Steps[WhatIf
     is_refused = bool(objections or refused or any(check.cause for check in autoscalers))
     result = WhatIfResult(
         summary="",
-        fits=not (is_left or blockers or is_refused) and all(rollout.complete for rollout in rollouts),
+        fits=not (is_left or what_if.lost_through_changes or blockers or is_refused)
+        and all(rollout.complete for rollout in rollouts),
         changes=[change._asdict() for change in what_if.changes],
         before=before.totals(),
         after=after.totals(),
@@ -172,8 +173,15 @@ def what_if_steps(question: Question, changes: Sequence[Change]) -> Steps[WhatIf
         blocked=what_if.untouched(blocked),
     )
     result.summary = " ".join([*objection_summary(objections), *refusal_summary(refused), _summary(result)]).strip()
+    if what_if.lacks_budgets:
+        result.summary += " Disruption budgets were not in the input, so none was checked."
     result.counts = {name: len(getattr(result, name)) for name in _LISTS}
     return result
+
+
+def victims_of(attempt: Attempt) -> list[Victim]:
+    preemption = attempt.preemption
+    return [Victim(victim, preemption.node, attempt.pod.key) for victim in preemption.victims] if preemption else []
 
 
 def _state(node: Node) -> str:
@@ -202,7 +210,7 @@ def _changed_nodes(before: _Usage, after: _Usage) -> list[ChangedNode]:
 def _summary(result: WhatIfResult) -> str:
     placed, unplaced = (sum(pod.origin != "backlog" for pod in pods) for pods in (result.placed, result.unplaced))
     parts = []
-    if blockers := [f"{each.kind} {each.name}" for each in result.blockers]:
+    if blockers := list({f"{each.kind} {each.name}": None for each in result.blockers}):
         parts.append(f"The drain is blocked by {listing(blockers, 2)}.")
     if stuck := [each.workload for each in result.rollouts if not each.complete]:
         parts.append(f"The rollout of {listing(stuck, 2)} gets stuck.")

@@ -1,18 +1,17 @@
 """Changes to nodes, and what they do to the pods there."""
 
 from collections.abc import Container, Sequence
-from itertools import islice
 
 from scheduling.controllers.cluster import SimulatedCluster
 from scheduling.controllers.daemons import node_or_pin
 from scheduling.controllers.drains import Drain
-from scheduling.controllers.node_cloning import NodeTemplate, best_sample, free_names, template_from
+from scheduling.controllers.node_cloning import MAX_NODES, NodeTemplate, copies_of, samples_by_zone, template_from
 from scheduling.kube.manifest import Manifest, merge_patch, section
 from scheduling.kube.node import Node
 from scheduling.kube.pod import Pod
 from scheduling.kube.taints import CORDON, Taint, Toleration
 from scheduling.kube.workloads import is_daemon, is_mirror, is_tied_to_node
-from scheduling.whatif.changes import MAX_NODES, Change
+from scheduling.whatif.changes import Change
 from scheduling.whatif.targets import nodes_in_zone, nodes_named
 
 _CORDON = {"key": CORDON.key, "effect": CORDON.effect}
@@ -23,6 +22,7 @@ class NodeChanges:
     def __init__(self, cluster: SimulatedCluster) -> None:
         self._cluster, self._snapshot = cluster, cluster.snapshot
         self.drain = Drain(cluster.snapshot)
+        self._added: set[str] = set()
         self.altered: set[str] = set()  # the nodes that may now gain or lose DaemonSet pods
 
     def apply(self, changes: Sequence[Change]) -> None:
@@ -31,25 +31,32 @@ class NodeChanges:
             raise additions[-1].refused(f"a what-if is limited to {MAX_NODES:,} new nodes")
         # Taken first, so that nodes can be replaced by their like in either order.
         lost_zones = {change.target for change in changes if change.action == "lose-zone"}
-        templates = {change: self._template(change.target, lost_zones) for change in additions}
+        templates = {change: self._templates(change.target, lost_zones) for change in additions}
         for change in changes:
             if change in templates:
                 self._add(templates[change], change.number())
             elif change.action == "lose-zone":
                 self._lose(nodes_in_zone(self._snapshot.nodes, change.target))
             else:
-                self._change(nodes_named(self._snapshot.nodes, change.target), change)
+                self._change(self._targets(change), change)
+
+    def _targets(self, change: Change) -> list[Node]:
+        """Returns the nodes that a change is for. Those that were added to replace a pool do not go with it."""
+        nodes, named = nodes_named(self._snapshot.nodes, change.target), change.target.split(",")
+        spared = () if change.action in ("label", "taint") else self._added.difference(named)
+        return [node for node in nodes if node.name not in spared]
 
     def _change(self, nodes: list[Node], change: Change) -> None:
         match change.action:
-            case "cordon" | "uncordon" | "drain":
+            case "cordon" | "uncordon" | "drain" | "drain-emptydir":
                 closed = change.action != "uncordon"
                 cordoned = [_patched(node, {"spec": {"unschedulable": closed or None}}) for node in nodes]
                 self._taint(cordoned, [(_CORDON, not closed)])
-                if change.action == "drain":
-                    leaving = [pod for pod in self._pods_on(nodes) if not is_tied_to_node(pod)]
-                    self.drain.evicting(leaving)
-                    self._cluster.evict(leaving)
+                if change.action not in ("cordon", "uncordon"):
+                    pods = self._pods_on(nodes)
+                    for note in self.drain.evicting(pods, deletes_local_data=change.action == "drain-emptydir"):
+                        self._cluster.note(note)
+                    self._cluster.evict([pod for pod in pods if not is_tied_to_node(pod)])
             case "remove-nodes":
                 names = {node.name for node in nodes}
                 self._cluster.evict(self._pods_on(nodes))
@@ -64,17 +71,18 @@ class NodeChanges:
                 self._taint(nodes, change.taints())
                 self.altered.update(node.name for node in nodes)
 
-    def _template(self, target: str, lost_zones: Container[str]) -> NodeTemplate:
+    def _templates(self, target: str, lost_zones: Container[str]) -> list[NodeTemplate]:
         nodes = nodes_named(self._snapshot.nodes, target)
-        sample = best_sample([node for node in nodes if node.zone not in lost_zones] or nodes)
-        if sample.zone in lost_zones:
-            self._cluster.note(f"The nodes like {sample.name} are added in {sample.zone}, though that zone is lost.")
-        return template_from(self._snapshot, sample)
+        samples = samples_by_zone([node for node in nodes if node.zone not in lost_zones] or nodes)
+        if (first := samples[0]).zone in lost_zones:
+            self._cluster.note(f"The nodes like {first.name} are added in {first.zone}, though that zone is lost.")
+        return [template_from(self._snapshot, sample) for sample in samples]
 
-    def _add(self, template: NodeTemplate, count: int) -> None:
-        names = list(islice(free_names(self._snapshot, template.node.name), count))
-        self._cluster.update([made for name in names for made in template.copy(name)], ())
-        self.altered.update(names)
+    def _add(self, templates: Sequence[NodeTemplate], count: int) -> None:
+        copies = copies_of(templates, count, self._snapshot)
+        self._cluster.update([made for template, name in copies for made in template.copy(name)], ())
+        self._added.update(name for _, name in copies)
+        self.altered.update(self._added)
 
     def _lose(self, nodes: list[Node]) -> None:
         """Marks nodes as unreachable. They stay, as in an outage, so their zone still counts for topology spread."""

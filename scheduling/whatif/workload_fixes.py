@@ -7,26 +7,26 @@ from functools import partial
 from itertools import count, islice
 from typing import NamedTuple
 
-from msgspec import structs
-
 from scheduling.controllers.admission.quotas import QUOTA
 from scheduling.controllers.admission.totals import stated
 from scheduling.controllers.cluster import OnUpdate
 from scheduling.controllers.ownership import Workload, wanted_by
 from scheduling.controllers.pod_making import PodMaker
 from scheduling.controllers.workload_controllers import WorkloadEdit
+from scheduling.diagnosis.commands import kubectl, patching, piped_in, with_group
+from scheduling.diagnosis.documents import Advice
 from scheduling.diagnosis.fixes.offline import not_evaluated, without_extenders
-from scheduling.diagnosis.fixes.patches import merge_diff, strategic_patches
-from scheduling.diagnosis.fixes.report import Creation, Deletion, Fix, Patch
-from scheduling.diagnosis.remedy import compact, kubectl, piped_in
+from scheduling.diagnosis.fixes.patches import as_yaml, merge_diff, strategic_patches
+from scheduling.diagnosis.fixes.report import Creation, Deletion, Fix, Helps, Patch
+from scheduling.diagnosis.fixes.templates import TemplateChange, template_change
 from scheduling.diagnosis.workloads.creation import retry_command
-from scheduling.diagnosis.workloads.documents import Helps, Stop, WorkloadFix, WorkloadState
+from scheduling.diagnosis.workloads.documents import Stop, WorkloadState
 from scheduling.diagnosis.workloads.survey import WorkloadSurvey
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.errors import InputError
 from scheduling.kube.kinds import KINDS
-from scheduling.kube.manifest import Manifest, Resource, section
+from scheduling.kube.manifest import Manifest, Resource, merge_patch, section
 from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod
 from scheduling.kube.quantity import Quantity
@@ -42,18 +42,21 @@ _SEARCHES, _PODS_SEARCHED = range(5, 101), 1_000_000  # each search reads every 
 _FIXABLE = ("pinned", "attached-to-old-pod", "quota", "limit-range", "priority-class")
 _EDITABLE = ("Deployment", "StatefulSet", "DaemonSet")
 _UNLIMITED = "1E"
-PodFixes = Callable[[Pod], Sequence[Fix]]
 
 
 class _Proposal(NamedTuple):
     summary: str
     disruption: str
     policies: Sequence[tuple[Resource | None, Resource]] = ()  # each as it is, and as it should be
-    patch: Manifest | None = None  # a merge patch for the workload
+    patch: Manifest | None = None  # for the workload's strategy
+    template: TemplateChange | None = None
 
 
 def states_with_fixes(
-    survey: WorkloadSurvey, scheduler: Scheduler, stops: Iterable[tuple[Workload, Stop | None]], pod_fixes: PodFixes
+    survey: WorkloadSurvey,
+    scheduler: Scheduler,
+    stops: Iterable[tuple[Workload, Stop | None]],
+    advice_for: Callable[[Pod], Advice],
 ) -> Iterator[WorkloadState]:
     """Yields the states, the worst first. Where pods wait for a node, the fixes are those of one such pod."""
     entries = [(survey.state_of(workload, stop), workload, stop) for workload, stop in stops]
@@ -61,20 +64,24 @@ def states_with_fixes(
     most = min(max(_PODS_SEARCHED // (len(survey.snapshot.pods) + 1), _SEARCHES[0]), _SEARCHES[-1])
     for state, workload, stop in sorted(entries, key=lambda each: (bool(each[2]), each[0].impact), reverse=True):
         if stop and stop.stage in ("queue", "scheduling"):
-            state.fixes = [WorkloadFix(**structs.asdict(fix)) for fix in (pod_fixes(stop.pod) if stop.pod else ())]
+            advice = advice_for(stop.pod) if stop.pod else Advice()
+            state.fixes, state.next_steps = advice.fixes, [*state.next_steps, *advice.next_steps]
         elif stop and stop.cause.category in _FIXABLE:
             if next(searches) < most:
                 state.fixes = _workload_fixes(scheduler, survey.snapshot, workload, stop)
             else:
-                state.next_steps.append(f"For fixes, run `schedviz explain --workload {as_target(workload.ref)}`.")
+                state.next_steps.append(
+                    Text(f"For fixes, run `schedviz explain --workload {as_target(workload.ref)}`.")
+                )
         yield state
 
 
-def _workload_fixes(scheduler: Scheduler, snapshot: Snapshot, workload: Workload, stop: Stop) -> list[WorkloadFix]:
+def _workload_fixes(scheduler: Scheduler, snapshot: Snapshot, workload: Workload, stop: Stop) -> list[Fix]:
     """Returns the proposals under which the workload's pods are all admitted and some are placed, best first."""
     fixer = _Fixer(scheduler, snapshot, workload, stop)
     with suppress(InputError):  # the data is too thin to make its pods
-        return [fix for proposal in fixer.proposals() if (fix := fixer.tried(proposal))]
+        fixes = [fix for proposal in fixer.proposals() if (fix := fixer.tried(proposal))]
+        return sorted(fixes, key=lambda fix: bool(fix.helps and fix.helps.pods < fix.helps.of))
     return []
 
 
@@ -113,7 +120,7 @@ class _Fixer:
             yield from self._restored_class(refusal.name)
             yield from self._editing("Remove priorityClassName from the template", {"priorityClassName": None})
 
-    def tried(self, proposal: _Proposal) -> WorkloadFix | None:
+    def tried(self, proposal: _Proposal) -> Fix | None:
         snapshot, ref = self._snapshot, self._workload.ref
         with snapshot.trial():
             what_if = self._played(proposal)
@@ -123,8 +130,10 @@ class _Fixer:
                 if (pod := snapshot.pods.get(key)) and subject_of(pod, snapshot.get) == ref
             ]
             is_refused = any(each.ref == ref for each in what_if.refused())
+            displaced = (key for key, origin in what_if.cluster.origins.items() if origin.kind == "displaced")
+            is_harmful = bool(what_if.cluster.lost) or any(map(what_if.cluster.is_waiting, displaced))
         nodes = sorted({pod.node_name for pod in own} - {""})
-        if is_refused or not nodes:
+        if is_refused or is_harmful or not nodes:
             return None
         helps = Helps(sum(bool(pod.node_name) for pod in own), len(own))
         left = (
@@ -132,8 +141,8 @@ class _Fixer:
             if helps.pods < helps.of
             else ""
         )
-        changes, commands = self._steps(proposal)
-        return WorkloadFix(
+        changes, commands, documents = self._steps(proposal)
+        return Fix(
             summary=Text.sentences(proposal.summary),
             nodes=nodes[:_NODES_LISTED],
             node_count=len(nodes),
@@ -143,16 +152,16 @@ class _Fixer:
             preempts=[],
             commands=commands,
             helps=helps,
+            yaml="---\n".join(documents),
         )
 
     def _played(self, proposal: _Proposal, on_change: OnUpdate | None = None) -> WhatIf:
         """Applies the proposal and schedules what follows. It changes the snapshot, so call it inside a trial."""
         old = self._editable or self._stop.controller
         assert old is not None
-        # Two revisions may differ only in fields that are not kept, and would then look finished.
-        edit = WorkloadEdit(
-            old.patched(proposal.patch or {}), old, restarted=self._is_rolling and old.kind == "Deployment"
-        )
+        rolling_to = "" if proposal.template or old is not self._editable else self._workload.rolling_to
+        patch = proposal.template.merge_patch if proposal.template else proposal.patch or {}
+        edit = WorkloadEdit(old.patched(patch), old, rolling_to=rolling_to)
         policies = [new for _, new in proposal.policies]
         what_if = WhatIf(
             without_extenders(self._scheduler), self._snapshot, policies, on_change=on_change, edits=[edit]
@@ -160,39 +169,41 @@ class _Fixer:
         deque(islice(what_if.attempts(backlog=False, of=self._workload.ref), _MOST_ATTEMPTS), maxlen=0)
         return what_if
 
-    def _steps(self, proposal: _Proposal) -> tuple[list[Patch | Deletion | Creation], list[str]]:
+    def _steps(self, proposal: _Proposal) -> tuple[list[Patch | Deletion | Creation], list[str], list[str]]:
+        """Returns the changes, the commands, and the patches as YAML."""
         changes: list[Patch | Deletion | Creation] = []
-        commands = []
+        commands, documents = [], []
         for old, new in proposal.policies:
             if old is None:
                 changes.append(Creation(new.manifest))
                 commands.append(piped_in(new.manifest))
                 continue
-            patch, target = merge_diff(old.manifest, new.manifest), (old.kind.lower(), old.name)
-            commands.append(kubectl("patch", *target, "--type", "merge", "-p", compact(patch), namespace=old.namespace))
+            patch = merge_diff(old.manifest, new.manifest)
+            commands.append(patching(old.kind, old.namespace, old.name, patch, "--type=merge"))
+            documents.append(as_yaml(old.kind, old.namespace, old.name, patch))
             if hard := section(patch, "spec", "hard"):  # admission reads the status, which a controller copies
                 key, amount = next(iter(hard.items()))
                 condition = "--for=jsonpath={.status.hard." + key.replace(".", "\\.") + "}=" + amount
-                commands.append(kubectl("wait", condition, "/".join(target), namespace=old.namespace))
+                commands.append(
+                    kubectl("wait", condition, f"{with_group(old.kind)}/{old.name}", namespace=old.namespace)
+                )
                 patch["status"] = {"hard": hard}
             changes.append(Patch(old.kind, old.namespace, old.name, patch))
-        if proposal.patch and (edited := self._editable):
-            changes.append(Patch(edited.kind, edited.namespace, edited.name, proposal.patch))
-            patch = proposal.patch
-            if "template" in patch["spec"]:  # a merge patch would replace the containers with their trimmed forms
-                specs = (template_of(each)["spec"] for each in (edited, edited.patched(patch)))
-                patch = {"spec": {"template": {"spec": strategic_patches(*specs)[1]}}}
-            commands.append(
-                kubectl("patch", edited.kind.lower(), edited.name, "-p", compact(patch), namespace=edited.namespace)
-            )
-        if (controller := self._stop.controller) and "template" not in section(proposal.patch or {}, "spec"):
+        template = proposal.template
+        if (patch := template.patch if template else proposal.patch or {}) and (edited := self._editable):
+            target = edited.kind, edited.namespace, edited.name
+            changes.append(Patch(*target, template.merge_patch if template else patch))
+            commands += template.commands if template else [patching(*target, patch)]
+            documents.append(as_yaml(*target, patch))
+        if (controller := self._stop.controller) and not template:
             commands.append(retry_command(controller))
-        return changes, commands
+        return changes, commands, documents
 
     def _editing(self, summary: str, spec: Manifest) -> Iterator[_Proposal]:
         if self._editable:
-            disruption = f"Editing {self._workload.ref} rolls all of its pods"
-            yield _Proposal(summary, disruption, patch={"spec": {"template": {"spec": spec}}})
+            old = template_of(self._editable)["spec"]
+            change = template_change(self._workload, strategic_patches(old, merge_patch(old, spec)).template)
+            yield _Proposal(summary, change.disruption, template=change)
 
     def _with_resources(self, summary: str, edit: Callable[[Manifest], Manifest]) -> Iterator[_Proposal]:
         """Proposes new `resources` for each container. The amounts are listed after the summary."""
@@ -251,7 +262,7 @@ class _Fixer:
         edits = self._with_resources("; and set", partial(above_default_limits, limit_range))
         edit = next(edits, _Proposal("", "Nobody is disrupted"))
         if owner := self._editable or self._stop.controller:
-            owner = owner.patched(edit.patch or {})
+            owner = owner.patched(edit.template.merge_patch if edit.template else {})
             pod = PodMaker(self._snapshot).make(owner, owner.name, {}, template_of(owner)["spec"])
             wider, bounds = widened(limit_range, pod.shape.spec)
             if bounds:

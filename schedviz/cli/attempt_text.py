@@ -12,7 +12,8 @@ from scheduling.diagnosis.topics.requests import RequestFact
 from scheduling.diagnosis.topics.spread import Domain, SpreadFact
 from scheduling.engine.attempt import Attempt, Matrix
 from scheduling.engine.snapshot import Snapshot
-from scheduling.text.words import counted, listing
+from scheduling.text.references import Text
+from scheduling.text.words import agreeing, counted, listing
 from schedviz.cli.terminal import Terminal
 
 _GROUPS_SHOWN, _SCORES_SHOWN, _LONGEST_BAR, _MESSAGE_LINES = 5, 4, 30, 6
@@ -20,6 +21,7 @@ _GROUPS_SHOWN, _SCORES_SHOWN, _LONGEST_BAR, _MESSAGE_LINES = 5, 4, 30, 6
 
 def write_details(terminal: Terminal, attempt: Attempt, diagnosis: Diagnosis, snapshot: Snapshot) -> None:
     facts, fixes, matrix = diagnosis.advice.facts, diagnosis.advice.fixes, attempt.matrix
+    write_next_steps(terminal, diagnosis.advice.next_steps)
     if fixes:
         write_fixes(terminal, fixes)
     elif attempt.outcome == "unschedulable" and not attempt.preemption and diagnosis.cause.category != "waiting":
@@ -42,8 +44,20 @@ def write_details(terminal: Terminal, attempt: Attempt, diagnosis: Diagnosis, sn
         _write_other_nodes(terminal, matrix, snapshot, {entry.name for entry in closest})
 
 
+def write_cause(terminal: Terminal, cause: Text) -> None:
+    headline, *details = cause.items()
+    terminal.line(headline, indent=2)
+    terminal.bullets(details, indent=4)
+
+
+def write_next_steps(terminal: Terminal, steps: Sequence[Text]) -> None:
+    if steps:
+        _heading(terminal, "Next steps, which schedviz cannot try")
+        terminal.bullets(steps, indent=4)
+
+
 def write_fixes(terminal: Terminal, fixes: Sequence[Fix]) -> None:
-    _heading(terminal, "Fixes, each re-run through the engine")
+    _heading(terminal, "Fixes, each tried on a copy of the cluster")
     for number, fix in enumerate(fixes, 1):
         _write_fix(terminal, number, fix)
 
@@ -78,10 +92,14 @@ def _write_fix(terminal: Terminal, number: int, fix: Fix) -> None:
     where = listing(fix.nodes, total=fix.node_count, joint="or")
     verb = "preempt" if fix.preempts else "fit"
     result = f"may {verb}" if fix.not_evaluated else f"{verb}s"
-    terminal.line(f"Then it {result} on {where}. {fix.disruption!s}", "dim", indent=7)
+    helps = f"It helps {fix.helps} {agreeing(fix.helps.of, 'pod', 'pods')}. " if fix.helps else ""
+    terminal.line(f"{helps}Then it {result} on {where}. {fix.disruption!s}", "dim", indent=7)
     for gap in fix.not_evaluated:
         terminal.line(gap, "warn", indent=7)
-    terminal.commands(fix.commands, indent=9)
+    terminal.code(fix.commands, "sh", indent=9)
+    if fix.yaml:
+        terminal.line("Or in Git:", "dim", indent=7)
+        terminal.code(fix.yaml.splitlines(), "yaml", indent=9)
 
 
 def _domain_bars(domains: list[Domain]) -> Iterator[tuple[str, str, str]]:

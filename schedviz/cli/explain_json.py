@@ -52,7 +52,7 @@ def write_json(
     for attempt in attempts:
         nodes = encoded_nodes.get(attempt.matrix, partial(nodes_of, attempt))
         diagnosis = diagnoser.diagnose(attempt, placed_on)
-        workloads.note(attempt.pod, diagnosis.cause, diagnosis.advice.fixes)
+        workloads.note(attempt.pod, diagnosis.cause, diagnosis.advice)
         document = explained(attempt, diagnosis, nodes)
         if (message := session.real.message(attempt.pod)) or placed_on:
             document.observed = RealOutcome(placed_on or None, None if placed_on else message)

@@ -14,7 +14,7 @@ from scheduling.kube.pod import Pod
 from scheduling.kube.workloads import workload_of
 from scheduling.text.references import Text
 from scheduling.text.words import agreeing, counted, listing
-from schedviz.cli.attempt_text import write_details, write_messages
+from schedviz.cli.attempt_text import write_cause, write_details, write_messages
 from schedviz.cli.explain_workloads import ExplainedWorkloads
 from schedviz.cli.shared import OpenCluster
 from schedviz.cli.terminal import Terminal
@@ -160,13 +160,13 @@ class ExplainReport:
         self._terminal.table([(f"{count:,}", title) for title, count in rows], indent=2)
 
     def _write_in_full(self, attempt: Attempt, pods: list[Pod], placed_on: str = "", verb: str = "") -> None:
-        diagnosis = self._diagnoser.diagnose(attempt, placed_on)
-        cause, warnings = diagnosis.cause, diagnosis.advice.warnings
+        cause, warnings = self._diagnoser.cause(attempt, placed_on), self._diagnoser.warnings(attempt)
         verdict = f"{verb} {placed_on}" if placed_on else _verdict(attempt, cause.key)
         self._write_opening(pods, verdict, cause.category == "scheduled", cause.text, warnings, attempt.not_evaluated)
         if len(self._session.scheduler.frameworks) > 1:
             self._terminal.line(attempt.profile, indent=2, lead="Profile: ")
-        write_details(self._terminal, attempt, diagnosis, self._session.snapshot)
+        self._terminal.flush()  # the search for fixes takes a moment
+        write_details(self._terminal, attempt, self._diagnoser.diagnose(attempt, placed_on), self._session.snapshot)
         if not placed_on:
             write_messages(self._terminal, attempt, self._session.real.message(attempt.pod))
 
@@ -178,7 +178,7 @@ class ExplainReport:
         terminal.line(f"{pods[0].key}{f' ({workload})' if workload else ''}: {verdict}", "good" if fits else "bad")
         if len(pods) > 1:
             terminal.line(listing([pod.key for pod in pods[1:4]], total=len(pods) - 1), "dim", indent=2, lead="Alike: ")
-        terminal.line(cause, indent=2)
+        write_cause(terminal, cause)
         for warning in warnings:
             terminal.line(warning, "warn", indent=2, lead="Warning: ")
         for gap in gaps:

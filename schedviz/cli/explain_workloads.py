@@ -1,10 +1,10 @@
 """The workloads' side of `explain`: the manifests are applied, and the attempts' causes are gathered by workload."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from scheduling.controllers.ownership import Workload
 from scheduling.diagnosis.cause import Cause
-from scheduling.diagnosis.fixes.report import Fix
+from scheduling.diagnosis.documents import Advice
 from scheduling.diagnosis.workloads.documents import Stop, WorkloadState
 from scheduling.diagnosis.workloads.survey import WorkloadSurvey
 from scheduling.kube.errors import InputError
@@ -23,7 +23,7 @@ class ExplainedWorkloads:
     def __init__(self, session: OpenCluster, namespace: str) -> None:
         self._session, snapshot = session, session.snapshot
         self._causes: dict[str, Cause] = {}
-        self._fixes: dict[tuple[str, str], tuple[str, Sequence[Fix]]] = {}  # of the first pod of a shape and a cause
+        self._advice: dict[tuple[str, str], tuple[str, Advice]] = {}  # of the first pod of a shape and a cause
         manifests = take_unapplied(session.export, snapshot)
         what_if = WhatIf(session.scheduler, snapshot, manifests) if manifests else None
         self.survey = WorkloadSurvey(snapshot, session.scheduler.release, lambda pod: self._causes.get(pod.key))
@@ -60,10 +60,10 @@ class ExplainedWorkloads:
             return [pod for pod in self.asked.pods if pod.pending]
         return [pod for pod in self._session.snapshot.pending.values() if self._is_in_scope(pod.namespace)]
 
-    def note(self, pod: Pod, cause: Cause, fixes: Sequence[Fix] = ()) -> None:
+    def note(self, pod: Pod, cause: Cause, advice: Advice | None = None) -> None:
         self._causes[pod.key], key = cause, (pod.shape.digest, cause.key)
-        if fixes and pod.key <= self._fixes.get(key, (pod.key,))[0]:
-            self._fixes[key] = pod.key, fixes
+        if advice and pod.key <= self._advice.get(key, (pod.key,))[0]:
+            self._advice[key] = pod.key, Advice(fixes=advice.fixes, next_steps=advice.next_steps)
 
     def states(self) -> list[WorkloadState]:
         """Returns the one that was asked about, or those that are blocked, the worst first. Call it after `note`."""
@@ -75,10 +75,10 @@ class ExplainedWorkloads:
         return self._states((self.survey.workloads[ref], s) for ref, s in stops if self._is_in_scope(ref.namespace))
 
     def _states(self, stops: Iterable[tuple[Workload, Stop | None]]) -> list[WorkloadState]:
-        return list(states_with_fixes(self.survey, self._session.scheduler, stops, self._fixes_of))
+        return list(states_with_fixes(self.survey, self._session.scheduler, stops, self._advice_for))
 
     def _is_in_scope(self, namespace: str) -> bool:
         return self._namespaces is None or namespace in self._namespaces
 
-    def _fixes_of(self, pod: Pod) -> Sequence[Fix]:
-        return self._fixes.get((pod.shape.digest, self._causes[pod.key].key), ("", ()))[1]
+    def _advice_for(self, pod: Pod) -> Advice:
+        return self._advice.get((pod.shape.digest, self._causes[pod.key].key), ("", Advice()))[1]

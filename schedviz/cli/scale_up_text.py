@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from scheduling.autoscale.choice import show_cost
 from scheduling.autoscale.document import (
     Addition,
     OptionEntry,
@@ -10,14 +11,16 @@ from scheduling.autoscale.document import (
     UnhelpedPod,
     group_not_helped,
     options_table,
-    show_cost,
 )
 from scheduling.text.words import counted, listing
+from scheduling.whatif.changes import Change
 from schedviz.cli.shared import OpenCluster
 from schedviz.cli.terminal import Terminal
 from schedviz.cli.what_if_text import (
     ROWS_SHOWN,
     write_blocked,
+    write_blockers,
+    write_casualties,
     write_context,
     write_notes,
     write_rest,
@@ -29,7 +32,7 @@ _STEPS_SHOWN, _OPTIONS_SHOWN, _REASONS_SHOWN = 5, 8, 6
 
 
 def write_plan(terminal: Terminal, session: OpenCluster, plan: ScaleUpResult) -> None:
-    write_context(terminal, session)
+    write_context(terminal, session, [Change(**change) for change in plan.changes])
     write_verdict(terminal, plan, plan.is_enough)
     steps = plan.steps
     rows = [
@@ -45,6 +48,8 @@ def write_plan(terminal: Terminal, session: OpenCluster, plan: ScaleUpResult) ->
             indent=2,
         )
     _write_unhelped(terminal, plan.not_helped)
+    write_blockers(terminal, plan.blockers)
+    write_casualties(terminal, plan.preempted, plan.lost)
     write_blocked(terminal, plan)
     for number, step in enumerate(steps[:_STEPS_SHOWN], 1):
         _write_step(terminal, number, step, plan.expanders)
@@ -66,7 +71,7 @@ def _sizes(step: Addition) -> str:
 def _write_unhelped(terminal: Terminal, pods: Sequence[UnhelpedPod]) -> None:
     if alike := group_not_helped(pods):
         terminal.line()
-        terminal.line("No new node helps", "bold")
+        terminal.line("Not helped by this plan", "bold")
     for names, reasons in alike[:ROWS_SHOWN]:
         terminal.line(listing(names), "bad", indent=2)
         for reason, groups in reasons[:_REASONS_SHOWN]:
@@ -86,9 +91,10 @@ def _write_step(terminal: Terminal, number: int, step: PlanStep, expanders: Sequ
         )
         for option, cells in options[:_OPTIONS_SHOWN]
     ]
-    header = ("Option", "Nodes", "Pods", *working.compared, "")
+    header = ("Option", "Nodes", "Pods", "An hour", *working.compared, "")
     write_section(terminal, f"Step {number}: why {step.group}", rows, header)
     if len(options) > _OPTIONS_SHOWN:
         terminal.line(f"and {counted(len(options) - _OPTIONS_SHOWN, 'more option')}", "dim", indent=2)
+    terminal.line(step.why, indent=2)
     for reason, groups in working.skipped:
         terminal.line(f"Skipped {listing(groups)}: {reason}", indent=2)

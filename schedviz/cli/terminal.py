@@ -37,9 +37,16 @@ class Terminal:
             styled = f"\x1b[{_STYLES[style]}m{line}\x1b[0m" if style and self._coloured else line
             self._write(f"{' ' * len(lead) if number else lead}{styled}".rstrip() + "\n")
 
-    def commands(self, commands: Sequence[str], indent: int = 0) -> None:
-        for command in commands:
-            self.line(command, "code", indent)
+    def code(self, lines: Sequence[str], language: str, indent: int = 0) -> None:
+        for line in lines:
+            self.line(line, "code", indent)
+
+    def bullets(self, items: Iterable[Text], indent: int = 0) -> None:
+        for item in items:
+            self.line(item, indent=indent, lead="- ")
+
+    def flush(self) -> None:
+        self._stream.flush()
 
     def table(self, rows: Iterable[Sequence[str]], indent: int = 0, header: Sequence[str] = ()) -> None:
         """Prints a table. Every column but the last is padded, numbers to the right, and the last one wraps."""
@@ -65,8 +72,11 @@ class MarkdownTerminal(Terminal):
         if words := inline(f"{lead}{text!s}"):
             self._block(f"#### {words}" if style == "bold" else f"**{words}**" if style in ("bad", "good") else words)
 
-    def commands(self, commands: Sequence[str], indent: int = 0) -> None:
-        self._block(code_block("\n".join(commands), "sh"))
+    def code(self, lines: Sequence[str], language: str, indent: int = 0) -> None:
+        self._block(code_block("\n".join(lines), language))
+
+    def bullets(self, items: Iterable[Text], indent: int = 0) -> None:
+        self._block("\n".join(f"- {inline(item)}" for item in items))
 
     def table(self, rows: Iterable[Sequence[str]], indent: int = 0, header: Sequence[str] = ()) -> None:
         if body := [list(map(inline, row)) for row in rows]:

@@ -8,7 +8,7 @@ from scheduling.text.words import counted, listing
 from scheduling.whatif.answers import Answer
 from scheduling.whatif.capacity import CapacityResult
 from scheduling.whatif.changes import Change
-from scheduling.whatif.comparison import PodOutcome, WhatIfResult
+from scheduling.whatif.comparison import LostPod, PodOutcome, Victim, WhatIfResult
 from scheduling.whatif.wording import alike, rollout_text, totals_rows
 from schedviz.cli.shared import OpenCluster
 from schedviz.cli.terminal import Terminal
@@ -69,18 +69,25 @@ def write_blocked(terminal: Terminal, answer: Answer) -> None:
     write_section(terminal, "Already blocked", [(each.workload, each.cause) for each in answer.blocked])
 
 
+def write_blockers(terminal: Terminal, blockers: Sequence[Blocker]) -> None:
+    rows = [[f"{each.kind} {each.name} {each.reason}{_guarded(each)}."] for each in blockers]
+    write_section(terminal, "Blocks the drain", rows)
+
+
+def write_casualties(terminal: Terminal, preempted: Sequence[Victim], lost: Sequence[LostPod]) -> None:
+    write_section(terminal, "Preempted", [(each.pod, each.node, each.by) for each in preempted], ("Pod", "On", "By"))
+    write_section(terminal, "Lost, with no controller", [(each.pod, f"on {each.node}") for each in lost])
+
+
 def write_what_if(terminal: Terminal, session: OpenCluster, result: WhatIfResult) -> None:
     write_context(terminal, session, [Change(**change) for change in result.changes])
-    write_verdict(terminal, result, result.fits and not (result.unplaced or result.blocked))
-    blockers = [[f"{each.kind} {each.name} {each.reason}{_guarded(each)}."] for each in result.blockers]
-    write_section(terminal, "Blocks the drain", blockers)
+    write_verdict(terminal, result, result.fits and not (result.unplaced or result.blocked or result.lost))
+    write_blockers(terminal, result.blockers)
     write_section(terminal, "Rollouts", [[rollout_text(rollout)] for rollout in result.rollouts])
     write_section(terminal, "Autoscalers", [[str(check)] for check in result.autoscalers])
     _write_unplaced(terminal, result.unplaced)
     write_blocked(terminal, result)
-    preempted = [(each.pod, each.node, each.by) for each in result.preempted]
-    write_section(terminal, "Preempted", preempted, ("Pod", "On", "By"))
-    write_section(terminal, "Lost, with no controller", [(each.pod, f"on {each.node}") for each in result.lost])
+    write_casualties(terminal, result.preempted, result.lost)
     write_section(terminal, "Placed", _placements(result.placed))
     write_section(terminal, "The cluster", totals_rows(result.before, result.after), ("", "Before", "After"))
     write_notes(terminal, result.notes)

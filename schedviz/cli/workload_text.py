@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from scheduling.diagnosis.workloads.documents import STAGE_WORDS, WorkloadState
 from scheduling.text.references import quoted
 from scheduling.text.words import agreeing, counted
-from schedviz.cli.attempt_text import write_fixes
+from schedviz.cli.attempt_text import write_cause, write_fixes, write_next_steps
 from schedviz.cli.terminal import Terminal
 from schedviz.cli.what_if_text import write_section
 
@@ -31,17 +31,16 @@ def write_workload(terminal: Terminal, state: WorkloadState) -> None:
     terminal.line()
     terminal.line(f"{state.workload}: {verdict}", {"blocked": "bad", "ready": "good"}.get(state.health, "bold"))
     terminal.line(" -> ".join(f"{count:,} {name}" for name, count in state.funnel), indent=2)
-    terminal.line(state.cause, indent=2)
+    write_cause(terminal, state.cause)
     if state.reported and state.stage != "scheduling":  # its attempt follows, with that message
         when = f" at {with_age(state.reported_at)}" if state.reported_at else ""
         if quoted(state.reported) not in state.cause:
             terminal.line(state.reported, "dim", indent=2, lead=f"Reported{when}: ")
         elif when:
             terminal.line(f"Last reported{when}.", "dim", indent=2)
+    write_next_steps(terminal, state.next_steps)
     if state.fixes:
         write_fixes(terminal, state.fixes)
-    for step in state.next_steps:
-        terminal.line(step, indent=2, lead="Next: ")
 
 
 def with_age(timestamp: str) -> str:

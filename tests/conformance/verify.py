@@ -9,6 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from tests.advice import verify as advice
 from tests.conformance.comparison import check_case, write_case
 from tests.lab.controlplane import DEFAULT_VERSION, ControlPlane, install
 from tests.lab.recorder import Recorder, minor_of
@@ -29,6 +30,12 @@ def main():
     parser.add_argument("--families", nargs="+", choices=FAMILIES, default=list(FAMILIES))
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6))
     parser.add_argument("--out", type=Path, help="where to keep the cases (default: a temporary folder)")
+    parser.add_argument(
+        "--advice", action="store_true", help="check fixes and what-ifs instead; it has its own options"
+    )
+    if "--advice" in sys.argv:
+        sys.argv.remove("--advice")
+        return advice.main()
     args = parser.parse_args()
     install(args.version)
     minor, out = minor_of(args.version), args.out or Path(tempfile.mkdtemp(prefix="schedviz-cases-"))

@@ -18,6 +18,11 @@ class Option:
     pods: Sequence[Pod]
     requested: Mapping[str, int]  # by those pods together; CPU in millicores, memory in bytes
 
+    @property
+    def cost(self) -> float | None:
+        """Of its nodes for one hour."""
+        return None if self.group.price is None else round(self.group.price * self.count, 6)
+
 
 @dataclass(frozen=True, slots=True)
 class Context:

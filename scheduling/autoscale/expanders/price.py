@@ -26,9 +26,7 @@ def for_groups(groups: Sequence[NodeGroup]) -> Expander:
 
 
 def by_price(options: Sequence[Option], context: Context) -> Narrowed:
-    scores = {
-        each.group.name: _score(each, price, context) for each in options if (price := each.group.price) is not None
-    }
+    scores = {each.group.name: _score(each, context) for each in options if each.group.price is not None}
     notes = [
         f"{each.group.name} has no pricePerHour, so the price expander drops it."
         for each in options
@@ -42,12 +40,20 @@ def _worth(requests: Mapping[str, int]) -> float:
     return cores * _PER_CORE + gibibytes * _PER_GIB + requests.get(_GPU, 0) * _PER_GPU
 
 
-def _score(option: Option, node_price: float, context: Context) -> float:
+def price_ratio(option: Option) -> float:
+    """Returns what the nodes cost over what their pods are worth."""
     stabiliser = _worth({"cpu": 500, "memory": 500 * 2**20})
-    ratio = (option.count * node_price + stabiliser) / (_worth(option.requested) + stabiliser)
+    return (option.count * (option.group.price or 0) + stabiliser) / (_worth(option.requested) + stabiliser)
+
+
+def has_gpus(option: Option) -> bool:
+    return bool(option.node.capacity.get(_GPU)) or "cloud.google.com/gke-accelerator" in option.node.labels
+
+
+def _score(option: Option, context: Context) -> float:
     preferred = next((cores for most, cores in _PREFERRED_CORES if context.cluster_size <= most), 32)
     cores = max(option.node.capacity.get("cpu", 0), 1) / 1000
     unfitness = (max(preferred / cores, cores / preferred) - 1) * (1 - math.tanh((option.count - 1) / 15)) + 1
-    if option.node.capacity.get(_GPU) or "cloud.google.com/gke-accelerator" in option.node.labels:
+    if has_gpus(option):
         unfitness = _GPU_UNFITNESS
-    return unfitness * ratio * (1 if option.group.exists else 2)
+    return unfitness * price_ratio(option) * (1 if option.group.exists else 2)

@@ -66,7 +66,11 @@ def last_refusals(snapshot: Snapshot) -> dict[WorkloadRef, Refusal]:
 
     if not snapshot.memo("complaints", ("Event", *WORKLOAD_KINDS), any_complains):
         return {}
-    return {ref: found for ref, each in workloads_in(snapshot).items() if (found := last_refusal(each, snapshot))}
+
+    def build() -> dict[WorkloadRef, Refusal]:
+        return {ref: found for ref, each in workloads_in(snapshot).items() if (found := last_refusal(each, snapshot))}
+
+    return snapshot.memo("last refusals", ("Event", "Pod", *WORKLOAD_KINDS), build)
 
 
 def pod_security_level(namespace: str, snapshot: Snapshot) -> str:

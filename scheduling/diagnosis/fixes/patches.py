@@ -6,10 +6,14 @@ changes, and so cannot wipe a container's environment or mounts.
 """
 
 from types import MappingProxyType
-from typing import Any
+from typing import Any, NamedTuple
 
-from scheduling.diagnosis.remedy import compact
-from scheduling.kube.manifest import Manifest, section
+import msgspec
+import yaml
+
+from scheduling.diagnosis.commands import compact
+from scheduling.kube.kinds import KINDS
+from scheduling.kube.manifest import Manifest, merge_patch, section
 
 _MERGE_KEYS = MappingProxyType(
     {
@@ -22,6 +26,13 @@ _MERGE_KEYS = MappingProxyType(
 )
 _NOT_FOR_TEMPLATES = ("priority", "preemptionPolicy", "schedulingGates")
 _LABEL_KEY_FIELDS = ("matchLabelKeys", "mismatchLabelKeys")
+
+
+class SpecPatches(NamedTuple):
+    """One edit as strategic merge patches. The template's leaves out what admission adds to a pod."""
+
+    pod: Manifest
+    template: Manifest
 
 
 def merge_diff(old: Manifest, new: Manifest) -> Manifest:
@@ -40,15 +51,35 @@ def pod_merge_patch(old: Manifest, new: Manifest) -> Manifest:
     return patch
 
 
-def strategic_patches(old_spec: Manifest, new_spec: Manifest) -> tuple[Manifest, Manifest]:
-    """Returns a patch for the pod's spec, and one for its template, without what admission adds to a pod."""
+def strategic_patches(old_spec: Manifest, new_spec: Manifest) -> SpecPatches:
     own = plain = _strategic_diff(old_spec, new_spec)
     if not is_allowed_in_place(plain) and (fresh := _with_label_keys_once(new_spec, keep_keys=False)) is not new_spec:
         own = _strategic_diff(old_spec, fresh)
     template = {key: value for key, value in plain.items() if key not in _NOT_FOR_TEMPLATES}
     if "tolerations" in template:
         template["tolerations"] = [entry for entry in template["tolerations"] if not _is_default_toleration(entry)]
-    return _replacing_constraints(own), _replacing_constraints(_with_label_keys_once(template, keep_keys=True))
+    template = _with_label_keys_once(template, keep_keys=True)
+    return SpecPatches(_replacing_constraints(own), _replacing_constraints(template))
+
+
+def with_strategic_patch(old: Manifest, patch: Manifest) -> Manifest:
+    """Applies one of these patches to a pod's spec, as an API server would."""
+    new = merge_patch(old, patch)
+    for field, key in ((field, key) for field, key in _MERGE_KEYS.items() if patch.get(field)):
+        entries = {entry[key]: entry for entry in patch[field]}
+        new[field] = [with_strategic_patch(each, entries.get(each.get(key), {})) for each in old.get(field, ())]
+    if constraints := patch.get("topologySpreadConstraints"):
+        new["topologySpreadConstraints"] = [each for each in constraints if "$patch" not in each]
+    return new
+
+
+def as_yaml(kind: str, namespace: str, name: str, patch: Manifest) -> str:
+    """Returns the patch as a file for Kustomize, which also shows what to edit in a chart."""
+    metadata = {"name": name} | ({"namespace": namespace} if namespace else {}) | patch.get("metadata", {})
+    document = {"apiVersion": KINDS[kind].api_version, "kind": kind, "metadata": metadata}
+    document |= {key: value for key, value in patch.items() if key not in ("metadata", "status")}
+    # Through JSON, or parts that are shared would get anchors.
+    return str(yaml.dump(msgspec.json.decode(compact(document)), Dumper=yaml.CSafeDumper, sort_keys=False))
 
 
 def is_allowed_in_place(spec_patch: Manifest) -> bool:

@@ -1,7 +1,9 @@
-"""A best-first search over remedies for the closest nodes."""
+"""A best-first search over remedies for the closest nodes. A plan that places the pod is then rehearsed."""
 
 import heapq
-from collections.abc import Iterator, Sequence
+import math
+from collections import Counter
+from collections.abc import Sequence
 from itertools import count
 from typing import NamedTuple
 
@@ -9,27 +11,22 @@ import numpy as np
 
 from scheduling.diagnosis.context import DiagnosisContext
 from scheduling.diagnosis.fixes import new_nodes
+from scheduling.diagnosis.fixes.next_remedies import promising_rows, remedies_on
 from scheduling.diagnosis.fixes.offline import not_evaluated
+from scheduling.diagnosis.fixes.procedure import Procedure
+from scheduling.diagnosis.fixes.rehearsal import Outcome, Rehearsals
+from scheduling.diagnosis.fixes.strengthening import strengthened
 from scheduling.diagnosis.fixes.trial import LARGE_CLUSTER, Plan
-from scheduling.diagnosis.near_misses import near_misses
-from scheduling.diagnosis.peers import NO_PEER, advertising_peers
 from scheduling.diagnosis.remedy import Remedy
-from scheduling.diagnosis.topics import TOPICS
 from scheduling.diagnosis.topics.preemption import priority_remedies
 from scheduling.diagnosis.topics.queue import entry_remedies
-from scheduling.diagnosis.topics.resources import OFFER, RESOURCES, ROOM_STAGES, room_remedies
-from scheduling.diagnosis.topics.selectors import PIN, SELECTOR
-from scheduling.diagnosis.topics.volumes import VOLUME
-from scheduling.engine.arrays import Mask
-from scheduling.engine.demand import is_scalar
+from scheduling.diagnosis.topics.rollouts import rollout_remedies
 from scheduling.engine.errors import SchedulingError
-from scheduling.engine.plugins.volume_binding import VolumeBinding
-from scheduling.engine.volumes.faults import ClaimFault
 from scheduling.kube.manifest import Resource
 from scheduling.text.references import Text
 
 _MOST_FIXES, _MOST_REMEDIES, _NODES_LISTED = 3, 8, 50
-_LEAST_FOR_ROOM = 1.5
+_MOST_OF_A_KIND = 4  # rehearsals of plans with the same kinds of remedy
 _WORSE_BY = 12  # a plan that costs this much more than the best is not worth reading
 
 
@@ -43,40 +40,67 @@ class Verified(NamedTuple):
     victims: Sequence[str] = ()
 
 
-def find_fixes(context: DiagnosisContext) -> list[Verified]:
-    """Returns the cheapest plans that work, best first. The context must have an `offline_scheduler`."""
-    return _Search(context).run()
+class Found(NamedTuple):
+    verified: Verified
+    procedure: Procedure
+    outcome: Outcome | None  # None if it was too large to rehearse
+
+    @property
+    def is_partial(self) -> bool:
+        return bool(self.outcome and not self.outcome.is_whole)
+
+
+def find_fixes(context: DiagnosisContext, effort: int) -> list[Found]:
+    """Returns the plans that work, best first. The context must have an `offline_scheduler`."""
+    return _Search(context, Rehearsals(context, effort)).run()
 
 
 class _Search:
-    def __init__(self, context: DiagnosisContext) -> None:
-        self._context, self._large = context, context.table.size > LARGE_CLUSTER
+    def __init__(self, context: DiagnosisContext, rehearsals: Rehearsals) -> None:
+        self._context, self._large, self._rehearsals = context, context.table.size > LARGE_CLUSTER, rehearsals
         self._queue: list[tuple[float, int, Plan, str | None]] = []
         self._order = count()
-        self._found: list[Verified] = []
+        self._found: list[Found] = []
         self._failed: set[frozenset[str | Text]] = set()
+        self._rehearsed: Counter[frozenset[str]] = Counter()  # by the kinds of remedy
 
-    def run(self) -> list[Verified]:
-        start = entry_remedies(self._context)
+    def run(self) -> list[Found]:
+        if (start := entry_remedies(self._context)) is None:
+            return []
         if start:
             self._push(start, None)
         else:
             self._branch(self._context, ())
         trials = 0
-        while self._queue and len(self._found) < _MOST_FIXES and trials < self._trials_allowed:
+        while self._queue and len(self._whole) < _MOST_FIXES and trials < self._trials_allowed:
             cost, _, plan, node = heapq.heappop(self._queue)
-            if self._found and cost > self._found[0].plan.cost + _WORSE_BY:
+            if any(cost > found.procedure.cost + _WORSE_BY for found in self._whole):
                 break
             if self._is_covered(plan) or (self._has_enough and plan.is_slow):
                 continue
             trials += 1
             if verified := self._try(plan, node, extend=True):
-                verified = self._minimal(verified)
-                if not self._is_covered(verified.plan):
-                    self._found.append(verified)
+                self._rehearse(self._minimal(verified))
             else:
                 self._failed.add(plan.texts)
-        return sorted(self._found, key=lambda verified: verified.plan.cost)
+        most = min((found.procedure.cost + _WORSE_BY for found in self._whole), default=math.inf)
+        ranked = sorted((found for found in self._found if found.procedure.cost <= most), key=_rank)
+        best = {found.verified.plan.kinds: found for found in reversed(ranked)}
+        return [found for found in ranked if best[found.verified.plan.kinds] is found][:_MOST_FIXES]
+
+    def _rehearse(self, verified: Verified) -> None:
+        if self._is_covered(verified.plan):
+            return
+        self._rehearsed[verified.plan.kinds] += 1
+        procedure, outcome = strengthened(verified.plan, self._rehearsals)
+        if outcome and not outcome.helped:
+            return
+        if final := verified if procedure.plan is verified.plan else self._try(procedure.plan):
+            self._found.append(Found(final, procedure, outcome))
+
+    @property
+    def _whole(self) -> list[Found]:
+        return [found for found in self._found if not found.is_partial]
 
     @property
     def _trials_allowed(self) -> int:
@@ -87,10 +111,11 @@ class _Search:
     @property
     def _has_enough(self) -> bool:
         """Whether a fix without a new node was found. A new node takes time and money."""
-        return any(new_nodes.KIND not in verified.plan.kinds for verified in self._found)
+        return any(new_nodes.KIND not in found.verified.plan.kinds for found in self._whole)
 
     def _is_covered(self, plan: Plan) -> bool:
-        return any(verified.plan.kinds <= plan.kinds for verified in self._found)
+        is_tried = self._rehearsed[plan.kinds] >= _MOST_OF_A_KIND
+        return is_tried or any(found.verified.plan.kinds <= plan.kinds for found in self._whole)
 
     def _push(self, remedies: Sequence[Remedy], node: str | None, still_to_pay: float = 0) -> None:
         if len(remedies) <= _MOST_REMEDIES:
@@ -98,15 +123,19 @@ class _Search:
             heapq.heappush(self._queue, (plan.cost + still_to_pay, next(self._order), plan, node))
 
     def _branch(self, context: DiagnosisContext, so_far: Sequence[Remedy]) -> None:
-        rows = _promising_rows(context, 2 if self._large else 6)
+        rows = promising_rows(context, 2 if self._large else 6)
         for row in rows:
             self._extend(context, row, so_far)
-        for remedy in (*new_nodes.node_remedies(context, rows), *priority_remedies(context, rows)):
+        for remedy in (
+            *new_nodes.node_remedies(context, rows),
+            *priority_remedies(context, rows),
+            *rollout_remedies(context),
+        ):
             self._push((*so_far, remedy), "")
 
     def _extend(self, context: DiagnosisContext, row: int, so_far: Sequence[Remedy]) -> None:
         done = {remedy.text for remedy in so_far}
-        for step, still_to_pay in _next_steps(context, row):
+        for step, still_to_pay in remedies_on(context, row):
             if not any(remedy.text in done for remedy in step):
                 self._push((*so_far, *step), context.matrix.names[row], still_to_pay)
 
@@ -142,60 +171,11 @@ class _Search:
         return verified
 
 
-def _next_steps(context: DiagnosisContext, row: int) -> Iterator[tuple[list[Remedy], float]]:
-    """Yields ways forward on a node, each with the least that must still be paid after it.
-
-    Room comes last, since the other remedies may free some, and the shortfall must be exact.
-    """
-    staged = [(context.stages.of(failure), failure) for failure in context.matrix.failures(row)]
-    others = [(stage, failure) for stage, failure in staged if stage not in ROOM_STAGES]
-    options: list[list[Remedy]] = []
-    claims_seen: set[str] = set()
-    for stage, failure in sorted(others, key=lambda pair: pair[1].plugin != VolumeBinding.name):
-        if isinstance(failure.fault, ClaimFault):  # several plugins report a claim, and VolumeBinding knows the most
-            if failure.fault.claim in claims_seen:
-                continue
-            claims_seen.add(failure.fault.claim)
-        options.append(sorted(TOPICS[stage].remedies(context, row, failure), key=lambda remedy: remedy.cost))
-        if not options[-1]:
-            return
-    if not options:
-        yield from (([remedy], 0) for remedy in room_remedies(context, row))
-        return
-    cheapest = [remedies[0] for remedies in options]
-    variants = [[*cheapest[:at], other, *cheapest[at + 1 :]] for at, rest in enumerate(options) for other in rest[1:]]
-    for step in (cheapest, *variants):
-        needs_room = len(others) < len(staged) and not any(remedy.deletes for remedy in step)
-        yield list({remedy.text: remedy for remedy in step}.values()), _LEAST_FOR_ROOM * needs_room
+def _rank(found: Found) -> tuple[bool, int, float]:
+    helped = found.outcome.helped if found.outcome and found.is_partial else 0
+    return found.is_partial, -helped, found.procedure.cost
 
 
 def _is_prerequisite(remedy: Remedy) -> bool:
     """Returns whether later remedies may edit what this one creates or resets, so that it cannot be dropped."""
     return bool(remedy.creates) or any(isinstance(edit.target, Resource) for edit in remedy.edits)
-
-
-def _promising_rows(context: DiagnosisContext, closest: int) -> list[int]:
-    """Returns the rows of the closest nodes, and of the closest node in each candidate group."""
-    analysis = context.analysis
-    rows = analysis.closest(closest)
-    for nodes in _candidate_groups(context):
-        if not nodes[rows].any() and nodes.any():
-            rows += analysis.closest(1, nodes)
-    pinned = analysis.left.get(PIN)
-    return [row for row in rows if pinned[row]] if pinned is not None and pinned.any() else rows
-
-
-def _candidate_groups(context: DiagnosisContext) -> Iterator[Mask]:
-    """Yields sets of nodes that may be cheap to fix although they are not the closest."""
-    analysis, table, rules = context.analysis, context.table, context.pod.shape.node_rules
-    yield from (analysis.failing_only(stage) for stage in analysis.failed if stage not in (VOLUME, OFFER))
-    if analysis.decisive:
-        yield ~analysis.failed[analysis.decisive]
-    if analysis.decisive is RESOURCES:  # the closest may all be too small even when empty
-        large_enough = [table.allocatable(name) >= amount for name, amount in context.requests.items()]
-        yield np.logical_and.reduce([table.matching(rules), *large_enough])
-    if OFFER in analysis.failed:
-        yield from (advertising_peers(name, table) != NO_PEER for name in context.requests if is_scalar(name))
-    if analysis.decisive is SELECTOR:
-        for requirement in (*rules.selector.requirements, *(r for term in rules.terms or () for r in term.expressions)):
-            yield from (table.meeting(miss.meant) for miss in near_misses(requirement, table))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 
 import msgspec
@@ -34,8 +35,18 @@ class Plan:
         return frozenset(remedy.text for remedy in self.remedies)
 
     @property
-    def deletes(self) -> list[KubeObject]:
-        return list({(obj.kind, obj.key): obj for remedy in self.remedies for obj in remedy.deletes}.values())
+    def deletes(self) -> list[Pod]:
+        return list({pod.key: pod for remedy in self.remedies for pod in remedy.leaving}.values())
+
+    @property
+    def evicts(self) -> list[Pod]:
+        return list({pod.key: pod for remedy in self.remedies for pod in remedy.evicts}.values())
+
+    def is_the_pod(self, found: KubeObject | None) -> bool:
+        return isinstance(found, Pod) and found.key == self.context.pod.key
+
+    def with_remedy(self, old: Remedy, new: Remedy) -> "Plan":
+        return Plan(self.context, [new if remedy is old else remedy for remedy in self.remedies])
 
     @property
     def preempts(self) -> bool:
@@ -48,7 +59,7 @@ class Plan:
         for remedy in self.remedies:
             for new in remedy.creates:
                 changes[new["kind"], new["metadata"].get("namespace", ""), new["metadata"]["name"]] = None, _copy(new)
-            for target, apply in remedy.edits:
+            for target, apply in (*remedy.edits, *remedy.consequences):
                 if (key := (target.kind, target.namespace, target.name)) not in changes:
                     original = self._original(target)
                     changes[key] = original, _copy(original.manifest)
@@ -67,7 +78,8 @@ class Plan:
     def applied(self) -> Iterator[tuple[Pod, Snapshot]]:
         nodes = [manifest for _, manifest in self.changes if manifest["kind"] == "Node"]
         others = [parse_object(manifest) for _, manifest in self.changes if manifest["kind"] != "Node"]
-        pod, snapshot = next((obj for obj in others if isinstance(obj, Pod)), self.context.pod), self.context.snapshot
+        pod = next((obj for obj in others if isinstance(obj, Pod) and self.is_the_pod(obj)), self.context.pod)
+        snapshot = self.context.snapshot
         alone = bool(nodes) and snapshot.nodes.size > LARGE_CLUSTER and _is_node_local(self.context)
         with snapshot.trial():
             snapshot.update([obj for obj in others if obj is not pod], self.deletes)
@@ -76,15 +88,14 @@ class Plan:
     def evaluate(self, pod: Pod, snapshot: Snapshot) -> DiagnosisContext:
         """Runs the filters while the plan is applied, and returns the new context. Raises SchedulingError."""
         context = self.context
-        is_unchanged = snapshot is context.snapshot and not self.deletes
-        matrix = context.scheduler.filter(pod, snapshot).matrix
-        return DiagnosisContext(
-            pod, matrix, snapshot, context.scheduler, context.known if is_unchanged else Memo(), context.stages
-        )
+        edits_others = any(isinstance(old, Pod) and not self.is_the_pod(old) for old, _ in self.changes)
+        is_unchanged = snapshot is context.snapshot and not (self.deletes or edits_others)
+        matrix, known = context.scheduler.filter(pod, snapshot).matrix, context.known if is_unchanged else Memo()
+        return replace(context, pod=pod, matrix=matrix, snapshot=snapshot, known=known)
 
     def _original(self, target: KubeObject) -> KubeObject:
         """Returns the object as it was before the plan. `target` may hold the edits of earlier remedies."""
-        if isinstance(target, Pod):
+        if self.is_the_pod(target):
             return self.context.pod
         return self.context.snapshot.find(target.kind, target.name, target.namespace) or target
 

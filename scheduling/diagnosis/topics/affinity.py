@@ -34,7 +34,7 @@ from scheduling.kube.manifest import Manifest, section
 from scheduling.kube.placement import PREFERRED, REQUIRED, AffinityTerm, affinity_terms
 from scheduling.kube.pod import Pod
 from scheduling.text.references import Piece, Text
-from scheduling.text.words import agreeing, counted
+from scheduling.text.words import agreeing, counted, domain_noun
 
 _PODS_SHOWN, _RULES_SHOWN = 5, 4
 _THEIRS = "their-anti-affinity"
@@ -93,18 +93,21 @@ def _cause(context: DiagnosisContext, among: Mask, row: int) -> Cause:
     nearby = domains.take(rule.topology.codes)
     pods = list(islice(context.counted_by(rule.pods, nearby), 3))
     named = _placed(pods, int(context.snapshot.tally(rule.pods)[nearby].sum())) or "a pod that is nominated there"
-    whose = ""
+    whose, noun = "", domain_noun(key)
     if pods and all(is_replica(other, context.pod, find) for other in pods):
         whose = f"its own {'old ' if all(is_older_replica(p, context.pod, find) for p in pods) else ''}replicas"
     if fault.reason == EXISTING_REASON:
-        text = Text(f"The anti-affinity of {whose or 'other pods'} keeps it out of their {key}: ", named)
-        return Cause.of(("affinity", "theirs"), "Kept away by other pods' anti-affinity", text)
-    rule_text = f"its anti-affinity allows no pod matching {rule.term.selector} in the same {key}"
+        headline = f"The anti-affinity of {whose or 'other pods'} keeps it out of every {noun} that it could use"
+        return Cause.of(
+            ("affinity", "theirs"), "Kept away by other pods' anti-affinity", headline, Text("In the way: ", named)
+        )
     is_mutual = any((other.in_domain[blocked] > 0).all() for other in _check(context).repelled)
     return Cause.of(
         ("affinity", "replicas" if whose else "anti"),
         f"Anti-affinity with {'its own replicas' if whose else 'other pods'}",
-        Text(f"Blocked by {whose or 'other pods'}, since {rule_text}: ", named),
+        f"Its anti-affinity keeps it apart from {whose or 'other pods'}, and every {noun} that it could use has one",
+        f"It allows no pod matching {rule.term.selector} in the same {key}",
+        Text("In the way: ", named),
         "Their own anti-affinity excludes it too, so changing only this pod will not help" if is_mutual else "",
     )
 
@@ -116,17 +119,16 @@ def _nobody_near(context: DiagnosisContext, rule: AffinityRule) -> Cause:
         title = "Pod affinity by an unknown label"
         return Cause.of(("affinity", "unlabelled"), title, f"{wanted}, and no node has that label")
     if not count:
-        text = Text.join("; ", (f"{wanted}, and none is running", _look_alike(context, terms)))
-        return Cause.of(("affinity", "no-match"), "Pod affinity matches no running pod", text)
-    text = Text(f"{wanted} (", _placed(list(islice(context.counted_by(rule.pods), 2)), count), ")")
+        title, hint = "Pod affinity matches no running pod", Text(_look_alike(context, terms)).capitalised()
+        return Cause.of(("affinity", "no-match"), title, f"{wanted}, and none is running", hint)
+    matching = Text("It matches ", _placed(list(islice(context.counted_by(rule.pods), 2)), count))
     if (beside := rule.in_domain > 0).any():
         row = context.analysis.closest(1, beside)[0]
-        text += Text(
-            ", and the closest node beside one, ", context.node(row), ", rejects it: ", context.objections(row)
-        )
+        why = Text("The closest node beside one, ", context.node(row), ", rejects it: ", context.objections(row))
     else:
-        text += f", but {agreeing(count, 'that node lacks', 'those nodes lack')} the label"
-    return Cause.of(("affinity", "no-room"), "Cannot run beside the pods that it needs", text)
+        why = Text(f"{agreeing(count, 'That node lacks', 'Those nodes lack')} the label")
+    headline = f"{wanted}, and no such node can take it"
+    return Cause.of(("affinity", "no-room"), "Cannot run beside the pods that it needs", headline, matching, why)
 
 
 def _look_alike(context: DiagnosisContext, terms: list[AffinityTerm]) -> Piece:

@@ -8,10 +8,9 @@ import numpy as np
 
 from scheduling.diagnosis.cause import Cause
 from scheduling.diagnosis.context import DiagnosisContext, Topic
-from scheduling.diagnosis.eviction import evicting, eviction_cost
+from scheduling.diagnosis.eviction import can_move, evicting, eviction_cost
 from scheduling.diagnosis.node_with_pods import HOLDERS_SHOWN, NodeWithPods, PodEntry
 from scheduling.diagnosis.remedy import Remedy
-from scheduling.diagnosis.replicas import can_evict
 from scheduling.diagnosis.stages import Description, Stage
 from scheduling.engine.arrays import Mask
 from scheduling.engine.attempt import Failure
@@ -58,10 +57,11 @@ def _cause(context: DiagnosisContext, among: Mask, row: int) -> Cause:
         text = Text(f"Claim {listing(fault.claims)} is ReadWriteOncePod, and ", having)
         return Cause.of(("volume", "in-use"), "A ReadWriteOncePod claim is in use", text)
     others = int(np.count_nonzero(among)) - 1
-    text = Text("On ", context.node(row), ", ", context.describe(failure, row).text)
+    described = context.describe(failure, row)
+    text, others_there = Text("On ", context.node(row), ", ", described.summary), Text(described.rest).capitalised()
     rest = f"It cannot attach to {counted(others, 'other node')} with room either" if others else ""
     if isinstance(fault, TooManyVolumes):
-        return Cause.of(("volume", "limit"), "Nodes are at their volume limit", text, rest)
+        return Cause.of(("volume", "limit"), "Nodes are at their volume limit", text, others_there, rest)
     return Cause.of(("volume", "disk"), "A disk is in use on the node", text, rest)
 
 
@@ -73,7 +73,8 @@ def _remedies(context: DiagnosisContext, row: int, failure: Failure[AttachmentFa
         what = "the disk" if isinstance(fault, DiskInUse) else f"claim {fault.claims[0]}"
         return evicting(context, holders, f"to free {what}")
     excess, victims = failure.operands["used"] + failure.operands["new"] - failure.operands["limit"], []
-    for pod in sorted(filter(can_evict, context.with_pods(row).pods), key=partial(eviction_cost, context)):
+    movable = (pod for pod in context.with_pods(row).pods if pod.shape.claims and can_move(context, pod))
+    for pod in sorted(movable, key=partial(eviction_cost, context)):
         volumes = sum(found.driver == fault.driver for found in attachables(pod.shape, context.snapshot))
         if volumes and excess > 0:
             victims.append(pod)

@@ -8,11 +8,12 @@ import numpy as np
 from msgspec import Struct
 
 from scheduling.diagnosis.cause import Cause
+from scheduling.diagnosis.commands import compact
 from scheduling.diagnosis.context import DiagnosisContext, Topic
 from scheduling.diagnosis.eviction import evicting
 from scheduling.diagnosis.near_misses import similar
 from scheduling.diagnosis.node_with_pods import NodeWithPods
-from scheduling.diagnosis.remedy import Edit, Remedy, compact, kubectl, merging
+from scheduling.diagnosis.remedy import Edit, Remedy, merging
 from scheduling.diagnosis.stages import Description, Stage
 from scheduling.engine.arrays import Mask
 from scheduling.engine.attempt import Failure
@@ -69,17 +70,53 @@ def _cause(context: DiagnosisContext, among: Mask, row: int) -> Cause:
     if (passing := ~context.analysis.failed[DEVICES]).any():
         other = context.analysis.closest(1, passing)[0]
         node, rejects = context.node(other), Text("rejects it: ", context.objections(other))
-        if state == "elsewhere":
-            text = Text(text, ", and ", node, " ", rejects)
-        elif state == "no-match":
-            text = Text(text, "; ", node, " has, but ", rejects)
-        else:
-            elsewhere = Text(node, " has the devices, but ", rejects)
+        elsewhere = Text(node, " " if state == "elsewhere" else " has the devices, but ", rejects)
     elif state == "elsewhere" and len(findings := context.findings(DeviceFault)) > 1:
         other = context.analysis.closest(1, next(found.failed for found in findings if not found.failed[row]))[0]
         described = context.describe(context.failures(other, DEVICES)[0], other)
-        text = Text(text, ", and on ", context.node(other), ", ", described.text)
-    return Cause.of(("device", state), _TITLES.get(state, "Its device claims cannot be met"), text, elsewhere)
+        elsewhere = Text("On ", context.node(other), ", ", described.text)
+    key, title = ("device", state), _TITLES.get(state, "Its device claims cannot be met")
+    if state not in ("taken", "too-few") or not (holders := _holders(context, row)):
+        return Cause.of(key, title, text, elsewhere)
+    held = Text("Devices there are held by ", Text.listing(holders))
+    if state == "taken" and _outranked(context, row):
+        headline = (
+            "Pods of lower priority hold the devices that it claims, and kube-scheduler never preempts for devices"
+        )
+        useless = f"Its priority of {context.pod.shape.priority:,} does nothing here"
+        return Cause.of(key, title, headline, text, held, useless, elsewhere)
+    return Cause.of(key, title, text, held, elsewhere)
+
+
+def _holders(context: DiagnosisContext, row: int) -> list[Piece]:
+    holders: list[Piece] = []
+    for claim in _claims_holding(context, row):
+        holders += _users(claim) or (Text("claim ", claim),)
+    return holders
+
+
+def _outranked(context: DiagnosisContext, row: int) -> list[Pod]:
+    """Returns the pods of lower priority that hold devices on the node."""
+    users = (context.snapshot.pods.get(str(ref)) for claim in _claims_holding(context, row) for ref in _users(claim))
+    return [pod for pod in users if pod and pod.shape.priority < context.pod.shape.priority]
+
+
+def _next_steps(context: DiagnosisContext, among: Mask) -> Iterator[Piece]:
+    row = _best_stocked(context, among, context.analysis.closest(1, among)[0])
+    fault = context.failures(row, DEVICES)[0].fault
+    if isinstance(fault, TooFewDevices) and fault.matching >= fault.wanted:
+        if lower := _outranked(context, row):
+            yield Text(
+                "If its work can be lost, stop ", Text.listing(lower, joint="or"), " by hand, through its owner."
+            )
+        claims = [claim for claim in _claims_holding(context, row) if not _users(claim)]
+    else:
+        claim = _source(context, fault.claim) if isinstance(fault, AllocatedElsewhere) else None
+        claims = [claim] if claim and not _users(claim) else []
+    if claims:
+        yield Text(
+            "No pod uses claim ", Text.listing(claims), ". Find out why its devices are not released, or delete it."
+        )
 
 
 def _best_stocked(context: DiagnosisContext, among: Mask, row: int) -> int:
@@ -98,11 +135,6 @@ def _story(context: DiagnosisContext, row: int) -> tuple[Text, str]:
     fault, described = failure.fault, context.describe(failure, row).text
     if isinstance(fault, TooFewDevices) and fault.matching:
         text = Text("On the closest node, ", context.node(row), ", ", described)
-        holders: list[Piece] = []
-        for claim in _claims_holding(context, row):
-            holders += _users(claim) or (Text("claim ", claim),)
-        if holders:
-            text += Text("; devices there are held by ", Text.listing(holders))
         return text, "taken" if fault.matching >= fault.wanted else "too-few"
     if isinstance(fault, TooFewDevices):
         return Text(
@@ -147,9 +179,15 @@ def _remedies(context: DiagnosisContext, row: int, failure: Failure[DeviceFault]
     elif isinstance(fault, ConflictingClaims):
         for found in filter(None, (_source(context, name) for name in fault.claims)):
             if found.kind == CLAIM and section(found.spec, "devices").get("constraints"):
-                edit = merging(found, {"spec": {"devices": {"constraints": None}}})
+                patch = {"spec": {"devices": {"constraints": None}}}
                 text = f"drop the constraints of {CLAIM} {found.name}"
-                yield Remedy("any-device", 12, text, [edit], disruption=f"The {CLAIM} must be re-created.")
+                yield Remedy(
+                    "any-device",
+                    12,
+                    text,
+                    [merging(found, patch)],
+                    disruption=f"The {CLAIM} must be re-created by hand.",
+                )
         yield from _freeing(context, row, None)
     elif isinstance(fault, TooFewDevices):
         claim = _source(context, fault.claim)
@@ -185,17 +223,12 @@ def _uses_class(claim: Resource, device_class: str | None) -> bool:
 
 
 def _releasing(context: DiagnosisContext, claim: Resource, purpose: str) -> Iterator[Remedy]:
-    """Deletes the claim's users, since Kubernetes takes its devices back when the last has gone."""
+    """Evicts the claim's users, since Kubernetes takes its devices back when the last has gone."""
     release = merging(claim, {"status": {"allocation": None, "reservedFor": None}})
     users = [
         pod for ref in _users(claim) if (pod := context.snapshot.pods.get(str(ref))) and pod.key != context.pod.key
     ]
-    if users:
-        yield from (dataclasses.replace(remedy, edits=[release]) for remedy in evicting(context, users, purpose))
-    else:
-        command = kubectl("describe", "resourceclaim", claim.name, namespace=claim.namespace)
-        text = Text("release the devices of claim ", claim, f", which no running pod uses, {purpose}")
-        yield Remedy("release", 3, text, [release], commands=[command])
+    return (dataclasses.replace(remedy, consequences=[release]) for remedy in evicting(context, users, purpose))
 
 
 def _changing(kind: str, cost: float, text: str, claim: Resource, request_name: str, fields: Manifest) -> Remedy:
@@ -205,7 +238,7 @@ def _changing(kind: str, cost: float, text: str, claim: Resource, request_name: 
             for choice in (choice for choice in choices if choice.name == request_name):
                 choice.manifest.update(fields)
 
-    note = f"The {claim.kind} must be re-created, since its spec cannot change."
+    note = f"The {claim.kind} must be re-created by hand, since its spec cannot change."
     return Remedy(kind, cost, f"{text} in {claim.kind} {claim.name}", [Edit(claim, apply)], disruption=note)
 
 
@@ -242,4 +275,4 @@ DEVICES = Stage(
     obstacle="devices",
     distance=8,
 )
-TOPICS = (Topic(DEVICES, _cause, _remedies, _stays_on_a_copy),)
+TOPICS = (Topic(DEVICES, _cause, _remedies, _stays_on_a_copy, _next_steps),)

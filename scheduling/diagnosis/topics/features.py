@@ -4,21 +4,18 @@ from collections.abc import Iterator
 from functools import partial
 
 from scheduling.diagnosis.context import DiagnosisContext, Topic
-from scheduling.diagnosis.remedy import Remedy, merging
 from scheduling.diagnosis.stages import Description, Stage
 from scheduling.diagnosis.topics.other import plain_cause
-from scheduling.engine.attempt import Failure
+from scheduling.engine.arrays import Mask
 from scheduling.engine.plugins.node_declared_features import MissingFeatures
-from scheduling.kube.manifest import section
+from scheduling.text.references import Piece, Text
 from scheduling.text.words import listing
 
 
-def _remedies(context: DiagnosisContext, row: int, failure: Failure[MissingFeatures]) -> Iterator[Remedy]:
-    node, missing = context.node(row), failure.fault.features
-    declared = sorted({*section(node.manifest, "status").get("declaredFeatures", ()), *missing})
-    text = f"enable {listing(missing)} in the kubelet of {node.name}"
-    edit = merging(node, {"status": {"declaredFeatures": declared}})
-    yield Remedy("feature", 8, text, [edit], disruption="That kubelet must restart.")
+def _next_steps(context: DiagnosisContext, among: Mask) -> Iterator[Piece]:
+    row = context.analysis.closest(1, among)[0]
+    missing = listing(context.failures(row, FEATURES)[0].fault.features)
+    yield Text(f"Enable {missing} in the kubelet of ", context.node(row), ", and restart that kubelet.")
 
 
 FEATURES = Stage(
@@ -31,4 +28,4 @@ FEATURES = Stage(
     obstacle="missing features",
     distance=50,
 )
-TOPICS = (Topic(FEATURES, partial(plain_cause, FEATURES), _remedies),)
+TOPICS = (Topic(FEATURES, partial(plain_cause, FEATURES), next_steps=_next_steps),)

@@ -37,9 +37,11 @@ def _cause(context: DiagnosisContext, among: Mask, row: int) -> Cause:
             Text(holder, f" holds {'it' if taken.port == wanted.port else taken.port} on ", context.node(other))
         )
     count = int(np.count_nonzero(among))
-    everywhere = f", and all {count:,} nodes with room have a clash" if count > 1 else ""
-    text = Text(f"Needs host port {_spelt(wanted)}{everywhere}: ", Text.listing(held, total=count))
-    return Cause.of(("ports", str(wanted.port)), f"Host port {wanted.port} is taken", text)
+    where = f"all {count:,} nodes" if count > 1 else "the only node"
+    headline = f"Needs host port {_spelt(wanted)}, which is taken on {where} with room"
+    return Cause.of(
+        ("ports", str(wanted.port)), f"Host port {wanted.port} is taken", headline, Text.listing(held, total=count)
+    )
 
 
 def _remedies(context: DiagnosisContext, row: int, failure: Failure[PortTaken]) -> Iterator[Remedy]:

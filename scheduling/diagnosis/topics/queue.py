@@ -1,13 +1,17 @@
 """Pods that are never attempted: a scheduling gate, another scheduler's name, or a deletion."""
 
+from collections.abc import Iterator
+
 from scheduling.diagnosis.cause import Cause
+from scheduling.diagnosis.commands import kubectl
 from scheduling.diagnosis.context import DiagnosisContext
 from scheduling.diagnosis.near_misses import similar
+from scheduling.diagnosis.real_scheduler import refusal_of
 from scheduling.diagnosis.remedy import Remedy, merging
 from scheduling.engine.attempt import Attempt
 from scheduling.engine.plugins.dynamic_resources import DynamicResources
 from scheduling.engine.plugins.scheduling_gates import SchedulingGates
-from scheduling.text.references import Text, quoted
+from scheduling.text.references import Piece, Text, quoted
 from scheduling.text.words import agreeing, listing
 
 
@@ -19,6 +23,9 @@ def unattempted_cause(context: DiagnosisContext, attempt: Attempt) -> Cause:
         wanted, profiles = shape.scheduler_name, list(context.scheduler.frameworks)
         known = f"only {listing(profiles)} {agreeing(len(profiles), 'is', 'are')} known here"
         hint = next((f"{near} was probably meant" for near in similar(wanted, profiles)), known)
+        if _is_running(context):
+            headline = f"It waits for scheduler {wanted}, which is running, and whose rules are not known here"
+            return Cause.of(("ignored", wanted), f"Waits for scheduler {wanted}", headline)
         text = f"Never attempted: it asks for scheduler {wanted}, and {hint}"
         return Cause.of(("ignored", wanted), f"Waits for scheduler {wanted}", text)
     if attempt.gated_by == SchedulingGates.name:
@@ -32,10 +39,12 @@ def unattempted_cause(context: DiagnosisContext, attempt: Attempt) -> Cause:
     return Cause.of(("gated",), "Held back before the queue", reason)
 
 
-def entry_remedies(context: DiagnosisContext) -> list[Remedy]:
-    """Returns the remedies that are all needed before the pod is attempted at all."""
+def entry_remedies(context: DiagnosisContext) -> list[Remedy] | None:
+    """Returns the remedies that are all needed before the pod is attempted at all, or None if it must wait."""
     pod, scheduler, remedies = context.pod, context.scheduler, []
     if not scheduler.handles(pod):
+        if _is_running(context):
+            return None
         wanted = pod.shape.scheduler_name
         name = next(iter(similar(wanted, scheduler.frameworks)), scheduler.framework_for(pod).profile.scheduler_name)
         note = f"If {wanted} is meant to run in this cluster, start that instead."
@@ -43,7 +52,39 @@ def entry_remedies(context: DiagnosisContext) -> list[Remedy]:
         remedies.append(Remedy("scheduler", 1, f"set schedulerName to {name}", [edit], disruption=note))
     gates = [gate["name"] for gate in pod.shape.spec.get("schedulingGates", ())]
     if gates and SchedulingGates.name in scheduler.framework_for(pod).plugins:
+        if any(map(_owner_of_gate, gates)):
+            return None
         text = f"remove the scheduling {agreeing(len(gates), 'gate', 'gates')} {listing(gates)}"
-        note = "That bypasses whatever set the gate, such as a quota."
+        note = "The gate names no controller, so first ask whoever set it."
         remedies.append(Remedy("ungate", 1, text, [merging(pod, {"spec": {"schedulingGates": None}})], disruption=note))
     return remedies
+
+
+def queue_steps(context: DiagnosisContext, attempt: Attempt) -> Iterator[Piece]:
+    pod = context.pod
+    if attempt.outcome == "ignored" and not pod.shape.terminating and _is_running(context):
+        events = kubectl("events", namespace=pod.namespace)
+        yield f"Read what {pod.shape.scheduler_name} says of it: {events}"
+        yield "If that is a kube-scheduler, give schedviz its configuration."
+    for gate in (gate["name"] for gate in pod.shape.spec.get("schedulingGates", ())):
+        if gate.startswith("kueue.x-k8s.io/"):
+            queued = kubectl("get", "workloads.kueue.x-k8s.io", namespace=pod.namespace)
+            yield f"Kueue removes the gate {gate} when it admits the pod. See why it waits: {queued}"
+        elif owner := _owner_of_gate(gate):
+            yield f"The controller behind {owner} removes the gate {gate}. Check that it runs, and read its logs."
+
+
+def _owner_of_gate(name: str) -> str:
+    """Returns the domain in a gate's name. Controllers put theirs there."""
+    return name.rpartition("/")[0]
+
+
+def _is_running(context: DiagnosisContext) -> bool:
+    """Returns whether the pod's scheduler has placed a pod, or has marked one as unschedulable."""
+    snapshot = context.whole
+
+    def active() -> set[str]:
+        marked = (pod for pod in snapshot.pending.values() if refusal_of(pod))
+        return {shape.scheduler_name for shape in (*snapshot.placed.shapes, *(pod.shape for pod in marked))}
+
+    return context.pod.shape.scheduler_name in context.known.get("active schedulers", active)

@@ -1,6 +1,8 @@
 """A pod's own requests: how they add up, and lowering them to what is free in a way that the API server accepts."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -13,12 +15,16 @@ from scheduling.engine.attempt import Failure
 from scheduling.engine.demand import is_scalar
 from scheduling.engine.plugins.node_resources_fit import Insufficient
 from scheduling.kube.manifest import Manifest, section
-from scheduling.kube.quantity import amount, format_amount, thousandths, to_amount
+from scheduling.kube.pod import Pod
+from scheduling.kube.quantity import amount, format_amount, is_bytes, thousandths, to_amount
 from scheduling.kube.shape import Container, quantities
 from scheduling.text.references import Text
-from scheduling.text.words import amount_of, listing, resource_name, show_amount
+from scheduling.text.words import amount_of, listing, resource_name, sentences, show_amount
 
 _ROLES = MappingProxyType({"container": "container", "sidecar": "sidecar", "init": "init container"})
+_LEVELS = 16  # of deeper cuts for more pods, each by a twentieth of the first
+_SHARP_CUT = 0.2  # of memory
+_SHARP_COST = 13  # above that of any new nodes
 _FROM_LIMIT = "equals the limit, probably by default"
 
 
@@ -117,6 +123,7 @@ class _Reduction(NamedTuple):
     resource: str
     before: int
     after: int
+    limit: int | None = None  # the lower limit that a LimitRange's ratio then needs
 
     def apply(self, pod: Manifest) -> None:
         spec = pod["spec"]
@@ -124,12 +131,19 @@ class _Reduction(NamedTuple):
         # Kubernetes allows no overcommitment of these, so the limit must follow.
         for side in ("requests", "limits") if is_scalar(self.resource) else ("requests",):
             owner["resources"].setdefault(side, {})[self.resource] = format_amount(self.resource, self.after)
+        if self.limit is not None:
+            owner["resources"].setdefault("limits", {})[self.resource] = format_amount(self.resource, self.limit)
 
     def __str__(self) -> str:
         whose = f"container {self.container}" if self.container else "the pod"
         what = "request and limit" if is_scalar(self.resource) else "request"
         before, after = show_amount(self.resource, self.before), format_amount(self.resource, self.after)
-        return f"the {resource_name(self.resource)} {what} of {whose} from {before} to {after}"
+        ratio = (
+            ""
+            if self.limit is None
+            else f", with its limit to {format_amount(self.resource, self.limit)} for the LimitRange's ratio"
+        )
+        return f"the {resource_name(self.resource)} {what} of {whose} from {before} to {after}{ratio}"
 
 
 def request_remedies(context: DiagnosisContext, short: Sequence[Failure[Insufficient]]) -> Iterator[Remedy]:
@@ -139,43 +153,51 @@ def request_remedies(context: DiagnosisContext, short: Sequence[Failure[Insuffic
             text = f"write the {resource_name(typo.resource)} request of container {typo.container} as {typo.meant}"
             yield Remedy("lower", 1, f"{text}, not {typo.written}", [Edit(context.pod, typo.correct)])
             return
-    if "pods" in resources:
-        return
+    if "pods" not in resources and (remedy := _lowering(context, short, 0)):
+        yield replace(remedy, stronger=partial(_lowering, context, short), levels=_LEVELS)
+
+
+def is_guaranteed(pod: Pod) -> bool:
+    containers = pod.shape.containers
+    return all(c.requests.get(name) == c.limits.get(name, -1) for c in containers for name in ("cpu", "memory"))
+
+
+def _lowering(context: DiagnosisContext, short: Sequence[Failure[Insufficient]], level: int) -> Remedy | None:
+    """Lowers each request to what is free, and at higher levels further."""
     cuts: list[_Reduction] = []
-    cost, savings = 0.0, []
-    for resource, failure in zip(resources, short, strict=True):
-        requested, free = failure.fault.requested, max(failure.operands["free"], 0)
-        if resource.startswith("hugepages-"):
-            free -= free % amount(resource, resource.removeprefix("hugepages-"))
+    cost, savings, resources = 0.0, [], {failure.fault.resource for failure in short}
+    for failure in short:
+        resource, requested = failure.fault.resource, failure.fault.requested
+        free = max(failure.operands["free"], 0) * (20 - level) // 20
+        if level or resource.startswith("hugepages-"):
+            free -= free % _step_of(resource)
         if not (found := _cuts(context, resource, free)):
-            return
+            return None
         cuts += found
         share = 1 - free / requested
         # Too little CPU slows a pod down; too little of anything else can stop it.
-        cost += (
-            (1.5 + 10 * share if resource == "cpu" else 2 + 16 * share)
-            + 4 * is_scalar(resource)
-            + 40 * max(0, share - 0.5)
-        )
+        cost += 1.5 + 10 * share if resource == "cpu" else 2 + 16 * share + 4 * is_scalar(resource)
+        cost += 40 * max(0, share - 0.5) + _SHARP_COST * (resource == "memory" and share > _SHARP_CUT)
         savings.append(show_amount(resource, requested - free))
-    guaranteed = all(
-        container.requests.get(name) == container.limits.get(name, -1)
-        for container in context.pod.shape.containers
-        for name in ("cpu", "memory")
+    risks = (
+        "It may be killed or evicted if it uses more memory than that" if "memory" in resources else "",
+        "It loses its Guaranteed QoS class" if is_guaranteed(context.pod) and {"cpu", "memory"} & resources else "",
     )
-    yield Remedy(
-        "lower",
-        cost,
-        f"lower {listing([str(cut) for cut in cuts], 6)} ({listing(savings, 4)} less)",
-        [Edit(context.pod, cut.apply) for cut in cuts],
-        disruption="It loses its Guaranteed QoS class." if guaranteed and {"cpu", "memory"} & set(resources) else "",
-    )
+    text = f"lower {listing([str(cut) for cut in cuts], 6)} ({listing(savings, 4)} less)"
+    return Remedy("lower", cost, text, [Edit(context.pod, cut.apply) for cut in cuts], disruption=sentences(*risks))
+
+
+def _step_of(resource: str) -> int:
+    """Returns what an amount should be a multiple of."""
+    if resource.startswith("hugepages-"):
+        return amount(resource, resource.removeprefix("hugepages-"))
+    return 10 if resource == "cpu" else 2**20 if is_bytes(resource) else 1
 
 
 def _cuts(context: DiagnosisContext, resource: str, free: int) -> list[_Reduction]:
     shape = context.pod.shape
     room = free - amount(resource, section(shape.spec, "overhead").get(resource, "0"))
-    floor = max(_least_allowed(context, resource), 0 if is_scalar(resource) else 1)
+    floor = max(_least_allowed(context, resource), 1)  # with none at all, it could not work
     if room < floor:
         return []
     containers = [container for container in shape.containers if container.requests.get(resource)]
@@ -185,7 +207,13 @@ def _cuts(context: DiagnosisContext, resource: str, free: int) -> list[_Reductio
         if container.role == "init":
             sidecars = sum(after[other.name] for other in containers[:position] if other.role == "sidecar")
             after[container.name] = min(after[container.name], room - sidecars)
-    cuts = [_Reduction(name, resource, before[name], after[name]) for name in before if after[name] != before[name]]
+    cuts = [
+        _Reduction(
+            c.name, resource, before[c.name], after[c.name], _limit_within_ratio(context, c, resource, after[c.name])
+        )
+        for c in containers
+        if after[c.name] != before[c.name]
+    ]
     if (whole := amount(resource, section(shape.spec, "resources", "requests").get(resource, "0"))) > room:
         cuts.append(_Reduction(None, resource, whole, room))
     page = amount(resource, resource.removeprefix("hugepages-")) if resource.startswith("hugepages-") else 1
@@ -205,8 +233,21 @@ def _shrunk(running: Sequence[Container], amounts: dict[str, int], room: int) ->
 
 
 def _least_allowed(context: DiagnosisContext, resource: str) -> int:
-    ranges = context.snapshot.all("LimitRange", context.pod.namespace)
-    entries = (
-        entry for found in ranges for entry in found.spec.get("limits", ()) if entry.get("type") in ("Container", "Pod")
-    )
-    return max((amount(resource, section(entry, "min").get(resource, "0")) for entry in entries), default=0)
+    return max((amount(resource, bound) for bound in _bounds(context, "min", resource)), default=0)
+
+
+def _limit_within_ratio(context: DiagnosisContext, container: Container, resource: str, request: int) -> int | None:
+    """Returns the highest limit that the namespace allows beside the new request, if the present one is above it."""
+    ratio = min(map(thousandths, _bounds(context, "maxLimitRequestRatio", resource)), default=0)
+    if not ratio or is_scalar(resource):
+        return None
+    most = request * ratio // 1000
+    most = max(most - most % _step_of(resource), request)
+    return most if to_amount(resource, container.limits.get(resource, 0)) > most else None
+
+
+def _bounds(context: DiagnosisContext, bound: str, resource: str) -> Iterator[str]:
+    for limit_range in context.snapshot.all("LimitRange", context.pod.namespace):
+        for entry in limit_range.spec.get("limits", ()):
+            if entry.get("type") in ("Container", "Pod") and resource in section(entry, bound):
+                yield entry[bound][resource]

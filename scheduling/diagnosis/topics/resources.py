@@ -10,22 +10,20 @@ from msgspec import Struct
 
 from scheduling.diagnosis.cause import Cause
 from scheduling.diagnosis.context import DiagnosisContext, Topic
-from scheduling.diagnosis.eviction import MOST_EVICTED, evicting, eviction_cost
+from scheduling.diagnosis.eviction import MOST_EVICTED, can_move, evicting, eviction_cost
 from scheduling.diagnosis.near_misses import similar
 from scheduling.diagnosis.node_with_pods import NodeWithPods, passing_state
-from scheduling.diagnosis.peers import NO_PEER, advertising_peers
-from scheduling.diagnosis.remedy import Remedy, kubectl, merging
+from scheduling.diagnosis.peers import NO_PEER, advertising_peers, advice_on
+from scheduling.diagnosis.remedy import Remedy
 from scheduling.diagnosis.stages import Description, Stage
 from scheduling.diagnosis.topics.requests import request_remark, request_remedies
+from scheduling.diagnosis.topics.resizes import deferred_resizes, holding_resize, resize_remedies, resize_text
 from scheduling.engine.arrays import Array, Mask
 from scheduling.engine.attempt import Failure
 from scheduling.engine.demand import is_scalar
 from scheduling.engine.plugins.node_resources_fit import Insufficient
 from scheduling.engine.verdict import Finding
-from scheduling.kube.manifest import section
-from scheduling.kube.node import Node
 from scheduling.kube.pod import Pod
-from scheduling.kube.quantity import format_amount
 from scheduling.text.references import Piece, Text
 from scheduling.text.words import agreeing, amount_of, capitalised, counted, listing, resource_name, show_amount
 
@@ -38,6 +36,7 @@ _TITLES = MappingProxyType(
         "uneven": "No node has enough {} at once",
         "not-advertised": "Nodes do not advertise {}, though their peers do",
         "not-offered": "No suitable node has {}",
+        "resize": "A deferred resize holds the {}",
     }
 )
 Shortage = Failure[Insufficient]
@@ -103,6 +102,8 @@ def _describe(failure: Shortage, pod: Pod, node: NodeWithPods) -> Description:
 
 
 def _resources_cause(context: DiagnosisContext, among: Mask, row: int) -> Cause:
+    if cause := _resize_cause(context, among):
+        return cause
     short, findings = context.failures(row, RESOURCES), _findings(context)
     supplies = [Supply.of(findings[failure.fault.resource], among) for failure in short]
     supply = min(supplies, key=lambda found: (found.state != "too-large", found.largest_free / found.requested))
@@ -117,17 +118,49 @@ def _resources_cause(context: DiagnosisContext, among: Mask, row: int) -> Cause:
         having = [f"{enough[r]:,}{'' if at else ' can give'} the {resource_name(r)}" for at, r in enumerate(subject)]
         overall = f"Of {supply.nodes:,} nodes, {listing(having, 4)}, but none all at once"
     needs, closest = _needs(context, wanted), _closest(context, row, short, supply, is_plain=len(wanted) == 1)
-    if unadvertised := _unadvertised(context, resource, context.analysis.failing_only(OFFER)):
-        return _cause(subject, "not-advertised", Text(f"{needs}: ", closest, ", and ", unadvertised), overall)
-    return _cause(subject, state, Text(f"{needs}, and ", closest), overall)
+    return _cause(subject, state, Text(f"{needs}, and ", closest), _holder(context, row, resource), overall)
+
+
+def _resize_cause(context: DiagnosisContext, among: Mask) -> Cause | None:
+    resizing = deferred_resizes(context)
+    for row in np.flatnonzero(among & context.table.named(resizing)).tolist() if resizing else ():
+        gaps = {failure.fault.resource: _shortfall(failure) for failure in context.failures(row, RESOURCES)}
+        if pod := holding_resize(context, row, gaps):
+            headline = Text(
+                f"{_needs(context, list(gaps))}, and a deferred in-place resize of ",
+                pod,
+                " holds that room on ",
+                context.node(row),
+            )
+            detail = (
+                f"It is to grow {resize_text(pod)}, which its kubelet has not granted, but the scheduler counts already"
+            )
+            return _cause(list(gaps), "resize", headline, detail)
+    return None
+
+
+def lacking_peers_cause(context: DiagnosisContext, among: Mask) -> Cause | None:
+    """Returns the cause for those of the nodes that would do, if they offered what their peers offer."""
+    for resource in filter(is_scalar, context.requests):
+        if unadvertised := _unadvertised(context, resource, among):
+            return _cause([resource], "not-advertised", Text(f"{_needs(context, [resource])}, and ", unadvertised))
+    return None
+
+
+def _offer_steps(context: DiagnosisContext, among: Mask) -> Iterator[Piece]:
+    for resource in filter(is_scalar, context.requests):
+        peers = advertising_peers(resource, context.table)
+        if (silent := among & (peers != NO_PEER)).any():
+            row = int(silent.argmax())
+            yield advice_on(resource, context.named(silent, 2), context.node(row), context.node(peers[row]))
 
 
 def _offer_cause(context: DiagnosisContext, among: Mask, row: int) -> Cause:
     table, lacking = context.table, [failure.fault.resource for failure in context.failures(row, OFFER)]
     resource = min(lacking, key=lambda name: np.count_nonzero(table.allocatable(name)[among]))
     needs, offering = f"Needs {amount_of(resource, context.requests[resource])}", table.allocatable(resource) > 0
-    if unadvertised := _unadvertised(context, resource, among):
-        return _cause([resource], "not-advertised", Text(f"{needs}, and ", unadvertised))
+    if cause := lacking_peers_cause(context, among):
+        return cause
     if offering.any():
         text = Text(f"{needs}, which only ", context.named(offering), " can offer, and the pod cannot go there")
     else:
@@ -178,11 +211,11 @@ def _findings(context: DiagnosisContext) -> dict[str, Finding]:
     return {fault.resource: finding for fault, finding in found if RESOURCES.takes(fault)}
 
 
-def _cause(resources: list[str], state: str, headline: Piece, detail: Piece = "") -> Cause:
+def _cause(resources: list[str], state: str, headline: Piece, *details: Piece) -> Cause:
     names = listing([resource_name(resource) for resource in resources])
     title = _TITLES[state].format(names)
     key = ("resources", "+".join(resources), state)
-    return Cause.of(key, title if "/" in names else capitalised(title), headline, detail)
+    return Cause.of(key, title if "/" in names else capitalised(title), headline, *details)
 
 
 def _needs(context: DiagnosisContext, resources: list[str], too_large: bool = False) -> str:
@@ -201,10 +234,13 @@ def _closest(context: DiagnosisContext, row: int, short: list[Shortage], supply:
         context.node(row),
         listing([spell(failure.fault.resource, _shortfall(failure)) for failure in short], 4),
     )
-    text = Text(Text("the closest node, ", node, ",") if supply.nodes > 1 else node, f" is {gaps} short")
-    for amount, holder in context.with_pods(row).holders(supply.resource)[:1]:
-        text += Text(" (", holder, f" holds {spell(supply.resource, amount)}{passing_state(holder)})")
-    return text
+    return Text(Text("the closest node, ", node, ",") if supply.nodes > 1 else node, f" is {gaps} short")
+
+
+def _holder(context: DiagnosisContext, row: int, resource: str) -> Piece:
+    for amount, holder in context.with_pods(row).holders(resource)[:1]:
+        return Text(holder, f" holds {amount_of(resource, amount)}{passing_state(holder)} there")
+    return ""
 
 
 def _too_large(context: DiagnosisContext, supply: Supply, finding: Finding, among: Mask) -> Cause:
@@ -216,12 +252,11 @@ def _too_large(context: DiagnosisContext, supply: Supply, finding: Finding, amon
         outlook = Text(lead, context.node(row), f"{pause} rejects it: ", context.objections(row))
     which = "that it can use " if context.table.largest(resource) > supply.largest else ""
     size, less = (show_amount(resource, amount) for amount in (supply.largest, supply.requested - supply.largest))
-    text = Text(
-        f"{_needs(context, [resource], too_large=True)}, more than any node {which}has: the largest, ",
-        context.node(int((sizes * among).argmax())),
-        f", has {size} in all, which is {less} less",
+    headline = f"{_needs(context, [resource], too_large=True)}, more than any node {which}has"
+    largest = Text(
+        "The largest, ", context.node(int((sizes * among).argmax())), f", has {size} in all, which is {less} less"
     )
-    return _cause([resource], "too-large", text, outlook)
+    return _cause([resource], "too-large", headline, largest, outlook)
 
 
 def _overall(supply: Supply) -> str:
@@ -251,45 +286,29 @@ def room_remedies(context: DiagnosisContext, row: int) -> Iterator[Remedy]:
     node, failures = context.node(row), context.matrix.failures(row)
     short = cast(list[Shortage], [failure for failure in failures if context.stages.of(failure) in ROOM_STAGES])
     yield from request_remedies(context, short)
-    if lacking := [failure.fault.resource for failure in context.failures(row, OFFER)]:
-        if (peer := advertising_peers(lacking[0], context.table)[row]) != NO_PEER:
-            yield _advertise(context, node, lacking[0], context.node(peer))
-    elif all(failure.operands["allocatable"] >= failure.fault.requested for failure in short):
+    if all(failure.operands["allocatable"] >= failure.fault.requested for failure in short):
         gaps = {failure.fault.resource: _shortfall(failure) for failure in short}
+        yield from resize_remedies(context, row, gaps)
         needed = listing(["pod slot" if name == "pods" else amount_of(name, gap) for name, gap in gaps.items()], 4)
-        victims = _victims(context, context.with_pods(row), gaps)
-        yield from evicting(context, victims, f"to free the missing {needed} on {node.name}")
+        for victims in _victims(context, context.with_pods(row), gaps):
+            yield from evicting(context, victims, f"to free the missing {needed} on {node.name}")
 
 
-def _advertise(context: DiagnosisContext, node: Node, resource: str, peer: Node) -> Remedy:
-    amount = peer.allocatable.get(resource) or node.capacity.get(resource) or context.requests[resource]
-    offer = {resource: format_amount(resource, amount)}
-    sides = ("allocatable", "capacity") if section(node.manifest, "status", "capacity") else ("allocatable",)
-    like = f", as {peer.name} does" if peer is not node else ""
-    source = "device plugin" if "/" in resource else "set-up"
-    return Remedy(
-        "advertise",
-        2,
-        f"get {node.name} to advertise {amount_of(resource, amount)}{like}: check its {source}",
-        edits=[merging(node, {"status": dict.fromkeys(sides, offer)})],
-        commands=[kubectl("get", "pods", "-A", "-o", "wide", "--field-selector", f"spec.nodeName={node.name}")],
-    )
-
-
-def _victims(context: DiagnosisContext, host: NodeWithPods, gaps: Mapping[str, int]) -> list[Pod]:
-    """Returns the cheapest single pod that covers every gap, or else a greedy choice with no needless member."""
+def _victims(context: DiagnosisContext, host: NodeWithPods, gaps: Mapping[str, int]) -> list[list[Pod]]:
+    """Returns the cheapest single pods that cover every gap, or else a greedy choice with no needless member."""
     if any(sum(amount for amount, _ in host.evictable(name)[:MOST_EVICTED]) < gap for name, gap in gaps.items()):
         return []
     shares: dict[Pod, list[float]] = {}
     for position, (name, gap) in enumerate(gaps.items()):
-        for amount, pod in host.evictable(name):
+        for amount, pod in (entry for entry in host.evictable(name) if can_move(context, entry[1])):
             shares.setdefault(pod, [0.0] * len(gaps))[position] = amount / gap
 
     def covers(pods: Sequence[Pod]) -> bool:
         return all(sum(host.held_by(pod, name) for pod in pods) >= gap for name, gap in gaps.items())
 
     if enough := [pod for pod, share in shares.items() if min(share) >= 1]:
-        return [min(enough, key=lambda pod: (eviction_cost(context, pod), sum(shares[pod]), pod.key))]
+        enough.sort(key=lambda pod: (eviction_cost(context, pod), sum(shares[pod]), pod.key), reverse=True)
+        return [[pod] for pod in reversed({pod.shape: pod for pod in enough}.values())][:2]
     costs, missing = {pod: eviction_cost(context, pod) for pod in shares}, [1.0] * len(gaps)
     chosen: list[Pod] = []
     while costs and not covers(chosen) and len(chosen) <= MOST_EVICTED:
@@ -300,7 +319,7 @@ def _victims(context: DiagnosisContext, host: NodeWithPods, gaps: Mapping[str, i
     for pod in list(chosen):
         if covers(rest := [other for other in chosen if other is not pod]):
             chosen = rest
-    return chosen if covers(chosen) else []
+    return [chosen] if covers(chosen) else []
 
 
 def _shortfall(failure: Shortage) -> int:
@@ -354,7 +373,9 @@ POD_COUNT = _stage(
     takes=lambda fault: fault.resource == "pods",
 )
 ROOM_STAGES = (OFFER, RESOURCES, POD_COUNT)
-TOPICS = tuple(
-    Topic(stage, cause, stays_on_a_copy=lambda *_: False)
-    for stage, cause in zip(ROOM_STAGES, (_offer_cause, _resources_cause, _pod_count_cause), strict=True)
+_topic = partial(Topic[Insufficient], stays_on_a_copy=lambda *_: False)
+TOPICS = (
+    _topic(OFFER, _offer_cause, next_steps=_offer_steps),
+    _topic(RESOURCES, _resources_cause),
+    _topic(POD_COUNT, _pod_count_cause),
 )

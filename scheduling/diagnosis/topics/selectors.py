@@ -7,10 +7,11 @@ import numpy as np
 from msgspec import Struct, structs
 
 from scheduling.diagnosis.cause import Cause
+from scheduling.diagnosis.commands import kubectl
 from scheduling.diagnosis.context import DiagnosisContext, Topic
 from scheduling.diagnosis.near_misses import label_values, near_misses
 from scheduling.diagnosis.node_with_pods import NodeWithPods
-from scheduling.diagnosis.remedy import Edit, Remedy, kubectl, merging
+from scheduling.diagnosis.remedy import Edit, Remedy, merging
 from scheduling.diagnosis.stages import Description, Stage
 from scheduling.engine.arrays import Mask
 from scheduling.engine.attempt import Failure
@@ -19,7 +20,7 @@ from scheduling.engine.plugins.node_affinity import ENFORCED_REASON, NotTheNamed
 from scheduling.engine.plugins.node_name import OtherNodeName
 from scheduling.engine.verdict import Fault
 from scheduling.kube.manifest import Manifest, section
-from scheduling.kube.node import POOL_LABELS, Node
+from scheduling.kube.node import Node, is_set_by_provider
 from scheduling.kube.placement import REQUIRED, NodeRules
 from scheduling.kube.pod import Pod
 from scheduling.kube.selectors import NODE_NAME_FIELD, NodeTerm, Requirement
@@ -100,8 +101,8 @@ def _cause(context: DiagnosisContext, among: Mask, row: int) -> Cause:
         key, title = ("selector", "combination"), "No node matches the whole node selector"
         closest = Text(context.node(row), ", ", described)
         if among.all() and findings:
-            overall = f"No node meets all of its node selector and affinity, though {counts}"
-            return Cause.of(key, title, overall, Text("On the closest, ", closest))
+            overall = "No node meets all of its node selector and affinity at once"
+            return Cause.of(key, title, overall, f"Taken alone, {counts}", Text("On the closest, ", closest))
         return Cause.of(key, title, Text("On ", closest))
     worst = max(hopeless, key=lambda fact: bool(fact.near_misses))
     met = [fact.text for fact in findings if fact.matches and fact.source == worst.source]
@@ -109,7 +110,8 @@ def _cause(context: DiagnosisContext, among: Mask, row: int) -> Cause:
     return Cause.of(
         ("selector", worst.key),
         f"No node matches the selector on {worst.key}",
-        Text.join("; ", (Text(f"In its {worst.source}, ", worst.text), Text.listing(met, 2))),
+        Text(f"In its {worst.source}, ", worst.text),
+        Text.listing(met, 2),
         f"No node matches {listing(others, joint='or')} either" if others else "",
     )
 
@@ -178,9 +180,11 @@ def _remedies(context: DiagnosisContext, row: int, failure: Failure[Fault]) -> I
         text = listing([f"{right} instead of {wrong}" for wrong, right in meant.items()])
         yield Remedy("reselect", len(meant), f"select {text}", [_rewriting(context, meant)])
     if not is_tied_to_node(pod):
-        cost = 3 + sum(20 if requirement.key in _PLATFORM else 3.5 for requirement in unmet)
+        cost = 3 + sum(11 if requirement.key in _PLATFORM else 3.5 for requirement in unmet)
         text = f"stop requiring {listing([str(requirement) for requirement in unmet], 5)}"
         risk = "It may land on nodes that it was meant to avoid."
+        if any(requirement.key in _PLATFORM for requirement in unmet):
+            risk = "Only do so if its images are built for those nodes too."
         yield Remedy("unselect", cost, text, [_rewriting(context, dict.fromkeys(unmet))], disruption=risk)
 
 
@@ -218,8 +222,8 @@ def unmet_by(rules: NodeRules, node: Node) -> list[Requirement]:
 def _labelling(node: Node, unmet: Sequence[Requirement]) -> Iterator[Remedy]:
     """Offers to label the node, but not with what the kubelet or the cloud sets, since that states facts."""
     for requirement in unmet:
-        owned = "kubernetes.io/" in requirement.key and not requirement.key.startswith("node-role.")
-        if owned or requirement.key in (NODE_NAME_FIELD, *POOL_LABELS) or requirement.operator not in ("In", "Exists"):
+        is_fixed = is_set_by_provider(requirement.key) or requirement.key == NODE_NAME_FIELD
+        if is_fixed or requirement.operator not in ("In", "Exists"):
             return
     if unmet:
         yield labelling(node, {r.key: r.values[0] if r.values else "" for r in unmet}, 4 + 2 * len(unmet))

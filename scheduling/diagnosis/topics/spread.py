@@ -1,6 +1,8 @@
 """Topology spread: the count in each domain, why the emptiest one counts, and how to relax the rule."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from types import MappingProxyType
 
 import numpy as np
 from msgspec import Struct
@@ -12,7 +14,9 @@ from scheduling.diagnosis.near_misses import similar_keys
 from scheduling.diagnosis.node_with_pods import NodeWithPods
 from scheduling.diagnosis.remedy import Edit, Remedy
 from scheduling.diagnosis.stages import Description, Stage
+from scheduling.diagnosis.topics.resources import RESOURCES
 from scheduling.diagnosis.topics.selectors import labelling
+from scheduling.diagnosis.topics.taints import CORDON_STAGE, TAINT
 from scheduling.engine.arrays import Mask
 from scheduling.engine.attempt import Failure
 from scheduling.engine.plugins.pod_topology_spread import (
@@ -23,12 +27,13 @@ from scheduling.engine.plugins.pod_topology_spread import (
     TooMuchSkew,
 )
 from scheduling.kube.manifest import Manifest, merge_patch
-from scheduling.kube.node import HOSTNAME
+from scheduling.kube.node import is_set_by_provider
 from scheduling.kube.pod import Pod
-from scheduling.text.references import Text
-from scheduling.text.words import agreeing, counted
+from scheduling.text.references import Piece, Text
+from scheduling.text.words import agreeing, capitalised, counted, domain_noun
 
 SpreadFault = TooMuchSkew | MissingTopologyLabel
+_TROUBLES = MappingProxyType({CORDON_STAGE: "is out of service", TAINT: "is tainted", RESOURCES: "is full"})
 _DOMAINS_SHOWN = 10
 _UNEVEN = "Its replicas may end up less evenly spread."
 
@@ -77,14 +82,38 @@ def _cause(context: DiagnosisContext, among: Mask, row: int) -> Cause:
             lack = Text("a label that no node has", f"; nodes have {near[0]}" if near else "")
         title = f"Nodes lack the spread label {key}"
         return Cause.of(("spread", key, "unlabelled"), title, Text(f"It spreads over {key}, ", lack))
-    text = Text(
+    skew = Text(
         f"Its spread would have skew {_skew_with_pod(fault, failure.operands)} against maxSkew {fault.max_skew}: ",
         node,
-        "" if node.labels[key] == node.name else f"'s {key.rpartition('/')[2]} {node.labels[key]}",
-        f" already has {counted(failure.operands['count'], 'pod')} matching {fault.selector}, and ",
+        "" if node.labels[key] == node.name else f"'s {domain_noun(key)} {node.labels[key]}",
+        f" already has {counted(failure.operands['count'], 'pod')} matching {fault.selector}",
     )
     minimum, policy = _minimum(context, _skew_over(key, context))
-    return Cause.of(("spread", key), f"Would skew the spread over {key}", text + minimum, policy)
+    headline = _headline(context, _skew_over(key, context))
+    return Cause.of(("spread", key), f"Would skew the spread over {key}", headline, skew, minimum.capitalised(), policy)
+
+
+def _headline(context: DiagnosisContext, skew: Skew) -> Piece:
+    constraint, domains = skew.constraint, len(skew.contributors.domains)
+    noun = domain_noun(constraint.topology_key)
+    if domains < constraint.min_domains or not domains:
+        few = f"there {agreeing(domains, 'is', 'are')} only {domains}"
+        return (
+            f"Its spread wants {counted(constraint.min_domains, noun)} and {few}, so no {noun} can take another replica"
+        )
+    row = context.analysis.closest(1, _emptiest(skew))[0]
+    node, domain = context.node(row), str(skew.topology.values[skew.topology.codes[row]])
+    stages = [context.stages.of(failure) for failure in context.matrix.failures(row)]
+    trouble = next(filter(None, map(_TROUBLES.get, stages)), "cannot take it")
+    if CORDON_STAGE in stages and node.unschedulable:
+        trouble = "is cordoned"
+    rest = f" {trouble} but still counts for spread, so the other {noun}s cannot take another replica"
+    return Text(f"{capitalised(noun)} ", node if domain == node.name else domain, rest)
+
+
+def _emptiest(skew: Skew) -> Mask:
+    emptiest: Mask = skew.contributors.nodes & (skew.counts.take(skew.topology.codes) == skew.minimum)
+    return emptiest
 
 
 def spread_facts(context: DiagnosisContext) -> Iterator[SpreadFact]:
@@ -115,7 +144,7 @@ def _minimum(context: DiagnosisContext, skew: Skew) -> tuple[Text, str]:
     if domains < constraint.min_domains:
         few = f"there {agreeing(domains, 'is', 'are')} only {domains}"
         return Text(f"the minimum counts as 0, since minDomains is {constraint.min_domains} and {few}"), ""
-    lowest = skew.contributors.nodes & (skew.counts.take(skew.topology.codes) == skew.minimum)
+    lowest = _emptiest(skew)
     row = context.analysis.closest(1, lowest)[0]
     node, domain = context.node(row), skew.topology.values[skew.topology.codes[row]]
     text = Text(f"the minimum of {skew.minimum:,} is ", node if domain == node.name else str(domain))
@@ -140,9 +169,9 @@ def _remedies(context: DiagnosisContext, row: int, failure: Failure[SpreadFault]
         return Remedy(kind, cost, text, [_changing(context, key, {name: value})], disruption=disruption)
 
     skew = _skew_over(key, context)
-    if isinstance(fault, MissingTopologyLabel) and (key == HOSTNAME or len(skew.contributors.domains)):
+    if isinstance(fault, MissingTopologyLabel) and len(skew.contributors.domains) and not is_set_by_provider(key):
         emptiest = min(skew.contributors.domains.tolist(), key=skew.counts.__getitem__, default=0)
-        yield labelling(node, {key: node.name if key == HOSTNAME else skew.topology.values[emptiest] or ""}, 5)
+        yield labelling(node, {key: skew.topology.values[emptiest] or ""}, 5)
     if not shape.spread_constraints:  # the profile's defaults apply only to a pod that has none
         own = {"maxSkew": skew.constraint.max_skew, "topologyKey": key, "whenUnsatisfiable": "ScheduleAnyway"}
         own["labelSelector"] = {"matchLabels": shape.manifest["metadata"].get("labels", {})}
@@ -164,7 +193,12 @@ def _remedies(context: DiagnosisContext, row: int, failure: Failure[SpreadFault]
     if 0 < fault.domains < fault.min_domains:
         yield setting("spread-domains", 2, "minDomains", fault.domains, _UNEVEN)
     needed = _skew_with_pod(fault, failure.operands)
-    yield setting("spread-skew", 2.5 + 0.5 * (needed - constraint.max_skew), "maxSkew", needed, _UNEVEN)
+
+    def raised(level: int) -> Remedy:
+        cost = 2.5 + 0.5 * (needed + level - constraint.max_skew)
+        return setting("spread-skew", cost, "maxSkew", needed + level, _UNEVEN)
+
+    yield replace(raised(0), stronger=raised, levels=4)
 
 
 def _changing(context: DiagnosisContext, key: str, patch: Manifest) -> Edit:

@@ -11,14 +11,12 @@ from scheduling.diagnosis.cause import Cause
 from scheduling.diagnosis.context import DiagnosisContext, Topic
 from scheduling.diagnosis.near_misses import similar
 from scheduling.diagnosis.node_with_pods import NodeWithPods
-from scheduling.diagnosis.real_scheduler import refusal_of
-from scheduling.diagnosis.remedy import Edit, Remedy, compact, kubectl, merging, piped_in, re_created
 from scheduling.diagnosis.stages import Description, Stage
 from scheduling.diagnosis.topics.attachments import ATTACHMENT
+from scheduling.diagnosis.topics.claims import claim_remedies, claim_steps, needs_default_class
 from scheduling.engine.arrays import Mask
 from scheduling.engine.attempt import Failure
 from scheduling.engine.snapshot import Snapshot
-from scheduling.engine.verdict import Fault
 from scheduling.engine.volumes import claims as pvc
 from scheduling.engine.volumes.faults import (
     ClaimBeingDeleted,
@@ -36,18 +34,14 @@ from scheduling.engine.volumes.faults import (
     ZoneUnknown,
 )
 from scheduling.engine.volumes.provisioning import allowed_topologies, largest_volumes, provisioner_of
-from scheduling.kube.kinds import is_full_export
-from scheduling.kube.kinds.storage import DEFAULT_CLASS
-from scheduling.kube.manifest import Manifest, Resource, section
-from scheduling.kube.node import BETA_REGION, BETA_ZONE, HOSTNAME, REGION, ZONE, Node
+from scheduling.kube.manifest import Resource
+from scheduling.kube.node import BETA_REGION, BETA_ZONE, REGION, ZONE
 from scheduling.kube.pod import Pod
-from scheduling.kube.quantity import format_amount
 from scheduling.kube.selectors import NodeTerm, Requirement, Selector
-from scheduling.text.references import ObjectRef, Piece, Text
+from scheduling.text.references import Break, ObjectRef, Piece, Text
 from scheduling.text.words import capitalised, counted, listing, show_amount
 
 VolumeFault = ClaimFault | OutsideVolumeHosts
-_EMPTY_CLAIM = "The claim must be re-created; it holds no data yet."
 _TITLES = MappingProxyType(
     {
         "missing": "A claim does not exist",
@@ -126,9 +120,14 @@ def _cause(context: DiagnosisContext, among: Mask, row: int) -> Cause:
         text = Text(f"Claim {fact.claim} has the name that its ephemeral volume needs, but belongs to another pod")
     elif reach.any():
         closest = context.analysis.closest(1, reach)[0]
-        rejects = Text(context.node(closest), ", rejects it: ", context.objections(closest))
-        text = Text(capitalised(_confined_by(fact)), ", and the closest there, ", rejects)
-    return Cause.of(("volume", fact.state), _TITLES[fact.state], text)
+        rejects = Text("The closest there, ", context.node(closest), ", rejects it: ", context.objections(closest))
+        text = Text(
+            capitalised(_confined_by(fact)),
+            f", and {'it cannot' if fact.nodes == 1 else 'none can'} take the pod",
+            Break(),
+            rejects,
+        )
+    return Cause.of(("volume", fact.state), _TITLES[fact.state], *text.items())
 
 
 def confinement(context: DiagnosisContext) -> str:
@@ -147,7 +146,7 @@ def volume_facts(context: DiagnosisContext) -> list[VolumeFact]:
     stages = context.analysis.failed
     claims = context.pod.shape.claims if VOLUME in stages or ATTACHMENT in stages else ()
     facts = (_claim(context, name) for name in dict.fromkeys(use.name for use in claims))
-    return [structs.replace(fact, text=fact.text + ".") for fact in facts]
+    return [structs.replace(fact, text=Text.sentences(*fact.text.items())) for fact in facts]
 
 
 def _claim(context: DiagnosisContext, name: str) -> VolumeFact:
@@ -206,33 +205,39 @@ def _unbound(claim: Resource, snapshot: Snapshot) -> tuple[str, Piece]:
     if pvc.volume_name(claim):
         return "unbound", f"names volume {pvc.volume_name(claim)}, but the binding is not complete"
     if not name:
-        return "unbound", Text(
-            "is not bound and has no storage class, so nothing provisions it; ", _stock(claim, snapshot)
-        )
+        if needs_default_class(claim, snapshot):
+            return "unbound", "names no StorageClass, and none is marked default, so nothing provisions it"
+        return "unbound", _with_stock("names no StorageClass, so nothing provisions it", claim, snapshot)
     if storage_class is None:
         classes = [other.name for other in snapshot.all(pvc.CLASS)]
         known = f"; there is {listing(similar(name, classes) or classes)}" if classes else ""
         return "unbound", f"is not bound, and its storage class {name} {_missing(pvc.CLASS, snapshot)}{known}"
     provisioner, size = provisioner_of(storage_class), show_amount("storage", pvc.requested_bytes(claim))
     if not pvc.waits_for_consumer(storage_class):
-        why = f"{provisioner} has not made its volume" if provisioner else _stock(claim, snapshot)
-        return "unbound", Text(f"is not bound: class {name} binds before scheduling, and ", why)
+        story = f"is not bound: class {name} binds before scheduling, and "
+        if provisioner:
+            return "unbound", f"{story}{provisioner} has not made its volume"
+        return "unbound", _with_stock(f"{story}has no provisioner", claim, snapshot)
     if selected := claim.annotations.get(pvc.SELECTED_NODE):
         gone = "" if snapshot.nodes.get(selected) else ", which no longer exists"
         return "waiting", f"is being provisioned for node {selected}{gone}"
     story = f"needs {size} of class {name}, which "
     if not provisioner:
-        return "waiting", Text(f"{story}has no provisioner; ", _stock(claim, snapshot))
+        return "waiting", _with_stock(f"{story}has no provisioner", claim, snapshot)
     terms = [str(term) for term in allowed_topologies(storage_class)]
     story += f"provisions only in {listing(terms, joint='or')}" if terms else f"is provisioned by {provisioner}"
     if (largest := largest_volumes(storage_class, snapshot)) is not None:
         most = int(largest.max(initial=-1))
         story += (
-            f", and reports room for at most {show_amount('storage', most)}"
+            f", whose CSIStorageCapacity reports room for at most {show_amount('storage', most)}"
             if most >= 0
-            else ", but reports no capacity"
+            else ", but no CSIStorageCapacity reports room"
         )
     return "waiting", story
+
+
+def _with_stock(story: str, claim: Resource, snapshot: Snapshot) -> Text:
+    return Text(story, Break(), Text(_stock(claim, snapshot)).capitalised())
 
 
 def _stock(claim: Resource, snapshot: Snapshot) -> Piece:
@@ -272,158 +277,11 @@ def _suitability(volume: Resource, claim: Resource) -> tuple[str, str | Text]:
     return "suitable", next((f"on {term}" for term in confining_terms(volume)), "")
 
 
-def _remedies(context: DiagnosisContext, row: int, failure: Failure[VolumeFault]) -> Iterator[Remedy]:
-    fault, snapshot, node = failure.fault, context.snapshot, context.node(row)
-    if isinstance(fault, OutsideVolumeHosts | ClaimNotOwned):
-        return
-    claim = snapshot.get(pvc.CLAIM, fault.claim, context.pod.namespace)
-    if claim is None:
-        if _was_exported(pvc.CLAIM, context) or fault.reason in refusal_of(context.pod):
-            yield from _for_missing_claim(context, fault.claim)
-    elif not _was_exported(pvc.VOLUME, context) or (pvc.class_name(claim) and not _was_exported(pvc.CLASS, context)):
-        return
-    elif claim.terminating or claim.status.get("phase") == "Lost" or pvc.is_bound(claim):
-        yield _starting_afresh(claim)
-    elif pvc.volume_name(claim):
-        volume = snapshot.get(pvc.VOLUME, pvc.volume_name(claim))
-        yield _binding(claim, volume.name, ()) if volume else _starting_afresh(claim)
-    elif isinstance(fault, ProvisioningElsewhere):
-        edit = merging(claim, {"metadata": {"annotations": {pvc.SELECTED_NODE: None}}})
-        command = kubectl("annotate", "pvc", claim.name, f"{pvc.SELECTED_NODE}-", namespace=claim.namespace)
-        text = f"let claim {claim.name} be provisioned for a node other than {fault.selected_node}"
-        yield Remedy("reselect-node", 3, text, [edit], commands=[command])
-    else:
-        yield from _for_unbound_claim(context, node, claim, failure)
-
-
-def _was_exported(kind: str, context: DiagnosisContext) -> bool:
-    """Returns whether an object of that kind is really absent if the snapshot lacks it."""
-    snapshot = context.snapshot
-    if not context.pod.uid and not any(node.uid for node in snapshot.nodes.nodes):
-        return True
-    found = snapshot.all(kind, context.pod.namespace if kind == pvc.CLAIM else None)
-    return bool(found) or is_full_export({"Node", *snapshot.kinds})
-
-
-def _for_missing_claim(context: DiagnosisContext, name: str) -> Iterator[Remedy]:
-    pod = context.pod
-    if any(use.ephemeral and use.name == name for use in pod.shape.claims):
-        return  # its controller makes it
-    own = {use.name for use in pod.shape.claims}
-    for near in similar(name, [c.name for c in context.snapshot.all(pvc.CLAIM, pod.namespace) if c.name not in own]):
-        yield Remedy("rename-claim", 2, f"use claim {near} instead of {name}", [_renaming(context, name, near)])
-    classes = _provisioning_classes(context.snapshot)
-    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}, "volumeMode": "Filesystem"}
-    spec["storageClassName"] = classes[0].name if classes else ""
-    claim = {
-        "apiVersion": "v1",
-        "kind": pvc.CLAIM,
-        "metadata": {"namespace": pod.namespace, "name": name},
-        "spec": spec,
-    }
-    text = f"create claim {name}" + (f" with class {classes[0].name}" if classes else "")
-    note = "It starts empty; 1Gi is only a placeholder for the size that it needs."
-    yield Remedy("create-claim", 5, text, creates=[claim], commands=[piped_in(claim)], disruption=note)
-
-
-def _renaming(context: DiagnosisContext, old: str, new: str) -> Edit:
-    def apply(pod: Manifest) -> None:
-        for source in (section(volume, "persistentVolumeClaim") for volume in pod["spec"]["volumes"]):
-            if source.get("claimName") == old:
-                source["claimName"] = new
-
-    return Edit(context.pod, apply)
-
-
-def _for_unbound_claim(
-    context: DiagnosisContext, node: Node, claim: Resource, failure: Failure[Fault]
-) -> Iterator[Remedy]:
-    snapshot, size = context.snapshot, pvc.requested_bytes(claim)
-    storage_class, name = pvc.class_of(claim, snapshot), pvc.class_name(claim)
-    others = [other.name for other in _provisioning_classes(snapshot) if other.name != name]
-    meant = similar(name, others) if storage_class is None else []
-    for other in meant or others[:2]:
-        text = f"give claim {claim.name} the storage class {other}" + (f" instead of {name}" if name else "")
-        yield _respecified(
-            "class", 1.5 if meant else 5 if storage_class else 3, text, claim, {"storageClassName": other}
-        )
-    if (largest := failure.operands.get("largest", 0)) > 0:
-        text = f"lower claim {claim.name} from {show_amount('storage', size)} to {format_amount('storage', largest)}"
-        smaller = {"resources": {"requests": {"storage": format_amount("storage", largest)}}}
-        yield _respecified("shrink", 2 + 16 * (1 - largest / size), text, claim, smaller)
-    if not pvc.waits_for_consumer(storage_class):
-        volume = _new_volume(context, claim, None)
-        provisioner = provisioner_of(storage_class) if storage_class else ""
-        yield _binding(claim, volume["metadata"]["name"], [volume], provisioner)
-        return
-    for released in (found for found in snapshot.all(pvc.VOLUME) if found.status.get("phase") == "Released"):
-        reaches = pvc.nodes_in_affinity(pvc.volume_terms(released), context.table)[context.table.row_of[node.name]]
-        if reaches and pvc.class_name(released) == name and pvc.capacity_bytes(released) >= size:
-            yield _reclaiming(released)
-            break
-    volume = _new_volume(context, claim, node)
-    text = f"provide a volume of {show_amount('storage', size)} and class {name} on {node.name} for claim {claim.name}"
-    note = "The volume's path is only an example, and must exist on the node."
-    yield Remedy("provide", 6, text, creates=[volume], commands=[piped_in(volume)], disruption=note)
-
-
-def _provisioning_classes(snapshot: Snapshot) -> list[Resource]:
-    """Returns the classes that make a volume wherever the pod lands, the default first."""
-    classes = [found for found in snapshot.all(pvc.CLASS) if pvc.waits_for_consumer(found) and provisioner_of(found)]
-    return sorted(classes, key=lambda found: "true" not in map(found.annotations.get, DEFAULT_CLASS))
-
-
-def _respecified(kind: str, cost: float, text: str, claim: Resource, spec: Manifest) -> Remedy:
-    command = re_created("pvc", claim.namespace, claim.name, {"spec": spec}, "merge")
-    return Remedy(kind, cost, text, [merging(claim, {"spec": spec})], commands=[command], disruption=_EMPTY_CLAIM)
-
-
-def _starting_afresh(claim: Resource) -> Remedy:
-    """Re-creates the claim. It comes with no command, since it must not be done by a careless paste."""
-    metadata = {"annotations": {pvc.BIND_COMPLETED: None, pvc.SELECTED_NODE: None}, "deletionTimestamp": None}
-    edit = merging(claim, {"metadata": metadata, "spec": {"volumeName": None}, "status": {"phase": "Pending"}})
-    loss = f"The pod loses the data on volume {pvc.volume_name(claim)}." if pvc.volume_name(claim) else ""
-    return Remedy("afresh", 25 if loss else 5, f"re-create claim {claim.name}, empty", [edit], disruption=loss)
-
-
-def _binding(claim: Resource, volume: str, creates: Sequence[Manifest], provisioner: str = "") -> Remedy:
-    """Binds the claim, as the volume controller does once a volume is there."""
-    completed = {"annotations": {pvc.BIND_COMPLETED: "yes"}}
-    edit = merging(claim, {"metadata": completed, "spec": {"volumeName": volume}, "status": {"phase": "Bound"}})
-    how = f"find out why {provisioner} has made no volume" if provisioner else "provide a volume that suits it"
-    text = f"get claim {claim.name} bound" + (f": {how}" if creates else f" to volume {volume}")
-    command = kubectl("describe", "pvc", claim.name, namespace=claim.namespace)
-    return Remedy("provide", 4 if provisioner or not creates else 6, text, [edit], creates=creates, commands=[command])
-
-
-def _reclaiming(volume: Resource) -> Remedy:
-    patch: Manifest = {"spec": {"claimRef": None}}
-    return Remedy(
-        "reclaim",
-        4,
-        f"make the released volume {volume.name} available again",
-        [merging(volume, patch | {"status": {"phase": "Available"}})],
-        commands=[kubectl("patch", "pv", volume.name, "--type", "merge", "-p", compact(patch))],
-        disruption="The pod will see whatever data its last user left there.",
-    )
-
-
-def _new_volume(context: DiagnosisContext, claim: Resource, node: Node | None) -> Manifest:
-    name = f"{claim.namespace}-{claim.name}"[:200].rstrip(".-")
-    while context.snapshot.get(pvc.VOLUME, name):
-        name += "-new"
-    spec: Manifest = {
-        "capacity": {"storage": format_amount("storage", pvc.requested_bytes(claim))},
-        "accessModes": claim.spec.get("accessModes", ["ReadWriteOnce"]),
-        "volumeMode": claim.spec.get("volumeMode", "Filesystem"),
-        "storageClassName": pvc.class_name(claim),
-        "claimRef": {"namespace": claim.namespace, "name": claim.name},
-    }
-    if node and HOSTNAME in node.labels:
-        on_node = {"key": HOSTNAME, "operator": "In", "values": [node.labels[HOSTNAME]]}
-        spec["nodeAffinity"] = {"required": {"nodeSelectorTerms": [{"matchExpressions": [on_node]}]}}
-    spec["local" if "nodeAffinity" in spec else "hostPath"] = {"path": f"/mnt/{name}"}
-    return {"apiVersion": "v1", "kind": pvc.VOLUME, "metadata": {"name": name}, "spec": spec}
+def _next_steps(context: DiagnosisContext, among: Mask) -> Iterator[Piece]:
+    failures = context.failures(context.analysis.closest(1, among)[0], VOLUME)
+    for name in dict.fromkeys(each.fault.claim for each in failures if isinstance(each.fault, ClaimFault)):
+        if claim := context.snapshot.get(pvc.CLAIM, name, context.pod.namespace):
+            yield from claim_steps(claim, context.snapshot, context.analysis.decisive is VOLUME)
 
 
 def requirements_for(context: DiagnosisContext, fault: VolumeFault) -> Sequence[Requirement] | None:
@@ -444,4 +302,4 @@ VOLUME = Stage[VolumeFault](
     obstacle="its volumes",
     distance=100,
 )
-TOPICS = (Topic(VOLUME, _cause, _remedies, lambda *_: False),)
+TOPICS = (Topic(VOLUME, _cause, claim_remedies, lambda *_: False, _next_steps),)

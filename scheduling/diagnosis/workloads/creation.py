@@ -15,7 +15,7 @@ from scheduling.controllers.cluster import SimulatedCluster
 from scheduling.controllers.ownership import Shortage, Workload
 from scheduling.controllers.replicas import missing_claims, replicas_of, stateful_pod
 from scheduling.diagnosis.cause import Cause
-from scheduling.diagnosis.remedy import kubectl
+from scheduling.diagnosis.commands import kubectl, with_group
 from scheduling.diagnosis.workloads.documents import Stop, WorkloadStage
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.errors import InputError
@@ -84,7 +84,7 @@ def unexplained_stop(workload: Workload, snapshot: Snapshot) -> Stop | None:
                 f"Its controller lacks {counted(missing, 'pod')}, and nothing in the input says why",
                 f"The input has no {listing(unread, joint='or')}" if unread else "",
             )
-            words = ("events", "--for", f"{controller.kind.lower()}/{controller.name}")
+            words = ("events", "--for", f"{with_group(controller.kind)}/{controller.name}")
             steps = (f"Read its controller's events: {kubectl(*words, namespace=controller.namespace)}",)
             return Stop("admission", cause, missing, next_steps=steps)
     return None
@@ -104,7 +104,7 @@ def waits_for_its_turn(workload: Workload, controller: Resource) -> bool:
 
 def retry_command(controller: Resource) -> str:
     """Returns a command that ends a controller's back-off. Any change to its object does."""
-    words = ("annotate", "--overwrite", controller.kind.lower(), controller.name)
+    words = ("annotate", "--overwrite", with_group(controller.kind), controller.name)
     return f'{kubectl(*words, namespace=controller.namespace)} retried-at="$(date +%s)"'
 
 

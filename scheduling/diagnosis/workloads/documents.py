@@ -43,17 +43,6 @@ class Stop(NamedTuple):
     refusal: Refusal | None = None
 
 
-class Helps(Struct):
-    """How many of the pods that a fix lets the workload make also get a node."""
-
-    pods: int
-    of: int
-
-
-class WorkloadFix(Fix, kw_only=True):
-    helps: Helps | None = None  # None for a fix that was tried on one pod
-
-
 class RevisionPods(Struct):
     """The pods of one ReplicaSet, or of one revision of a StatefulSet or a DaemonSet."""
 
@@ -94,16 +83,15 @@ class WorkloadState(Redactable, kw_only=True):
     pod: str | None = None  # one that stops there
     attempt: int | None = None  # that pod's latest, if it is stored
     priority: int = 0
-    fixes: list[WorkloadFix] = []
-    next_steps: list[str] = []
+    fixes: list[Fix] = []
+    next_steps: list[Text] = []
     rollout: RolloutProgress | None = None
 
     def redacted(self, visible: Collection[str]) -> "WorkloadState":
-        """Only its cause, its fixes and what the cluster reports can name another namespace."""
+        """Only its cause, its advice and what the cluster reports can name another namespace."""
         fixes = [fix for fix in self.fixes if fix.is_within(visible)]
-        return structs.replace(
-            self, **redact({"cause": self.cause, "reported": self.reported, "fixes": fixes}, visible)
-        )
+        told = {"cause": self.cause, "reported": self.reported, "fixes": fixes, "next_steps": self.next_steps}
+        return structs.replace(self, **redact(told, visible))
 
     @property
     def funnel(self) -> list[tuple[str, int]]:

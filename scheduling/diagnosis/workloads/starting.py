@@ -8,7 +8,7 @@ from scheduling.controllers.attachments import claims_of, is_for_one_node, needs
 from scheduling.controllers.events import latest_event
 from scheduling.controllers.ownership import Workload, wanted_by
 from scheduling.diagnosis.cause import Cause
-from scheduling.diagnosis.remedy import kubectl
+from scheduling.diagnosis.commands import kubectl
 from scheduling.diagnosis.workloads.documents import Stop
 from scheduling.engine.snapshot import Snapshot
 from scheduling.engine.volumes.claims import SELECTED_NODE, class_of

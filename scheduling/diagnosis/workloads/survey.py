@@ -8,7 +8,7 @@ from scheduling.controllers.cluster import RefusedPod, SimulatedCluster
 from scheduling.controllers.ownership import Workload, ending_of, revision_order, wanted_by, workloads_in
 from scheduling.controllers.revisions import REVISION_HASH
 from scheduling.diagnosis.cause import Cause
-from scheduling.diagnosis.remedy import kubectl
+from scheduling.diagnosis.commands import kubectl
 from scheduling.diagnosis.workloads.creation import creation_stop, refusal_stop, unexplained_stop
 from scheduling.diagnosis.workloads.documents import Health, RevisionPods, RolloutProgress, Stop, WorkloadState
 from scheduling.diagnosis.workloads.starting import (
@@ -110,7 +110,7 @@ class WorkloadSurvey:
         if stop:
             state.stopped, state.category, state.title = stop.pods, stop.cause.category, stop.cause.title
             state.reported, state.reported_at = stop.reported or None, stop.reported_at or None
-            state.pod, state.next_steps = stop.pod.key if stop.pod else None, list(stop.next_steps)
+            state.pod, state.next_steps = stop.pod.key if stop.pod else None, list(map(Text, stop.next_steps))
         return state
 
     def unread_kinds(self) -> list[str]:

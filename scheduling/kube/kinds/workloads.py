@@ -152,6 +152,7 @@ KINDS = (
             metadata=metadata(),
             spec=Record(
                 suspend=FLAG,
+                concurrencyPolicy=one_of("Allow", "Forbid", "Replace"),
                 jobTemplate=Record(metadata=Record(labels=LABELS), spec=_JOB_SPEC, needs=("spec",)),
                 needs=("jobTemplate",),
             ),

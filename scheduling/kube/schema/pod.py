@@ -127,6 +127,7 @@ _VOLUME = Record(
     persistentVolumeClaim=Record(claimName=TEXT, readOnly=FLAG, needs=("claimName",)),
     ephemeral=Record(volumeClaimTemplate=CLAIM_TEMPLATE, needs=("volumeClaimTemplate",)),
     image=Record(reference=TEXT),
+    emptyDir=Record(medium=TEXT),  # it stops a drain
     needs=("name",),
 )
 _CLAIM_SOURCE = MappingProxyType({"resourceClaimName": TEXT, "resourceClaimTemplateName": TEXT})

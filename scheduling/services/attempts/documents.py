@@ -42,6 +42,8 @@ class AttemptSummary(Struct, omit_defaults=True, kw_only=True):
     node: str | None
     message: str | None
     cause: Text
+    headline: Text
+    details: list[Text]
     category: str
     key: str
     title: str
@@ -81,6 +83,7 @@ class AttemptDetail(AttemptSummary, kw_only=True):
     caveats: list[str]
     warnings: list[Text]
     fixes: list[Fix]
+    next_steps: list[Text]
     facts: Facts
     scheduler: SchedulerUsed
 
@@ -105,6 +108,8 @@ def summary(row: StoredAttempt) -> AttemptSummary:
         node=row.node or None,
         message=row.message or None,
         cause=row.cause,
+        headline=row.cause_items[0],
+        details=row.cause_items[1:],
         category=row.category,
         key=row.cause_key,
         title=row.cause_title,

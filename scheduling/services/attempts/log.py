@@ -1,11 +1,11 @@
 """Writing attempts. They are encoded as they come, and inserted together by `flush`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
 import numpy as np
-from django.db import transaction
+from django.db import connection, transaction
 from django.utils import timezone
 
 from scheduling.diagnosis.cause import Cause
@@ -176,6 +176,14 @@ def store_diagnoses(cluster: Cluster, blobs: Iterable[bytes]) -> dict[bytes, int
     distinct = list(dict.fromkeys(blobs))
     ids = bulk.insert_for_ids(StoredDiagnosis, ("cluster_id", "data"), [(cluster.id, blob) for blob in distinct])
     return dict(zip(distinct, ids, strict=True))
+
+
+def add_diagnoses(cluster: Cluster, blobs: Mapping[int, bytes]) -> None:
+    """Gives stored attempts, by id, their packed advice."""
+    with transaction.atomic(), connection.cursor() as cursor:
+        ids = store_diagnoses(clusters.lock(cluster), blobs.values())
+        update = f"UPDATE {StoredAttempt._meta.db_table} SET diagnosis_id = %s WHERE id = %s"
+        cursor.executemany(update, [(ids[blob], attempt) for attempt, blob in blobs.items()])
 
 
 def storable(text: str) -> str:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from django.db.models import Q
 
+from scheduling.diagnosis.documents import Advice
 from scheduling.diagnosis.fixes.report import Fix
 from scheduling.diagnosis.workloads.documents import WorkloadState
 from scheduling.models import Cluster, StoredAttempt
@@ -39,6 +40,7 @@ class CauseEntry(NamedTuple):
     lead: StoredAttempt | None
     state: WorkloadState | None
     fix: Fix | None
+    next_step: Text | None
 
     @property
     def cause(self) -> Text | None:
@@ -63,6 +65,7 @@ class Overview:
         states, entries = {state.ref: state for state in states_of(self._cluster, self._revision, rows)}, {}
         for group, lead in zip(groups, map(leads.get, ids), strict=True):
             state = states.get(group.workloads[0].ref) if group.stage else None
-            fixes: Sequence[Fix] = attempts.diagnosis_of(lead).advice.fixes if lead else state.fixes if state else []
-            entries[group.key] = CauseEntry(group, lead, state, fixes[0] if fixes else None)
+            advice = attempts.diagnosis_of(lead).advice if lead else state or Advice()
+            firsts = next(iter(advice.fixes), None), next(iter(advice.next_steps), None)
+            entries[group.key] = CauseEntry(group, lead, state, *firsts)
         return entries

@@ -1,9 +1,9 @@
 """Explaining pods: each is evaluated alone against one revision, so the work can be spread over workers."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from datetime import datetime
 from functools import partial
-from itertools import chain, groupby, islice
+from itertools import chain
 from typing import Any
 
 from django.conf import settings
@@ -13,19 +13,17 @@ from msgspec.json import decode
 from scheduling.diagnosis.diagnoser import Diagnoser
 from scheduling.diagnosis.documents import Diagnosis
 from scheduling.diagnosis.real_scheduler import RealScheduler
-from scheduling.engine.attempt import Attempt
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.errors import InputError
-from scheduling.kube.manifest import Manifest
 from scheduling.kube.pod import Pod
 from scheduling.models import Cluster, Run, Setup, StoredAttempt
 from scheduling.models.run import UNFINISHED
-from scheduling.profiles import ReplyRecorder, replaying
+from scheduling.profiles import replaying
 from scheduling.services import attempts, backlog, bulk, clusters, history, inventory
-from scheduling.services.attempts.log import cause_columns, diagnosed, store_diagnoses
+from scheduling.services.attempts.log import cause_columns, store_diagnoses
 from scheduling.services.attempts.packing import Packer
+from scheduling.services.explainer import Explainer
 from scheduling.services.imports.caveats import caveats_at
-from scheduling.services.profiles import connect_allowed
 from scheduling.services.run_basis import AttemptCounts, RunBasis, RunOptions, RunStats, basis_for
 from scheduling.services.runs import queue
 from scheduling.services.runs.context import Checkpoint, RunContext, Split
@@ -35,7 +33,6 @@ from scheduling.steps import Progress, Steps
 
 PART_SIZE = 250
 _MOST_PARTS = 64
-_MOST_ALIKE = 1000
 
 
 class ExplanationParameters(RunBasis):
@@ -47,12 +44,16 @@ class PartParameters(RunBasis):
 
     start: int = field(name="from")
     end: int = field(name="to")
+    fixes: bool = False  # their attempts are stored, and lack only the advice
 
 
 class ExplainCheckpoint(RunStats, kw_only=True):
     next: int | None = None
     split: bool = False
     attempt: int | None = None
+    surveyed: bool = False
+    next_fix: int | None = None
+    split_fixes: bool = False
 
 
 class ExplanationResult(AttemptCounts, omit_defaults=True):
@@ -87,18 +88,39 @@ def _explanation_steps(run: RunContext[ExplainCheckpoint], asked: ExplanationPar
 
 
 def explain_pending(run: RunContext[Any], basis: RunBasis, progress: float = 0) -> Steps[AttemptCounts]:
-    """Explains all pending pods, with an `ExplainCheckpoint` checkpoint. The run's progress goes on from `progress`."""
-    total, parts = history.revision(run.cluster, basis.revision).pending, []
-    shared = basis.revision, basis.setup, basis.triage
-    if run.checkpoint.split:
-        parts = convert(list(run.run.parts.values_list("result", flat=True)), list[AttemptCounts])
-    elif total >= 2 * PART_SIZE and settings.BROKER_URL.startswith("redis"):  # else there is one worker
-        run.checkpoint.split, size = True, max(PART_SIZE, -(-total // _MOST_PARTS))
-        raise Split(
-            PART.name, [PartParameters(*shared, start, min(start + size, total)) for start in range(0, total, size)]
-        )
-    else:
-        yield from _part_steps(run, PartParameters(*shared, 0, total), progress)
+    """Stores the causes of all pending pods, and then their fixes, which take longer.
+
+    The checkpoint is an `ExplainCheckpoint`, and the run's progress goes on from `progress`.
+    """
+    total, checkpoint = history.revision(run.cluster, basis.revision).pending, run.checkpoint
+    whole, halfway = PartParameters(basis.revision, basis.setup, basis.triage, 0, total), (1 + 2 * progress) / 3
+    if not checkpoint.split:
+        checkpoint.split = _is_worth_splitting(whole)
+        yield from _here_or_in_parts(run, whole, progress, halfway)
+    if not checkpoint.surveyed:
+        _survey(run, basis, total)
+        checkpoint.surveyed = True
+    if not checkpoint.split_fixes:
+        checkpoint.split_fixes = _is_worth_splitting(whole)
+        yield from _here_or_in_parts(run, structs.replace(whole, fixes=True), halfway, 1)
+    results = run.run.parts.values_list("result", flat=True) if checkpoint.split else ()
+    counts: AttemptCounts = checkpoint.counts(basis.revision, convert(list(results), list[AttemptCounts]))
+    return counts
+
+
+def _is_worth_splitting(whole: PartParameters) -> bool:
+    return whole.end >= 2 * PART_SIZE and settings.BROKER_URL.startswith("redis")  # else there is one worker
+
+
+def _here_or_in_parts(run: RunContext[Any], whole: PartParameters, start: float, end: float) -> Steps[None]:
+    if _is_worth_splitting(whole):
+        size = max(PART_SIZE, -(-whole.end // _MOST_PARTS))
+        firsts = range(0, whole.end, size)
+        raise Split(PART.name, [structs.replace(whole, start=at, end=min(at + size, whole.end)) for at in firsts], end)
+    yield from _part_steps(run, whole, start, end)
+
+
+def _survey(run: RunContext[Any], basis: RunBasis, total: int) -> None:
     if total >= PART_SIZE:
         bulk.refresh_statistics(StoredAttempt)
     if basis.triage:
@@ -108,28 +130,30 @@ def explain_pending(run: RunContext[Any], basis: RunBasis, progress: float = 0) 
             snapshot = history.warm_snapshot(run.cache, run.cluster, basis.revision)
         with run.checkpoint.timing("surveying"):
             survey(run.cluster, basis.revision, snapshot, Setup.objects.get(id=basis.setup))
-    counts: AttemptCounts = run.checkpoint.counts(basis.revision, parts)
-    return counts
 
 
-def _part_steps(run: RunContext[ExplainCheckpoint], part: PartParameters, progress: float = 0) -> Steps[AttemptCounts]:
-    position = run.checkpoint.next or part.start
+def _part_steps(
+    run: RunContext[ExplainCheckpoint], part: PartParameters, start: float = 0, end: float = 1
+) -> Steps[AttemptCounts]:
+    """Works through a part, while the run's progress goes from `start` to `end`."""
+    mark, stage = ("next_fix", "Looking for fixes") if part.fixes else ("next", "Explaining pending pods")
+    position = getattr(run.checkpoint, mark) or part.start
     if position < part.end:
         explainer = _explainer_for(run, part)
         pods = _alike_together(explainer.snapshot.pending.values())[position : part.end]
         run.on_save = explainer.flush
         run.caught_up()
-        for done in explainer.explain(pods):
-            run.checkpoint.next = position + done
-            share = (position + done - part.start) / (part.end - part.start)
-            yield Progress(progress + (1 - progress) * share, "Explaining pending pods")
+        work = explainer.advise(pods, run.run) if part.fixes else explainer.explain(pods, fixes=False)
+        for done in work:
+            setattr(run.checkpoint, mark, position + done)
+            yield Progress(start + (end - start) * (position + done - part.start) / (part.end - part.start), stage)
         run.save()
     return run.checkpoint.counts(part.revision)
 
 
 def _explain_one(run: RunContext[ExplainCheckpoint], asked: ExplanationParameters) -> AttemptCounts:
     if run.checkpoint.attempt is None:
-        explainer, (namespace, _, name) = _explainer_for(run, asked), asked.pod.partition("/")
+        explainer, (namespace, _, name) = _explainer_for(run, asked, for_few=True), asked.pod.partition("/")
         rows = inventory.pods(run.cluster, asked.revision).filter(namespace=namespace, name=name)
         (found,) = inventory.pods_of(rows, history.parser_of(run.cache))
         pod = found if found.pending else found.unplaced()
@@ -141,13 +165,13 @@ def _explain_one(run: RunContext[ExplainCheckpoint], asked: ExplanationParameter
     return run.checkpoint.counts(asked.revision)
 
 
-def _explainer_for(run: RunContext[ExplainCheckpoint], basis: RunBasis) -> "_Explainer":
+def _explainer_for(run: RunContext[ExplainCheckpoint], basis: RunBasis, for_few: bool = False) -> Explainer:
     setup, revision, triage = Setup.objects.get(id=basis.setup), basis.revision, basis.triage
     with run.checkpoint.timing("loading"):
         snapshot = history.warm_snapshot(run.cache, run.cluster, revision)
     log = attempts.AttemptLog(run.cluster, setup, purpose="explanation", revision=revision, run=run.run, triage=triage)
     real = RealScheduler({omission.lacks for omission in caveats_at(run.cluster, revision).omissions})
-    return _Explainer(setup, snapshot, log, run.checkpoint, real=real if triage else None)
+    return Explainer(setup, snapshot, log, run.checkpoint, real=real if triage else None, for_few=for_few)
 
 
 def explain_now(
@@ -161,7 +185,7 @@ def explain_now(
     snapshot = snapshot or history.snapshot_at(cluster, revision)
     setup = attempts.setup_for(cluster, revision=revision)
     log = attempts.AttemptLog(cluster, setup, purpose="explanation", revision=revision)
-    explainer = _Explainer(setup, snapshot, log, RunStats(), at)
+    explainer = Explainer(setup, snapshot, log, RunStats(), at)
     for _ in explainer.explain(_alike_together(snapshot.pending.values() if pods is None else pods)):
         pass
     ids = log.flush()
@@ -200,53 +224,6 @@ def _diagnosis_steps(run: RunContext[DiagnoseCheckpoint], _: Nothing) -> Steps[D
             run.checkpoint.after, run.checkpoint.count = row.id, run.checkpoint.count + 1
             yield Progress(stage="Looking for fixes")
     return DiagnosedAttempts(run.checkpoint.count)
-
-
-class _Explainer:
-    def __init__(
-        self,
-        setup: Setup,
-        snapshot: Snapshot,
-        log: attempts.AttemptLog,
-        stats: RunStats,
-        at: datetime | None = None,
-        real: RealScheduler | None = None,
-    ) -> None:
-        self.snapshot, self._log, self._stats, self._at = snapshot, log, stats, at
-        self._recorder = ReplyRecorder(connect_allowed)
-        self._scheduler = attempts.scheduler_of(setup, self._recorder)
-        self._diagnoser = Diagnoser(self._scheduler, snapshot, real)
-
-    def explain(self, pods: Sequence[Pod], placed_on: str = "") -> Iterator[int]:
-        """Logs an attempt for each pod, and says now and then how many it has done."""
-        done = 0
-        for _, alike in groupby(pods, key=lambda pod: pod.shape):
-            attempts_made = self._scheduler.explain(alike, self.snapshot)
-            while made := self._next_alike(attempts_made, placed_on):
-                with self._stats.timing("diagnosing"):
-                    findings = [diagnosed(attempt, self._diagnoser, True, placed_on) for attempt, _ in made]
-                with self._stats.timing("storing"):
-                    for (attempt, replies), found in zip(made, findings, strict=True):
-                        self._log.add(attempt, *found, replies=replies, placed_on=placed_on, at=self._at)
-                        self._stats.count(attempt.outcome)
-                done += len(made)
-                yield done
-
-    def flush(self) -> list[int]:
-        with self._stats.timing("storing"):
-            return self._log.flush()
-
-    def _next_alike(self, attempts_made: Iterator[Attempt], placed_on: str) -> list[tuple[Attempt, list[Manifest]]]:
-        """Returns the next attempts, for as long as they share a matrix and so cost next to nothing."""
-        made: list[tuple[Attempt, list[Manifest]]] = []
-        with self._stats.timing("judging"):
-            for attempt in islice(attempts_made, _MOST_ALIKE):
-                made.append(
-                    (attempt.with_tie_for(placed_on) if placed_on else attempt, self._recorder.take(attempt.pod))
-                )
-                if attempt.matrix is not made[0][0].matrix:
-                    break
-        return made
 
 
 def _alike_together(pods: Iterable[Pod]) -> list[Pod]:

@@ -147,9 +147,10 @@ def _scale_up(run: RunContext[QuestionCheckpoint], asked: ScaleUpParameters) -> 
     groups = read_groups(read_document(text.encode(), GROUPS_SOURCE), GROUPS_SOURCE) if text.strip() else ()
     # The address comes from settings alone, so no request can point the server elsewhere.
     grpc = settings.GRPC_EXPANDER_URL, settings.GRPC_EXPANDER_CERT
-    chosen = Settings(asked.expanders, groups, asked.limits, grpc_expander_if_in(asked.expanders, *grpc))
+    chosen = Settings(asked.expanders, groups, asked.limits, grpc_expander_if_in(asked.expanders, *grpc), asked.changes)
     plan = yield from Planner(question.scheduler, question.snapshot, chosen, question.manifests).steps()
     result = plan_result(plan, asked.typos)
+    del result.preempted[MOST_LISTED:], result.lost[MOST_LISTED:], result.blockers[MOST_LISTED:]
     if len(result.not_helped) > (most := max(_MOST_REASONS // max(len(result.groups), 1), 20)):
         del result.not_helped[most:]
         kept = f"Reasons are kept for the first {most:,} pods that are not helped"

@@ -23,6 +23,8 @@ class Checkpoint(Struct, kw_only=True):
 
     steps: int = 0  # how many have been taken, if they are kept in memory
     progress_at_split: float = field(default=0, name="_progress_at_split")
+    progress_after_split: float = field(default=1, name="_progress_after_split")
+    earlier_parts: int = field(default=0, name="_earlier_parts")
 
 
 C = TypeVar("C", bound=Checkpoint)
@@ -31,8 +33,9 @@ C = TypeVar("C", bound=Checkpoint)
 class Split(Paused):
     """Runs a part of this kind for each set of parameters, on any workers. The steps start anew when all are done."""
 
-    def __init__(self, kind: str, parts: Sequence[Struct]) -> None:
-        self.kind, self.parts = kind, parts
+    def __init__(self, kind: str, parts: Sequence[Struct], until: float = 1) -> None:
+        """`until` is the run's progress once they are done."""
+        self.kind, self.parts, self.until = kind, parts, until
 
 
 class RunRefused(InputError):

@@ -4,7 +4,7 @@ import logging
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Avg, F, QuerySet
+from django.db.models import F, QuerySet
 from django.utils import timezone
 from msgspec import convert
 
@@ -106,6 +106,7 @@ def _release(context: RunContext[Any], pause: Paused) -> None:
         if run.parent_id is not None:
             raise ValueError("a part cannot split")
         context.checkpoint.progress_at_split = run.progress
+        context.checkpoint.progress_after_split, context.checkpoint.earlier_parts = pause.until, run.parts.count()
         shared = {"kind": pause.kind, "cluster": run.cluster, "parent": run, "requested_by": run.requested_by}
         parts = [Run(parameters=as_json(part), turn_at=now, **shared) for part in pause.parts]
         transaction.on_commit(lambda: queue.wake(min(len(parts), MAX_WAKES)))
@@ -118,8 +119,9 @@ def _report_to_parent(parent_id: int, stage: str) -> None:
     parts, now = Run.objects.filter(parent=parent_id), timezone.now()
     # The family goes to the back of the queue as one, so that many parts get no more turns than one run.
     unfinished = parts.filter(status__in=UNFINISHED).update(turn_at=now)
-    base = parent.checkpoint.get("_progress_at_split", 0)
-    progress = base + (1 - base) * parts.aggregate(mean=Avg("progress"))["mean"]
+    base, until = parent.checkpoint.get("_progress_at_split", 0), parent.checkpoint.get("_progress_after_split", 1)
+    done = list(parts.order_by("id").values_list("progress", flat=True))[parent.checkpoint.get("_earlier_parts", 0) :]
+    progress = base + max(until - base, 0) * sum(done) / len(done)
     Run.objects.filter(id=parent_id, status__in=UNFINISHED).update(
         progress=min(progress, 0.99), stage=parent.stage or stage, turn_at=None if unfinished else now
     )

@@ -5,9 +5,9 @@ from datetime import datetime, timedelta
 
 import msgspec
 from django.db.models import Count, F, Q
-from msgspec import Struct, structs
+from msgspec import Struct
 
-from scheduling.diagnosis.workloads.documents import WorkloadFix, WorkloadState
+from scheduling.diagnosis.workloads.documents import WorkloadState
 from scheduling.kube.kinds import KINDS
 from scheduling.kube.workloads import WorkloadRef
 from scheduling.models import Cluster, Revision, Survey, WorkloadVersion
@@ -51,8 +51,8 @@ def states_of(cluster: Cluster, revision: int, rows: Sequence[WorkloadVersion]) 
         ids = [id_ for (id_,) in bulk.fetch(pods, "attempt_id") if id_]
         for row in attempts.stored().filter(id__in=ids or [0]).select_related("diagnosis", "shape"):
             if state := waiting.get(row.pod):
-                state.attempt = row.id
-                state.fixes = [WorkloadFix(**structs.asdict(fix)) for fix in attempts.diagnosis_of(row).advice.fixes]
+                advice = attempts.diagnosis_of(row).advice
+                state.attempt, state.fixes, state.next_steps = row.id, advice.fixes, advice.next_steps
     return redact_for_viewer(states)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from django.db import transaction
 
 from scheduling.diagnosis.cause import Cause
+from scheduling.diagnosis.documents import Advice
 from scheduling.diagnosis.workloads.documents import HEALTHS, WorkloadState
 from scheduling.diagnosis.workloads.survey import WorkloadSurvey
 from scheduling.engine.snapshot import Snapshot
@@ -30,7 +31,7 @@ def survey(cluster: Cluster, revision: int, snapshot: Snapshot, setup: Setup) ->
     with collector_paused():
         found = WorkloadSurvey(snapshot, scheduler.release, lambda pod: causes.get(pod.key))
         stops = ((workload, found.stop_of(workload)) for _, workload in sorted(found.workloads.items()))
-        states = list(states_with_fixes(found, scheduler, stops, lambda pod: ()))
+        states = list(states_with_fixes(found, scheduler, stops, lambda pod: Advice()))
     with transaction.atomic():
         head = clusters.lock(cluster)
         if head.undone_imports == cluster.undone_imports and not _is_outdated(cluster, revision):

@@ -13,6 +13,7 @@ from scheduling.autoscale.plan import Planner, ScaleUpPlan, Settings
 from scheduling.kube.errors import InputError
 from scheduling.remote.grpc_expander import grpc_expander_if_in
 from scheduling.whatif.unapplied import take_unapplied
+from schedviz.cli.change_arguments import add_change_arguments, changes_in
 from schedviz.cli.progress import drive_on_terminal
 from schedviz.cli.scale_up_text import write_plan
 from schedviz.cli.shared import add_shared_arguments, configuration_at, open_cluster, print_json, warn
@@ -36,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--memory-total", type=_limit, default=0, metavar="[MIN:]MAX", help="in GiB")
     add("--grpc-expander-url", default="", metavar="HOST:PORT")
     add("--grpc-expander-cert", metavar="FILE", help="the PEM certificate to trust")
+    add_change_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -46,6 +48,7 @@ def run(args: argparse.Namespace) -> int:
         read_groups(configuration_at(args.node_groups), args.node_groups) if args.node_groups else (),
         Limits(args.max_nodes_total, args.cores_total, args.memory_total, args.max_nodes_per_scaleup),
         grpc_expander_if_in(names, args.grpc_expander_url, args.grpc_expander_cert),
+        changes_in(args),
     )
     session = open_cluster(args)
     manifests = take_unapplied(session.export, session.snapshot)

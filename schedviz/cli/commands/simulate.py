@@ -52,4 +52,5 @@ def run(args: argparse.Namespace) -> int:
         warn(result.notes)
         more = {"what_if": result} if question.is_what_if else {"blocked": result.blocked} if result.blocked else {}
         print_json({"attempts": question.outcomes, **more})
-    return session.exit_code(result.fits and (args.ignore_backlog or not (session.snapshot.pending or result.blocked)))
+    has_backlog = bool(session.snapshot.pending or result.blocked or result.lost)
+    return session.exit_code(result.fits and (args.ignore_backlog or not has_backlog))

@@ -5,7 +5,7 @@ no room even with all the old pods gone finds none on the way there, since more 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from scheduling.engine.errors import SchedulingError
 from scheduling.engine.locality import is_local, passing_local_filters
@@ -15,8 +15,10 @@ from scheduling.kube.pod import Pod
 from scheduling.kube.shape import Shape
 
 
-def unhelped_pods(scheduler: Scheduler, snapshot: Snapshot, leaving: Sequence[Pod]) -> list[Pod]:
-    """Returns the pending pods that cannot fit even once `leaving` have gone. That holds until a pod is preempted."""
+def unhelped_pods(
+    scheduler: Scheduler, snapshot: Snapshot, leaving: Sequence[Pod], queued: Container[str]
+) -> list[Pod]:
+    """Returns the queued pods that cannot fit even once `leaving` have gone. That holds until a pod is preempted."""
     if not leaving or not snapshot.pending or snapshot.nominated or scheduler.configuration.extenders:
         return []
     if any(framework.profile.chooser for framework in scheduler.frameworks.values()):
@@ -26,10 +28,11 @@ def unhelped_pods(scheduler: Scheduler, snapshot: Snapshot, leaving: Sequence[Po
         # Pods that are placed later may be preempted too, but that frees no more than is free now.
         lowest = min((shape.priority for shape in snapshot.placed.shapes), default=math.inf)
         verdicts: dict[Shape, bool] = {}
-        for pod in snapshot.pending.values():
+        pods = [pod for key, pod in snapshot.pending.items() if key in queued]
+        for pod in pods:
             if pod.shape not in verdicts:
                 verdicts[pod.shape] = _is_out_of_reach(scheduler, snapshot, pod, pod.shape.priority > lowest)
-        return [pod for pod in snapshot.pending.values() if verdicts[pod.shape]]
+        return [pod for pod in pods if verdicts[pod.shape]]
 
 
 def _is_out_of_reach(scheduler: Scheduler, snapshot: Snapshot, pod: Pod, outranks_some: bool) -> bool:
