@@ -71,6 +71,7 @@ def template_from(snapshot: Snapshot, sample: Node) -> NodeTemplate:
 def best_sample(nodes: Sequence[Node]) -> Node:
     """Returns a sound node of the most common kind, or of the smallest of those. Names decide only among equals."""
     sound = list(filter(_is_sound, nodes)) or nodes
+    sound = [node for node in sound if not any(is_passing_taint(taint.key) for taint in node.taints)] or sound
     kinds = [kind_of_node(node) for node in sound]
     counts = Counter(kinds)
     return sound[kinds.index(min(counts, key=lambda kind: (-counts[kind], kind)))]
@@ -98,7 +99,7 @@ def _is_sound(node: Node) -> bool:
         all(each.get("status") == "True" for each in conditions if each.get("type") == "Ready")
         and not node.unschedulable
         and "deletionTimestamp" not in node.manifest["metadata"]
-        and not any(taint.blocks and known_taint(taint.key) for taint in node.taints)
+        and not any(t.blocks and (known := known_taint(t.key)) and known.phase == "shut-down" for t in node.taints)
     )
 
 

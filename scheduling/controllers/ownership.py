@@ -57,7 +57,7 @@ class Workload:
         if self.resource.kind == "Deployment" and self.children:
             newest = max(self.children, key=revision_order).name.rpartition("-")[2]
         elif self.resource.kind == "DaemonSet" and revisions:
-            newest = revision_of(max(self.active_pods, key=lambda pod: pod.created))
+            newest = revision_of(max(self.active_pods, key=_daemon_generation))
         else:
             newest = self.resource.status.get("updateRevision", "")
         return newest if revisions - {newest, ""} else ""
@@ -170,6 +170,11 @@ def failure_of(controller: Resource) -> Manifest:
 def revision_order(controller: Resource) -> tuple[int, str]:
     number = controller.annotations.get(REVISION, "")
     return int(number[:18]) if number.isdecimal() else 0, controller.metadata.get("creationTimestamp", "")
+
+
+def _daemon_generation(pod: Pod) -> tuple[int, str, str]:
+    number = pod.labels.get("pod-template-generation", "")
+    return len(number), number, pod.created
 
 
 def _counted_by(controller: Resource) -> int:

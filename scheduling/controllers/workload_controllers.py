@@ -72,7 +72,10 @@ class WorkloadControllers:
     def daemon_set(self, edit: WorkloadEdit, nodes: Collection[Node]) -> None:
         workload, cluster = edit.new, self._cluster
         rules = DaemonRules(section(template_of(workload), "spec"))
-        by_node = {node_or_pin(pod): pod for pod in self._pods_of(workload)}
+        pods = sorted(self._pods_of(workload), key=lambda pod: bool(pod.node_name))
+        by_node = {node_or_pin(pod): pod for pod in pods}
+        if edit.rolling_to or edit.restarted:  # a surge pod that waits is made anew, as its old pod's replacement
+            cluster.delete([pod for pod in pods if pod.pending and by_node[node_or_pin(pod)] is not pod])
         self._delete_surplus(
             edit, [by_node.pop(node.name) for node in nodes if node.name in by_node and not rules.stays_on(node)]
         )

@@ -14,7 +14,7 @@ from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.manifest import Resource
 from scheduling.kube.pod import Pod
 from scheduling.kube.selectors import Selector
-from scheduling.kube.workloads import WorkloadRef, is_mirror, workload_of
+from scheduling.kube.workloads import WorkloadRef, workload_of
 from scheduling.text.references import ObjectRef, Text
 from scheduling.text.words import agreeing
 
@@ -23,12 +23,16 @@ MOST_EVICTED = 8
 _REPLACING = ("ReplicaSet", "StatefulSet", "ReplicationController")
 
 
+def may_be_replaced(pod: Pod) -> bool:
+    return bool(pod.shape.owner and pod.shape.owner.kind in _REPLACING)
+
+
 def can_move(context: DiagnosisContext, other: Pod) -> bool:
     """Returns whether the pod is leaving anyway, or may be evicted and has another node to go to."""
     shape = other.shape
     if shape.terminating or not other.node_name:
         return bool(other.node_name)
-    if not shape.owner or shape.owner.kind not in _REPLACING or is_mirror(other):
+    if not may_be_replaced(other):
         return False
     if shape.priority > context.pod.shape.priority or workload_of(other, context.whole.get) in _waiting(context):
         return False

@@ -19,11 +19,13 @@ from schedviz.cli.terminal import Terminal
 _GROUPS_SHOWN, _SCORES_SHOWN, _LONGEST_BAR, _MESSAGE_LINES = 5, 4, 30, 6
 
 
-def write_details(terminal: Terminal, attempt: Attempt, diagnosis: Diagnosis, snapshot: Snapshot) -> None:
+def write_details(
+    terminal: Terminal, attempt: Attempt, diagnosis: Diagnosis, snapshot: Snapshot, with_yaml: bool
+) -> None:
     facts, fixes, matrix = diagnosis.advice.facts, diagnosis.advice.fixes, attempt.matrix
     write_next_steps(terminal, diagnosis.advice.next_steps)
     if fixes:
-        write_fixes(terminal, fixes)
+        write_fixes(terminal, fixes, with_yaml)
     elif attempt.outcome == "unschedulable" and not attempt.preemption and diagnosis.cause.category != "waiting":
         _heading(terminal, "No fix was found among the changes that schedviz tries.")
     if told := [fact for fact in facts.in_reading_order() if not _is_plain(fact)]:
@@ -56,10 +58,10 @@ def write_next_steps(terminal: Terminal, steps: Sequence[Text]) -> None:
         terminal.bullets(steps, indent=4)
 
 
-def write_fixes(terminal: Terminal, fixes: Sequence[Fix]) -> None:
+def write_fixes(terminal: Terminal, fixes: Sequence[Fix], with_yaml: bool = True) -> None:
     _heading(terminal, "Fixes, each tried on a copy of the cluster")
     for number, fix in enumerate(fixes, 1):
-        _write_fix(terminal, number, fix)
+        _write_fix(terminal, number, fix, with_yaml)
 
 
 def write_messages(terminal: Terminal, attempt: Attempt, reported: str | None) -> None:
@@ -87,7 +89,7 @@ def _heading(terminal: Terminal, text: str) -> None:
     terminal.line(text, "bold", indent=2)
 
 
-def _write_fix(terminal: Terminal, number: int, fix: Fix) -> None:
+def _write_fix(terminal: Terminal, number: int, fix: Fix, with_yaml: bool) -> None:
     terminal.line(fix.summary, indent=4, lead=f"{number}. ")
     where = listing(fix.nodes, total=fix.node_count, joint="or")
     verb = "preempt" if fix.preempts else "fit"
@@ -97,7 +99,7 @@ def _write_fix(terminal: Terminal, number: int, fix: Fix) -> None:
     for gap in fix.not_evaluated:
         terminal.line(gap, "warn", indent=7)
     terminal.code(fix.commands, "sh", indent=9)
-    if fix.yaml:
+    if fix.yaml and with_yaml:
         terminal.line("Or in Git:", "dim", indent=7)
         terminal.code(fix.yaml.splitlines(), "yaml", indent=9)
 

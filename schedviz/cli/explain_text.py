@@ -84,11 +84,13 @@ class ExplainReport:
             in_full = [group for group in blocked if first_of_cause.setdefault(group.cause.key, group) is group]
         in_full = in_full[:_IN_FULL]
         for group in in_full:
-            self._write_in_full(self._attempt(group), group.pods)
+            self._write_in_full(self._attempt(group), group.pods, is_brief=len(groups) > _IN_FULL)
         rest = [group for group in groups if group not in in_full]
         for group in rest[:_IN_BRIEF]:
             warnings = self._diagnoser.warnings(self._attempt(group))
-            self._write_opening(group.pods, group.verdict, group.fits, group.cause.text, warnings, group.gaps)
+            self._write_opening(
+                group.pods, group.verdict, group.fits, Text.sentences(group.cause.headline), warnings, group.gaps
+            )
             if group.fits and (message := self._session.real.message(group.pods[0])):
                 self._terminal.line(message, "dim", indent=2, lead="The real scheduler reported: ")
         if rest:
@@ -159,14 +161,18 @@ class ExplainReport:
             rows.append(("Other causes", others))
         self._terminal.table([(f"{count:,}", title) for title, count in rows], indent=2)
 
-    def _write_in_full(self, attempt: Attempt, pods: list[Pod], placed_on: str = "", verb: str = "") -> None:
+    def _write_in_full(
+        self, attempt: Attempt, pods: list[Pod], placed_on: str = "", verb: str = "", is_brief: bool = False
+    ) -> None:
         cause, warnings = self._diagnoser.cause(attempt, placed_on), self._diagnoser.warnings(attempt)
         verdict = f"{verb} {placed_on}" if placed_on else _verdict(attempt, cause.key)
         self._write_opening(pods, verdict, cause.category == "scheduled", cause.text, warnings, attempt.not_evaluated)
         if len(self._session.scheduler.frameworks) > 1:
             self._terminal.line(attempt.profile, indent=2, lead="Profile: ")
         self._terminal.flush()  # the search for fixes takes a moment
-        write_details(self._terminal, attempt, self._diagnoser.diagnose(attempt, placed_on), self._session.snapshot)
+        write_details(
+            self._terminal, attempt, self._diagnoser.diagnose(attempt, placed_on), self._session.snapshot, not is_brief
+        )
         if not placed_on:
             write_messages(self._terminal, attempt, self._session.real.message(attempt.pod))
 

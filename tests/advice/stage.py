@@ -154,10 +154,11 @@ class Stage:
 
     def ask(self, *words):
         """Runs a command on the live cluster, and returns its JSON."""
-        with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as err:
+        answer = self.plane.dir / "answer.json"
+        with answer.open("w") as out, redirect_stdout(out), redirect_stderr(io.StringIO()) as err:
             status = main([*words, f"--kubeconfig={self.plane.kubeconfig}", "--output=json"])
         assert status in (0, 1), err.getvalue()
-        return json.loads(out.getvalue())
+        return json.loads(answer.read_text())
 
     def fixes(self):
         answer = self.ask("explain")

@@ -34,6 +34,13 @@ def test_the_first_fix_makes_the_workload_whole_and_harms_no_other(new_stage, na
         assert not cron_job["spec"]["suspend"]
 
 
+def test_pods_under_a_budget_are_evicted_one_after_the_other(new_stage):
+    scenes.two_stateful_pods_under_a_budget_must_move(stage := new_stage())
+    stage.settle(0.8)
+    (fix,) = (fix for fix in stage.fixes() if fix["summary"].startswith("Evict"))
+    assert stage.paste(fix) == ([], [])
+
+
 def test_a_job_whose_replacement_is_refused_is_not_deleted_even_in_a_shell_that_goes_on(new_stage):
     stage = new_stage()
     fix = first_fix(stage, scenes.a_job_has_its_own_selector)

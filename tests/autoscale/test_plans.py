@@ -170,7 +170,7 @@ def test_the_text_shows_the_plan_the_pods_left_and_the_working(schedviz):
     rows = [line.split() for line in text.splitlines()]
     assert "Add 1 node to place 1 pod, at 0.20 an hour. No new node helps 1 pod." in text
     assert ["small", "+1", "0->1", "(max:", "5)", "0.20", "default/app"] in rows
-    assert ["large", "1", "1", "1.5000", "dropped", "by", "least-waste"] in rows
+    assert ["large", "1", "1", "-", "1.5000", "dropped", "by", "least-waste"] in rows
     assert "small: Insufficient cpu" in text
 
 

@@ -74,7 +74,7 @@ def test_a_placed_pod_in_a_tie_keeps_its_real_node(explain, real):
 
 def test_a_placed_pod_whose_node_would_now_reject_it_says_so(explain):
     _, text, _ = explain([node("a", unschedulable=True), node("b"), pod("x", nodeName="a")], "--pod", "default/x")
-    assert "It runs on a, which would reject it now: the node is cordoned. It would go to b." in text
+    assert "It runs on a, which would reject it now: the node is cordoned.\n    - It would go to b." in text
 
 
 def test_an_unknown_pod_is_bad_usage_with_a_suggestion(explain):

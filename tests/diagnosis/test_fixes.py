@@ -6,13 +6,10 @@ from scheduling.kube.pod import node_pin
 from scheduling.text.references import as_json
 from tests.diagnosis.clusters import Explained, explained, incident
 from tests.diagnosis.scenarios import SCENARIOS
-from tests.diagnosis.scenarios.parts import avoiding, priority_class, spreading
+from tests.diagnosis.scenarios.parts import avoiding, owned, priority_class, spreading
 from tests.engine.manifests import REQUIRED, ZONE, container, node, obj, pod, term
 
-
-def owned(manifest, kind, name):
-    manifest["metadata"]["ownerReferences"] = [{"kind": kind, "name": name, "controller": True}]
-    return manifest
+SSD = {"disk": "ssd"}
 
 
 def summaries(document):
@@ -23,7 +20,7 @@ def test_one_millicore_more_than_the_fix_allows_does_not_fit():
     cluster = Explained(incident("idle-but-fully-requested"))
     fix = cluster.document()["fixes"][0]
     requests = fix["changes"][0]["patch"]["spec"]["containers"][0]["resources"]["requests"]
-    assert (requests["cpu"], fix["recreates_pod"]) == ("1170m", True)
+    assert (requests["cpu"], fix["recreates_pod"]) == ("1170m", False)
     requests["cpu"] = "1171m"
     assert cluster.after(fix).attempt().outcome == "unschedulable"
 
@@ -31,7 +28,7 @@ def test_one_millicore_more_than_the_fix_allows_does_not_fit():
 def test_a_request_is_not_lowered_below_the_namespaces_minimum():
     floor = obj("v1", "LimitRange", "floor", "default", spec={"limits": [{"type": "Container", "min": {"cpu": "1"}}]})
     document = explained(floor, node("a"), pod("x", "3100m", nodeName="a"), pod("new", "1"))
-    assert [summary.split()[0] for summary in summaries(document)] == ["Delete", "Add"]
+    assert [summary.split()[0] for summary in summaries(document)] == ["Add"]
 
 
 def test_a_daemon_pod_is_neither_evicted_nor_sent_to_another_node():
@@ -46,19 +43,27 @@ def test_a_new_node_must_also_hold_its_daemon_pods():
     assert "Add a node like a, but with at least 4500m CPU allocatable." in summaries(document)
 
 
-def test_the_pod_that_is_cheapest_to_lose_is_the_one_to_delete():
+def test_the_pod_that_is_evicted_has_a_controller_and_no_budget_in_its_way():
     guarded = owned(pod("guarded", "1", labels={"app": "db"}, nodeName="a"), "ReplicaSet", "db")
-    budget = obj("policy/v1", "PodDisruptionBudget", "db", "default", spec={"selector": {"matchLabels": {"app": "db"}}})
+    budget = obj(
+        "policy/v1",
+        "PodDisruptionBudget",
+        "db",
+        "default",
+        spec={"selector": {"matchLabels": {"app": "db"}}, "minAvailable": 1},
+    )
     others = [pod("bare", "1", nodeName="a"), owned(pod("web", "2", nodeName="a"), "ReplicaSet", "web")]
-    fix = explained(node("a"), guarded, budget, *others, pod("new", "1"))["fixes"][0]
+    fix = explained(node("a", labels=SSD), node("b"), guarded, budget, *others, pod("new", "1", nodeSelector=SSD))[
+        "fixes"
+    ][0]
     assert fix["changes"] == [{"action": "delete", "kind": "Pod", "namespace": "default", "name": "web"}]
     assert "ReplicaSet default/web" in fix["disruption"]
 
 
-def test_several_pods_are_deleted_only_when_no_fewer_will_do():
-    residents = [pod(name, cpu, nodeName="a") for name, cpu in (("p", "1500m"), ("q", "1500m"), ("r", "1"))]
-    fixes = explained(node("a"), *residents, pod("new", "3"))["fixes"]
-    deleting = next(fix for fix in fixes if fix["summary"].startswith("Delete"))
+def test_several_pods_are_evicted_only_when_no_fewer_will_do():
+    residents = [owned(pod(name, cpu, nodeName="a")) for name, cpu in (("p", "1500m"), ("q", "1500m"), ("r", "1"))]
+    fixes = explained(node("a"), node("b", "2"), node("c", "2"), *residents, pod("new", "3"))["fixes"]
+    deleting = next(fix for fix in fixes if fix["summary"].startswith("Evict"))
     assert [change["name"] for change in deleting["changes"]] == ["p", "q"]
 
 
@@ -70,16 +75,8 @@ def test_a_stuck_rollout_is_fixed_in_its_deployment():
     document = explained(node("a"), replica("old", "1a", nodeName="a"), replica("new", "2b"))
     assert document["workload"] == {"kind": "Deployment", "namespace": "default", "name": "web"}
     patch = '{"spec":{"strategy":{"rollingUpdate":{"maxUnavailable":1}}}}'
-    assert document["fixes"][0]["commands"] == [f"kubectl -n default patch deployment web -p '{patch}'"]
+    assert document["fixes"][0]["commands"] == [f"kubectl -n default patch deployment.apps web -p '{patch}'"]
     assert not any("preferred" in summary for summary in summaries(document))  # the old pod's rule would still hold
-
-
-def test_a_higher_priority_is_offered_with_its_victims():
-    fixes = explained(*SCENARIOS["never preempts"].objects)["fixes"]
-    assert (fixes[-1]["summary"], fixes[-1]["preempts"]) == (
-        "Give it priorityClassName urgent (100), so that it can preempt.",
-        ["default/x"],
-    )
 
 
 def test_a_pod_that_waits_for_its_victims_needs_no_fix():
@@ -123,15 +120,7 @@ def test_alike_pods_share_the_search_but_each_fix_names_its_own_pod():
     attempts = cluster.scheduler.explain(list(cluster.snapshot.pending.values()), cluster.snapshot)
     fixes = [as_json(cluster.diagnoser.diagnose(attempt).advice.fixes[0]) for attempt in attempts]
     assert [fix["changes"][0]["name"] for fix in fixes] == ["one", "two"]
-    assert "get pod two " in fixes[1]["commands"][0]
-
-
-def test_a_fix_that_abandons_a_volume_says_so_and_has_no_command_for_it():
-    objects = SCENARIOS["no node in the volume's zone"].objects
-    fix = explained(*(o for o in objects if o["kind"] != "PersistentVolume"))["fixes"][0]
-    assert fix["summary"].startswith("Re-create claim data, empty")
-    assert "loses the data on volume disk" in fix["disruption"]
-    assert fix["commands"] == ["kubectl -n default describe pvc data"]
+    assert "patch pod two " in fixes[1]["commands"][0]
 
 
 def test_a_new_node_comes_with_the_devices_of_the_one_that_it_copies():

@@ -1,5 +1,7 @@
 """On seeded random clusters, every pod has a cause, and every fix holds when the changed input is read again."""
 
+from itertools import islice
+
 import pytest
 
 from scheduling.diagnosis.fixes import search, trial
@@ -20,7 +22,8 @@ def test_every_pod_has_a_cause_and_every_fix_holds(monkeypatch, family, as_large
     attempts = {key: cluster.attempt(key) for key in cluster.snapshot.pending}
     assert all(str(cluster.diagnoser.cause(attempt).text).endswith(".") for attempt in attempts.values())
     blocked = [key for key, attempt in attempts.items() if attempt.outcome == "unschedulable"]
-    documents = [cluster.document(key) for key in blocked[-PODS_CHECKED:]]
-    assert any(document["fixes"] for document in documents)
+    fixable = (document for document in map(cluster.document, reversed(blocked)) if document["fixes"])
+    documents = list(islice(fixable, PODS_CHECKED))
+    assert documents
     for document in documents:
         cluster.check_fixes(document)

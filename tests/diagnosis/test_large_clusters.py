@@ -4,7 +4,7 @@ import pytest
 
 from scheduling.diagnosis.fixes.trial import LARGE_CLUSTER
 from tests.diagnosis.clusters import explained
-from tests.diagnosis.scenarios.parts import avoiding, priority_class, spreading, zonal_volume
+from tests.diagnosis.scenarios.parts import avoiding, owned, priority_class, spreading, zonal_volume
 from tests.engine.manifests import ZONE, bound_claim, mounting, node, obj, pod, term
 
 EAST = {ZONE: "east"}
@@ -36,7 +36,7 @@ def test_a_pod_that_depends_on_the_rest_of_the_cluster_is_offered_a_new_node(obj
 
 
 def test_a_new_node_does_not_end_the_search_for_a_fix_that_works_at_once():
-    residents = [pod(f"x{number}", "1", nodeName="big") for number in range(4)]
+    residents = [owned(pod(f"x{number}", "1", nodeName="big")) for number in range(4)]
     found = summaries(priority_class("high", 9), node("big", labels=EAST), *residents, spreading("new", cpu="4"))
     assert [summary.split()[0] for summary in found[:2]] == ["Add", "Give"]
 
@@ -49,9 +49,10 @@ def test_the_namespaces_minimum_holds_on_a_node_that_must_change_first():
     assert lowering not in summaries(floor, *objects)
 
 
-def test_a_spent_budget_is_told_on_a_node_that_must_change_first():
-    budget = obj("policy/v1", "PodDisruptionBudget", "db", "default", spec={"selector": {"matchLabels": {"app": "db"}}})
-    resident = pod("x", "4", labels={"app": "db"}, nodeName="spare")
-    fixes = explained(*SMALL_NODES, CORDONED, budget, resident, pod("new", "4"))["fixes"]
-    deleting = next(fix for fix in fixes if "delete default/x" in fix["summary"])
-    assert "PodDisruptionBudget default/db allows no disruption now" in deleting["disruption"]
+@pytest.mark.parametrize(("least", "is_evicted"), [(0, True), (1, False)])
+def test_a_pod_is_evicted_from_a_node_that_must_change_first_unless_its_budget_is_spent(least, is_evicted):
+    guarding = {"selector": {"matchLabels": {"app": "db"}}, "minAvailable": least}
+    budget = obj("policy/v1", "PodDisruptionBudget", "db", "default", spec=guarding)
+    resident = owned(pod("x", "1", labels={"app": "db"}, nodeName="spare"))
+    found = summaries(CORDONED, budget, resident, pod("new", "4"))
+    assert ("Uncordon spare; and evict default/x to free the missing 1 CPU on spare." in found) == is_evicted

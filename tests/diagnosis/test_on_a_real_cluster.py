@@ -63,7 +63,7 @@ def run(plane, commands):
     environment = os.environ | {"KUBECONFIG": str(plane.kubeconfig), "PATH": f"{plane.bin}:{os.environ['PATH']}"}
     for command in commands:
         done = subprocess.run(
-            ["bash", "-o", "pipefail", "-c", command], env=environment, capture_output=True, text=True
+            ["bash", "-o", "pipefail", "-c", command], env=environment, cwd=plane.dir, capture_output=True, text=True
         )
         assert done.returncode == 0, (command, done.stderr)
 
@@ -108,10 +108,11 @@ def assert_only_the_request_changed(spec):
     )
 
 
-def test_the_command_for_a_bare_pod_keeps_what_schedviz_never_saw(plane):
+@pytest.mark.parametrize("version", ["1.32.3", "1.34.3"], ids=["re-created", "resized"])
+def test_the_command_for_a_bare_pod_keeps_what_schedviz_never_saw(plane, version):
     objects = [node("a"), pod("new", **with_settings("4100m"))]
     pending = create_cluster(plane, objects)
-    run(plane, Explained(objects).document()["fixes"][0]["commands"])
+    run(plane, Explained(objects, version).document()["fixes"][0]["commands"])
     assert destination(plane, pending) == "a"
     assert_only_the_request_changed(plane.request("GET", path_of(pending))["spec"])
 
@@ -121,7 +122,7 @@ def test_the_command_for_a_workload_changes_only_the_request_in_its_template(pla
     template = {"metadata": {"labels": {"app": "web"}}, "spec": with_settings("4100m")}
     spec = {"selector": {"matchLabels": {"app": "web"}}, "template": template}
     if kind == "Job":
-        spec = {"template": template | {"spec": template["spec"] | {"restartPolicy": "Never"}}}
+        spec = {"template": template | {"spec": template["spec"] | {"restartPolicy": "Never"}}, "completions": 2}
     workload = plane.create(obj("batch/v1" if kind == "Job" else "apps/v1", kind, "web", "default", spec=spec))
     owner = {key: workload[key] for key in ("apiVersion", "kind")} | {"name": "web", "controller": True}
     pending = pod("web-0", **with_settings("4100m"))
@@ -129,7 +130,7 @@ def test_the_command_for_a_workload_changes_only_the_request_in_its_template(pla
     create_cluster(plane, [node("a"), pending])
     fix = Explained([node("a"), workload, pending]).document()["fixes"][0]
     assert (fix["workload"]["kind"], fix["workload"]["name"]) == (kind, "web")
-    run(plane, fix["commands"])
+    run(plane, fix["commands"][: 2 if kind == "Job" else 1])  # the rest wait for a controller, and none runs here
     assert_only_the_request_changed(plane.request("GET", path_of(workload))["spec"]["template"]["spec"])
 
 

@@ -59,7 +59,7 @@ def test_a_dump_of_all_namespaces_lacks_only_the_volumes(run, given):
 
 def test_a_pod_that_the_real_scheduler_refused_leads_with_that_and_exits_1(run):
     status, text = run("explain", ONLY_DATA, "--pod", "data/report")
-    verdict, cause = text.split("\n\n")[1].splitlines()[:2]
+    verdict, cause = text.split("\n\n")[1].split("\n", 1)
     assert (status, verdict) == (1, "data/report: unschedulable, says the real scheduler")
     order = ["The real scheduler disagrees", "2 Insufficient cpu", "lacks some pods", "would fit on worker-c"]
     assert sorted(order, key=cause.index) == order
@@ -106,7 +106,7 @@ def test_a_claim_that_a_full_export_lacks_is_really_missing(run):
     for item in where(lambda item: item["metadata"]["name"] == "db-1", given):
         item["status"] = {"phase": "Pending"}
     (attempt,) = json.loads(run("explain", given, "--pod", "data/db-1", "-o", "json")[1])["attempts"]
-    assert attempt["fixes"][0]["summary"].startswith("Create claim data-db-1")
+    assert attempt["next_steps"][0].startswith("If claim data-db-1 once held data, restore it")
 
 
 def test_finished_pods_are_counted_as_left_out(run):

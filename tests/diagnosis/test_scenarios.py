@@ -8,11 +8,15 @@ from tests.engine.manifests import REQUIRED, node, pod, term
 INCIDENT_PHRASES = {
     "idle-but-fully-requested": ["Needs 1500m", "worker-1, is 80m short", "3510m", "in pieces", "from 1250m to 1170m"],
     "volume-in-full-zone": ["disk-0017", "east-b", "1Gi short", "queue/indexer holds 11Gi", "from 6Gi to 5Gi"],
-    "anti-affinity-blocks-rollout": ["its own old replicas", "gateway-old-3 on edge-3", "Delete its old replica"],
+    "anti-affinity-blocks-rollout": ["its own old replicas", "gateway-old-3 on edge-3", "delete that old replica"],
     "spread-counts-tainted-node": ["minimum of 0 is control-1", "cannot run", "Set nodeTaintsPolicy: Honor"],
     "limits-only": ["equals the limit, probably by default", "more than any node", "will not help", "from 3 to 2"],
     "memory-in-millibytes": ["0.4 bytes", "With 400Mi, tight would be rejected", "would go to roomy"],
-    "gpu-not-advertised": ["ml/notebook", "gpu-2 advertises no nvidia.com/gpu, unlike its peer", "Get gpu-2 to"],
+    "gpu-not-advertised": [
+        "ml/notebook",
+        "gpu-2 advertises no nvidia.com/gpu, unlike its peer",
+        "Check the device plugin",
+    ],
     "daemon-pod-on-full-node": ["only pool-3", "70m short", "from 200m to 130m"],
     "replicas-pile-on-one-node": ["render-1 scores 556", "493", "ImageLocality +75, NodeResourcesFit -12"],
     "wrong-scheduler-name": ["Never attempted", "bin-packer", "would fit on 2 nodes", "Set schedulerName"],
@@ -23,7 +27,14 @@ INCIDENT_PHRASES = {
 @pytest.mark.parametrize("name", INCIDENT_PHRASES)
 def test_an_incident_gets_the_sentence_that_its_operator_needed(name):
     document = explained(*incident(name))
-    told = " ".join([document["cause"], *document["warnings"], *(fix["summary"] for fix in document["fixes"][:1])])
+    told = " ".join(
+        [
+            document["cause"],
+            *document["warnings"],
+            *document["next_steps"],
+            *(fix["summary"] for fix in document["fixes"][:1]),
+        ]
+    )
     assert [phrase for phrase in INCIDENT_PHRASES[name] if phrase not in told] == [], told
 
 
@@ -33,8 +44,8 @@ def test_an_incident_gets_the_sentence_that_its_operator_needed(name):
         ("idle-but-fully-requested", ["1500m", "worker-1", "80m short"]),
         ("volume-in-full-zone", ["disk-0017", "east-b", "1Gi short"]),
         ("daemon-pod-on-full-node", ["only pool-3", "70m short"]),
-        ("gpu-not-advertised", ["ml/notebook", "gpu-2 advertises no"]),
-        ("spread-counts-tainted-node", ["maxSkew 1", "control-1, where this pod cannot run"]),
+        ("gpu-not-advertised", ["gpu-2 advertises no", "unlike its peer gpu-1"]),
+        ("spread-counts-tainted-node", ["control-1 is tainted but still counts for spread"]),
         ("selector-near-miss", ["nodeSelector", "disk=nvme", "disk=NVMe"]),
     ],
 )
@@ -63,7 +74,9 @@ def test_each_kind_of_blocker_has_its_cause_and_first_fix(name):
     document = explained(*scenario.objects)
     assert document["key"] == scenario.key, document["cause"]
     assert [phrase for phrase in scenario.cause if phrase not in document["cause"]] == [], document["cause"]
-    assert scenario.first_fix in document["fixes"][0]["summary"]
+    assert bool(document["fixes"]) == bool(scenario.first_fix)
+    assert all(scenario.first_fix in fix["summary"] for fix in document["fixes"][:1])
+    assert scenario.next_step in " ".join(document["next_steps"])
     assert all(failure["detail"] for node in document["nodes"] for failure in node["failures"])
 
 
@@ -81,6 +94,6 @@ def test_trying_fixes_leaves_the_snapshot_as_it_was():
     cluster = Explained(SCENARIOS["the free node is cordoned"].objects)
     before = {obj.key: obj.manifest for obj in cluster.snapshot.objects()}
     first = cluster.document()
-    assert len(first["fixes"]) == 3
+    assert [fix["summary"] for fix in first["fixes"]] == ["Uncordon b.", "Add a node like a."]
     assert {obj.key: obj.manifest for obj in cluster.snapshot.objects()} == before
     assert cluster.document() == first

@@ -103,7 +103,7 @@ def test_markdown_has_the_cause_the_command_and_both_messages():
     diagnosis = cluster.diagnoser.diagnose(attempt)
     text = markdown(attempt, diagnosis, {"Release": "1.34.3"}, RealOutcome(None, "0/2 said the real one"))
     assert text.startswith("### ci/compiler: unschedulable\n\n**Cause:** Needs 3 CPU")
-    assert f"```sh\n{diagnosis.advice.fixes[0].commands[0]}\n```" in text
+    assert "\n".join(("```sh", *diagnosis.advice.fixes[0].commands, "```")) in text
     assert all(part in text for part in (attempt.message, "0/2 said the real one", "- Release: 1.34.3"))
 
 

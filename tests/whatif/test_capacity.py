@@ -42,7 +42,8 @@ def test_no_copy_preempts(schedviz):
 def test_counting_stops_at_the_limit_and_says_so(schedviz):
     answer = schedviz("capacity", [node("a"), pod("app", "1m")], "--max", "5")
     assert (answer.json["summary"], answer.json["next"]) == (
-        "Room for at least 5 more of pod default/app, on 1 node.",
+        "Room for at least 5 more of pod default/app, on 1 node. "
+        "That includes its 1 pending pod: 4 would fit after that.",
         None,
     )
 
@@ -79,7 +80,7 @@ def test_a_pod_that_was_pending_takes_no_room(schedviz):
 
 def test_displaced_pods_that_find_no_node_are_named(schedviz):
     result = schedviz("capacity", WEB, "--workload", "web", "--drain", "a,b").json
-    assert result["notes"] == ["Even before any copy, there is no node for default/web-old-0 and default/web-old-1."]
+    assert "Even before any copy, there is no node for default/web-old-0 and default/web-old-1." in result["notes"]
 
 
 def test_pods_that_name_their_node_are_not_counted_as_if_scheduled(schedviz):

@@ -89,7 +89,7 @@ class SharedFix:
     def __init__(self, found: Found) -> None:
         verified, self._procedure, outcome = found
         plan, self._pod_patch = verified.plan, Manifest()
-        patches, creations, self._documents = [], [], []
+        patches, creations, self._documents = [], [], list[str]()
         for old, new in plan.changes:
             if old is None:
                 creations.append(Creation(new))

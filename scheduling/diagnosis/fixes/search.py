@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduling.diagnosis.context import DiagnosisContext
+from scheduling.diagnosis.eviction import may_be_replaced
 from scheduling.diagnosis.fixes import new_nodes
 from scheduling.diagnosis.fixes.next_remedies import promising_rows, remedies_on
 from scheduling.diagnosis.fixes.offline import not_evaluated
@@ -23,6 +24,7 @@ from scheduling.diagnosis.topics.queue import entry_remedies
 from scheduling.diagnosis.topics.rollouts import rollout_remedies
 from scheduling.engine.errors import SchedulingError
 from scheduling.kube.manifest import Resource
+from scheduling.kube.pod import Pod
 from scheduling.text.references import Text
 
 _MOST_FIXES, _MOST_REMEDIES, _NODES_LISTED = 3, 8, 50
@@ -149,7 +151,9 @@ class _Search:
                 gaps = not_evaluated(scheduler, pod, plan.preempts)
                 if plan.preempts:
                     preemption = scheduler.schedule(pod, snapshot).preemption
-                    return Verified(plan, [preemption.node], 1, gaps, preemption.victims) if preemption else None
+                    if not (preemption and all(self._may_preempt(snapshot.pods[key]) for key in preemption.victims)):
+                        return None
+                    return Verified(plan, [preemption.node], 1, gaps, preemption.victims)
                 context = plan.evaluate(pod, snapshot)
             except SchedulingError:
                 return None
@@ -161,6 +165,9 @@ class _Search:
             elif extend and node in snapshot.nodes.row_of:
                 self._extend(context, snapshot.nodes.row_of[node], plan.remedies)
         return None
+
+    def _may_preempt(self, victim: Pod) -> bool:
+        return may_be_replaced(victim) and victim.shape.priority <= self._context.pod.shape.priority
 
     def _minimal(self, verified: Verified) -> Verified:
         """Drops each remedy that the others make needless, as when an evicted pod also held the CPU."""

@@ -185,6 +185,13 @@ def _remedies(context: DiagnosisContext, row: int, failure: Failure[UnmetTerm]) 
         yield Remedy("prefer", 4.5 if term.anti else 5, text, [_preferring(context, term)], disruption=risk)
 
 
+def _next_steps(context: DiagnosisContext, among: Mask) -> Iterator[Piece]:
+    """Old replicas that have no controller are not replaced by any rollout."""
+    pods = context.with_pods(context.analysis.closest(1, among)[0]).pods if context.pod.shape.owner is None else ()
+    if old := [pod for pod in pods if is_older_replica(pod, context.pod, context.snapshot.get)]:
+        yield Text("If it is meant to replace ", Text.listing(old), ", delete that old replica. No controller will.")
+
+
 def _correcting(context: DiagnosisContext, term: AffinityTerm) -> Iterator[Remedy]:
     """Corrects an affinity term that matches no pod, though it nearly does."""
     snapshot, selector = context.snapshot, term.selector
@@ -260,4 +267,4 @@ AFFINITY = Stage(
     distance=3,
     reads_every_pod=lambda fault: fault.reason != AFFINITY_REASON,
 )
-TOPICS = (Topic(AFFINITY, _cause, _remedies, _stays_on_a_copy),)
+TOPICS = (Topic(AFFINITY, _cause, _remedies, _stays_on_a_copy, _next_steps),)

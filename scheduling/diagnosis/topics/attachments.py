@@ -25,7 +25,7 @@ from scheduling.engine.plugins.volume_restrictions import (
 from scheduling.engine.tally import Tally
 from scheduling.engine.volumes.attachable import attachables
 from scheduling.kube.pod import Pod
-from scheduling.text.references import Text
+from scheduling.text.references import Piece, Text
 from scheduling.text.words import counted, listing
 
 AttachmentFault = TooManyVolumes | DiskInUse | ClaimsInUse
@@ -82,6 +82,12 @@ def _remedies(context: DiagnosisContext, row: int, failure: Failure[AttachmentFa
     return evicting(context, victims if excess <= 0 else (), f"to free a volume slot on {name}")
 
 
+def _next_steps(context: DiagnosisContext, among: Mask) -> Iterator[Piece]:
+    fault = context.failures(context.analysis.closest(1, among)[0], ATTACHMENT)[0].fault
+    if isinstance(fault, ClaimsInUse):
+        yield f"Only one pod can use claim {listing(fault.claims)}. Stop the other, or give each a claim of its own."
+
+
 def _contested(fault: DiskInUse | ClaimsInUse, pod: Pod) -> list[Tally]:
     """Returns tallies of the pods that hold the disk or the claims."""
     if isinstance(fault, ClaimsInUse):
@@ -100,4 +106,8 @@ ATTACHMENT = Stage[AttachmentFault](
     distance=3,
     reads_every_pod=lambda fault: True,
 )
-TOPICS = (Topic(ATTACHMENT, _cause, _remedies, lambda context, row, fault, labels: isinstance(fault, ClaimsInUse)),)
+TOPICS = (
+    Topic(
+        ATTACHMENT, _cause, _remedies, lambda context, row, fault, labels: isinstance(fault, ClaimsInUse), _next_steps
+    ),
+)

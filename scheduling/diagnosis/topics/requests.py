@@ -178,7 +178,8 @@ def _lowering(context: DiagnosisContext, short: Sequence[Failure[Insufficient]],
         # Too little CPU slows a pod down; too little of anything else can stop it.
         cost += 1.5 + 10 * share if resource == "cpu" else 2 + 16 * share + 4 * is_scalar(resource)
         cost += 40 * max(0, share - 0.5) + _SHARP_COST * (resource == "memory" and share > _SHARP_CUT)
-        savings.append(show_amount(resource, requested - free))
+        saved = show_amount(resource, requested - free)
+        savings.append(amount_of(resource, requested - free) if saved.isdigit() else saved)
     risks = (
         "It may be killed or evicted if it uses more memory than that" if "memory" in resources else "",
         "It loses its Guaranteed QoS class" if is_guaranteed(context.pod) and {"cpu", "memory"} & resources else "",

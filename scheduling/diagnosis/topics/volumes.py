@@ -282,6 +282,8 @@ def _next_steps(context: DiagnosisContext, among: Mask) -> Iterator[Piece]:
     for name in dict.fromkeys(each.fault.claim for each in failures if isinstance(each.fault, ClaimFault)):
         if claim := context.snapshot.get(pvc.CLAIM, name, context.pod.namespace):
             yield from claim_steps(claim, context.snapshot, context.analysis.decisive is VOLUME)
+        elif context.snapshot.knows(pvc.CLAIM):
+            yield f"If claim {name} once held data, restore it from a backup, or bind it to its old volume."
 
 
 def requirements_for(context: DiagnosisContext, fault: VolumeFault) -> Sequence[Requirement] | None:

@@ -16,7 +16,7 @@ SCENARIOS = {
         ],
         "device:taken",
         ["0 free of 1 that match", "held by default/old"],
-        "Delete default/old",
+        "Add a node like a",
     ),
     "too few devices": Scenario(
         [

@@ -29,7 +29,7 @@ SCENARIOS = {
             spreading("new"),
         ],
         f"spread:{ZONE}",
-        ["the minimum of 0 is west", "on b: 100m CPU short"],
+        ["Zone west is full but still counts for spread", "minimum of 0 is west", "on b: 100m CPU short"],
         "Set maxSkew: 2",
     ),
     "misspelt topology key": Scenario(
@@ -42,7 +42,7 @@ SCENARIOS = {
         [node("a"), avoiding("x", term(app="web"), nodeName="a"), pod("new", labels={"app": "web"})],
         "affinity:theirs",
         ["anti-affinity of other pods", "default/x on a"],
-        "Delete default/x",
+        "Add a node like a",
     ),
     "anti-affinity with label keys": Scenario(
         [
@@ -71,7 +71,7 @@ SCENARIOS = {
             pod("new", affinity={"podAffinity": {REQUIRED: [term(app="Redis")]}}),
         ],
         "affinity:no-match",
-        ["pods in its namespace have app=redis"],
+        ["Pods in its namespace have app=redis"],
         "match app=redis instead of app=Redis",
     ),
 }

@@ -30,14 +30,15 @@ SCENARIOS = {
             pod("new", "1"),
         ],
         "resources:cpu:full",
-        ["(default/x holds 4 CPU); it would fit on b, which is cordoned."],
+        ["a is 1 CPU short; it would fit on b, which is cordoned. default/x holds 4 CPU"],
         "Uncordon b.",
     ),
     "not ready": Scenario(
         [node("a", taints=[{"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}]), pod("new")],
         "cordon:not-ready",
         ["a is not ready"],
-        "Bring a back into service",
+        "Add a node like a",
+        "Check its kubelet",
     ),
     "misspelt label key": Scenario(
         [node("a", labels={ZONE: "east"}), pod("new", nodeSelector={"zone": "east"})],

@@ -12,7 +12,8 @@ class Scenario(NamedTuple):
     objects: list
     key: str
     cause: list  # phrases
-    first_fix: str
+    first_fix: str  # empty if there is none
+    next_step: str = ""
 
 
 def offering(name, extra, **options):
@@ -45,6 +46,12 @@ def zonal_volume(zone):
 
 def csi_volume(name, **spec):
     return volume(name, csi={"driver": "csi.example.com", "volumeHandle": name}, **spec)
+
+
+def owned(manifest, kind="ReplicaSet", name="owner"):
+    uid = "0b0e7a36-0000-4000-8000-000000000002"
+    owner = {"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": uid, "controller": True}
+    return manifest | {"metadata": manifest["metadata"] | {"ownerReferences": [owner]}}
 
 
 def priority_class(name, value, **fields):

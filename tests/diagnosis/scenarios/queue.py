@@ -5,10 +5,10 @@ from tests.engine.manifests import node, pod
 
 SCENARIOS = {
     "gated, and too large as well": Scenario(
-        [node("a"), pod("new", "4100m", schedulingGates=[{"name": "example.com/quota"}])],
-        "gated:example.com/quota",
-        ["gate example.com/quota is removed", "It would not fit either: Needs 4100m CPU"],
-        "Remove the scheduling gate example.com/quota; and lower",
+        [node("a"), pod("new", "4100m", schedulingGates=[{"name": "hold"}])],
+        "gated:hold",
+        ["gate hold is removed", "It would not fit either: Needs 4100m CPU"],
+        "Remove the scheduling gate hold; and lower",
     ),
     "preempts": Scenario(
         [
@@ -19,7 +19,7 @@ SCENARIOS = {
         ],
         "preempting",
         ["It can preempt default/x on a (priority 100 against 0)"],
-        "Delete default/x",
+        "from 2 to 1",
     ),
     "never preempts": Scenario(
         [
@@ -31,6 +31,6 @@ SCENARIOS = {
         ],
         "resources:cpu:full",
         ["a is 2 CPU short"],
-        "Delete default/x",
+        "Add a node like a",
     ),
 }

@@ -1,6 +1,6 @@
 """Requests that do not fit."""
 
-from tests.diagnosis.scenarios.parts import GPU, Scenario, gpu_pod, offering
+from tests.diagnosis.scenarios.parts import GPU, Scenario, gpu_pod, offering, owned
 from tests.engine.manifests import container, node, obj, pod
 
 SCENARIOS = {
@@ -8,7 +8,7 @@ SCENARIOS = {
         [node("a"), node("b"), pod("x", "3900m", nodeName="a"), pod("y", "3800m", nodeName="b"), pod("new", "1")],
         "resources:cpu:full",
         ["Needs 1 CPU", "b, is 800m short", "default/y holds 3800m", "only 300m CPU is free"],
-        "Delete default/y",
+        "Add a node like b",
     ),
     "two resources on different nodes": Scenario(
         [node("a", "2", "16Gi"), node("b", "8", "4Gi"), pod("x", "200m", nodeName="a"), pod("new", "2", "8Gi")],
@@ -54,10 +54,10 @@ SCENARIOS = {
         [node("a"), pod("new", "500")], "resources:cpu:too-large", ["Needs 500 CPU"], "as 500m, not 500"
     ),
     "too few GPUs": Scenario(
-        [offering("a", {GPU: "4"}), gpu_pod("x", 1, nodeName="a"), gpu_pod("new", 4)],
-        f"resources:{GPU}:full",
-        [f"Needs 4 {GPU}", f"a is 1 {GPU} short"],
-        "Delete default/x",
+        [offering("a", {GPU: "4"}), offering("b", {GPU: "1"}), owned(gpu_pod("x", 1, nodeName="a")), gpu_pod("new", 4)],
+        f"resources:{GPU}:fragmented",
+        [f"Needs 4 {GPU}", f"a, is 1 {GPU} short"],
+        "Evict default/x",
     ),
     "misspelt resource": Scenario(
         [offering("a", {"nvidia.com/GPU": "1"}), gpu_pod("new", 1)],
@@ -69,6 +69,6 @@ SCENARIOS = {
         [offering("a", {"pods": "1"}), pod("x", nodeName="a"), pod("new")],
         "pod-count",
         ["a holds 1 pod and allows 1"],
-        "Delete default/x",
+        "Add a node like a",
     ),
 }

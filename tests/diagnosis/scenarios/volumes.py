@@ -30,7 +30,8 @@ SCENARIOS = {
         ],
         "volume:unbound",
         ["csi.example.com has not made its volume"],
-        "Get claim data bound",
+        "",
+        "find out why it has made no volume for claim data",
     ),
     "the local volume is too small": Scenario(
         [
@@ -41,7 +42,7 @@ SCENARIOS = {
             pod("new", volumes=mounting("data")),
         ],
         "volume:waiting",
-        ["needs 5Gi of class local", "volume small is too small (1Gi)"],
+        ["needs 5Gi of class local", "Volume small is too small (1Gi)"],
         "Provide a volume of 5Gi and class local on a",
     ),
     "no node in the volume's zone": Scenario(
@@ -66,7 +67,8 @@ SCENARIOS = {
         ],
         "volume:in-use",
         ["Claim data is ReadWriteOncePod, and default/x on b has it"],
-        "Delete default/x",
+        "",
+        "Only one pod can use claim data",
     ),
     "volume limit": Scenario(
         [
@@ -84,6 +86,6 @@ SCENARIOS = {
         ],
         "volume:limit",
         ["1 of 1", "csi.example.com", "default/x"],
-        "Delete default/x",
+        "Add a node like a",
     ),
 }
