@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from scheduling.controllers.revisions import revision_of
@@ -37,6 +38,10 @@ class Workload:
         return [pod for pod in self.pods if not pod.shape.terminating]
 
     @property
+    def pending_pods(self) -> list[Pod]:
+        return [pod for pod in self.active_pods if not pod.node_name]
+
+    @property
     def desired(self) -> int | None:
         """How many pods it should have now, or None if nothing in the input says."""
         if self.resource and self.resource.kind != "CronJob":
@@ -51,7 +56,7 @@ class Workload:
     @property
     def rolling_to(self) -> str:
         """The revision label of the rollout that is under way, or "" if there is none."""
-        revisions = {revision_of(pod) for pod in self.active_pods}
+        revisions = {revision_of(pod) for pod in {pod.shape: pod for pod in self.active_pods}.values()}
         if self.resource is None or self.resource.spec.get("paused"):
             return ""
         if self.resource.kind == "Deployment" and self.children:
@@ -81,6 +86,14 @@ class Workload:
         if deployment and failure and (not self.children or failure["type"] == "Progressing"):
             found.append(Shortage(deployment, 1))  # its surge pod, or its ReplicaSet
         return sorted(found, key=lambda shortage: revision_order(shortage.controller), reverse=True)
+
+
+class _UnchangingWorkload(Workload):
+    """One whose pods are all there, so that the many searches for its fixes need to go through them only once."""
+
+    active_pods = cached_property(vars(Workload)["active_pods"].fget)
+    pending_pods = cached_property(vars(Workload)["pending_pods"].fget)
+    rolling_to = cached_property(vars(Workload)["rolling_to"].fget)
 
 
 def workloads_in(snapshot: Snapshot) -> dict[WorkloadRef, Workload]:
@@ -137,7 +150,7 @@ def _gathered(ref: WorkloadRef, snapshot: Snapshot) -> Workload:
     pods = sorted([*pods, *(pod for pod in known if not pod.node_name)], key=lambda pod: pod.key)
     controllers = snapshot.memo("controllers by workload", INTERMEDIATE_KINDS, controllers_by_workload).get(ref, [])
     resource = snapshot.get(ref.qualified_kind, ref.name, ref.namespace)
-    return Workload(ref, resource, [each for each in controllers if each is not resource], pods)
+    return _UnchangingWorkload(ref, resource, [each for each in controllers if each is not resource], pods)
 
 
 def wanted_by(controller: Resource, otherwise: int = 0) -> int:

@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 
 from msgspec import structs
 
+from scheduling.controllers.ownership import workload_with
 from scheduling.diagnosis.cause import Cause
 from scheduling.diagnosis.causes import cause_of, next_steps_of
 from scheduling.diagnosis.comparison import compare, placement_cause
@@ -99,7 +100,9 @@ class Diagnoser:
         snapshot = self.snapshot
         alike = snapshot.memo("pending by shape", ("Pod",), lambda: Counter(p.shape for p in snapshot.pending.values()))
         for_backlog = _EFFORT_ON_LARGE if snapshot.nodes.size > LARGE_CLUSTER else _EFFORT
-        shared = _MOST_EFFORT if self._for_few else min(for_backlog // max(len(alike), 1), _MOST_EFFORT)
+        if self._for_few:
+            return max(_MOST_EFFORT, _EFFORT_PER_POD * len(workload_with(pod, snapshot).pods))
+        shared = min(for_backlog // max(len(alike), 1), _MOST_EFFORT)
         return max(shared, _EFFORT_PER_POD * (alike[pod.shape] - 1))
 
     def _placed_cause(self, attempt: Attempt, node: str) -> Cause:

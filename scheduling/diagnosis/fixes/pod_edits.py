@@ -38,7 +38,7 @@ class PodEdit:
 
 
 def pod_edit(workload: Workload, pod: Pod, patches: SpecPatches, release: Release) -> PodEdit:
-    ref, pending = workload.ref, [each for each in workload.active_pods if not each.node_name]
+    ref, pending = workload.ref, workload.pending_pods
     flags = _in_place_flags(pod, patches.pod, release)
     replacing = partial(_replace_pods, pending, patches.pod)
     words = (*(flags or ()), "-p", compact({"spec": patches.pod}))
@@ -95,7 +95,7 @@ def _injected(workload: Workload, containers: Sequence[Manifest]) -> list[Manife
 
 def _job_edit(workload: Workload, pod: Pod, spec_patch: Manifest, in_place: PodEdit) -> PodEdit:
     """A Job's template cannot change, so its pods are edited in place, or else it is re-created."""
-    ref, stuck = workload.ref, {each.shape.owner.name for each in workload.pods if each.pending and each.shape.owner}
+    ref, stuck = workload.ref, {each.shape.owner.name for each in workload.pending_pods if each.shape.owner}
     jobs = {name: next((job for job in workload.controllers if job.name == name), None) for name in sorted(stuck)}
     patch = nested(ref.kind, spec_patch)
     commands = [patching(ref.kind, ref.namespace, ref.name, patch)] if ref.kind == "CronJob" else []
@@ -169,7 +169,7 @@ def _edit_template(workload: Workload, pod: Pod, merge_patch: Manifest, loop: Co
     old = loop.snapshot.get(ref.kind, ref.name, ref.namespace)
     assert old is not None
     if ref.kind != "Deployment":
-        loop.cluster.delete([each for each in workload.active_pods if each.key in loop.snapshot.pending])
+        loop.cluster.delete([each for each in workload.pending_pods if each.key in loop.snapshot.pending])
     loop.update([new := _with_injected(workload, pod, old.patched(merge_patch))])
     loop.cluster.gate.edited.add(ref)
     loop.controllers.reconcile(WorkloadEdit(new, old, restarted=True))

@@ -52,7 +52,7 @@ class Procedure:
     @property
     def restarts(self) -> int:
         """How many running pods have to be placed again."""
-        rolled = sum(bool(pod.node_name) for pod in self.workload.pods) if self._rolling_to else 0
+        rolled = len(self.workload.active_pods) - len(self.workload.pending_pods) if self._rolling_to else 0
         return max(self.edit.restarts if self.edit else 0, rolled) + len(self.plan.evicts)
 
     @property

@@ -43,8 +43,8 @@ class Rehearsals:
     def __init__(self, context: DiagnosisContext, effort: int) -> None:
         self._context, self._snapshot, self.effort = context, context.snapshot, effort
         self._workload = workload = workload_with(context.pod, context.snapshot)
-        self._placed = sum(bool(pod.node_name) for pod in workload.active_pods)
-        self._pending = max(len(workload.active_pods) - self._placed, 1)
+        self._placed = len(workload.active_pods) - len(workload.pending_pods)
+        self._pending = max(len(workload.pending_pods), 1)
         self._desired, self._attempts_left = workload.desired, 0
         self.lacking = self._pending + sum(shortage.missing for shortage in workload.shortages())
 

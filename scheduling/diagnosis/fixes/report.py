@@ -146,7 +146,7 @@ class SharedFix:
 def _limits_of(outcome: Outcome | None) -> str:
     """Says what a rehearsal found of other pending pods, or what was not rehearsed."""
     if outcome is None:
-        return "It was tried on this pod alone. Explain this one pod to try it on the whole workload"
+        return "In so large a backlog it was tried on this pod alone. Explain just this pod to try it on them all"
     if outcome.rivals is None:
         return "Other pending pods may take that room first"
     return f"That allows for {counted(outcome.rivals, 'other pending pod')} taking room first" if outcome.rivals else ""

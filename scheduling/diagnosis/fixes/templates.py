@@ -72,7 +72,7 @@ def _partition_needed(workload: Workload) -> int | None:
 
 def _deleting_pending_pods(workload: Workload) -> list[str]:
     """Waits until the controller has the new template, and deletes only pods that still have no node."""
-    ref, pending = workload.ref, [pod for pod in workload.active_pods if not pod.node_name]
+    ref, pending = workload.ref, workload.pending_pods
     if not pending:
         return []
     target = ref.kind, ref.namespace, ref.name

@@ -23,7 +23,9 @@ def rollout_remedies(context: DiagnosisContext) -> Iterator[Remedy]:
     """Offers a strategy that lets old pods go first. The controller picks them, so those named are only examples."""
     pod, snapshot = context.pod, context.snapshot
     workload = workload_with(pod, snapshot)
-    if workload.ref.qualified_kind not in ("Deployment", "DaemonSet"):
+    if workload.ref.qualified_kind not in ("Deployment", "DaemonSet") or (
+        workload.resource and not workload.rolling_to
+    ):
         return
     placed = {each.shape: each for each in workload.active_pods if each.node_name}
     shapes = {shape for shape, each in placed.items() if is_older_replica(each, pod, snapshot.get)}
