@@ -60,12 +60,20 @@ class Workload:
         if self.resource is None or self.resource.spec.get("paused"):
             return ""
         if self.resource.kind == "Deployment" and self.children:
-            newest = max(self.children, key=revision_order).name.rpartition("-")[2]
+            newest = self.newest_first()[0].name.rpartition("-")[2]
         elif self.resource.kind == "DaemonSet" and revisions:
             newest = revision_of(max(self.active_pods, key=_daemon_generation))
         else:
             newest = self.resource.status.get("updateRevision", "")
         return newest if revisions - {newest, ""} else ""
+
+    def newest_first(self) -> list[Resource]:
+        """Returns its ReplicaSets. Of two that look equally old, one without a ready pod is the newer."""
+
+        def age(replica_set: Resource) -> tuple[object, bool]:
+            return revision_order(replica_set), not any(pod.is_ready for pod in self.pods_of(replica_set))
+
+        return sorted(self.children, key=age, reverse=True)
 
     def pods_of(self, controller: Resource) -> list[Pod]:
         if not self.children:

@@ -34,6 +34,7 @@ from scheduling.text.references import Piece, Text
 
 T = TypeVar("T")
 _KNOWN_BESIDES_NODES = 4096
+_SEARCHES_IN_FULL = 5
 # In scheduling attempts: for a whole backlog, at most for one search, and for each further pod that shares a search.
 _EFFORT, _EFFORT_ON_LARGE, _MOST_EFFORT, _EFFORT_PER_POD = 15_000, 2_000, 3_000, 10
 
@@ -72,9 +73,9 @@ class Diagnoser:
         if node := placed_on or attempt.node:
             facts = structs.replace(facts, comparison=compare(attempt.matrix, node))
         is_fixable = cause.category not in ("scheduled", "waiting", "error") and cause.key != CONTRADICTED
-        fixes = self._fixes(attempt) if is_fixable and not attempt.pod.shape.terminating else []
+        fixes, own = self._fixes(attempt) if is_fixable and not attempt.pod.shape.terminating else ([], None)
         steps = self._shared("steps", attempt, lambda context: next_steps_of(context, attempt)) if is_fixable else []
-        advice = Advice(self.warnings(attempt), fixes, facts, steps)
+        advice = Advice(self.warnings(attempt), fixes, facts, steps, own)
         return Diagnosis(cause, workload_of(attempt.pod, self.snapshot.get), advice)
 
     def warnings(self, attempt: Attempt) -> list[Text]:
@@ -89,11 +90,16 @@ class Diagnoser:
         context, matrix = self._context(attempt), attempt.matrix
         return [node_entry(matrix, row, context.pod, context.with_pods(row)) for row in range(len(matrix.names))]
 
-    def _fixes(self, attempt: Attempt) -> list[Fix]:
-        fixes = self._shared(
-            "fixes", attempt, lambda context: list(map(SharedFix, find_fixes(context, self._effort(attempt.pod))))
-        )
-        return [fix.for_pod(attempt.pod) for fix in fixes]
+    def _fixes(self, attempt: Attempt) -> tuple[list[Fix], list[Fix] | None]:
+        """Returns the fixes, and those for a viewer of the pod's namespace if they differ."""
+
+        def search(context: DiagnosisContext) -> tuple[list[SharedFix], list[SharedFix] | None]:
+            found, own = find_fixes(context, self._effort(attempt.pod))
+            return list(map(SharedFix, found)), None if own is None else list(map(SharedFix, own))
+
+        shared, own = self._shared("fixes", attempt, search)
+        fixes = [fix.for_pod(attempt.pod) for fix in shared]
+        return fixes, None if own is None else [fix.for_pod(attempt.pod) for fix in own]
 
     def _effort(self, pod: Pod) -> int:
         """Returns how many attempts the rehearsals for a pod may take. Pods that are alike pool their shares."""
@@ -101,7 +107,9 @@ class Diagnoser:
         alike = snapshot.memo("pending by shape", ("Pod",), lambda: Counter(p.shape for p in snapshot.pending.values()))
         for_backlog = _EFFORT_ON_LARGE if snapshot.nodes.size > LARGE_CLUSTER else _EFFORT
         if self._for_few:
-            return max(_MOST_EFFORT, _EFFORT_PER_POD * len(workload_with(pod, snapshot).pods))
+            workload = workload_with(pod, snapshot)
+            searches = len({each.shape for each in workload.pending_pods}) or 1  # a StatefulSet's pods each have one
+            return max(_MOST_EFFORT, _EFFORT_PER_POD * len(workload.pods)) // max(searches // _SEARCHES_IN_FULL, 1)
         shared = min(for_backlog // max(len(alike), 1), _MOST_EFFORT)
         return max(shared, _EFFORT_PER_POD * (alike[pod.shape] - 1))
 

@@ -1,7 +1,7 @@
 """A diagnosis, and an attempt as the commands print it."""
 
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import Raw, Struct, field, structs
 
@@ -22,10 +22,17 @@ class Advice(Redactable):
     fixes: list[Fix] = []
     facts: Facts = field(default_factory=Facts)
     next_steps: list[Text] = []  # advice that the engine cannot try
+    fixes_for_namespace: list[Fix] | None = None  # in place of `fixes`, where those would tell of other namespaces
+
+    @property
+    def shown(self) -> dict[str, Any]:
+        """The fields that an attempt's JSON has."""
+        return {name: value for name, value in structs.asdict(self).items() if name != "fixes_for_namespace"}
 
     def redacted(self, visible: Collection[str]) -> "Advice":
         """Hides other namespaces, and drops the fixes that would change one."""
-        fixes = [fix for fix in self.fixes if fix.is_within(visible)]
+        fixes = self.fixes if self.fixes_for_namespace is None else self.fixes_for_namespace
+        fixes = [fix for fix in fixes if fix.is_within(visible)]
         return Advice(*redact((self.warnings, fixes, self.facts, self.next_steps), visible))
 
 
@@ -96,7 +103,7 @@ class ExplainedAttempt(AttemptOutcome, kw_only=True, omit_defaults=True):
 def explained(attempt: Attempt, diagnosis: Diagnosis, nodes: list[NodeEntry] | Raw) -> ExplainedAttempt:
     cause, workload, advice = diagnosis
     return ExplainedAttempt(
-        **structs.asdict(AttemptOutcome.of(attempt)) | structs.asdict(advice),
+        **structs.asdict(AttemptOutcome.of(attempt)) | advice.shown,
         cause=cause.text,
         headline=cause.text.items()[0],
         details=cause.text.items()[1:],

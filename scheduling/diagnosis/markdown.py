@@ -41,7 +41,7 @@ def _advice_blocks(advice: Advice) -> Iterator[str]:
     yield _bullets([f"**Next:** {inline(step)}" for step in advice.next_steps])
     for number, fix in enumerate(advice.fixes, 1):
         helps = f"Helps {fix.helps}. " if fix.helps else ""
-        yield f"**Fix {number}:** {inline(fix.summary)} {helps}{inline(fix.disruption)}"
+        yield f"**Fix {number}:** {inline(fix.summary)} {helps}{inline(fix.disruption)} {fix.backlog}".rstrip()
         yield _bullets([inline(gap) for gap in fix.not_evaluated])
         yield code_block("\n".join(fix.commands), "sh")
         yield code_block(fix.yaml.rstrip(), "yaml")

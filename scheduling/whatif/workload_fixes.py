@@ -15,6 +15,7 @@ from scheduling.controllers.pod_making import PodMaker
 from scheduling.controllers.workload_controllers import WorkloadEdit
 from scheduling.diagnosis.commands import kubectl, patching, piped_in, with_group
 from scheduling.diagnosis.documents import Advice
+from scheduling.diagnosis.fixes.jobs import job_change
 from scheduling.diagnosis.fixes.offline import not_evaluated, without_extenders
 from scheduling.diagnosis.fixes.patches import as_yaml, merge_diff, strategic_patches
 from scheduling.diagnosis.fixes.report import Creation, Deletion, Fix, Helps, Patch
@@ -40,7 +41,7 @@ from scheduling.whatif.targets import as_target
 _MOST_ATTEMPTS, _NODES_LISTED = 500, 50
 _SEARCHES, _PODS_SEARCHED = range(5, 101), 1_000_000  # each search reads every pod
 _FIXABLE = ("pinned", "attached-to-old-pod", "quota", "limit-range", "priority-class")
-_EDITABLE = ("Deployment", "StatefulSet", "DaemonSet")
+_EDITABLE = ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "ReplicationController")
 _UNLIMITED = "1E"
 
 
@@ -93,6 +94,9 @@ class _Fixer:
     def __init__(self, scheduler: Scheduler, snapshot: Snapshot, workload: Workload, stop: Stop) -> None:
         self._scheduler, self._snapshot, self._workload, self._stop = scheduler, snapshot, workload, stop
         self._editable = workload.resource if workload.ref.qualified_kind in _EDITABLE else None
+        job = stop.controller if stop.controller and stop.controller.kind == "Job" else None
+        if job and not (workload.ref.group or workload.pods_of(job) or job.status.get("succeeded")):
+            self._editable = job
         self._is_rolling = sum(bool(wanted_by(each)) for each in workload.children) > 1
 
     def proposals(self) -> Iterator[_Proposal]:
@@ -110,7 +114,7 @@ class _Fixer:
             yield from self._with_resources("Set", partial(with_limits, refusal.unstated))
         elif refusal.rule == "ResourceQuota":
             yield from self._larger_quotas()
-            if self._is_rolling and self._editable:
+            if self._is_rolling and self._editable and self._editable.kind == "Deployment":
                 patch = _strategy("RollingUpdate", {"maxSurge": 0, "maxUnavailable": 1})
                 disruption = "It runs one pod short during every rollout"
                 yield _Proposal("Roll with maxSurge 0 and maxUnavailable 1", disruption, patch=patch)
@@ -194,7 +198,8 @@ class _Fixer:
             target = edited.kind, edited.namespace, edited.name
             changes.append(Patch(*target, template.merge_patch if template else patch))
             commands += template.commands if template else [patching(*target, patch)]
-            documents.append(as_yaml(*target, patch))
+            ref = self._workload.ref
+            documents.append(as_yaml(ref.kind, ref.namespace, ref.name, patch))
         if (controller := self._stop.controller) and not template:
             commands.append(retry_command(controller))
         return changes, commands, documents
@@ -202,7 +207,9 @@ class _Fixer:
     def _editing(self, summary: str, spec: Manifest) -> Iterator[_Proposal]:
         if self._editable:
             old = template_of(self._editable)["spec"]
-            change = template_change(self._workload, strategic_patches(old, merge_patch(old, spec)).template)
+            patch, workload = strategic_patches(old, merge_patch(old, spec)).template, self._workload
+            is_job = self._editable.kind == "Job"
+            change = job_change(workload, self._editable, patch) if is_job else template_change(workload, patch)
             yield _Proposal(summary, change.disruption, template=change)
 
     def _with_resources(self, summary: str, edit: Callable[[Manifest], Manifest]) -> Iterator[_Proposal]:

@@ -30,6 +30,7 @@ FAMILIES = (
         "port",
         "rollout",
         "quota",
+        "unstated",
         "limit-range",
         "ratio",
         "wrong-class",
@@ -239,6 +240,10 @@ class _Trouble:
 
     def quota(self):
         self.stage.quota({"pods": str(len(self.stage.all("Pod")) + self.rng.randint(0, 1))})
+        return self.kind != "Pod"
+
+    def unstated(self):
+        self.stage.quota({"limits.cpu": "100"})
         return self.kind != "Pod"
 
     def limit_range(self):

@@ -222,13 +222,13 @@ def test_new_room_allows_for_the_other_pods_that_wait_for_it():
     fix = Explained([node("a"), pod("x", "4", nodeName="a"), pod("new", "3"), pod("rival", "3")]).document(
         "default/new"
     )["fixes"][0]
-    assert (fix["summary"], "1 other pending pod" in fix["disruption"]) == ("Add 2 nodes like a.", True)
+    assert (fix["summary"], "1 other pending pod" in fix["backlog"]) == ("Add 2 nodes like a.", True)
 
 
 def test_a_fix_that_was_too_large_to_rehearse_claims_no_number(monkeypatch):
     monkeypatch.setattr(Diagnoser, "_effort", lambda *_: 1)
     fix = first_pending(*exported(node("a")), *deployment(["a", "", ""], "4"))["fixes"][0]
-    assert (fix["helps"], "tried on this pod alone" in fix["disruption"]) == (None, True)
+    assert (fix["helps"], "tried on this pod alone" in fix["backlog"]) == (None, True)
 
 
 def test_a_patch_is_shown_as_yaml_too():

@@ -33,7 +33,7 @@ def explanation(cluster, key=None):
 def for_viewer(document, namespace):
     """Redacts as the server does, which reads the advice apart from the rest."""
     advice = redact(Advice(document.warnings, document.fixes, document.facts), {namespace})
-    return as_json(redact(document, {namespace})) | as_json(advice)
+    return as_json(redact(document, {namespace})) | as_json(advice.shown)
 
 
 @pytest.mark.parametrize(

@@ -84,16 +84,17 @@ def test_no_fix_promises_a_node_that_the_extender_refused(explained):
         attempt = explained(server, node("a"), node("b", "1"), CORDONED, pod("p", "1100m"))
 
     assert len(server.requests) == 1
-    assert {name for fix in attempt["fixes"] for name in fix["nodes"]} == {"b", "cordoned", "cordoned-new"}
+    assert {name for fix in attempt["fixes"] for name in fix["nodes"]} == {"b", "cordoned", "cordoned-new-1"}
     assert all(server.url in fix["not_evaluated"][0] for fix in attempt["fixes"])
 
 
 @pytest.mark.parametrize(("priority", "preempted"), [(0, [["a"]]), (5, [])])
 def test_no_fix_preempts_where_the_extender_refused_to(explained, priority, preempted):
     holder = pod("holder", "1", nodeName="a")
-    holder["metadata"]["ownerReferences"] = [{"kind": "DaemonSet", "name": "agent", "controller": True}]
+    holder["metadata"]["ownerReferences"] = [{"kind": "ReplicaSet", "name": "web", "controller": True}]
+    nodes, memory = (node("a", "1"), node("b", "1", memory="1Gi")), "2Gi"
     with serving(preempt={}) as server:
-        attempt = explained(server, node("a", "1"), holder, URGENT, pod("p", "1", priority=priority))
+        attempt = explained(server, *nodes, holder, URGENT, pod("p", "1", memory, priority=priority))
 
     assert len(server.requests) == bool(priority)
     assert [fix["nodes"] for fix in attempt["fixes"] if fix["preempts"]] == preempted

@@ -93,7 +93,7 @@ def test_a_large_explanation_is_split_where_there_can_be_many_workers(cluster, s
 
     run = drain(explain.submit_explanation(cluster))
 
-    assert (run.parts.count(), run.result["outcomes"]) == (3, {"scheduled": 8})
+    assert (run.parts.count(), run.result["outcomes"]) == (3 + 3, {"scheduled": 8})  # causes, then fixes
     assert sorted(attempts.stored().filter(run=run).values_list("name", flat=True)) == [f"p{n}" for n in range(8)]
 
 

@@ -131,9 +131,24 @@ def test_slices_on_different_workers_explain_each_pod_once(cluster):
 
     slices = sum(1 for _ in iter(lambda: run_slice(brief=True), None))
 
-    assert slices == 1 + 4 + 1  # storing, each pod, and the result
+    assert slices == 1 + 4 + 4 + 1  # storing, each pod's cause, each pod's fixes, and the result
     assert sorted(StoredAttempt.objects.values_list("name", flat=True)) == ["p0", "p1", "p2", "p3"]
     assert backlog.over_time(cluster)[0].counts == {"scheduled": {"shop": 4}}
+
+
+def test_every_cause_is_stored_before_the_first_fix_is_looked_for(cluster, client):
+    submit_import(cluster, [Source.of_bytes("in", export(node("a"), pod("one", "5"), pod("two", "6")))])
+    rows = StoredAttempt.objects.all()
+
+    while rows.count() < 2:
+        run_slice(brief=True)
+    assert list(rows.values_list("category", "diagnosis")) == [("resources", None)] * 2
+    assert "Looking for fixes" in client.get(f"/attempts/{rows.first().id}/").text
+
+    while run_slice(brief=True):
+        pass
+    assert "Lower the CPU request" in client.get(f"/attempts/{rows.first().id}/").text
+    assert not rows.filter(diagnosis=None).exists()
 
 
 def test_events_are_kept_once_however_often_they_are_imported(db):

@@ -36,14 +36,19 @@ def test_no_fix_for_a_volcano_job_touches_the_batch_job_of_its_name():
 
     assert document["workload"] == {"group": "batch.volcano.sh", "kind": "Job", "namespace": "shop", "name": "train"}
     assert document["fixes"][0]["summary"].startswith("Lower the CPU request")
-    assert [(fix["commands"], (fix["workload"] or {}).get("patch")) for fix in document["fixes"]] == [([], None)] * 2
+    assert [(fix["workload"] or {}).get("patch") for fix in document["fixes"]] == [None] * 2
+    assert [command.split()[3:6] for fix in document["fixes"] for command in fix["commands"]] == [
+        ["patch", "pod", "train-0"]
+    ]
 
 
 def test_a_batch_jobs_fix_does_name_it():
-    document = explained(node("a"), job("train"), owned(pod("train-0", "4100m"), "batch/v1", "Job", "train"))
+    document = explained(
+        node("a"), job("train"), owned(pod("train-0", "4100m"), "batch/v1", "Job", "train"), version="1.32"
+    )
 
     assert document["workload"] == {"kind": "Job", "namespace": "shop", "name": "train"}
-    assert "job train" in " ".join(document["fixes"][0]["commands"])
+    assert "job.batch train" in " ".join(document["fixes"][0]["commands"])
 
 
 @pytest.mark.django_db

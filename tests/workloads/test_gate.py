@@ -198,7 +198,8 @@ def test_markdown_leads_with_the_verdict_and_text_from_a_cluster_stays_text(sche
 def test_markdown_keeps_a_fixs_commands_in_one_block(schedviz):
     answer = schedviz("explain", cluster(*short_deployment(2, 1), quota({"pods": "1"}, pods="1")), output="markdown")
 
-    (block,) = answer.out.split("```")[1::2]
+    block, for_git = answer.out.split("```")[1::2]
+    assert for_git.startswith("yaml\napiVersion: v1\nkind: ResourceQuota")
     assert [line.split()[:4] for line in block.splitlines()] == [
         ["sh"],
         *(["kubectl", "-n", "default", verb] for verb in ("patch", "wait", "annotate")),

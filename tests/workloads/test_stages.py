@@ -49,7 +49,7 @@ def test_a_stale_report_of_a_quota_that_has_been_raised_is_not_the_cause(blocked
     state = blocked(*short_deployment(3, 1, OVER_QUOTA), quota({"pods": "1"}, pods="10"))
 
     assert (state["category"], state["reported"]) == ("retrying", OVER_QUOTA)
-    assert "annotate --overwrite replicaset web-old" in state["next_steps"][0]
+    assert "annotate --overwrite replicaset.apps web-old" in state["next_steps"][0]
 
 
 def test_a_report_of_a_workload_that_has_all_its_pods_is_passed_over(blocked):

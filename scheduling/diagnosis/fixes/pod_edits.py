@@ -11,7 +11,8 @@ from scheduling.controllers.admission import policy_refusals
 from scheduling.controllers.control_loop import ControlLoop
 from scheduling.controllers.ownership import Workload, wanted_by
 from scheduling.controllers.workload_controllers import WorkloadEdit
-from scheduling.diagnosis.commands import compact, for_each_pod, live_field, patching, re_created
+from scheduling.diagnosis.commands import compact, for_each_pod, patching, re_created
+from scheduling.diagnosis.fixes.jobs import re_creating_job
 from scheduling.diagnosis.fixes.patches import SpecPatches, is_allowed_in_place, with_strategic_patch
 from scheduling.diagnosis.fixes.templates import nested, template_change, trimmed_patch
 from scheduling.diagnosis.likely_typos import containers_of
@@ -22,7 +23,6 @@ from scheduling.kube.manifest import Manifest, Resource, section
 from scheduling.kube.pod import Pod, PodParser
 from scheduling.kube.workloads import template_of
 
-_JOB_LABELS = tuple(prefix + name for prefix in ("", "batch.kubernetes.io/") for name in ("controller-uid", "job-name"))
 BY_HAND = 8  # what a fix costs more when it cannot be pasted
 
 
@@ -112,7 +112,7 @@ def _job_edit(workload: Workload, pod: Pod, spec_patch: Manifest, in_place: PodE
             in_place, commands=[*commands, *in_place.commands], disruption=disruption, workload_patch=patch, cost=cost
         )
     for name, job in jobs.items():
-        commands += _keeping_forbid(workload, name, re_created("Job", ref.namespace, name, _fresh_job(job, spec_patch)))
+        commands += re_creating_job(workload, name, job, spec_patch)
     loss = ", and its progress is lost" if has_progress else ""
     disruption = f"{later}Job {', '.join(jobs)} is re-created from a saved copy, since its template cannot change{loss}"
     known = [job for job in jobs.values() if job]
@@ -122,33 +122,6 @@ def _job_edit(workload: Workload, pod: Pod, spec_patch: Manifest, in_place: PodE
 
 def _makes_more_pods(job: Resource) -> bool:
     return bool(job.spec.get("completions", 0) - job.status.get("succeeded", 0) > wanted_by(job))
-
-
-def _fresh_job(job: Resource | None, spec_patch: Manifest) -> Manifest:
-    """Takes off the selector and labels that the API server generated. A manual selector stays."""
-    labels = section(job.spec, "selector", "matchLabels") if job else {}
-    is_manual = job and "selector" in job.spec and labels.keys().isdisjoint(_JOB_LABELS[::2])
-    if is_manual:
-        return nested("Job", spec_patch)
-    unlabelled = {"metadata": {"labels": dict.fromkeys(_JOB_LABELS)}}
-    return unlabelled | {"spec": {"selector": None, "template": unlabelled | {"spec": spec_patch}}}
-
-
-def _keeping_forbid(workload: Workload, job: str, commands: list[str]) -> list[str]:
-    """Tells a CronJob of its Job's new uid, or it would start a second one beside it, or none ever again."""
-    cron_job = workload.resource
-    if cron_job is None or cron_job.spec.get("concurrencyPolicy") != "Forbid":
-        return commands
-    target = cron_job.kind, cron_job.namespace, cron_job.name
-    active = {"apiVersion": "batch/v1", "kind": "Job", "namespace": cron_job.namespace, "name": job, "uid": "\0"}
-    naming = patching(*target, {"status": {"active": [active]}}, "--subresource=status", "--type=merge")
-    commands = [
-        *commands,
-        naming.replace(r"\u0000", f"'{live_field('Job', cron_job.namespace, job, '.metadata.uid')}'"),
-    ]
-    if cron_job.spec.get("suspend"):
-        return commands
-    return [patching(*target, {"spec": {"suspend": True}}), *commands, patching(*target, {"spec": {"suspend": False}})]
 
 
 def _replace_pods(pods: Sequence[Pod], spec_patch: Manifest, loop: ControlLoop, has_dry_run: bool = False) -> None:

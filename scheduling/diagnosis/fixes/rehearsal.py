@@ -18,7 +18,7 @@ from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod
 from scheduling.kube.workloads import subject_of
 
-_MOST_ROUNDS = 24
+_MOST_ROUNDS, _FOR_TIES = 24, 600  # for one plan: rehearsals, and the attempts after which no further one starts
 _NODE_CHANGE = 30  # attempts that a new node table is worth, in a large cluster
 
 
@@ -40,7 +40,9 @@ class Outcome(NamedTuple):
 class Rehearsals:
     """Rehearses the plans for one pod. `effort` is how many scheduling attempts they may take together."""
 
-    def __init__(self, context: DiagnosisContext, effort: int) -> None:
+    def __init__(self, context: DiagnosisContext, effort: int, own_namespace: bool = False) -> None:
+        """With `own_namespace`, the pending pods of other namespaces are left out."""
+        self._own_namespace, self.met_other_namespaces = own_namespace, False
         self._context, self._snapshot, self.effort = context, context.snapshot, effort
         self._workload = workload = workload_with(context.pod, context.snapshot)
         self._placed = len(workload.active_pods) - len(workload.pending_pods)
@@ -53,7 +55,7 @@ class Rehearsals:
         if not self._can_afford(procedure):
             is_plain = self.lacking == 1 and not (procedure.restarts or procedure.plan.preempts)
             return Outcome(1, 1, None if procedure.frees_room else 0) if is_plain else None  # the engine has placed it
-        ties, worst, share = Ties(self._snapshot), None, self.effort * 2 // 3
+        ties, worst, share = Ties(self._snapshot), None, self.effort - min(self.effort // 3, _FOR_TIES)
         for number, _ in enumerate(ties.rounds(), 1):
             try:
                 with self.played(procedure, ties) as outcome:
@@ -84,9 +86,10 @@ class Rehearsals:
             for evicted in procedure.play(loop):
                 self._settle(loop, rivals or ())
                 is_held_up |= any(loop.cluster.is_waiting(pod.key) for pod in evicted)
-            took = None if rivals is None else sum(key not in snapshot.pending for key in rivals)
+            took = [key for key in rivals or () if key not in snapshot.pending]
+            self.met_other_namespaces |= any(not key.startswith(f"{self._workload.ref.namespace}/") for key in took)
             is_harmful = is_held_up or self._harms_others(loop, removed)
-            yield Outcome(0, self.lacking) if is_harmful else self._judged(loop, took)
+            yield Outcome(0, self.lacking) if is_harmful else self._judged(loop, None if rivals is None else len(took))
 
     def _can_afford(self, procedure: Procedure) -> bool:
         if self._context.scheduler.framework_for(self._context.pod).profile.chooser:
@@ -111,6 +114,7 @@ class Rehearsals:
 
         own, priority = {pod.key for pod in self._workload.pods}, self._context.pod.shape.priority
         pods: list[Pod] = self._context.known.get(("stuck pods", snapshot.version), stuck)
+        pods = [pod for pod in pods if pod.namespace == self._workload.ref.namespace] if self._own_namespace else pods
         return [pod.key for pod in pods if pod.key not in own and pod.shape.priority >= priority]
 
     def _settle(self, loop: ControlLoop, rivals: Sequence[str]) -> None:

@@ -14,7 +14,7 @@ from scheduling.kube.pod import Pod
 from scheduling.kube.workloads import WorkloadRef
 from scheduling.text.redaction import Redactable, redact
 from scheduling.text.references import ObjectRef, Text
-from scheduling.text.words import counted
+from scheduling.text.words import counted, sentences
 
 _MOST_DOCUMENTS = 3  # of patches to objects other than the workload
 
@@ -73,6 +73,7 @@ class Fix(Redactable, kw_only=True):
     commands: list[str]
     helps: Helps | None = None
     yaml: str = ""
+    backlog: str = ""  # how the other pending pods bear on it
 
     def is_within(self, namespaces: Collection[str]) -> bool:
         return all(not change.namespace or change.namespace in namespaces for change in self.changes)
@@ -80,7 +81,7 @@ class Fix(Redactable, kw_only=True):
     def redacted(self, visible: Collection[str]) -> "Fix":
         """Leaves the changes and commands whole: they come only from the objects that `is_within` has checked."""
         names = ("summary", "disruption", "preempts", "not_evaluated")
-        return structs.replace(self, **{name: redact(getattr(self, name), visible) for name in names})
+        return structs.replace(self, backlog="", **{name: redact(getattr(self, name), visible) for name in names})
 
 
 class SharedFix:
@@ -102,7 +103,6 @@ class SharedFix:
         *first, last = (remedy.text for remedy in plan.remedies)
         victims = Text.listing([ObjectRef.of("Pod", key) for key in verified.victims])
         notes = dict.fromkeys(remedy.disruption for remedy in plan.remedies)
-        self._limits = _limits_of(outcome)
         self._fix = Fix(
             summary=Text.join("; and ", (Text.join("; ", first), last)).capitalised() + ".",
             nodes=verified.nodes,
@@ -113,6 +113,7 @@ class SharedFix:
             preempts=list(verified.victims),
             commands=[],
             helps=outcome and Helps(outcome.helped, outcome.of),
+            backlog=sentences(_backlog_note(outcome)),
         )
         self._of_workload = None if self._is_bare else self._completed(self._procedure.edit, plan.context.pod)
 
@@ -139,11 +140,11 @@ class SharedFix:
             if edit.workload_patch:
                 documents.append(as_yaml(ref.kind, ref.namespace, ref.name, edit.workload_patch))
         disruption = Text.sentences(fix.disruption, edit.disruption if edit else "") or "Nobody is disrupted"
-        fix.disruption, fix.yaml = Text.sentences(disruption, self._limits), "---\n".join(documents)
+        fix.disruption, fix.yaml = Text.sentences(disruption), "---\n".join(documents)
         return fix
 
 
-def _limits_of(outcome: Outcome | None) -> str:
+def _backlog_note(outcome: Outcome | None) -> str:
     """Says what a rehearsal found of other pending pods, or what was not rehearsed."""
     if outcome is None:
         return "In so large a backlog it was tried on this pod alone. Explain just this pod to try it on them all"

@@ -52,9 +52,20 @@ class Found(NamedTuple):
         return bool(self.outcome and not self.outcome.is_whole)
 
 
-def find_fixes(context: DiagnosisContext, effort: int) -> list[Found]:
-    """Returns the plans that work, best first. The context must have an `offline_scheduler`."""
-    return _Search(context, Rehearsals(context, effort)).run()
+class FoundFixes(NamedTuple):
+    """The plans that work, best first."""
+
+    for_all: list[Found]
+    # For a viewer of some namespaces, if the pending pods of others have shaped those and would show in them.
+    for_own_namespace: list[Found] | None
+
+
+def find_fixes(context: DiagnosisContext, effort: int) -> FoundFixes:
+    """The context must have an `offline_scheduler`."""
+    found = _Search(context, rehearsals := Rehearsals(context, effort)).run()
+    if not rehearsals.met_other_namespaces:
+        return FoundFixes(found, None)
+    return FoundFixes(found, _Search(context, Rehearsals(context, effort, own_namespace=True)).run())
 
 
 class _Search:

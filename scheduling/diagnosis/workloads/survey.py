@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 
 from scheduling.controllers.cluster import RefusedPod, SimulatedCluster
-from scheduling.controllers.ownership import Workload, ending_of, revision_order, wanted_by, workloads_in
+from scheduling.controllers.ownership import Workload, ending_of, wanted_by, workloads_in
 from scheduling.controllers.revisions import REVISION_HASH
 from scheduling.diagnosis.cause import Cause
 from scheduling.diagnosis.commands import kubectl
@@ -21,7 +21,7 @@ from scheduling.diagnosis.workloads.starting import (
 from scheduling.engine.release import Release
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.kinds import WORKLOAD_KINDS
-from scheduling.kube.manifest import Manifest, Resource, section
+from scheduling.kube.manifest import Manifest, section
 from scheduling.kube.pod import Pod
 from scheduling.kube.workloads import WorkloadRef, subject_of, template_of
 from scheduling.text.references import Text, quoted
@@ -196,11 +196,7 @@ class WorkloadSurvey:
 def rollout_of(workload: Workload) -> RolloutProgress | None:
     resource = workload.resource
     if workload.children and workload.children[0].kind == "ReplicaSet":
-
-        def age(replica_set: Resource) -> tuple[object, bool]:
-            return revision_order(replica_set), not any(pod.is_ready for pod in workload.pods_of(replica_set))
-
-        newest, *older = sorted(workload.children, key=age, reverse=True)
+        newest, *older = workload.newest_first()
         shown = [newest, *(each for each in older if wanted_by(each) or workload.pods_of(each))]
         revisions = [_revision(each.name, workload.pods_of(each), template_of(each), wanted_by(each)) for each in shown]
     elif resource and resource.kind in ("StatefulSet", "DaemonSet"):

@@ -138,7 +138,7 @@ def detail(row: StoredAttempt) -> AttemptDetail:
     if not row.diagnosis_id and node in attempt.matrix.names:
         advice.facts.comparison = redact_for_viewer(compare(attempt.matrix, node))
     release = setup.release, setup.release_source, setup.release_why
-    fields = structs.asdict(summary(row)) | structs.asdict(advice)
+    fields = structs.asdict(summary(row)) | advice.shown
     fields["preemption"] = PreemptionEntry.of(attempt.preemption)
     return AttemptDetail(
         **fields,

@@ -12,7 +12,7 @@ import numpy as np
 from msgspec import structs
 
 from scheduling.diagnosis.diagnoser import Diagnoser
-from scheduling.engine.attempt import Attempt, Matrix, Preemption
+from scheduling.engine.attempt import Attempt, BreakTie, Matrix, Preemption
 from scheduling.engine.memo import Memo
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.simulation import Simulation
@@ -82,10 +82,17 @@ class _StoredAnswers:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._scheduler, name)
 
-    def schedule(self, pod: Pod, snapshot: Snapshot, cursor: int = 0, shared: Memo | None = None) -> Attempt:
+    def schedule(
+        self,
+        pod: Pod,
+        snapshot: Snapshot,
+        cursor: int = 0,
+        shared: Memo | None = None,
+        break_tie: BreakTie | None = None,
+    ) -> Attempt:
         row = next(self.stored, None)
         if row is None:
-            return self._scheduler.schedule(pod, snapshot, cursor, shared)
+            return self._scheduler.schedule(pod, snapshot, cursor, shared, break_tie)
         if row.pod != pod.key:
             raise InputError("This simulation cannot go on, since its stored attempts no longer match. Start it again.")
         victims, node = attempts.details_of(row).victims, row.nominated_node

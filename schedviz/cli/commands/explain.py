@@ -31,9 +31,8 @@ def run(args: argparse.Namespace) -> int:
     warn([*workloads.notes, *workloads.rolled] if args.output == "json" else workloads.notes)
     scheduler, snapshot = session.scheduler, session.snapshot
     # A baseline algorithm is not meant to agree with the real scheduler.
-    diagnoser = Diagnoser(
-        scheduler, snapshot, None if args.algorithm else session.real, for_few=args.output != "json" or bool(args.pod)
-    )
+    real = None if args.algorithm else session.real
+    diagnoser = Diagnoser(scheduler, snapshot, real, for_few=args.output != "json" or bool(args.pod or args.workload))
     attempts: Iterable[Attempt] = []
     placed_on = ""
     if args.pod is None:
