@@ -68,10 +68,11 @@ class Workload:
         return newest if revisions - {newest, ""} else ""
 
     def newest_first(self) -> list[Resource]:
-        """Returns its ReplicaSets. Of two that look equally old, one without a ready pod is the newer."""
+        """Returns its ReplicaSets. Of two that look equally old, one that waits for all its pods is the newer."""
 
-        def age(replica_set: Resource) -> tuple[object, bool]:
-            return revision_order(replica_set), not any(pod.is_ready for pod in self.pods_of(replica_set))
+        def age(replica_set: Resource) -> tuple[object, bool, bool]:
+            pods = self.pods_of(replica_set)
+            return revision_order(replica_set), bool(pods or wanted_by(replica_set)), not any(p.is_ready for p in pods)
 
         return sorted(self.children, key=age, reverse=True)
 

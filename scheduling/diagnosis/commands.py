@@ -66,6 +66,13 @@ def re_created(kind: str, namespace: str, name: str, patch: Manifest, patch_type
     ]
 
 
+def nudging(kind: str, namespace: str, *names: str) -> str:
+    """Returns a command that ends the wait of whoever watches these objects. Any change to them does."""
+    return (
+        f'{kubectl("annotate", "--overwrite", with_group(kind), *names, namespace=namespace)} retried-at="$(date +%s)"'
+    )
+
+
 def for_each_pod(verb: str, namespace: str, names: Sequence[str], *words: str) -> str:
     if len(names) == 1:
         return kubectl(verb, "pod", names[0], *words, namespace=namespace)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -29,12 +30,13 @@ from scheduling.engine.memo import Memo
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.pod import Pod
+from scheduling.kube.shape import Shape
 from scheduling.kube.workloads import workload_of
 from scheduling.text.references import Piece, Text
 
 T = TypeVar("T")
 _KNOWN_BESIDES_NODES = 4096
-_SEARCHES_IN_FULL = 5
+_SEARCHES_IN_FULL, _SEARCHES_KEPT = 5, 16
 # In scheduling attempts: for a whole backlog, at most for one search, and for each further pod that shares a search.
 _EFFORT, _EFFORT_ON_LARGE, _MOST_EFFORT, _EFFORT_PER_POD = 15_000, 2_000, 3_000, 10
 
@@ -55,6 +57,7 @@ class Diagnoser:
         self._latest: DiagnosisContext | None = None
         # A result goes with its matrix, so none may refer to it.
         self._results: WeakKeyDictionary[Matrix, dict[str, Any]] = WeakKeyDictionary()
+        self._searches = Memo(_SEARCHES_KEPT)
 
     def cause(self, attempt: Attempt, placed_on: str = "") -> Cause:
         """For a pod that runs on `placed_on`, it says why that node."""
@@ -97,21 +100,31 @@ class Diagnoser:
             found, own = find_fixes(context, self._effort(attempt.pod))
             return list(map(SharedFix, found)), None if own is None else list(map(SharedFix, own))
 
-        shared, own = self._shared("fixes", attempt, search)
+        def search_once(context: DiagnosisContext) -> tuple[list[SharedFix], list[SharedFix] | None]:
+            key = _search_key(attempt.pod)
+            return (
+                self._searches.get((key, attempt.message), partial(search, context))
+                if isinstance(key, str)
+                else search(context)
+            )
+
+        shared, own = self._shared("fixes", attempt, search_once)
         fixes = [fix.for_pod(attempt.pod) for fix in shared]
         return fixes, None if own is None else [fix.for_pod(attempt.pod) for fix in own]
 
     def _effort(self, pod: Pod) -> int:
         """Returns how many attempts the rehearsals for a pod may take. Pods that are alike pool their shares."""
         snapshot = self.snapshot
-        alike = snapshot.memo("pending by shape", ("Pod",), lambda: Counter(p.shape for p in snapshot.pending.values()))
+        alike = snapshot.memo(
+            "pending by shape", ("Pod",), lambda: Counter(map(_search_key, snapshot.pending.values()))
+        )
         for_backlog = _EFFORT_ON_LARGE if snapshot.nodes.size > LARGE_CLUSTER else _EFFORT
         if self._for_few:
             workload = workload_with(pod, snapshot)
-            searches = len({each.shape for each in workload.pending_pods}) or 1  # a StatefulSet's pods each have one
+            searches = len(set(map(_search_key, workload.pending_pods)))
             return max(_MOST_EFFORT, _EFFORT_PER_POD * len(workload.pods)) // max(searches // _SEARCHES_IN_FULL, 1)
         shared = min(for_backlog // max(len(alike), 1), _MOST_EFFORT)
-        return max(shared, _EFFORT_PER_POD * (alike[pod.shape] - 1))
+        return max(shared, _EFFORT_PER_POD * (alike[_search_key(pod)] - 1))
 
     def _placed_cause(self, attempt: Attempt, node: str) -> Cause:
         cause, row = placement_cause(attempt.matrix, node), self.snapshot.nodes.row_of.get(node)
@@ -157,3 +170,14 @@ class Diagnoser:
         if self._version != self.snapshot.version:
             self._version, self._latest = self.snapshot.version, None
             self._results.clear()
+            self._searches = Memo(_SEARCHES_KEPT)
+
+
+def _search_key(pod: Pod) -> Shape | str:
+    """Returns the same for pods that share a search. Those of an Indexed Job or a StatefulSet differ in labels only."""
+    is_numbered = pod.shape.owner and (pod.extras or {}).keys() - {"conditions"} == {"labels"}
+    return (
+        pod.shape.digest
+        if is_numbered and not (pod.nominated_node or "resourceClaims" in pod.shape.spec)
+        else pod.shape
+    )

@@ -13,14 +13,13 @@ from scheduling.controllers.cluster import OnUpdate
 from scheduling.controllers.ownership import Workload, wanted_by
 from scheduling.controllers.pod_making import PodMaker
 from scheduling.controllers.workload_controllers import WorkloadEdit
-from scheduling.diagnosis.commands import kubectl, patching, piped_in, with_group
+from scheduling.diagnosis.commands import kubectl, nudging, patching, piped_in, with_group
 from scheduling.diagnosis.documents import Advice
 from scheduling.diagnosis.fixes.jobs import job_change
 from scheduling.diagnosis.fixes.offline import not_evaluated, without_extenders
 from scheduling.diagnosis.fixes.patches import as_yaml, merge_diff, strategic_patches
 from scheduling.diagnosis.fixes.report import Creation, Deletion, Fix, Helps, Patch
 from scheduling.diagnosis.fixes.templates import TemplateChange, template_change
-from scheduling.diagnosis.workloads.creation import retry_command
 from scheduling.diagnosis.workloads.documents import Stop, WorkloadState
 from scheduling.diagnosis.workloads.survey import WorkloadSurvey
 from scheduling.engine.scheduler import Scheduler
@@ -131,6 +130,7 @@ class _Fixer:
             own = [
                 pod
                 for key in what_if.cluster.origins
+                or [pod.key for pod in self._workload.active_pods if not pod.is_ready]
                 if (pod := snapshot.pods.get(key)) and subject_of(pod, snapshot.get) == ref
             ]
             is_refused = any(each.ref == ref for each in what_if.refused())
@@ -201,7 +201,7 @@ class _Fixer:
             ref = self._workload.ref
             documents.append(as_yaml(ref.kind, ref.namespace, ref.name, patch))
         if (controller := self._stop.controller) and not template:
-            commands.append(retry_command(controller))
+            commands.append(nudging(controller.kind, controller.namespace, controller.name))
         return changes, commands, documents
 
     def _editing(self, summary: str, spec: Manifest) -> Iterator[_Proposal]:

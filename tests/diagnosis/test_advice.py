@@ -133,6 +133,11 @@ def test_a_scheduler_that_has_placed_a_pod_keeps_its_name():
     assert (document["fixes"], "volcano, which is running" in document["cause"]) == ([], True)
 
 
+def test_a_scheduler_whose_own_pod_runs_keeps_its_name():
+    its_pod = owned(pod("x", nodeName="a"), name="volcano-scheduler-6d5f7c")
+    assert explained(node("a"), its_pod, pod("new", schedulerName="volcano"))["fixes"] == []
+
+
 @pytest.mark.parametrize(("memory", "first"), [("17Gi", "Lower"), ("24Gi", "Add")])
 def test_a_sharp_cut_in_memory_ranks_below_a_new_node(memory, first):
     assert summaries(explained(node("a"), pod("new", memory=memory)))[0].split()[0] == first

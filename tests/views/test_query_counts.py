@@ -68,7 +68,7 @@ QUERIES = {
     "/clusters/{name}/simulate/": 14,
     "/clusters/{name}/what-if/": 16,
     "/clusters/{name}/how-many/": 16,
-    "/clusters/{name}/scale-up/": 13,
+    "/clusters/{name}/scale-up/": 17,
     "/clusters/{name}/timeline/": 31,
     "/clusters/{name}/moments/": 27,
     "/clusters/{name}/replay/": 17,

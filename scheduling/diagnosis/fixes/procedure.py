@@ -13,13 +13,15 @@ from urllib.parse import quote
 
 from scheduling.controllers.control_loop import ControlLoop
 from scheduling.controllers.ownership import Workload, workload_with
+from scheduling.controllers.pod_making import CLAIM
 from scheduling.controllers.workload_controllers import WorkloadEdit
-from scheduling.diagnosis.commands import TIMEOUT, awaiting, kubectl, piped_in
+from scheduling.diagnosis.commands import TIMEOUT, awaiting, kubectl, nudging, piped_in
 from scheduling.diagnosis.eviction import budgets_of
 from scheduling.diagnosis.fixes.patches import SpecPatches, strategic_patches
 from scheduling.diagnosis.fixes.pod_edits import BY_HAND, PodEdit, pod_edit
 from scheduling.diagnosis.fixes.trial import Plan
 from scheduling.diagnosis.remedy import Remedy
+from scheduling.kube.kinds import kinds_read_by
 from scheduling.kube.manifest import merge_patch
 from scheduling.kube.node import Node
 from scheduling.kube.objects import KubeObject, parse_object
@@ -67,7 +69,13 @@ class Procedure:
 
     def commands(self, edit: PodEdit | None) -> list[str]:
         before, after = ([c for remedy in remedies for c in remedy.commands] for remedies in (self._first, self._last))
-        return [*dict.fromkeys(before), *(edit.commands if edit else ()), *self._eviction_commands, *after]
+        return [
+            *dict.fromkeys(before),
+            *(self._retrying if before else ()),
+            *(edit.commands if edit else ()),
+            *self._eviction_commands,
+            *after,
+        ]
 
     def play(self, loop: ControlLoop) -> Iterator[list[Pod]]:
         """Makes one step after another. After each it yields the evicted pods, whose replacements must get a node."""
@@ -90,6 +98,17 @@ class Procedure:
                 yield batch
             loop.update([*nodes, *(node for node in uncordoned if isinstance(node, Node))])
             yield []
+
+    @cached_property
+    def _retrying(self) -> list[str]:
+        """The scheduler may retry a pod before its own cache has a changed claim, and then waits for five minutes."""
+        if not any(new["kind"] in kinds_read_by("volumes") for _, new in self.plan.changes):
+            return []
+        namespace = self.workload.ref.namespace
+        created = {new["metadata"]["name"] for _, new in self.plan.changes if new["kind"] == CLAIM}
+        names = {use.name for pod in self.workload.pending_pods for use in pod.shape.claims}
+        known = sorted(name for name in names if name in created or self._snapshot.get(CLAIM, name, namespace))
+        return ["sleep 1", nudging(CLAIM, namespace, *known)] if known else []
 
     @cached_property
     def _rolling_to(self) -> str:

@@ -189,9 +189,9 @@ class _Search:
         return verified
 
 
-def _rank(found: Found) -> tuple[bool, int, float]:
+def _rank(found: Found) -> tuple[bool, bool, int, float]:
     helped = found.outcome.helped if found.outcome and found.is_partial else 0
-    return found.is_partial, -helped, found.procedure.cost
+    return found.is_partial, found.outcome is None, -helped, found.procedure.cost
 
 
 def _is_prerequisite(remedy: Remedy) -> bool:

@@ -80,11 +80,18 @@ def _owner_of_gate(name: str) -> str:
 
 
 def _is_running(context: DiagnosisContext) -> bool:
-    """Returns whether the pod's scheduler has placed a pod, or has marked one as unschedulable."""
+    """Returns whether the pod's scheduler has placed or refused a pod, or a pod runs that is named after it."""
     snapshot = context.whole
 
     def active() -> set[str]:
         marked = (pod for pod in snapshot.pending.values() if refusal_of(pod))
         return {shape.scheduler_name for shape in (*snapshot.placed.shapes, *(pod.shape for pod in marked))}
 
-    return context.pod.shape.scheduler_name in context.known.get("active schedulers", active)
+    def deployed() -> set[str]:
+        names = (shape.owner.name for shape in snapshot.placed.shapes if shape.owner)
+        return {name for name in names if "scheduler" in name}
+
+    wanted = context.pod.shape.scheduler_name
+    if wanted in context.known.get("active schedulers", active):
+        return True
+    return any(wanted in name for name in context.known.get("deployed schedulers", deployed))

@@ -15,7 +15,7 @@ from scheduling.controllers.cluster import SimulatedCluster
 from scheduling.controllers.ownership import Shortage, Workload
 from scheduling.controllers.replicas import missing_claims, replicas_of, stateful_pod
 from scheduling.diagnosis.cause import Cause
-from scheduling.diagnosis.commands import kubectl, with_group
+from scheduling.diagnosis.commands import kubectl, nudging, with_group
 from scheduling.diagnosis.workloads.documents import Stop, WorkloadStage
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.errors import InputError
@@ -64,7 +64,8 @@ def creation_stop(workload: Workload, cluster: SimulatedCluster) -> Stop | None:
         f"The refusal that it last reported{reported_time(reported)} no longer applies",
         "A controller waits up to 17 minutes between tries",
     )
-    steps = (f"Have it try now: {retry_command(shortage.controller)}",)
+    controller = shortage.controller
+    steps = (f"Have it try now: {nudging(controller.kind, controller.namespace, controller.name)}",)
     return Stop("admission", cause, shortage.missing, reported.message, reported.reported_at or "", steps)
 
 
@@ -100,12 +101,6 @@ def waits_for_its_turn(workload: Workload, controller: Resource) -> bool:
     return any(
         pod.name == f"{controller.name}-{first}" or (pod.name in earlier and not pod.is_ready) for pod in workload.pods
     )
-
-
-def retry_command(controller: Resource) -> str:
-    """Returns a command that ends a controller's back-off. Any change to its object does."""
-    words = ("annotate", "--overwrite", with_group(controller.kind), controller.name)
-    return f'{kubectl(*words, namespace=controller.namespace)} retried-at="$(date +%s)"'
 
 
 def next_pod(workload: Workload, controller: Resource, cluster: SimulatedCluster) -> Pod:
