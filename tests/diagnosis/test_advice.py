@@ -13,7 +13,8 @@ from tests.diagnosis.clusters import DATA, INCIDENTS, Explained, explained, inci
 from tests.diagnosis.scenarios import SCENARIOS
 from tests.diagnosis.scenarios.parts import GPU, gpu_pod, offering, owned, priority_class, spreading
 from tests.engine.manifests import ZONE, claim, mounting, node, obj, pod, snapshot_of, waiting_class
-from tests.whatif.workloads import exported, running_deployment, template
+from tests.whatif.workloads import exported, pod_from, running_deployment, template, workload
+from tests.whatif.workloads import owned as controlled
 
 CASES = {
     "csi-startup-taint-stuck": ("startup taint ebs.csi.aws.com/agent-not-ready", "ebs-csi-node-fresh-1", "Add a node"),
@@ -216,6 +217,42 @@ def test_as_many_nodes_are_uncordoned_as_the_workload_needs():
     nodes = exported(*(node(name, unschedulable=True) for name in "abc"))
     fix = first_pending(*nodes, *deployment([""] * 4, "2"))["fixes"][0]
     assert (fix["commands"], fix["helps"]) == (["kubectl uncordon a", "kubectl uncordon b"], {"pods": 4, "of": 4})
+    assert fix["summary"] == "Uncordon a and b."
+
+
+def test_no_node_is_added_to_a_zone_that_is_cordoned():
+    nodes = [node(zone, labels={ZONE: zone}, unschedulable=zone == "north") for zone in ("east", "north", "west")]
+    found = summaries(first_pending(*exported(*nodes), *deployment(["east", "west", "", "", ""], "4")))
+    assert found[0] == "Add 3 nodes like east, spread over east and west."
+
+
+def test_a_change_of_strategy_comes_with_the_node_that_the_last_replica_needs():
+    """Three replicas need three nodes, and c takes no new pod."""
+    apart = {"labelSelector": {"matchLabels": {"app": "web"}}, "topologyKey": "kubernetes.io/hostname"}
+    affinity = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}}
+    _, *old = deployment("abc", "1", affinity=affinity)
+    newer = json.dumps(deployment([""], "1", image="app:2", affinity=affinity)).replace("old", "new")
+    own, *new = json.loads(newer)
+    own["spec"]["replicas"] = 3
+    nodes = exported(node("a"), node("b"), node("c", unschedulable=True))
+    fix = first_pending(*nodes, own, *old, *new)["fixes"][0]
+    assert fix["summary"].startswith("Change the rollout strategy")
+    assert fix["commands"][1:] == ["kubectl uncordon c"]
+
+
+def test_one_cut_is_rehearsed_once_so_that_other_fixes_get_their_turn(monkeypatch):
+    """Each of ten nodes has a slot for one pod more, and six new nodes take all 16."""
+    monkeypatch.setattr(Diagnoser, "_effort", lambda *_: 600)
+    names = [f"n{number}" for number in range(10)]
+    room = {"allocatable": {"cpu": "15740m", "memory": "16Gi", "pods": "4"}}
+    nodes = exported(*(node(name, labels={"rack": name}, status=room) for name in names))
+    job = workload("Job", "etl", template("etl", "4", restartPolicy="Never"), parallelism=46, completions=46)
+    pods = [
+        controlled(pod_from(job["spec"]["template"], f"etl-{number}", host or None), "Job", "etl", "batch/v1")
+        for number, host in enumerate([*names * 3, *[""] * 16])
+    ]
+    fixes = Explained([*nodes, *exported(job, *pods)]).document("default/etl-45")["fixes"]
+    assert [fix["helps"]["pods"] for fix in fixes] == [16, 10]
 
 
 def test_a_fix_for_some_replicas_says_so_and_comes_after_one_for_all():

@@ -66,8 +66,8 @@ def workload(kind, name, pod_template=None, **spec):
     return obj("batch/v1" if kind == "Job" else "apps/v1", kind, name, "default", spec=spec)
 
 
-def owned(manifest, kind, name):
-    owner = {"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": f"{kind}-{name}", "controller": True}
+def owned(manifest, kind, name, api_version="apps/v1"):
+    owner = {"apiVersion": api_version, "kind": kind, "name": name, "uid": f"{kind}-{name}", "controller": True}
     return manifest | {"metadata": manifest["metadata"] | {"ownerReferences": [owner]}}
 
 

@@ -101,14 +101,15 @@ def _template(context: DiagnosisContext, sample: Node) -> NodeTemplate:
 
 
 def _in_other_zones(context: DiagnosisContext, node: Node) -> list[Node]:
-    """Returns a like node of each other zone in which the pod's selector and volumes let it run."""
+    """Returns a like node of each other zone that is in service, and where its selector and volumes let it run."""
 
     def likeness(each: Node) -> object:
         return each.pool, each.allocatable.get("cpu"), cleaned(each).taints if each.taints else ()
 
     suiting = context.table.matching(context.pod.shape.node_rules) & ~context.analysis.failed.get(VOLUME, np.False_)
     others, own = (context.node(row) for row in np.flatnonzero(suiting).tolist()), likeness(node)
-    return samples_by_zone([each for each in others if each.zone not in ("", node.zone) and likeness(each) == own])
+    elsewhere = (each for each in others if each.zone not in ("", node.zone) and not each.unschedulable)
+    return samples_by_zone([each for each in elsewhere if likeness(each) == own])
 
 
 def _labels_wanted(context: DiagnosisContext, row: int) -> dict[str, str] | None:

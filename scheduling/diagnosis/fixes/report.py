@@ -1,6 +1,6 @@
 """A verified plan as a fix: the changes, who is disrupted, and the commands to copy."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from msgspec import Struct, structs
 
@@ -9,12 +9,13 @@ from scheduling.diagnosis.fixes.patches import as_yaml, merge_diff, pod_merge_pa
 from scheduling.diagnosis.fixes.pod_edits import PodEdit
 from scheduling.diagnosis.fixes.rehearsal import Outcome
 from scheduling.diagnosis.fixes.search import Found
+from scheduling.diagnosis.remedy import Remedy
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.pod import Pod
 from scheduling.kube.workloads import WorkloadRef
 from scheduling.text.redaction import Redactable, redact
 from scheduling.text.references import ObjectRef, Text
-from scheduling.text.words import counted, sentences
+from scheduling.text.words import counted, listing, sentences
 
 _MOST_DOCUMENTS = 3  # of patches to objects other than the workload
 
@@ -100,7 +101,7 @@ class SharedFix:
                 patches.append(Patch(old.kind, old.namespace, old.name, patch := merge_diff(old.manifest, new)))
                 if patch.keys() != {"status"} and not isinstance(old, Pod) and len(self._documents) < _MOST_DOCUMENTS:
                     self._documents.append(as_yaml(old.kind, old.namespace, old.name, patch))
-        *first, last = (remedy.text for remedy in plan.remedies)
+        *first, last = _clauses(plan.remedies)
         victims = Text.listing([ObjectRef.of("Pod", key) for key in verified.victims])
         notes = dict.fromkeys(remedy.disruption for remedy in plan.remedies)
         self._fix = Fix(
@@ -142,6 +143,13 @@ class SharedFix:
         disruption = Text.sentences(fix.disruption, edit.disruption if edit else "") or "Nobody is disrupted"
         fix.disruption, fix.yaml = Text.sentences(disruption), "---\n".join(documents)
         return fix
+
+
+def _clauses(remedies: Sequence[Remedy]) -> list[str | Text]:
+    """Returns a clause for each remedy, but one for all the nodes to uncordon."""
+    nodes = [each.edits[0].target.name for each in remedies if each.kind == "uncordon"]
+    together = f"uncordon {listing(nodes, 6)}"
+    return list(dict.fromkeys(together if each.kind == "uncordon" else each.text for each in remedies))
 
 
 def _backlog_note(outcome: Outcome | None) -> str:

@@ -75,6 +75,7 @@ class _Search:
         self._order = count()
         self._found: list[Found] = []
         self._failed: set[frozenset[str | Text]] = set()
+        self._played: set[frozenset[str | Text]] = set()
         self._rehearsed: Counter[frozenset[str]] = Counter()  # by the kinds of remedy
 
     def run(self) -> list[Found]:
@@ -102,8 +103,9 @@ class _Search:
         return [found for found in ranked if best[found.verified.plan.kinds] is found][:_MOST_FIXES]
 
     def _rehearse(self, verified: Verified) -> None:
-        if self._is_covered(verified.plan):
+        if self._is_covered(verified.plan) or verified.plan.texts in self._played:
             return
+        self._played.add(verified.plan.texts)
         self._rehearsed[verified.plan.kinds] += 1
         procedure, outcome = strengthened(verified.plan, self._rehearsals)
         if outcome and not outcome.helped:
@@ -190,8 +192,9 @@ class _Search:
 
 
 def _rank(found: Found) -> tuple[bool, bool, int, float]:
+    """A plan that was not rehearsed comes last, since it is known to help only one pod."""
     helped = found.outcome.helped if found.outcome and found.is_partial else 0
-    return found.is_partial, found.outcome is None, -helped, found.procedure.cost
+    return found.outcome is None, found.is_partial, -helped, found.procedure.cost
 
 
 def _is_prerequisite(remedy: Remedy) -> bool:

@@ -59,13 +59,14 @@ def _raised(plan: Plan, remedy: Remedy, helped: int, rehearsals: Rehearsals) -> 
         return tried.get(level)
 
     short = level = 0
+    to_beat = helped
     while level < remedy.levels and not (level and tried[level].is_whole):
         guess = -(-(level + 1) * rehearsals.lacking // helped) - 1 if helped else 2 * level + 1
         short, level = level, min(max(guess, level + 1 + level // 4), remedy.levels)
         if (found := at(level)) is None:
             break
         helped = found.helped
-    if not tried:
+    if all(found.helped <= to_beat for found in tried.values()):
         return None
     level = min(tried, key=lambda each: (-tried[each].helped, each))
     short, probe = min(short, level - 1) if tried[level].is_whole else 0, level - 1
@@ -100,6 +101,8 @@ def _repeated(best: Rehearsed, rehearsals: Rehearsals) -> Rehearsed:
 def _more_of_the_same(procedure: Procedure, rehearsals: Rehearsals) -> list[Remedy]:
     plan, snapshot = procedure.plan, procedure.plan.context.snapshot
     kinds = {remedy.kind for remedy in plan.remedies if _is_repeatable(remedy, plan)}
+    if "strategy" in plan.kinds:
+        kinds.add("uncordon")  # an old pod on a cordoned node frees no place for a new one
     if not kinds or rehearsals.effort <= 0:
         return []
     steps: list[list[Remedy]] = []

@@ -35,7 +35,8 @@ def _describe(failure: Failure[UntoleratedTaints | Cordoned], pod: Pod, node: No
     taints = failure.fault.taints
     summary = f"does not tolerate {listing([str(taint) for taint in taints], 5)}"
     if (known := known_taint(taints[0].key)) and len(taints) == 1:
-        return Description(summary, f"the node is {known.state}", brief=f"the node is {known.state}")
+        state = f"the node is {known.state}"
+        return Description(summary, "" if taints[0] == CORDON else state, brief=state)  # NodeUnschedulable says it
     for taint in taints:
         for near in (toleration for toleration in pod.shape.tolerations if toleration.key == taint.key):
             limit = f"the value '{near.value}'" if near.effect in ("", taint.effect) else f"{near.effect} only"
