@@ -13,6 +13,7 @@ from scheduling.services import attempts, history
 from scheduling.services.profiles import connect_allowed
 from scheduling.services.run_basis import RunBasis
 from scheduling.services.runs.context import Checkpoint, RunContext
+from scheduling.text.references import Text
 from scheduling.whatif.answers import Question, needs_a_cause
 
 _MOST_WITH_FIXES = 20
@@ -38,7 +39,7 @@ class StoredQuestion(Question):
         self._diagnosed, self._kept = set[str](), 0
         run.on_save = self._save
 
-    def keep(self, attempt: Attempt) -> str:
+    def keep(self, attempt: Attempt) -> Text:
         """Logs the attempt, and returns its cause. The first failure of each shape gets its fixes too."""
         replies, cause, digest = (
             self._recorder.take(attempt.pod),
@@ -51,7 +52,7 @@ class StoredQuestion(Question):
         if self._kept > self._run.checkpoint.stored:
             self._log.add(attempt, cause, self.diagnoser.diagnose(attempt).advice if in_full else None, replies=replies)
         self.pass_over(attempt)
-        return str(cause.text) if needs_a_cause(attempt) else ""
+        return cause.text if needs_a_cause(attempt) else Text()
 
     def pass_over(self, attempt: Attempt) -> None:
         self._recorder.take(attempt.pod)  # or the extenders' replies would pile up

@@ -10,6 +10,7 @@ from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.objections import Objection
 from scheduling.kube.objects import KubeObject
+from scheduling.text.references import Text
 from scheduling.text.words import counted, listing
 from scheduling.whatif.refused import BlockedWorkload, RefusedPods
 
@@ -39,9 +40,9 @@ class Question:
         self.scheduler, self.snapshot, self.manifests, self.typos = scheduler, snapshot, manifests, typos
         self.diagnoser = Diagnoser(scheduler, snapshot)
 
-    def keep(self, attempt: Attempt) -> str:
+    def keep(self, attempt: Attempt) -> Text:
         """Takes an attempt that the answer may refer to, before it takes effect, and returns a cause to show."""
-        return str(self.diagnoser.cause(attempt).text) if needs_a_cause(attempt) else ""
+        return self.diagnoser.cause(attempt).text if needs_a_cause(attempt) else Text()
 
     def pass_over(self, attempt: Attempt) -> None:
         """Takes an attempt that the answer will not refer to."""

@@ -96,7 +96,8 @@ def capacity_steps(
         attempt = scheduler.schedule(snapshot.pods[copy.key], snapshot, cursor)
         gaps |= dict.fromkeys(attempt.not_evaluated)
         if not attempt.node:
-            refused = RefusedCopy(attempt.outcome, question.keep(attempt), attempt.message, bool(attempt.preemption))
+            cause = str(question.keep(attempt))
+            refused = RefusedCopy(attempt.outcome, cause, attempt.message, bool(attempt.preemption))
             break
         (question.pass_over if attempt.node in per_node else question.keep)(attempt)
         per_node[attempt.node] += 1

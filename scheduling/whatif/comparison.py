@@ -67,6 +67,7 @@ class PodOutcome(Struct, omit_defaults=True):
     attempt: int
     cause: str = ""
     ref: WorkloadRef | None = None
+    cause_items: list[str] = []  # the same cause, as its headline and then its details
 
 
 class LostPod(Struct):
@@ -136,7 +137,9 @@ def what_if_steps(question: Question, changes: Sequence[Change]) -> Steps[WhatIf
     victims, gaps = list[Victim](), dict[str, None]()
     for position, attempt in enumerate(what_if):
         key, cause = attempt.pod.key, question.keep(attempt)
-        last[key] = PodOutcome(key, "", "", None, attempt.outcome, attempt.node, attempt.message, position, cause)
+        last[key] = PodOutcome(key, "", "", None, attempt.outcome, attempt.node, attempt.message, position)
+        if cause:
+            last[key].cause, last[key].cause_items = str(cause), list(map(str, cause.items()))
         gaps |= dict.fromkeys(attempt.not_evaluated)
         victims += victims_of(attempt)
         yield Progress(position / (position + what_if.waiting + 1), "Simulating")

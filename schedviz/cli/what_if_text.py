@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from scheduling.controllers.drains import Blocker
+from scheduling.text.references import Text
 from scheduling.text.words import counted, listing
 from scheduling.whatif.answers import Answer
 from scheduling.whatif.capacity import CapacityResult
@@ -122,7 +123,8 @@ def _write_unplaced(terminal: Terminal, pods: Sequence[PodOutcome]) -> None:
         about = ", ".join(filter(None, (first.workload, "already pending" if first.origin == "backlog" else was_on)))
         names = listing([pod.pod for pod in group], 2)
         terminal.line(f"{names}{f' ({about})' if about else ''}: {first.outcome}", "bad", indent=2)
-        terminal.line(first.cause, indent=4)
+        terminal.line(first.cause_items[0], indent=4)
+        terminal.bullets(map(Text, first.cause_items[1:]), indent=6)
         if first.message and first.message != first.cause:
             terminal.line(first.message, "dim", indent=4)
     write_rest(terminal, len(groups))

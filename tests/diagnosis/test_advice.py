@@ -299,6 +299,6 @@ def test_the_items_of_a_cause_survive_being_stored():
     text = Text.from_spans(*cluster.diagnoser.cause(cluster.attempt()).text.with_spans())
     assert list(map(str, text.items())) == [
         "Needs 1 CPU, and the closest node, b, is 800m short.",
-        "default/y holds 3800m CPU there.",
+        "default/y holds 3800m CPU on b.",
         "The 2 nodes are full: only 300m CPU is free in all.",
     ]

@@ -143,4 +143,4 @@ def test_the_cause_links_to_the_objects_that_it_names(client, db):
     imported(node("a"), pod("holder", "3", on="a"), pod("waiting", "2"))
     page = client.get(f"/attempts/{StoredAttempt.objects.get().id}/").text
 
-    assert '<li><a href="/clusters/prod/pods/shop/holder/">shop/holder</a> holds 3 CPU there.</li>' in page
+    assert '<li><a href="/clusters/prod/pods/shop/holder/">shop/holder</a> holds 3 CPU on <a href=' in page

@@ -239,7 +239,7 @@ def _closest(context: DiagnosisContext, row: int, short: list[Shortage], supply:
 
 def _holder(context: DiagnosisContext, row: int, resource: str) -> Piece:
     for amount, holder in context.with_pods(row).holders(resource)[:1]:
-        return Text(holder, f" holds {amount_of(resource, amount)}{passing_state(holder)} there")
+        return Text(holder, f" holds {amount_of(resource, amount)} on ", context.node(row), passing_state(holder))
     return ""
 
 

@@ -7,6 +7,7 @@ import argparse
 
 from scheduling.diagnosis.documents import AttemptOutcome
 from scheduling.engine.attempt import Attempt
+from scheduling.text.references import Text
 from scheduling.whatif.answers import Question
 from scheduling.whatif.comparison import what_if_steps
 from scheduling.whatif.unapplied import take_unapplied
@@ -36,10 +37,10 @@ class _Listing(Question):
         self.is_what_if = bool(manifests or self.typos or args.changes)
         self.outcomes: list[AttemptOutcome] | None = [] if args.output == "json" else None
 
-    def keep(self, attempt: Attempt) -> str:
+    def keep(self, attempt: Attempt) -> Text:
         if self.outcomes is not None:
             self.outcomes.append(AttemptOutcome.of(attempt))
-        return super().keep(attempt) if self.outcomes is None or self.is_what_if else ""
+        return super().keep(attempt) if self.outcomes is None or self.is_what_if else Text()
 
 
 def run(args: argparse.Namespace) -> int:
