@@ -57,7 +57,7 @@ def test_home_leads_to_the_cause_and_on_to_a_fix_to_copy(page, server):
 
     fix.get_by_role("button", name="Copy").click()
     expect(fix.get_by_role("button", name="Copied")).to_be_visible()
-    assert page.evaluate("navigator.clipboard.readText()").startswith("kubectl -n shop patch deployment checkout")
+    assert page.evaluate("navigator.clipboard.readText()").startswith("kubectl -n shop patch deployment.apps checkout")
     page.get_by_role("button", name="Copy as Markdown").click()
     expect(page.locator(".page-head").get_by_role("button", name="Copied")).to_be_visible()
     assert page.evaluate("navigator.clipboard.readText()").startswith("### shop/checkout-")
