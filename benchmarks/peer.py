@@ -26,7 +26,9 @@ class Peer(ControlPlane):
     def milliseconds(self, pending, percentage):
         """The mean for an attempt, when a fresh scheduler tries each pod."""
         self.create_all(pending)
-        self.start_scheduler({"percentageOfNodesToScore": percentage}, "--feature-gates=SchedulerAsyncAPICalls=true")
+        self.start_scheduler(
+            {"percentageOfNodesToScore": percentage}, "--feature-gates=SchedulerAsyncAPICalls=true", qps=5000
+        )
         deadline = time.monotonic() + 3600
         while (sample := self._sample())[0] < len(pending):
             if time.monotonic() > deadline:

@@ -58,6 +58,7 @@ class TriageCause(Struct):
     cause: Text | None
     fix: Fix | None
     next_step: Text | None
+    as_of: datetime | None  # when they were last known to hold; they are null while they are worked out again
     workloads: list[TriageWorkload]
 
 
@@ -136,6 +137,7 @@ def _cause(entry: CauseEntry) -> TriageCause:
         cause=entry.cause,
         fix=entry.fix,
         next_step=entry.next_step,
+        as_of=entry.as_of,
         workloads=workloads,
     )
 

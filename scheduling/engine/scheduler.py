@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -44,6 +45,12 @@ class Scheduler:
 
     def handles(self, pod: Pod) -> bool:
         return self._answers_to(pod.shape.scheduler_name)
+
+    def also_for(self, scheduler_names: Iterable[str]) -> "Scheduler":
+        """Returns a copy whose first profile also takes the pods of these schedulers, where it has none for them."""
+        widened = copy(self)
+        widened.frameworks = dict.fromkeys(scheduler_names, self._stand_in) | self.frameworks
+        return widened
 
     def framework_for(self, pod: Pod) -> Framework:
         return self.frameworks.get(pod.shape.scheduler_name, self._stand_in)

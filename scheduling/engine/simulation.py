@@ -11,6 +11,7 @@ from scheduling.engine.budgets import budgets_spent
 from scheduling.engine.memo import Memo
 from scheduling.engine.queue import SchedulingQueue
 from scheduling.engine.scheduler import Scheduler
+from scheduling.engine.seeded_random import draw
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.objects import KubeObject, Update
 from scheduling.kube.pod import Pod
@@ -48,13 +49,15 @@ class Simulation:
         pods: Iterable[Pod] | None = None,
         break_tie: BreakTie | None = None,
         on_preemption: Callable[[Pod, Sequence[Pod]], None] | None = None,
+        favourite: Callable[[Pod], str] | None = None,
     ) -> None:
         """`pods` defaults to the snapshot's pending pods; any that it lacks are added to it.
 
-        `on_preemption` is given the preemptor and its victims, once they are gone.
+        `on_preemption` is given the preemptor and its victims, once they are gone. `favourite` names the node
+        that a pod takes if it is among those that tie.
         """
         self._scheduler, self._snapshot = scheduler, snapshot
-        self._break_tie, self._on_preemption = break_tie, on_preemption
+        self._break_tie, self._on_preemption, self._favourite = break_tie, on_preemption, favourite
         pods = list(snapshot.pending.values() if pods is None else pods)
         snapshot.update(pod for pod in pods if snapshot.pods.get(pod.key) is not pod)
         configuration = scheduler.configuration
@@ -70,7 +73,8 @@ class Simulation:
         while queued := self.queue.pop():
             self._overtaken, self._cluster_changed = set(), False
             pod = self._snapshot.pending[queued.key]  # it may have gained or lost a nomination
-            attempt = self._scheduler.schedule(pod, self._snapshot, self._cursor, self._shared, self._break_tie)
+            break_tie = self._towards_favourite(pod) if self._favourite else self._break_tie
+            attempt = self._scheduler.schedule(pod, self._snapshot, self._cursor, self._shared, break_tie)
             self._cursor = attempt.next_cursor
             yield attempt
             if pod.key not in self._overtaken:
@@ -91,6 +95,10 @@ class Simulation:
         if remove or not all(isinstance(obj, Pod) and obj.pending for obj in put):
             self._cluster_changed = True
             self.queue.wake(lambda _: _always)
+
+    def _towards_favourite(self, pod: Pod) -> BreakTie:
+        row = self._snapshot.nodes.row_of.get(self._favourite(pod) if self._favourite else "", -1)
+        return lambda best: row if row in best else int(best[draw(self._scheduler.seed, pod.key) % len(best)])
 
     def _conclude(self, queued: Pod, attempt: Attempt) -> None:
         if self._is_outdated(attempt):

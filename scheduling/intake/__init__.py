@@ -8,5 +8,6 @@ from scheduling.intake.coverage import Coverage
 from scheduling.intake.events import SchedulerEvent, trim_event
 from scheduling.intake.export import Export, WatchEvent
 from scheduling.intake.loading import load, read_document, read_documents
-from scheduling.intake.parser import ObjectParser
+from scheduling.intake.parser import ObjectParser, Parsed
+from scheduling.intake.timestamps import newest_time
 from scheduling.intake.unpack import Source

@@ -49,13 +49,13 @@ class ObjectParser:
         self._bodies: WeakValueDictionary[bytes, Shape] = WeakValueDictionary()
         self._shapes: WeakValueDictionary[tuple[str, bytes], Shape] = WeakValueDictionary()
 
-    def parse(self, written: bytes | Manifest, kind: str) -> KubeObject | None:
+    def parse(self, written: bytes | Manifest, kind: str) -> Parsed | None:
         """Parses one item of an API server's list or watch. Returns None if it does not affect scheduling."""
         parsed = self.parse_fast(written, kind)
         if parsed is None:
             manifest = decode(JsonText(written), kind) if isinstance(written, bytes) else written
             parsed = self.parse_validating(manifest, kind) if isinstance(manifest, dict) else None
-        return parsed.object if parsed else None
+        return parsed
 
     def parse_validating(
         self, manifest: Manifest, kind: str, warn: Warn | None = None, on_typo: Warn | None = None

@@ -103,6 +103,7 @@ class StoredAttempt(ClusterRecord, Guarded):
         SIMULATION = "simulation"
         WHAT_IF = "what-if"
         OBSERVATION = "observation"
+        REFRESH = "refresh"  # the same cause in a later state, which is kept only until the next one
 
     class Agreement(models.TextChoices):
         AGREES = "agrees"
@@ -155,6 +156,7 @@ class StoredAttempt(ClusterRecord, Guarded):
     observed_node = models.TextField()
     observed_message = models.TextField()
     rank = models.PositiveIntegerField(null=True, help_text="Of the observed node, by our scores.")
+    by_sampling = models.BooleanField(db_default=False, help_text="Node sampling accounts for its rank.")
     note = models.TextField()
 
     pod_values = models.TextField(help_text="The pod's own values, as JSON.")
@@ -173,9 +175,22 @@ class StoredAttempt(ClusterRecord, Guarded):
             ),
             models.Index(fields=["cluster", "revision"], name="attempt_revision"),
             models.Index(
-                fields=["cluster", "id", "origin", "agreement", "node_count", "at", "revision", "observed_node"],
+                fields=[
+                    "cluster",
+                    "id",
+                    "origin",
+                    "agreement",
+                    "by_sampling",
+                    "setup",
+                    "at",
+                    "revision",
+                    "observed_node",
+                ],
                 name="attempt_observed",
                 condition=models.Q(origin="observed"),
+            ),
+            models.Index(
+                fields=["cluster", "recorded_at"], name="attempt_refresh", condition=models.Q(purpose="refresh")
             ),
         ]
 

@@ -170,11 +170,16 @@ class ObjectVersion(Version):
     name = models.TextField()
     uid = models.TextField()
     digest = models.CharField(max_length=32)
+    spec_digest = models.CharField(max_length=32, db_default="")
+    edited = models.BooleanField(db_default=False, help_text="It is new or its spec changed, and not just its status.")
     manifest = models.TextField()
 
     class Meta(Version.Meta):
         indexes = [
             *Version.Meta.indexes,
+            models.Index(
+                fields=["cluster", "kind", "from_revision"], name="object_edit", condition=models.Q(edited=True)
+            ),
             models.Index(fields=["cluster", "name", "namespace", "kind", "to_revision"], name="object_name"),
             models.Index(fields=["cluster", "kind", "to_revision"], name="object_kind"),
         ]

@@ -26,6 +26,7 @@ class Watch(Guarded):
     reported_state = models.CharField(max_length=12, choices=State, default=State.STOPPED)
     last_contact = models.DateTimeField(null=True, help_text="When pods and nodes were last known to be followed.")
     lag_seconds = models.FloatField(default=0, help_text="The age of the oldest change that is not stored yet.")
+    refreshed_revision = models.PositiveIntegerField(default=0, help_text="Where the causes were last worked out.")
     problems = models.JSONField(default=dict, help_text="By kind, why it is not recorded in full.")
 
     @property

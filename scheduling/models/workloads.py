@@ -12,6 +12,12 @@ class Survey(Version):
     unread_kinds = models.JSONField(help_text="The kinds of workload that the data may lack.")
 
 
+class RootCauseSearch(Version):
+    """The changes that explain the backlog of `from_revision`. Only the newest few are kept, as it can be repeated."""
+
+    findings = models.TextField(help_text="A `RootCauses` as JSON.")
+
+
 class WorkloadVersion(Version):
     """The columns repeat what lists sort and filter by. A row spans no revision if a second survey replaced it."""
 

@@ -4,7 +4,7 @@ steps (which changes are decisions) → buffer (holds them until nearby ones hav
 for the burst) → agreement (our answer against the real one) → observer (the attempts).
 """
 
-from scheduling.observation.agreement import Agreement, AgreementResult
+from scheduling.observation.agreement import Agreement, AgreementResult, Referee
 from scheduling.observation.observer import Observation, Observer
 from scheduling.observation.reorder_buffer import BufferTiming, ReorderBuffer
 from scheduling.observation.steps import Decision, WatchStep

@@ -1,40 +1,55 @@
 """Compares schedviz's answer with the real scheduler's decision."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
 from scheduling.engine.attempt import Attempt, Preemption
+from scheduling.engine.sampling import nodes_to_find
+from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.pod import Pod
 from scheduling.observation.steps import Decision
 
 Agreement = Literal["agrees", "tied", "outranked", "disagrees"]
+_FEWEST_CANDIDATES = 100  # DefaultPreemption looks at no fewer nodes
 
 
 class AgreementResult(NamedTuple):
     agreement: Agreement
     rank: int | None = None  # of the real node by our totals: 1 plus the number that score higher
     why: str = ""
+    by_sampling: bool = False  # it is outranked, but only by nodes that the scheduler may not have looked at
 
     @property
     def matches(self) -> bool:
         return self.agreement in ("agrees", "tied")
 
-
-def compare_with_decision(attempt: Attempt, decision: Decision, snapshot: Snapshot) -> AgreementResult:
-    """Compares an attempt with the real decision. The snapshot must be the one that the attempt was made on."""
-    if decision.node:
-        return _compare_binding(attempt, decision.node, snapshot)
-    if attempt.node:
-        return AgreementResult("disagrees", why=f"The scheduler found no node, but {attempt.node} fits.")
-    if attempt.message != decision.message:
-        return AgreementResult("disagrees", why="The scheduler gave other reasons.")
-    if attempt.preemption:
-        return _compare_preemption(attempt.preemption, decision, snapshot)
-    return AgreementResult("agrees")
+    @property
+    def is_explained(self) -> bool:
+        return self.matches or self.by_sampling
 
 
-def _compare_binding(attempt: Attempt, node: str, snapshot: Snapshot) -> AgreementResult:
+class Referee(NamedTuple):
+    """`scheduler` scores every node. `percentages` has the real one's percentageOfNodesToScore, by profile."""
+
+    scheduler: Scheduler
+    percentages: Mapping[str, int]
+
+    def compare(self, attempt: Attempt, decision: Decision, snapshot: Snapshot) -> AgreementResult:
+        """Compares an attempt with the real decision. The snapshot must be the one that the attempt was made on."""
+        if decision.node:
+            sample = nodes_to_find(snapshot.nodes.size, self.percentages.get(attempt.profile, 0))
+            return _compare_binding(attempt, decision.node, snapshot, sample)
+        if attempt.node:
+            return AgreementResult("disagrees", why=f"The scheduler found no node, but {attempt.node} fits.")
+        if attempt.message != decision.message:
+            return AgreementResult("disagrees", why="The scheduler gave other reasons.")
+        if attempt.preemption:
+            return _compare_preemption(attempt.preemption, decision, snapshot)
+        return AgreementResult("agrees")
+
+
+def _compare_binding(attempt: Attempt, node: str, snapshot: Snapshot, sample: int) -> AgreementResult:
     matrix, row = attempt.matrix, snapshot.nodes.row_of.get(node)
     if row is None:
         return AgreementResult("disagrees", why=f"The record has no node {node} at this moment.")
@@ -49,8 +64,19 @@ def _compare_binding(attempt: Attempt, node: str, snapshot: Snapshot) -> Agreeme
         return AgreementResult("outranked", rank, f"{node} fits, but so does its nominated node, {attempt.node}.")
     if rank == 1 and attempt.decided_by != "algorithm":
         return AgreementResult("tied", rank)
-    place = f"ranks {rank:,} of {len(matrix.scored):,}" if rank else "was not scored"
-    return AgreementResult("outranked", rank, f"{node} fits, and {place}.")
+    if not rank:
+        return AgreementResult("outranked", why=f"{node} fits, and was not scored.")
+    why, fitting = f"{node} fits, and ranks {rank:,} of {len(matrix.scored):,}.", len(matrix.scored)
+    if fitting <= sample:
+        return AgreementResult("outranked", rank, why)
+    is_possible = rank <= worst_sampled_rank(fitting, sample)
+    outcome = "so it may have missed the better ones" if is_possible else "of which some must have scored higher"
+    return AgreementResult("outranked", rank, f"{why} The scheduler scores {sample:,}, {outcome}.", is_possible)
+
+
+def worst_sampled_rank(fitting: int, sample: int) -> int:
+    """Returns the lowest rank that the best of a sample can have: every node outside the sample is better."""
+    return max(fitting - sample, 0) + 1
 
 
 def _compare_preemption(preemption: Preemption, decision: Decision, snapshot: Snapshot) -> AgreementResult:
@@ -73,7 +99,8 @@ def _compare_preemption(preemption: Preemption, decision: Decision, snapshot: Sn
         return AgreementResult("tied")
     if real_cost[:2] == our_cost[:2] and (not same_victims or _has_unlike_peers(on_ours, snapshot)):
         return AgreementResult("tied", why="The choice turns on how pods of one priority and start time are ranked.")
-    return AgreementResult("outranked", why=f"Preemption works on {node}, but costs less on {preemption.node}.")
+    why = f"Preemption works on {node}, but costs less on {preemption.node}."
+    return AgreementResult("outranked", why=why, by_sampling=len(preemption.candidate_nodes) > _FEWEST_CANDIDATES)
 
 
 def _cost(violations: int, victims: list[Pod]) -> tuple[object, ...]:

@@ -6,12 +6,15 @@ of other changes with a delay. So a decision can be earlier than it was recorded
 - Changes that are not decisions keep their order, and so do all the steps of one object.
 - A decision follows its pod's creation, and precedes what it caused: its victims' marks and its reserved claims.
 - It cannot have seen a change to a pod that was recorded after it. Other kinds have their own watches, which may lag.
-- New pods leave the queue in the order of their arrival, unless a higher priority lets one pass.
+- New pods leave the queue in the order of their arrival, unless a higher priority lets one pass. A scheduler that
+  has just started takes them in the order of their names.
+- Its view only moves forward. Where its writes wait in line, it is taken to stay behind until a decision shows more.
 """
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, islice
+from itertools import accumulate, islice, pairwise
 from typing import NamedTuple
 
 from scheduling.observation.steps import Decision, KindAndKey, WatchStep, reservations_for
@@ -32,6 +35,7 @@ class Move(NamedTuple):
     step: WatchStep
     decision: Decision
     earliest: int  # it has seen at least this many of the other changes
+    likely: int  # and this many, unless its outcome shows otherwise
     latest: int  # and, as recorded, this many
     after: int  # the bit of its pod's previous move
 
@@ -68,19 +72,30 @@ class Burst:
         retries = [index for index in self._by_turn if self.moves[index].decision.queued is None]
         self._retried_bindings = [index for index in retries if self.moves[index].decision.node]
         self._retried_failures = [index for index in retries if not self.moves[index].decision.node]
+        self._places = _places_in_queue(self.moves, self._by_turn)
         self._lanes = self._find_lanes()
         self._matters = [change.matters for change in self.changes]
+        self._mattering = [index for index, matters in enumerate(self._matters) if matters]
 
     def moves_before(self, steps: Sequence[WatchStep]) -> int:
         """Returns a bit mask of the moves that must be made for `steps`, a prefix of the burst, to have happened."""
         wanted = set(steps)
-        changes = sum(step.decision is None for step in steps)
+        changes = sum(step.own_decision is None for step in steps)
         return sum(1 << i for i, move in enumerate(self.moves) if move.step in wanted or move.latest < changes)
 
-    def as_recorded(self, position: BurstState) -> NextMove:
-        """Returns the next move according to the recorded order."""
-        seen = self._likely_seen(position)
+    def as_recorded(self, position: BurstState, trailing: bool = False) -> NextMove:
+        """Returns the next move according to the recorded order. With `trailing`, it may not have seen all changes."""
+        seen = self._likely_seen(position) if trailing else self._recorded_seen(position)
         return NextMove(next(self._possible(self._by_turn, position, seen)), seen)
+
+    def later_views(self, position: BurstState, choice: NextMove) -> list[NextMove]:
+        """Returns the same move after each further change that it may have seen."""
+        return [NextMove(choice.move, seen) for seen in self._seen_options(position) if seen > choice.seen]
+
+    def unheard(self, choice: NextMove) -> int:
+        """Counts the changes that matter and were recorded before the move, but which it is taken not to have seen."""
+        ends = choice.seen, self.moves[choice.move].latest
+        return max(bisect_left(self._mattering, ends[1]) - bisect_left(self._mattering, ends[0]), 0)
 
     def likeliest(self, position: BurstState) -> NextMove:
         seen = self._likely_seen(position)
@@ -88,9 +103,8 @@ class Burst:
 
     def alternatives(self, position: BurstState) -> Iterator[NextMove]:
         """Yields the possible next moves, each first at its earliest point, which leaves most open for the rest."""
-        usual = self._likely_seen(position)
-        options = self._seen_options(position, usual)
-        for place, index in enumerate(self._candidates(position, usual)):
+        usual, options = self._likely_seen(position), self._seen_options(position)
+        for place, index in enumerate(self._candidates(position, self._recorded_seen(position))):
             least = max(position.seen, self.moves[index].earliest)
             tried = options if place < _SHIFTED else [usual]
             yield NextMove(index, next(seen for seen in options if seen >= least))
@@ -114,13 +128,14 @@ class Burst:
         reserved: dict[str, int] = {}
         count = 0
         for step in steps:
-            if step.decision is None:
+            if step.own_decision is None:
                 if victim := step.victim:
                     marks[victim.key] = len(self.changes)
                 reserved |= dict.fromkeys(step.reservations(), len(self.changes))
                 self.changes.append(step)
+        times = [change.time for change in self.changes]
         for step in steps:
-            if (decision := step.decision) is None:
+            if not ((decision := step.decision) and decision.run):
                 earliest[step.identity] = floor[step.identity] = count = count + 1
                 continue
             caused = [marks.get(key, count) for key in decision.victims]
@@ -128,7 +143,9 @@ class Burst:
                 caused += [reserved.get(name, count) for name in reservations_for(decision.pod)]
             least = floor.get(step.identity, 0)
             latest = floor[step.identity] = min([count, *(index for index in caused if index >= least)])
-            yield Move(step, decision, earliest.get(step.identity, 0), latest, 0)
+            heard = bisect_right(times, decision.run.likely) if decision.run.is_delayed else latest
+            likely = min(max(earliest.get(step.identity, 0), heard), latest)
+            yield Move(step, decision, earliest.get(step.identity, 0), likely, latest, 0)
 
     def _moves_awaited(self, steps: Sequence[WatchStep]) -> list[int]:
         """Returns, for each change, the bit of the last earlier move on the same object, or 0."""
@@ -136,7 +153,7 @@ class Burst:
         last: dict[KindAndKey, int] = {}
         awaited = []
         for step in steps:
-            if step.decision:
+            if step.own_decision:
                 last[step.identity] = bits[step]
             else:
                 awaited.append(last.get(step.identity, 0))
@@ -155,7 +172,7 @@ class Burst:
         return lanes
 
     def _queued(self, index: int) -> int:
-        return self.moves[index].decision.queued or 0
+        return self._places[index]
 
     def _candidates(self, position: BurstState, seen: int) -> list[int]:
         """Returns the possible next moves, likeliest first. Failures are written at once, so they rarely move."""
@@ -185,13 +202,23 @@ class Burst:
             if not position.done >> index & 1 and move.earliest <= seen and not move.after & ~position.done:
                 yield index
 
-    def _likely_seen(self, position: BurstState) -> int:
-        """Returns how many changes the next move has probably seen: all recorded before the earliest move left."""
+    def _recorded_seen(self, position: BurstState) -> int:
+        """Returns how many changes were recorded before the earliest move that is left."""
         return max(position.seen, self.moves[_lowest(~position.done)].latest)
 
-    def _seen_options(self, position: BurstState, usual: int) -> list[int]:
+    def _likely_seen(self, position: BurstState) -> int:
+        """Returns how many changes the next move has probably seen, with the following ones that do not matter."""
+        least = max(position.seen, self.moves[_lowest(~position.done)].likely)
+        place = bisect_left(self._mattering, least)
+        return min((self._recorded_seen(position), *self._mattering[place : place + 1]))
+
+    def _seen_options(self, position: BurstState) -> list[int]:
         """Returns the `seen` counts worth trying, ascending: the last of each run that no decision can tell apart."""
-        options = [index for index in range(position.seen, usual) if self._matters[index]][-_SEEN_OPTIONS:]
+        usual, mattering = self._recorded_seen(position), self._mattering
+        first, likely, last = (bisect_left(mattering, n) for n in (position.seen, self._likely_seen(position), usual))
+        far = min(likely + _SEEN_OPTIONS // 2, last)
+        spacing = -(-(last - far) // (_SEEN_OPTIONS // 2)) or 1
+        options = [*mattering[max(first, likely - _SEEN_OPTIONS) : far], *mattering[far:last:spacing]]
         most = len(options) + _SEEN_OPTIONS
         options.append(usual)
         for index in range(usual, len(self.changes)):
@@ -214,6 +241,17 @@ def _recorded_turns(moves: Sequence[Move], steps: Sequence[WatchStep]) -> list[i
     for (_, index), turn in zip(timed, sorted(turns[index] for _, index in timed), strict=True):
         turns[index] = turn
     return turns
+
+
+def _places_in_queue(moves: Sequence[Move], by_turn: Sequence[int]) -> dict[int, int]:
+    """Returns each first attempt's place: by arrival, or by name if the bindings clearly landed in that order."""
+    arrival = {index: place for index in by_turn if (place := moves[index].decision.queued) is not None}
+    by_name = {index: place for place, index in enumerate(sorted(arrival, key=lambda i: moves[i].decision.pod.key))}
+
+    def disorder(places: dict[int, int]) -> int:
+        return sum(places[one] > places[following] for one, following in pairwise(arrival))
+
+    return by_name if disorder(arrival) > 2 * disorder(by_name) + 2 else arrival
 
 
 def _lowest(bits: int) -> int:

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from scheduling.engine.attempt import Attempt
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
-from scheduling.observation.agreement import AgreementResult, compare_with_decision
+from scheduling.kube.pod import Pod
+from scheduling.observation.agreement import AgreementResult, Referee
 from scheduling.observation.last_space import LastSpaceTaker, RecentBindings
 from scheduling.observation.ordering import Order, SearchBudget, find_order
 from scheduling.observation.steps import Decision, WatchStep, apply
+from scheduling.text.words import counted
 
 _CLOCK_SKEW = 10  # seconds; beyond this an event's time would put the attempt far from its revision
 
@@ -23,10 +25,13 @@ class Observation:
     verdict: AgreementResult
     as_recorded: AgreementResult | None  # set if the recorded order explains it less well
     last_space: LastSpaceTaker | None
+    doubt: str  # why the state that the scheduler saw is uncertain, if it is
 
     @property
     def note(self) -> str:
-        sentences = [self.verdict.why]
+        sentences = [self.verdict.why, self.doubt]
+        if self.decision.waits_for_volume:
+            sentences.append("It holds the node from now on, and is bound once its volume has been provisioned.")
         if self.attempt.outcome == "ignored":
             sentences.append(
                 f"No profile is named {self.decision.pod.shape.scheduler_name}, so {self.attempt.profile} stands in."
@@ -40,17 +45,24 @@ class Observation:
 
 
 class Observer:
-    """Evaluates real decisions. `snapshot` follows the observed steps; `scheduler` may change between bursts."""
+    """Evaluates real decisions. `snapshot` follows the observed steps; `referee` may change between bursts."""
 
-    def __init__(self, scheduler: Scheduler, snapshot: Snapshot) -> None:
-        self.scheduler, self.snapshot = scheduler, snapshot
+    def __init__(self, referee: Referee, snapshot: Snapshot) -> None:
+        self.referee, self.snapshot = referee, snapshot
         self._allowance = SearchBudget()
         self._bindings = RecentBindings()
 
+    @property
+    def scheduler(self) -> Scheduler:
+        return self.referee.scheduler
+
+    def handles(self, pod: Pod) -> bool:
+        return self.scheduler.handles(pod)
+
     def order(self, steps: list[WatchStep], needed: int) -> Order:
-        if not any(step.decision for step in steps):
+        if not any(step.own_decision for step in steps):
             return Order(steps[:needed], [], {})
-        return find_order(steps, needed, self.scheduler, self.snapshot, self._allowance)
+        return find_order(steps, needed, self.referee, self.snapshot, self._allowance)
 
     def observe(self, order: Order) -> Iterator[Observation]:
         """Applies all the steps, and yields each decision's observation while the snapshot shows what it saw."""
@@ -63,12 +75,25 @@ class Observer:
                 if abs(time - step.time) > _CLOCK_SKEW:
                     time = step.time
                 attempt = self.scheduler.schedule(decision.pod, self.snapshot)
-                verdict = compare_with_decision(attempt, decision, self.snapshot)
+                verdict = self.referee.compare(attempt, decision, self.snapshot)
+                if (doubt := _doubt(step, order)) and verdict.rank:
+                    why = "" if verdict.matches else f"{decision.node} fits, but another node scores higher here."
+                    verdict = verdict._replace(rank=None, why=why)
                 taker = None
                 if decision.node:
                     self._bindings.add(decision.pod, decision.node, time)
                 elif not attempt.node:
                     accounting = self.scheduler.release.accounting
                     taker = self._bindings.taker_of_last_space(attempt, self.snapshot, accounting)
-                yield Observation(decision, time, place, attempt, verdict, order.as_recorded.get(step), taker)
+                yield Observation(decision, time, place, attempt, verdict, order.as_recorded.get(step), taker, doubt)
         apply(self.snapshot, order.steps[applied:])
+
+
+def _doubt(step: WatchStep, order: Order) -> str:
+    """Says what is not known of the state at a decision. A lone change is ruled out if it does not explain it."""
+    if (unheard := order.unheard.get(step, 0)) > (step in order.as_recorded):
+        changes = counted(unheard, "change")
+        return f"The state is uncertain: this leaves out {changes} that the scheduler may have heard of by then."
+    if step in order.passing:
+        return "The state is uncertain: a pod ahead of it in the queue may have held a node without being bound yet."
+    return ""

@@ -2,19 +2,18 @@
 
 It starts from the likeliest order. At a decision which that does not explain, it searches the neighbouring orders,
 and takes one only if it explains that decision and every other one that it moves. Otherwise the decision stays where
-it was, unexplained. So no search makes a scheduler with other rules look like ours.
+it was, unexplained. The scheduler's view only moves forward, so a change can be spent on one decision at most. Hence
+no search makes a scheduler with other rules look like ours.
 """
 
 import heapq
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import count
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import count, takewhile
 
-from scheduling.engine.errors import SchedulingError
 from scheduling.engine.memo import Memo
-from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
-from scheduling.observation.agreement import AgreementResult, compare_with_decision
+from scheduling.observation.agreement import AgreementResult, Referee
 from scheduling.observation.burst import Burst, BurstState, NextMove
 from scheduling.observation.steps import Decision, WatchStep, apply
 
@@ -24,7 +23,6 @@ _ADVANCED = 32  # and later ones that it may bring forward
 _TRIALS_PER_SEARCH = 800
 _NODES_PER_TRIAL = 250  # on a larger cluster, one counts as several
 _TRIALS_EARNED = 10  # for each decision that is explained
-UNSAMPLED_NODES = 100
 
 MovePath = list[tuple[BurstState, NextMove]]  # each choice with the position that it is made from
 
@@ -34,6 +32,8 @@ class Order:
     steps: list[WatchStep]
     unexplained: list[WatchStep]
     as_recorded: dict[WatchStep, AgreementResult]  # for the decisions that the recorded order explains less well
+    unheard: Mapping[WatchStep, int] = field(default_factory=dict)  # changes recorded before it, and put after it
+    passing: Collection[WatchStep] = ()  # unexplained, while a pod that is ahead in the queue has no outcome yet
 
 
 class SearchBudget:
@@ -47,26 +47,28 @@ class SearchBudget:
 
 
 def find_order(
-    steps: Sequence[WatchStep], needed: int, scheduler: Scheduler, snapshot: Snapshot, purse: SearchBudget
+    steps: Sequence[WatchStep], needed: int, referee: Referee, snapshot: Snapshot, purse: SearchBudget
 ) -> Order:
     """Orders the first `needed` steps, with any later ones that belong among them. The snapshot is left as it was."""
     burst = Burst(steps)
     goal = burst.moves_before(steps[:needed])
-    search = _Search(burst, scheduler, snapshot, purse)
+    search = _Search(burst, referee, snapshot, purse)
     try:
-        path, recorded = search.best_path(goal), _recorded_path(burst, goal)
-        if path != recorded and search.misses(path) and len(search.misses(recorded)) < len(search.misses(path)):
-            path = recorded  # this scheduler sorts its queue in some other way
-        missed = search.misses(path)
-        worse = search.explained_better(path, recorded)
+        path = search.best_path(goal)
+        if (missed := search.misses(path)) and 2 * len(search.misses(other := search.unsorted_path(goal))) < len(
+            missed
+        ):
+            path, missed = other, search.misses(other)  # this scheduler sorts its queue in some other way
+        unheard = {burst.moves[choice.move].step: count for _, choice in path if (count := burst.unheard(choice))}
+        worse = search.explained_better(path, _recorded_path(burst, goal))
     finally:
         search.go_to(START)
     ordered, seen = [], 0
     for _, choice in path:
         ordered += [*burst.changes[seen : choice.seen], burst.moves[choice.move].step]
         seen = choice.seen
-    ordered += burst.changes[seen : sum(step.decision is None for step in steps[:needed])]
-    return Order(ordered, [burst.moves[index].step for index in missed], worse)
+    ordered += burst.changes[seen : sum(step.own_decision is None for step in steps[:needed])]
+    return Order(ordered, [burst.moves[index].step for index in missed], worse, unheard)
 
 
 def _recorded_path(burst: Burst, goal: int) -> MovePath:
@@ -79,8 +81,9 @@ def _recorded_path(burst: Burst, goal: int) -> MovePath:
 
 
 class _Search:
-    def __init__(self, burst: Burst, scheduler: Scheduler, snapshot: Snapshot, allowance: SearchBudget) -> None:
-        self._burst, self._scheduler, self._snapshot, self._allowance = burst, scheduler, snapshot, allowance
+    def __init__(self, burst: Burst, referee: Referee, snapshot: Snapshot, allowance: SearchBudget) -> None:
+        self._burst, self._referee, self._snapshot, self._allowance = burst, referee, snapshot, allowance
+        self._price = 1 + snapshot.nodes.size // _NODES_PER_TRIAL
         self._position = START
         self._verdicts: dict[tuple[BurstState, int], AgreementResult] = {}
         self._shared = Memo(64)
@@ -102,11 +105,26 @@ class _Search:
             position = path[-1][1].made_from(path[-1][0])
         return path
 
+    def unsorted_path(self, goal: int) -> MovePath:
+        """Returns the decisions in their recorded order, each with the first view that explains it."""
+        path, position = [], START
+        while goal & ~position.done:
+            choice, known = self._burst.as_recorded(position, trailing=True), len(self._verdicts)
+            if not self._explains(position, choice):
+                later = self._burst.later_views(position, choice)[: self._allowance.trials // self._price]
+                choice = next((view for view in later if self._explains(position, view)), choice)
+                self._charge(len(self._verdicts) - known)
+            path.append((position, choice))
+            position = choice.made_from(position)
+        return path
+
     def misses(self, path: MovePath) -> list[int]:
         return [choice.move for position, choice in path if not self._explains(position, choice)]
 
     def explained_better(self, path: MovePath, recorded: MovePath) -> dict[WatchStep, AgreementResult]:
-        explained = {choice.move for position, choice in path if self._explains(position, choice)}
+        # Where several changes came between, the recorded order is only one of many that it may have had.
+        near = (made for made in path if self._burst.unheard(made[1]) <= 1)
+        explained = {choice.move for position, choice in near if self._explains(position, choice)}
         return {
             self._burst.moves[choice.move].step: self._verdict(position, choice)
             for position, choice in recorded
@@ -129,14 +147,13 @@ class _Search:
             for back, start in enumerate(reversed(starts))
         ]
         heapq.heapify(frontier)
-        price = 1 + self._snapshot.nodes.size // _NODES_PER_TRIAL
-        known, limit = len(self._verdicts), min(_TRIALS_PER_SEARCH, self._allowance.trials) // price
+        known, limit = len(self._verdicts), min(_TRIALS_PER_SEARCH, self._allowance.trials) // self._price
         found = None
         for _ in range(4 * limit):  # verdicts that are known cost no trial, and must not let it run on
             if found or not frontier or len(self._verdicts) - known >= limit:
                 break
             departures, back, _, position, choices = heapq.heappop(frontier)
-            for other in choices:
+            for other in takewhile(lambda _: len(self._verdicts) - known < limit, choices):
                 end = other.made_from(position)
                 if end in came_by or (end.done & ~goal).bit_count() > _ADVANCED:
                     continue
@@ -148,11 +165,14 @@ class _Search:
                         heapq.heappush(frontier, (departures + 1, back, next(age), position, choices))
                         heapq.heappush(frontier, (departures, back, next(age), end, self._burst.alternatives(end)))
                     break
-        self._allowance.trials = max(0, self._allowance.trials - price * (len(self._verdicts) - known))
+        self._charge(len(self._verdicts) - known)
         return path[:base] + _traced(came_by, found) if found else None
 
+    def _charge(self, trials: int) -> None:
+        self._allowance.trials = max(0, self._allowance.trials - self._price * trials)
+
     def _explains(self, position: BurstState, choice: NextMove) -> bool:
-        return self._verdict(position, choice).matches
+        return self._verdict(position, choice).is_explained
 
     def _verdict(self, position: BurstState, choice: NextMove) -> AgreementResult:
         overlays = BurstState(position.done, choice.seen)
@@ -164,21 +184,10 @@ class _Search:
 
     def _try(self, decision: Decision) -> AgreementResult:
         """Compares our answer with the decision. It counts as explained if no order could be told from another."""
-        pod, scheduler, snapshot = decision.pod, self._scheduler, self._snapshot
-        if not scheduler.handles(pod) or any(other.is_interested(pod) for other in scheduler.configuration.extenders):
+        pod, scheduler, snapshot = decision.pod, self._referee.scheduler, self._snapshot
+        if any(other.is_interested(pod) for other in scheduler.configuration.extenders):
             return AgreementResult("agrees")
-        percentage = scheduler.framework_for(pod).profile.percentage_of_nodes_to_score
-        if snapshot.nodes.size <= UNSAMPLED_NODES or percentage == 100:
-            return compare_with_decision(scheduler.schedule(pod, snapshot, shared=self._shared), decision, snapshot)
-        # The real scheduler saw an unknown sample of the nodes, so only the filters can tell.
-        row = snapshot.nodes.row_of.get(decision.node)
-        try:
-            if row is not None and scheduler.filter(pod, snapshot).matrix.feasible[row]:
-                return AgreementResult("agrees")
-        except SchedulingError:
-            pass
-        verdict = compare_with_decision(scheduler.schedule(pod, snapshot, shared=self._shared), decision, snapshot)
-        return AgreementResult("agrees") if verdict.agreement == "outranked" else verdict
+        return self._referee.compare(scheduler.schedule(pod, snapshot, shared=self._shared), decision, snapshot)
 
 
 def _departures_to(back: int, most: int) -> int:

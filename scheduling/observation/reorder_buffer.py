@@ -1,9 +1,13 @@
-"""Holds the newest steps until any that happened before them have had time to arrive."""
+"""Holds the newest steps until any that happened before them have had time to arrive.
 
+A change that the scheduler may not have heard of yet is held for longer: until its view has passed it.
+"""
+
+import math
 from bisect import bisect_right
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import count
+from itertools import count, takewhile
 
 from scheduling.intake import SchedulerEvent
 from scheduling.kube.objects import KubeObject
@@ -20,8 +24,11 @@ from scheduling.observation.steps import (
     is_heartbeat,
     reservations_for,
 )
+from scheduling.observation.volume_waits import VolumeWaits, selected_node
+from scheduling.observation.write_runs import WriteRun, WriteRuns
 
 _MOST_STEPS, _LOOK_AHEAD = 1500, 150
+_MOST_UNHEARD, _LONGEST_TRAIL = 20_000, 300  # steps; seconds
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,19 +43,35 @@ class BufferTiming:
 class ReorderBuffer:
     """Buffers changes as steps. It keeps the latest version of every object, to tell what each change did."""
 
-    def __init__(self, objects: Iterable[KubeObject], pace: BufferTiming) -> None:
+    def __init__(
+        self, objects: Iterable[KubeObject], pace: BufferTiming, handles: Callable[[Pod], bool], holding: Sequence[Pod]
+    ) -> None:
+        """`handles` tells the scheduler's own pods. `holding` has those that wait for a volume, on their nodes."""
         self.steps: list[WatchStep] = []
-        self._pace = pace
+        self._unheard: list[WatchStep] = []  # older changes, which decisions that are still to land may precede
+        self._pace, self._handles = pace, handles
         self._latest = {identity_of(obj): obj for obj in objects}
-        self._hints = EventHints()
+        self._waits = VolumeWaits((obj for obj in self._latest.values() if isinstance(obj, Pod)), holding)
+        self._actual = {identity_of(pod): self._latest[identity_of(pod)] for pod in holding}
+        self._latest |= {identity_of(pod): pod for pod in holding}  # as the scheduler counts them
+        self._hints, self._runs = EventHints(), WriteRuns(pace.margin, pace.patience)
         self._arrivals = count(1)
         self._untried: dict[str, tuple[int, Pod]] = {}  # new pods that have no outcome yet, with their place in line
         self._failed_again: dict[str, tuple[Pod, float, float]] = {}  # when it happened, and when that was learnt
-        self._paused_until = self._disturbed = float("-inf")
+        self._paused_until = self._disturbed = -math.inf
+
+    @property
+    def held_since(self) -> float:
+        """The time of the oldest step that has not been released, or infinity."""
+        return min((steps[0].time for steps in (self._unheard, self.steps) if steps), default=math.inf)
 
     def change(self, obj: KubeObject, time: float, deleted: bool = False) -> None:
         """Records a change from a watch. A watch misses no change, so a decision can be inferred from it."""
+        if isinstance(obj, Pod) and obj.node_name and self._waits.held_node(obj.key) not in ("", obj.node_name):
+            self._end_wait(obj.key, time)
         before = self._latest.get(identity_of(obj))
+        if obj.kind == "PersistentVolumeClaim" and before and selected_node(before) != selected_node(obj):
+            self._follow_claim(obj, time)
         decision = decision_between(before, obj)
         if not (before is None and deleted):
             self._add(before, obj, time, decision)  # an object's last form comes with its deletion
@@ -62,8 +85,12 @@ class ReorderBuffer:
         listed = {identity_of(obj): obj for obj in objects}
         for gone in [obj for identity, obj in self._latest.items() if identity not in listed and covers(obj)]:
             self._add(gone, None, time)
-        for identity, obj in listed.items():
-            self._add(self._latest.get(identity), obj, time)
+        for obj in listed.values():
+            self.found(obj, time)
+
+    def found(self, obj: KubeObject, time: float) -> None:
+        """Records an object from a list."""
+        self._add(self._latest.get(identity_of(obj)), obj, time)
 
     def add_event(self, event: SchedulerEvent, happened: float | None, time: float) -> None:
         self._hints.add(event, happened, time)
@@ -73,45 +100,85 @@ class ReorderBuffer:
 
     def is_due(self, now: float) -> bool:
         self._add_repeated_failures(now)
+        if self._unheard and self._unheard[0].time <= self._heard_until(now, self.steps):
+            return now >= self._paused_until
         return bool(self.steps) and now >= max(self.steps[0].time + self._pace.hold, self._paused_until)
 
     def release(self, now: float, order_of: Callable[[list[WatchStep], int], Order]) -> Order | None:
         """Removes and returns the due steps, in order, or None. `order_of(steps, n)` orders at least the first n."""
         if not self.is_due(now):
             return None
-        pace = self._pace
-        due = min(max(self._count_until(now - pace.hold), 1), _MOST_STEPS)
+        pace, unheard = self._pace, self._unheard
+        due = min(self._count_until(now - pace.hold), _MOST_STEPS)
         overdue = min(self._count_until(now - pace.patience), _MOST_STEPS)
-        nearby = min(self._count_until(self.steps[due - 1].time + pace.margin), due + _LOOK_AHEAD)
+        nearby = due and min(self._count_until(self.steps[due - 1].time + pace.margin), due + _LOOK_AHEAD)
         held = self.steps[: nearby + _LOOK_AHEAD]
-        self._hints.annotate(held)
+        self._hints.annotate([*unheard, *held])
         due = max(overdue, self._before_any(self._incomplete(held[:due]), due))
-        if not due:
+        if not (due or unheard):
             return None
-        order = order_of(held, nearby)
+        order = order_of([*unheard, *held], len(unheard) + nearby)
         due = max(overdue, self._before_any(order.unexplained, due))
-        if not due:
+        ready = [*unheard, *held[:due]]
+        released = _prefix_with(order.steps, ready, self._heard_until(now, self.steps[due:]))
+        if not (due or released):
             self._paused_until = self.steps[0].time + pace.patience
             return None
-        wanted = set(held[:due])
-        released = order.steps[: 1 + max(index for index, step in enumerate(order.steps) if step in wanted)]
+        gone = set(released)
+        self._unheard = [step for step in ready if step not in gone]
+        self.steps = [step for step in self.steps[due:] if step not in gone]
+        line = self._first_in_line()
+        passing = {step for step in order.unexplained if step.decision and _overtakes(step.decision, line)}
         self._forget(released, now)
-        return replace(order, steps=released)
+        return replace(order, steps=released, passing=passing) if released else None
+
+    def _heard_until(self, now: float, later: list[WatchStep]) -> float:
+        """Returns the time before which a change cannot follow any of the later decisions, or any still to land."""
+        runs = (step.decision.run for step in later if step.decision)
+        heard = min((self._runs.heard_until(now), *(run.heard_until for run in runs if run)))
+        too_many = (step.time for step in self._unheard[-_MOST_UNHEARD - 1 : -_MOST_UNHEARD])
+        return max((heard, now - _LONGEST_TRAIL, *too_many))
+
+    def _follow_claim(self, claim: KubeObject, time: float) -> None:
+        """Takes a claim's new selected node for the decision of the pod that heads the queue."""
+        users, node = self._waits.users_of(claim), selected_node(claim)
+        for pod in (pod for pod in users if self._waits.held_node(pod.key) not in ("", node)):
+            self._end_wait(pod.key, time)
+        if node and users and not any(self._waits.held_node(pod.key) for pod in users):
+            pod = users[0]
+            decision = decision_between(pod, pod.bound_to(node))
+            self._waits.hold(pod, node)
+            self._add(pod, pod, time, decision and replace(decision, waits_for_volume=True))
+
+    def _end_wait(self, key: str, time: float) -> None:
+        self._add(self._latest["Pod", key], self._waits.release(key), time)
 
     def _add(
         self, before: KubeObject | None, after: KubeObject | None, time: float, decision: Decision | None = None
     ) -> None:
-        obj = after or before
-        if obj is None or (before and after and is_heartbeat(before, after)):
+        if (obj := after or before) is None:
             return
+        actual = after if isinstance(after, Pod) else None
+        if isinstance(obj, Pod):
+            after = self._waits.as_seen(obj.key, actual)
+        actual = None if after is actual else actual
         identity: KindAndKey = identity_of(obj)
+        was = self._actual.pop(identity, None)
+        if actual:
+            self._actual[identity] = actual
+        if before and after and bool(was) == bool(actual) and is_heartbeat(was or before, actual or after):
+            return
         if after:
             self._latest[identity] = after
         else:
             del self._latest[identity]
         if isinstance(obj, Pod) and (untried := self._untried.pop(obj.key, None)) and decision:
             decision.queued = untried[0]
-        self._append(WatchStep(identity, before, after, time, decision))
+        if decision and self._handles(decision.pod):
+            decision.run = self._runs.add(time, is_failure=not decision.node)
+        self._append(step := WatchStep(identity, before, after, time, decision, actual))
+        if step.victim or step.reservations():
+            self._runs.add(time)  # these wait in the same line
 
     def _add_repeated_failures(self, now: float) -> None:
         """Adds a step for each repeated failure. It changes nothing in the pod, so only an event reports it.
@@ -123,8 +190,10 @@ class ReorderBuffer:
                 continue
             del self._failed_again[key]
             is_quiet = self._disturbed < happened and self._latest.get(identity_of(pod)) is pod
-            if is_quiet and failure_of(pod) and not pod.nominated_node and not self._hints.is_spent(pod, time):
-                decision = Decision(pod, message=failure_of(pod), happened=happened)
+            is_refused = pod.pending and failure_of(pod) and not pod.nominated_node
+            if is_quiet and is_refused and not self._hints.is_spent(pod, time):
+                run = WriteRun(time, time) if self._handles(pod) else None
+                decision = Decision(pod, message=failure_of(pod), run=run, happened=happened)
                 self._append(WatchStep(identity_of(pod), pod, pod, time, decision))
 
     def _append(self, step: WatchStep) -> None:
@@ -142,11 +211,16 @@ class ReorderBuffer:
         times = [step.time - self._pace.margin for step in steps]
         return min(limit, self._count_until(min(times))) if times else limit
 
+    def _first_in_line(self) -> dict[tuple[str, int], int]:
+        """Returns the place of the first new pod without an outcome, for each scheduler and priority."""
+        places: dict[tuple[str, int], int] = {}
+        for place, pod in self._untried.values():
+            places.setdefault((pod.shape.scheduler_name, pod.shape.priority), place)
+        return places
+
     def _incomplete(self, steps: list[WatchStep]) -> Iterable[WatchStep]:
         """Yields the steps that imply a decision or a victim which has not arrived yet."""
-        first_in_line: dict[tuple[str, int], int] = {}
-        for place, pod in self._untried.values():
-            first_in_line.setdefault((pod.shape.scheduler_name, pod.shape.priority), place)
+        first_in_line = self._first_in_line()
         for step in steps:
             if decision := step.decision:
                 if (decision.nominated_node and not decision.victims) or _overtakes(decision, first_in_line):
@@ -160,8 +234,6 @@ class ReorderBuffer:
                     yield step
 
     def _forget(self, released: list[WatchStep], now: float) -> None:
-        gone = set(released)
-        self.steps = [step for step in self.steps if step not in gone]
         self._hints.forget(released, now)
         last_in_line = {
             (decision.pod.shape.scheduler_name, decision.pod.shape.priority): decision.queued
@@ -173,6 +245,14 @@ class ReorderBuffer:
             name, priority = pod.shape.scheduler_name, pod.shape.priority
             if any(n == name and p <= priority and place < last for (n, p), last in last_in_line.items()):
                 del self._untried[key]
+
+
+def _prefix_with(ordered: list[WatchStep], ready: list[WatchStep], heard_until: float) -> list[WatchStep]:
+    """Returns the steps up to the last ready one that no later decision can precede."""
+    wanted = {step for step in ready if step.own_decision or step.time <= heard_until}
+    end = max((index + 1 for index, step in enumerate(ordered) if step in wanted), default=0)
+    harmless = set(ready) - wanted
+    return [*ordered[:end], *takewhile(lambda step: step in harmless and not step.matters, ordered[end:])]
 
 
 def _overtakes(decision: Decision, first_in_line: dict[tuple[str, int], int]) -> bool:

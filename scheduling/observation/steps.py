@@ -11,10 +11,12 @@ from scheduling.kube.kinds import KINDS
 from scheduling.kube.manifest import Resource, section
 from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod
+from scheduling.observation.write_runs import WriteRun
 
 KindAndKey = tuple[str, str]  # kind, key
 
 _FAILURE_REASONS = ("Unschedulable", "SchedulerError")
+_AFTER_THE_CHOICE = ("running PreBind plugin", "running Bind plugin")  # errors that say nothing of the nodes
 _CLOCK_READING = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[.\d]*(?: \S+ \w+)?(?: m=\S+)?")
 
 
@@ -27,6 +29,8 @@ class Decision:
     message: str = ""
     nominated_node: str = ""
     queued: int | None = None  # its place among new pods, if this was its first attempt
+    run: WriteRun | None = None  # None if another scheduler made it
+    waits_for_volume: bool = False  # the binding comes later
     # These are learnt later, from events and from the victims' own changes.
     happened: float | None = None
     victims: dict[str, Pod] = field(default_factory=dict)
@@ -39,6 +43,12 @@ class WatchStep:
     after: KubeObject | None
     time: float  # when it was learnt
     decision: Decision | None = None
+    actual: Pod | None = None  # the pod as the API server has it, where `after` only holds its node
+
+    @property
+    def own_decision(self) -> Decision | None:
+        """Its decision, unless another scheduler made it. To ours, that is a change like any other."""
+        return self.decision if self.decision and self.decision.run else None
 
     @property
     def matters(self) -> bool:
@@ -80,7 +90,8 @@ def decision_between(before: KubeObject | None, after: KubeObject | None) -> Dec
     if after.node_name:
         # Since 1.35 a slow binding is announced by a nomination, which then is no cause of the choice.
         return Decision(before if failure_of(before) else before.nominated_to(""), node=after.node_name)
-    message = failure_of(after)
+    if (message := failure_of(after)).startswith(_AFTER_THE_CHOICE):
+        return None
     # A nomination can outlast its attempt. The message tells whether this one preempted.
     preempts = "preemption: " not in message or "found a potential placement" in message
     nominated = after.nominated_node if preempts else ""

@@ -40,8 +40,8 @@ class ApiServer:
         self._pool, self._pool_settings = urllib3.PoolManager(), object()
         self._pool_for(self._login.credential())
 
-    def version(self) -> str:
-        return str(self.get("/version", seconds=15).get("gitVersion", ""))
+    def version(self, seconds: float = 15) -> str:
+        return str(self.get("/version", seconds=seconds).get("gitVersion", ""))
 
     def get(self, path: str, query: Mapping[str, str] | None = None, seconds: float = 90, form: Any = dict) -> Manifest:
         """Decodes the answer as `form`. It asks again if the server says when to, or if the connection breaks."""

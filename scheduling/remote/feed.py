@@ -3,21 +3,25 @@
 import threading
 import time
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from queue import Empty, Full, Queue
 
 from scheduling.kube.errors import InputError
-from scheduling.remote.apiserver import ApiServer
+from scheduling.remote.apiserver import ApiError, ApiServer
 from scheduling.remote.listing import COLLECTIONS, EVENTS
-from scheduling.remote.reflector import Reflector, WatchReport
+from scheduling.remote.reflector import Reflector, WatchInterrupted, WatchReport
 
 _WAITING_REPORTS = 50_000  # beyond this the reflectors stop reading, and the API server may make them list again
-_PROBE_SECONDS = 5
+_PROBE_SECONDS, _SILENCE_SECONDS = 2, 6
 
 
 class Feed:
     """A context manager. `version` and `last_contact` come from asking the server now and then."""
 
-    def __init__(self, server: ApiServer) -> None:
+    def __init__(self, server: ApiServer, followed_until: float | None = None) -> None:
+        """`followed_until` is when an earlier watcher stopped."""
+        self._followed_until = followed_until
         self.version = ""
         self.last_contact = 0.0
         self._server = server
@@ -25,7 +29,8 @@ class Feed:
         self._stop = threading.Event()
 
     def __enter__(self) -> "Feed":
-        reflectors = [Reflector(self._server, c, self._send, self._stop) for c in (*COLLECTIONS, EVENTS)]
+        reflector_of = partial(Reflector, send=self._send, stop=self._stop, followed_until=self._followed_until)
+        reflectors = [reflector_of(self._server, collection) for collection in (*COLLECTIONS, EVENTS)]
         for job in (self._probe, *(reflector.run for reflector in reflectors)):
             threading.Thread(target=job, daemon=True).start()
         return self
@@ -43,6 +48,8 @@ class Feed:
         return reports
 
     def _send(self, report: WatchReport) -> None:
+        if isinstance(report, WatchInterrupted) and not report.status and self.last_contact:
+            report = replace(report, last_contact=min(report.last_contact or report.time, self.last_contact))
         while not self._stop.is_set():
             with suppress(Full):
                 return self._reports.put(report, timeout=1)
@@ -50,7 +57,9 @@ class Feed:
 
     def _probe(self) -> None:
         while not self._stop.is_set():
-            with suppress(InputError):  # the reflectors say what is wrong
-                self.version = self._server.version()
-                self.last_contact = time.time()
+            try:
+                self.version, self.last_contact = self._server.version(_SILENCE_SECONDS), time.time()
+            except InputError as error:  # the reflectors say what is wrong
+                if self.last_contact and isinstance(error, ApiError) and not error.status:
+                    self._server.close()  # their connections may hang, which they would take minutes to notice
             self._stop.wait(_PROBE_SECONDS if self.version else 0.5)

@@ -1,12 +1,12 @@
 """All that schedviz reads from a cluster, and how to list it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypedDict
 
 import msgspec
 
-from scheduling.intake import ObjectParser
+from scheduling.intake import ObjectParser, Parsed
 from scheduling.kube.errors import InputError
 from scheduling.kube.kinds import KINDS
 from scheduling.kube.manifest import Manifest, section
@@ -56,7 +56,9 @@ class _Page(TypedDict, total=False):
 class Listing:
     path: str
     version: str  # the resourceVersion to watch from
-    objects: list[KubeObject]
+    objects: list[KubeObject] = field(default_factory=list)
+    times: list[str] = field(default_factory=list)  # the newest timestamp in each object, or empty
+    events: list[Manifest] = field(default_factory=list)
 
 
 class Lister:
@@ -68,9 +70,6 @@ class Lister:
 
     def list(self, on_page: Callable[[int], object] = lambda items: None) -> Listing:
         """Reads every object. After each page, `on_page` gets the number read so far."""
-        if self._collection is EVENTS:  # listed events are not kept, and one is enough to learn where to watch from
-            path, page = self._first_page({"limit": "1"})
-            return Listing(path, _version_of(page), [])
         for _ in range(2):
             try:
                 return self._read({"limit": str(PAGE_SIZE)}, on_page)
@@ -79,7 +78,12 @@ class Lister:
                     raise
         return self._read({}, on_page)  # a list in one piece has no continue token that could expire
 
-    def parse(self, raw: bytes | Manifest) -> KubeObject | None:
+    def locate(self) -> Listing:
+        """Returns only where to watch from."""
+        path, page = self._first_page({"limit": "1"})
+        return Listing(path, _version_of(page))
+
+    def parse(self, raw: bytes | Manifest) -> Parsed | None:
         try:
             return self._parser.parse(raw, self._collection.kind)
         except InputError as error:
@@ -88,9 +92,14 @@ class Lister:
 
     def _read(self, limit: dict[str, str], on_page: Callable[[int], object]) -> Listing:
         path, page = self._first_page(limit)
-        listing = Listing(path, _version_of(page), [])
+        listing = Listing(path, _version_of(page))
         while True:
-            listing.objects.extend(obj for item in page.get("items") or () if (obj := self.parse(bytes(item))))
+            for item in page.get("items") or ():
+                if self._collection is EVENTS:
+                    listing.events.append(msgspec.json.decode(item))
+                elif parsed := self.parse(bytes(item)):
+                    listing.objects.append(parsed.object)
+                    listing.times.append(parsed.newest)
             on_page(len(listing.objects))
             if not (token := section(page, "metadata").get("continue")):
                 return listing

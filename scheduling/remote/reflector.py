@@ -7,13 +7,13 @@ import logging
 import random
 import threading
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from datetime import datetime
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
 
-from scheduling.intake import SchedulerEvent, trim_event
+from scheduling.intake import Parsed, SchedulerEvent, newest_time, trim_event
 from scheduling.kube.errors import InputError
-from scheduling.kube.manifest import Manifest, section
+from scheduling.kube.manifest import Manifest, epoch_seconds, section
 from scheduling.kube.objects import KubeObject
 from scheduling.remote.apiserver import ApiError, ApiServer
 from scheduling.remote.listing import EVENTS, EXPIRED, FORBIDDEN, NOT_SERVED, Collection, Lister
@@ -21,6 +21,7 @@ from scheduling.remote.listing import EVENTS, EXPIRED, FORBIDDEN, NOT_SERVED, Co
 log = logging.getLogger(__name__)
 
 _WATCH_SECONDS = (60, 120)  # a connection that died in silence is noticed after this long
+_GRACE_SECONDS = 15
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 10.0
 _REFUSALS_BELIEVED = 3  # a server that is starting refuses everyone for a moment
 
@@ -36,18 +37,22 @@ class Listed(WatchReport):
     """Every object of the collection, from a fresh list."""
 
     objects: list[KubeObject]
+    own_times: Sequence[str] = ()  # the newest timestamp in each, or empty
 
 
 @dataclass(frozen=True, slots=True)
 class Changed(WatchReport):
     object: KubeObject
     deleted: bool = False
+    own_time: str = ""  # the newest timestamp in it, or empty
+    is_listed: bool = False  # it may have changed several times since it was last seen
 
 
 @dataclass(frozen=True, slots=True)
 class EventReceived(WatchReport):
     event: SchedulerEvent
     happened: float | None  # by the scheduler's clock, to the microsecond
+    was_missed: bool = False  # it was fetched after a gap
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +64,7 @@ class Following(WatchReport):
 class WatchInterrupted(WatchReport):
     reason: str
     status: int
+    last_contact: float | None = None  # if the connection had been silent for a while
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,13 +80,18 @@ class Reflector:
         send: Callable[[WatchReport], None],
         stop: threading.Event,
         refusal_seconds: float = 60,
+        followed_until: float | None = None,
     ) -> None:
-        """A collection that is forbidden or not served is asked for again every `refusal_seconds`."""
+        """A collection that is forbidden or not served is asked for again every `refusal_seconds`.
+
+        Events that are later than `followed_until` have been missed, and are fetched.
+        """
         self._server, self._collection, self._send, self._stop = server, collection, send, stop
         self._refusal_seconds = refusal_seconds
         self._lister = Lister(server, collection, lambda text: send(PassedOver(collection, text)))
         self._path = self._version = ""
         self._following = False
+        self._last_contact = followed_until
 
     def run(self) -> None:
         pause, refusals = _FIRST_PAUSE, 0
@@ -115,14 +126,20 @@ class Reflector:
             log.error("Following %s failed", self._collection.title, exc_info=error)
         if status == EXPIRED or not isinstance(error, InputError):
             self._version = ""
+        has_hung = self._following and time.time() - (self._last_contact or 0) > _WATCH_SECONDS[0] + _GRACE_SECONDS
         self._following = False
-        self._send(WatchInterrupted(self._collection, str(error), status))
+        self._send(WatchInterrupted(self._collection, str(error), status, self._last_contact if has_hung else None))
         return status
 
     def _list(self) -> None:
-        listing = self._lister.list()
-        self._path, self._version = listing.path, listing.version
-        self._send(Listed(self._collection, listing.objects))
+        began, missed_from = time.time(), self._last_contact
+        listing = self._lister.locate() if self._collection is EVENTS and not missed_from else self._lister.list()
+        self._path, self._version, self._last_contact = listing.path, listing.version, began
+        self._send(Listed(self._collection, listing.objects, listing.times))
+        for raw in listing.events:
+            is_new = (newest := newest_time(raw)) and epoch_seconds(newest) >= (missed_from or 0) - _GRACE_SECONDS
+            if is_new and isinstance(report := self._report(raw, deleted=False), EventReceived):
+                self._send(replace(report, was_missed=True))
 
     def _watch(self) -> None:
         seconds = random.randint(*_WATCH_SECONDS)
@@ -132,12 +149,14 @@ class Reflector:
             "resourceVersion": self._version,
             "timeoutSeconds": str(seconds),
         }
-        with self._server.stream(self._path, query, seconds + 15) as documents:
+        with self._server.stream(self._path, query, seconds + _GRACE_SECONDS) as documents:
             if not self._following:
                 self._following = True
                 self._send(Following(self._collection))
             for document in documents:
                 self._take(document.get("type"), section(document, "object"))
+                self._last_contact = time.time()
+        self._last_contact = time.time()  # the server has ended the watch, so nothing was missed
 
     def _take(self, change: str | None, raw: Manifest) -> None:
         if change == "ERROR":
@@ -153,8 +172,10 @@ class Reflector:
 
     def _report(self, raw: Manifest, deleted: bool) -> WatchReport | None:
         if self._collection is not EVENTS:
-            obj = self._lister.parse(raw)
-            return Changed(self._collection, obj, deleted) if obj else None
+            parsed = self._lister.parse(raw)
+            return (
+                Changed(self._collection, parsed.object, deleted, _own_time(raw, parsed, deleted)) if parsed else None
+            )
         try:
             event = None if deleted else trim_event(raw)
         except InputError:
@@ -165,3 +186,14 @@ class Reflector:
             if event
             else None
         )
+
+
+def _own_time(raw: Manifest, parsed: Parsed, deleted: bool) -> str:
+    """A deletion leaves no timestamp, but for a pod's: that lies its grace period ahead, which is none at the end."""
+    metadata = section(raw, "metadata")
+    if (deadline := metadata.get("deletionTimestamp")) and (
+        not deleted or not metadata.get("deletionGracePeriodSeconds")
+    ):
+        asked = datetime.fromisoformat(deadline) - timedelta(seconds=metadata.get("deletionGracePeriodSeconds") or 0)
+        return max(parsed.newest, f"{asked:%Y-%m-%dT%H:%M:%SZ}")
+    return "" if deleted else parsed.newest

@@ -116,6 +116,7 @@ class ReplayResult(Differences):
     recorded: ReplaySide
     replayed: ReplaySide
     notes: list[str]
+    bound_to: str | None = None  # by the real scheduler
 
 
 def compare_attempts(recorded: Attempt, replayed: Attempt) -> Differences:

@@ -1,8 +1,10 @@
 """A stretch of history played again: pods come and go as recorded, and another scheduler places them."""
 
 from bisect import bisect_right
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 from datetime import datetime, timedelta
+from heapq import heappop, heappush
+from typing import NamedTuple
 
 from msgspec import Struct, structs
 
@@ -10,9 +12,10 @@ from scheduling.engine.attempt import Attempt
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.simulation import Simulation
 from scheduling.engine.snapshot import Snapshot
+from scheduling.kube.manifest import section
 from scheduling.kube.objects import Update
 from scheduling.kube.pod import Pod, PodParser
-from scheduling.kube.workloads import is_mirror
+from scheduling.kube.workloads import is_mirror, template_of
 from scheduling.replay.difference import SchedulerSetup
 from scheduling.replay.metrics import KeyAndUid, PodRecord, ReplayMetrics, WindowSide
 from scheduling.text.words import not_evaluated_notes
@@ -58,24 +61,29 @@ class WindowResult(SchedulerSetup):
     notes: list[str]
 
 
+class RealCourse(NamedTuple):
+    """What the record says of the pods in a window."""
+
+    victims: Container[KeyAndUid]
+    nodes: Mapping[KeyAndUid, str]  # where each was bound
+    turns: Mapping[KeyAndUid, tuple[int, int]]  # the revision at which its scheduler first tried it, and in what order
+
+
 class WindowReplay:
-    """The snapshot shows the window's start, and is changed. `victims` are the pods that were really preempted.
+    """The snapshot shows the window's start, and is changed.
 
     A real preemption is a decision, not a departure, so its victim stays unless this scheduler evicts it too. The pod
     that its controller made to replace it then takes over its place.
     """
 
     def __init__(
-        self,
-        scheduler: Scheduler,
-        snapshot: Snapshot,
-        start: datetime,
-        victims: Container[KeyAndUid],
-        parser: PodParser,
+        self, scheduler: Scheduler, snapshot: Snapshot, start: datetime, real: RealCourse, parser: PodParser
     ) -> None:
         self._scheduler, self._snapshot, self._start, self._parser = scheduler, snapshot, start, parser
-        self._victims = victims
-        self._simulation = Simulation(scheduler, snapshot)
+        self._real = real
+        self._simulation = Simulation(scheduler, snapshot, favourite=lambda pod: real.nodes.get((pod.key, pod.uid), ""))
+        self._untried: list[tuple[tuple[int, int], KeyAndUid]] = []  # a heap of the pods whose turn is still to come
+        self._self_placed: set[KeyAndUid] = set()  # those that were created with a nodeName
         self._recorded, self._replayed = ReplayMetrics(snapshot.pods.values()), ReplayMetrics(snapshot.pods.values())
         self._spared: dict[tuple[str, object], list[Pod]] = {}
         self._own_claims: set[tuple[str, str]] = set()  # volumes and claims that this scheduler has bound
@@ -83,8 +91,11 @@ class WindowReplay:
         self._not_evaluated: dict[str, None] = {}
         self._levels: list[tuple[float, int, int, int, int]] = []
 
-    def play(self, at: datetime, batch: Update) -> Iterator[None]:
-        """Applies a revision's changes, then schedules until nothing more fits. Yields after each attempt."""
+    def play(self, at: datetime, batch: Update, revision: int, is_whole: bool) -> Iterator[None]:
+        """Applies a revision's changes, then schedules until nothing more fits. Yields after each attempt.
+
+        `is_whole` says that no change was missed before it, so that a pod which appears on a node was created there.
+        """
         now = max(0.0, (at - self._start).total_seconds())
         self._recorded.advance(now)
         self._replayed.advance(now)
@@ -94,9 +105,16 @@ class WindowReplay:
             self._depart(pod.key)
         # Arrivals come last, since one may replace a victim of the same batch.
         for pod in sorted(pods, key=lambda pod: (pod.key not in self._recorded.pods, pod.key)):
+            if pod.node_name and (pod.key, pod.uid) not in self._real.turns and self._is_self_placed(pod, is_whole):
+                self._self_placed.add((pod.key, pod.uid))
             self._take(pod)
         self._displace({obj.name for obj in batch.remove if obj.kind == "Node"})
         yield from self._schedule()
+        while self._untried and self._untried[0][0][0] <= revision:
+            key, uid = heappop(self._untried)[1]
+            if (waiting := self._recorded.pods.get(key)) and waiting.uid == uid:
+                self._put(self._fresh(waiting))
+                yield from self._schedule()
         sides = self._recorded, self._replayed
         self._levels.append((now, sides[0].pending, sides[1].pending, sides[0].nodes_used, sides[1].nodes_used))
 
@@ -116,6 +134,8 @@ class WindowReplay:
         counts = self._arrivals, self._departures, self._attempts, len(differing)
         about = setup.scheduler, setup.kube_version, setup.seed, self._start.isoformat(), end.isoformat()
         notes = not_evaluated_notes(self._not_evaluated)
+        if not self._attempts:
+            notes.append("This scheduler had no pod to place in the window, so the replay says nothing about it.")
         return WindowResult(*about, recorded, replayed, *counts, pods, self._series(span), notes)
 
     def _change_surroundings(self, batch: Update) -> None:
@@ -145,13 +165,23 @@ class WindowReplay:
     def _arrive(self, pod: Pod) -> None:
         self._arrivals += 1
         replaced = self._spared.get(_replacement_key(pod))
-        if replaced and (old := self._snapshot.pods.get(replaced.pop(0).key)):
+        if replaced and self._is_ours(pod) and (old := self._snapshot.pods.get(replaced.pop(0).key)):
             self._remove(old)
             self._put(self._fresh(pod).bound_to(old.node_name))
             return
         if old := self._snapshot.pods.get(pod.key):
             self._remove(old)
-        self._put(self._fresh(pod) if self._is_ours(pod) else pod)
+        if self._is_ours(pod) and (turn := self._real.turns.get((pod.key, pod.uid))):
+            heappush(self._untried, (turn, (pod.key, pod.uid)))
+            self._replayed.put(self._fresh(pod))
+        else:
+            self._put(self._fresh(pod) if self._is_ours(pod) else pod)
+
+    def _is_self_placed(self, pod: Pod, is_whole: bool) -> bool:
+        if (known := self._recorded.pods.get(pod.key)) and known.uid == pod.uid:
+            return False
+        controller = (owner := pod.shape.owner) and self._snapshot.get(owner.kind, owner.name, pod.namespace)
+        return is_whole or bool(controller and section(template_of(controller), "spec").get("nodeName"))
 
     def _revise(self, ours: Pod, pod: Pod) -> None:
         if pod.shape.terminating and not ours.node_name:
@@ -169,6 +199,8 @@ class WindowReplay:
             self._spare(pod)
         elif (ours := self._snapshot.pods.get(key)) and ours.uid == pod.uid:
             self._remove(ours)
+        elif not ours:
+            self._replayed.drop(key)  # its turn never came
 
     def _spare(self, victim: Pod) -> None:
         outcome = self._recorded.outcome_of(victim)
@@ -216,11 +248,11 @@ class WindowReplay:
 
     def _was_preempted(self, pod: Pod) -> bool:
         marked = pod.condition("DisruptionTarget").get("reason") == "PreemptionByScheduler"
-        return marked or (pod.key, pod.uid) in self._victims
+        return marked or (pod.key, pod.uid) in self._real.victims
 
     def _is_ours(self, pod: Pod) -> bool:
-        """Returns whether the replay places this pod. Static pods and other schedulers' go where they really went."""
-        return self._scheduler.handles(pod) and not is_mirror(pod)
+        """Returns whether the replay places this pod. Any other goes where it really went."""
+        return self._scheduler.handles(pod) and not (is_mirror(pod) or (pod.key, pod.uid) in self._self_placed)
 
     def _fresh(self, pod: Pod) -> Pod:
         if pod.node_name or pod.shape.phase != "Pending":

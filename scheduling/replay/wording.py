@@ -59,6 +59,8 @@ def headline(result: ReplayResult) -> str:
     old, new = result.recorded, result.replayed
     if result.identical:
         return f"Identical: the same outcome, and the same verdicts and scores on {counted(old.node_count, 'node')}."
+    if result.bound_to not in (None, old.node):
+        return f"In the replay the pod {_outcome(new)}. The real scheduler bound it to {result.bound_to}."
     if _outcome(old) != _outcome(new):
         return f"In the replay the pod {_outcome(new)}. As recorded, it {_outcome(old)}."
     nodes = f"on {counted(result.changed_nodes, 'node')}" if result.changed_nodes else "in its details"

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from scheduling.kube.objects import KubeObject
+from scheduling.kube.workloads import WorkloadRef
 from scheduling.text.words import capitalised, listing_parts
 
 Span = tuple[int, int, str]  # where a part starts and ends, and the kind of its object; no kind for a quote
@@ -22,6 +23,10 @@ class ObjectRef(Struct, frozen=True):
     def of(cls, kind: str, key: str) -> "ObjectRef":
         namespace, _, name = key.rpartition("/")
         return cls(kind, namespace, name)
+
+    @classmethod
+    def to_workload(cls, ref: WorkloadRef) -> "ObjectRef":
+        return cls(ref.qualified_kind, ref.namespace, ref.name)
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}" if self.namespace else self.name

@@ -13,6 +13,7 @@ from scheduling.kube.errors import InputError
 from scheduling.models import StoredAttempt
 from scheduling.models.visibility import redact_for_viewer
 from scheduling.services import attempts
+from scheduling.services.attempts.outdated import aftermath_of
 from scheduling.services.imports.caveats import caveats_at
 from scheduling.views import attempt_tables
 from scheduling.views.downloads import text_response, wants_markdown
@@ -44,6 +45,7 @@ def attempt_detail(request: HttpRequest, attempt_id: int) -> HttpResponseBase:
     for section in (verdicts, scores):
         if section.table.wants_csv:
             return section.as_csv(f"attempt-{record.id}")
+    observed = attempts.details_of(record).observed
     by = "zone" if request.GET.get("by") == "zone" or len(set(pools)) < 2 else "pool"
     return page(
         request,
@@ -57,7 +59,7 @@ def attempt_detail(request: HttpRequest, attempt_id: int) -> HttpResponseBase:
         advice=diagnosis.advice,
         facts=diagnosis.advice.facts,
         real_message=real_message,
-        observed=attempts.details_of(record).observed,
+        observed=observed,
         node=node,
         by=by,
         can_regroup=len(set(pools)) > 1 and len(set(zones)) > 1,
@@ -65,10 +67,12 @@ def attempt_detail(request: HttpRequest, attempt_id: int) -> HttpResponseBase:
         verdicts=verdicts,
         scores=scores,
         bars=scores.bars(),
-        comparison=_comparison(attempt, node, request.GET.get("against", "").strip()),
+        comparison=None
+        if observed and observed.uncertain
+        else _comparison(attempt, node, request.GET.get("against", "").strip()),
         node_names=[attempt.matrix.names[row] for row in verdicts.ranked[:_NAMES_OFFERED]],
         candidates=_candidates(request, attempt),
-        newer=_newer(record),
+        old=aftermath_of(record),
     )
 
 
@@ -100,15 +104,6 @@ def _candidates(request: HttpRequest, attempt: Attempt) -> Table[tuple[str, list
     return table_of(request, ordered, columns, size=5, prefix="candidate-")
 
 
-def _newer(record: StoredAttempt) -> StoredAttempt | None:
-    """Returns a later attempt of the same pod that ended otherwise."""
-    same_pod = attempts.stored().filter(cluster=record.cluster, namespace=record.namespace, name=record.name)
-    latest = same_pod.filter(triage=True, revision__gte=record.revision).order_by("-revision", "-id").first()
-    if record.triage and latest and latest.id > record.id and latest.cause_key != record.cause_key:
-        return latest
-    return None
-
-
 def _as_markdown(
     request: HttpRequest, record: StoredAttempt, attempt: Attempt, diagnosis: Diagnosis, real_message: str
 ) -> str:
@@ -119,5 +114,8 @@ def _as_markdown(
         "Profile": f"{record.profile} ({record.setup.title})",
     }
     real = RealOutcome(record.placed_on or record.observed_node, real_message)
-    text = markdown(attempt, diagnosis, basis, real, caveats_at(record.cluster, record.revision).about(attempt))
+    caveats = caveats_at(record.cluster, record.revision).about(attempt)
+    if old := aftermath_of(record):
+        caveats = [f"This attempt is old. {old.summary}", *caveats]
+    text = markdown(attempt, diagnosis, basis, real, caveats)
     return f"{text}\n<{request.build_absolute_uri(request.path)}>\n"

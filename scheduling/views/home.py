@@ -13,6 +13,7 @@ from scheduling.services import history, inventory
 from scheduling.services.dashboard import triage
 from scheduling.services.dashboard.changes import ClusterChange, recent_changes
 from scheduling.services.dashboard.overview import NOT_BLOCKED, Overview
+from scheduling.services.dashboard.root_causes import root_causes_at
 from scheduling.services.dashboard.trend import Trend, trend_of
 from scheduling.services.watching.status import agreement_of, gaps_between
 from scheduling.views.downloads import csv_response, markdown_response, wants_markdown
@@ -73,6 +74,7 @@ def _triage(request: HttpRequest, scope: Scope) -> HttpResponseBase:
         "oldest": triage.oldest(workload.since for workload in waiting),
         "turn": trend.turning_point,
         "changes": changes,
+        "root_causes": root_causes_at(cluster, scope.revision) if blocked else None,
     }
     if wants_markdown(request):
         permalink = request.build_absolute_uri(scope.url("triage", at=scope.at or scope.revision))

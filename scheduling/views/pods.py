@@ -8,6 +8,7 @@ from django.views.decorators.http import require_POST, require_safe
 from scheduling.diagnosis.workloads.documents import WorkloadState
 from scheduling.filters import PodFilter, filtered
 from scheduling.kube.errors import InputError
+from scheduling.kube.pod import Pod
 from scheduling.kube.taints import Taint
 from scheduling.kube.workloads import WorkloadRef
 from scheduling.models import PodShape, PodVersion, StoredAttempt
@@ -81,7 +82,7 @@ def pod_detail(request: HttpRequest, cluster: str, key: str) -> HttpResponseBase
         raise scope.no_record(f"a pod {key}")
     if table.wants_csv:
         return attempts_as_csv(f"{name}-attempts", table)
-    answer = None
+    answer, events = None, pod_events.of_pod(scope.cluster, namespace, name).filter(first_seen__lte=stamp(scope.time))
     if life:
         node = life.pod.node_name
         about_its_node = Q(observed_node=node) | Q(placed_on=node) | Q(node=node, triage=True)
@@ -102,8 +103,8 @@ def pod_detail(request: HttpRequest, cluster: str, key: str) -> HttpResponseBase
         stop=_starting_stop(scope, life) if life else None,
         labels=sorted(life.pod.labels.items()) if life else [],
         rules={name: rule for name, rule in life.pod.manifest["spec"].items() if name in _RULES} if life else {},
-        events=pod_events.of_pod(scope.cluster, namespace, name).filter(first_seen__lte=stamp(scope.time))[:10],
-        evictions=_evictions(scope, namespace, name),
+        events=(events.filter(pod_uid__in=("", life.pod.uid)) if life and life.pod.uid else events)[:10],
+        evictions=_evictions(scope, life.pod) if life else (),
         advice=attempts.diagnosis_of(answer).advice if answer else None,
         tolerations=[Taint(t.key or "*", t.value, t.effect or "*") for t in life.pod.shape.tolerations] if life else [],
     )
@@ -130,9 +131,9 @@ def _starting_stop(scope: Scope, life: PodHistory) -> WorkloadState | None:
     return states_of(scope.cluster, scope.revision, rows)[0] if rows and is_unready and not life.gone else None
 
 
-def _evictions(scope: Scope, namespace: str, name: str) -> QuerySet[StoredAttempt]:
+def _evictions(scope: Scope, pod: Pod) -> QuerySet[StoredAttempt]:
     """Returns the attempts of the pods that preempted this one."""
-    evictions = Eviction.objects.filter(cluster=scope.cluster, namespace=namespace, name=name)
+    evictions = Eviction.objects.filter(cluster=scope.cluster, namespace=pod.namespace, name=pod.name, uid=pod.uid)
     return attempts_until(scope).filter(id__in=evictions.values("attempt"))[:3]
 
 

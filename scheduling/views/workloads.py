@@ -14,6 +14,7 @@ from scheduling.kube.kinds import WORKLOAD_KINDS
 from scheduling.kube.workloads import WorkloadRef
 from scheduling.models import WorkloadVersion
 from scheduling.services import attempts, inventory
+from scheduling.services.dashboard.root_causes import root_causes_at
 from scheduling.services.workloads.detail import workload_detail
 from scheduling.services.workloads.reading import WORST_FIRST, coverage_at, versions
 from scheduling.services.workloads.replicas import Wait, of_workload
@@ -80,6 +81,7 @@ def workload_page(request: HttpRequest, cluster: str, target: str) -> HttpRespon
     table = attempt_table(request, until_moment(tried, scope), size=10)
     if table.wants_csv:
         return attempts_as_csv(f"{name}-attempts", table)
+    is_blocked = detail.state and detail.state.health == "blocked" and not detail.gone
     seconds = (timing.median, timing.p95, timing.longest) if (timing := detail.time_to_schedule) else ()
     return page(
         request,
@@ -90,6 +92,7 @@ def workload_page(request: HttpRequest, cluster: str, target: str) -> HttpRespon
         ref=ref,
         detail=detail,
         state=detail.state,
+        root_causes=root_causes_at(scope.cluster, scope.revision, ref) if is_blocked else None,
         stage_words=STAGE_WORDS.get(detail.state.stage, "") if detail.state and detail.state.stage else "",
         funnel=_funnel(detail.state) if detail.state else [],
         coverage=coverage_at(scope.cluster, scope.revision, scope.time),

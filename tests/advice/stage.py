@@ -29,7 +29,7 @@ def running(plane):
     numbers = count()
     with plane, Kubelets(plane):
         plane.start_controllers()
-        plane.start_scheduler(qps=50)
+        plane.start_scheduler()
         for name, value in PRIORITIES.items():
             plane.create(
                 {

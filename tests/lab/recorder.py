@@ -54,7 +54,7 @@ class Recorder:
         cluster = [obj for kind in kinds for obj in self.plane.list(*kind)] + pending
         before = self._placements()
         with Witness() as self.witness:
-            self.plane.start_scheduler(self._config(), "-v=10", "--logging-format=json")
+            self.plane.start_scheduler(self._config(), "-v=10", "--logging-format=json", qps=5000)
             self.log = SchedulerLog(self.plane.log("kube-scheduler"))
             results = [{**self._decide(pod), "rejected_by": self._filters_alone(pod)} for pod in self.scenario.pending]
             self.witness.shutdown()

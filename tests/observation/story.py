@@ -7,7 +7,7 @@ from scheduling.intake import SchedulerEvent
 from scheduling.kube.manifest import merge_patch
 from scheduling.kube.objects import parse_object
 from scheduling.kube.trimming import trim
-from scheduling.observation import BufferTiming, Observer, ReorderBuffer
+from scheduling.observation import BufferTiming, Observer, Referee, ReorderBuffer
 from tests.watching import workload
 
 MARK = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}
@@ -38,8 +38,8 @@ class Story:
         self.now = 1000.0
         self.manifests = {manifest["metadata"]["name"]: manifest for manifest in manifests}
         objects = list(map(parse, manifests))
-        self.window = ReorderBuffer(objects, BufferTiming())
-        self.observer = Observer(Scheduler(release_for("1.33.4")), Snapshot(objects))
+        self.observer = Observer(Referee(Scheduler(release_for("1.33.4")), {}), Snapshot(objects))
+        self.window = ReorderBuffer(objects, BufferTiming(), self.observer.handles, [])
         self.observations = []
         self.steps = []
 

@@ -140,3 +140,32 @@ def play(plane, seed=0):
                         plane.delete(finished)
             plane.create_all([mixed_pod(chance, f"p{number}-{i}", chance.choice(priorities)) for i in range(size)])
             wait_until_tried(plane)
+
+
+def residents(each=1, count=40):
+    """Pods of the lowest priority that run before a burst. They are created on their nodes."""
+    hosts = [found["metadata"]["name"] for found in setting(count) if found["kind"] == "Node"] * each
+    return [pod(f"old-{n}", "1", "2Gi", nodeName=host, priorityClassName="batch") for n, host in enumerate(hosts)]
+
+
+def play_delayed(plane, seed=0, size=450, priorities=("batch",), is_mixed=False, joining=3, leaving=2):
+    """Creates pods while the scheduler is paused. Once it resumes, `leaving` pods go each second, and nodes join."""
+    chance, old = random.Random(seed), [found for found in plane.list("v1", "Pod") if found["spec"].get("nodeName")]
+
+    def new_pod(name):
+        if is_mixed:
+            return mixed_pod(chance, name, chance.choice(priorities))
+        cpu, memory = chance.choice(["100m", "200m", "300m", "500m"]), chance.choice(["128Mi", "512Mi", "1Gi"])
+        return pod(name, cpu, memory, priorityClassName=chance.choice(priorities))
+
+    with plane.paused("kube-scheduler"):
+        plane.create_all([new_pod(f"d{seed}-{number}") for number in range(size)])
+    with kubelets(plane):
+        for tick, gone in enumerate(chance.sample(old, min((size - 100) * max(leaving, 2) // 50, len(old)))):
+            with unless_gone():
+                if leaving:
+                    plane.delete(gone)
+            if tick % 4 == 1 and tick // 4 < joining:
+                plane.create(node(f"joined-{seed}-{tick}", "8", "16Gi", {ZONE: f"zone-{tick % 3}", "disk": "ssd"}))
+            time.sleep(1 / max(leaving, 2))
+        wait_until_tried(plane)

@@ -87,7 +87,7 @@ def plane():
     with require_control_plane() as plane:
         plane.create_all([node("a", "64"), node("b", "64")])
         plane.start_controllers()
-        plane.start_scheduler(qps=50)
+        plane.start_scheduler()
         yield plane
 
 

@@ -27,6 +27,7 @@ from scheduling.kube.pod import Pod
 from scheduling.kube.quantity import format_amount
 from scheduling.kube.selectors import NODE_NAME_FIELD
 from scheduling.kube.workloads import is_tied_to_node
+from scheduling.text.references import Text
 from scheduling.text.words import amount_of, counted, listing
 
 KIND = "add-node"
@@ -60,7 +61,7 @@ def _adding(
 ) -> Remedy:
     """Adds one node, and so many more. Several are spread over the zones of the node's kind that suit the pod."""
     samples = [node, *(_in_other_zones(context, node) if more and ZONE not in labels else ())][: more + 1]
-    text = f"add {counted(more + 1, 'node') if more else 'a node'} like {node.name}"
+    text = Text(f"add {counted(more + 1, 'node') if more else 'a node'} like ", node)
     changes = [f"at least {amount_of(name, amount)} allocatable" for name, amount in larger.items()]
     changes += [f"{key}={value}" for key, value in labels.items()]
     kind = [f"pool {node.pool}"] if node.pool else []

@@ -26,7 +26,7 @@ _ROUTES = (
     (
         Needs(Level.LIMITED_VIEWER, Level.ADMIN),
         """home clusters triage pulse search attempts attempt pods pod nodes node capacity run-progress
-        workloads workload api:triage api:workload-list api:workload-detail
+        workloads workload api:triage api:workload-list api:workload-detail api:root-causes
         api:schema api:docs api:cluster-list api:cluster-detail api:revision-list api:gap-list
         api:attempt-list api:attempt-detail api:attempt-nodes api:attempt-comparison
         api:node-list api:node-detail api:pod-list api:pod-detail api:unknown""",
@@ -34,14 +34,14 @@ _ROUTES = (
     # These show results or figures that span namespaces.
     (
         Needs(Level.VIEWER, Level.ADMIN),
-        """metrics runs run timeline moments profiles profile
+        """metrics runs run agreement timeline moments profiles profile
         api:run-list api:run-detail api:watch api:agreement api:eviction-list api:timeline api:moments api:run-file
         api:profile-list api:profile-detail api:profile-versions api:profile-resolved api:cluster-profile""",
     ),
     (Needs(Level.OPERATOR, Level.OPERATOR), "run-cancel api:attempt-pin api:run-cancel"),
     (
         Needs(Level.ADMIN, Level.ADMIN),
-        """cluster-delete new-profile edit-profile assign-profile delete-profile
+        """cluster-delete new-profile edit-profile assign-profile delete-profile use-inferred-profile
         people new-user edit-user delete-grant""",
     ),
 )

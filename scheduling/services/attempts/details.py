@@ -24,6 +24,7 @@ class ObservedDetails(Struct, frozen=True, omit_defaults=True, kw_only=True):
     victims: list[str] | None = None
     agreement_as_recorded: str | None = None  # where another order of decisions explains it better
     last_space: LastSpace | None = None
+    uncertain: bool | None = None  # the state that the scheduler saw is not known for certain
 
 
 class AttemptDetails(Struct, frozen=True, omit_defaults=True):
@@ -44,6 +45,7 @@ class Observed(NamedTuple):
     rank: int | None = None
     note: str = ""
     details: ObservedDetails | None = None
+    by_sampling: bool = False
 
 
 def details_of(row: StoredAttempt) -> AttemptDetails:

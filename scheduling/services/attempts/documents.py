@@ -14,6 +14,7 @@ from scheduling.kube.workloads import WorkloadRef
 from scheduling.models import StoredAttempt
 from scheduling.models.visibility import redact_for_viewer
 from scheduling.services.attempts.details import ObservedDetails, details_of
+from scheduling.services.attempts.outdated import Aftermath, aftermath_of
 from scheduling.services.attempts.reading import diagnosis_of, load
 from scheduling.services.imports.caveats import caveats_at
 from scheduling.text.references import Text
@@ -76,7 +77,10 @@ class SchedulerUsed(Struct):
 
 
 class AttemptDetail(AttemptSummary, kw_only=True):
-    """`reported_message` is the real scheduler's, from the pod. `caveats` tell of partial or carried-over input."""
+    """`reported_message` is the real scheduler's, from the pod. `caveats` tell of partial or carried-over input.
+
+    `old` is null while it still says how things stand.
+    """
 
     preemption: PreemptionEntry | None
     reported_message: str | None
@@ -86,6 +90,7 @@ class AttemptDetail(AttemptSummary, kw_only=True):
     next_steps: list[Text]
     facts: Facts
     scheduler: SchedulerUsed
+    old: Aftermath | None
 
 
 def summary(row: StoredAttempt) -> AttemptSummary:
@@ -145,4 +150,5 @@ def detail(row: StoredAttempt) -> AttemptDetail:
         caveats=caveats_at(row.cluster, row.revision).about(attempt),
         reported_message=attempt.pod.condition("PodScheduled").get("message") or None,
         scheduler=SchedulerUsed(setup.title, *release, setup.engine_version, setup.seed, setup.warnings),
+        old=aftermath_of(row),
     )

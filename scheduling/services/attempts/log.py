@@ -33,7 +33,7 @@ _OWN_COLUMNS = (
     *("namespace", "name", "uid", "priority", "created", "placed_on", "pod_values"),
     *("profile", "outcome", "node", "decided_by", "nominated_node", "node_count", "feasible_count", "message"),
     *("cause", "cause_spans", "headline_length", "category", "cause_key", "cause_title"),
-    *("agreement", "observed_node", "observed_message", "rank", "note", "details"),
+    *("agreement", "observed_node", "observed_message", "rank", "by_sampling", "note", "details"),
 )
 _UNOBSERVED = Observed("")
 
@@ -61,14 +61,14 @@ class AttemptLog:
         triage: bool | None = None,
         name_sets: NameSetBuilder | None = None,
     ) -> None:
-        """`triage` says whether the attempts speak for the real pods: by default, explanations and observations do.
+        """`triage` says whether the attempts speak for the real pods: those of simulations and what-ifs do not.
 
         Logs that are given one `name_sets` share the names that it has stored.
         """
         kinds = StoredAttempt.Purpose
         purpose = kinds(purpose).value
         origin = "observed" if purpose == kinds.OBSERVATION else "simulated"
-        triage = purpose in (kinds.EXPLANATION, kinds.OBSERVATION) if triage is None else triage
+        triage = purpose in (kinds.EXPLANATION, kinds.OBSERVATION, kinds.REFRESH) if triage is None else triage
         self._cluster = cluster
         self._shared = (cluster.id, run and (run.parent_id or run.id), setup.id, origin, purpose, triage, False)
         self._packer = Packer()
@@ -113,7 +113,7 @@ class AttemptLog:
             *(attempt.decided_by or "", preemption.node if preemption else ""),
             *(len(matrix.names), int(np.count_nonzero(matrix.feasible)), storable(attempt.message or "")),
             *(*self._cause_columns, cause.category, storable(cause.key), storable(cause.title)),
-            *(seen.agreement, seen.node, storable(seen.message), seen.rank, storable(seen.note)),
+            *(seen.agreement, seen.node, storable(seen.message), seen.rank, seen.by_sampling, storable(seen.note)),
             bulk.json_bytes(details).decode(),
         )
         packed = self._matrices.add(matrix, preemption, replies)

@@ -1,22 +1,30 @@
-"""What changed in a cluster shortly before a moment: cordons, taints, lost nodes, rollouts and new pods."""
+"""What changed in a cluster shortly before a moment: cordons, taints, lost nodes, scalings and rollouts."""
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from itertools import chain
 from typing import Any, NamedTuple
 
-from django.db.models import Min
+from django.db.models import Max, Min
 from msgspec import Struct
 from msgspec.json import decode
 
 from scheduling.kube.taints import CORDON, Taint
+from scheduling.kube.workloads import SERVICE_KINDS, template_of
 from scheduling.models import Cluster, NodeVersion, PodShape, Revision
+from scheduling.models.visibility import is_visible
 from scheduling.services import bulk, inventory
+from scheduling.services.history.edits import EditReader
 from scheduling.text.words import counted, listing
 
 _ROWS_READ = 2000  # the newest versions of nodes, and of pods
-_ONE_EVENT = timedelta(minutes=5)  # like changes that are this close are told as one
+_EDITS_READ, _LIVES_READ = 300, 10_000
+_ONE_EVENT, _ONE_WAVE = timedelta(seconds=2), timedelta(seconds=30)  # like changes that are this close are told as one
+_EDITED_KINDS = ("Deployment", "StatefulSet", "DaemonSet")
+_ROLLOUT = "Rollout"
 _WORKLOAD = ("shape__workload_kind", "shape__workload_name")
 _TEMPLATE_LABELS = ("pod-template-hash", "controller-revision-hash")
 
@@ -48,14 +56,14 @@ class _Node(NamedTuple):
 class _RelatedChanges:
     at: datetime
     revision: int
-    last: datetime
+    last_revision: int
     members: list[Any] = field(default_factory=list)
 
 
 def recent_changes(
     cluster: Cluster, since: datetime, revision: int, waiting: Collection[WorkloadName]
 ) -> list[ClusterChange]:
-    """Lists the changes, newest first. New pods count if they are a rollout, or their workload is in `waiting`."""
+    """Lists the changes, newest first. New pods count as a rollout or a growth, or if their workload is `waiting`."""
     revisions = Revision.objects.filter(cluster=cluster, number__lte=revision)
     before = revisions.filter(at__lte=since).order_by("-at", "-number").first() or revisions.order_by("number").first()
     after = before.number if before else revision
@@ -102,9 +110,26 @@ def _verbs(old: _Node | None, new: _Node | None) -> Iterator[str]:
         yield "relabelled"
 
 
+def _of_specs(cluster: Cluster, after: int, revision: int) -> Iterator[tuple[WorkloadName, ClusterChange]]:
+    """Yields the scalings and the new templates, whether or not a pod has followed."""
+    for edit in EditReader(cluster, after, revision, _EDITS_READ).of_specs(_EDITED_KINDS):
+        if (old := edit.before) and (new := edit.after) and is_visible(new.namespace):
+            had, has = (each.spec.get("replicas", 1) for each in (old, new))
+            texts = [f"Scaled from {had:,} to {has:,}"] * (had != has) + [_ROLLOUT] * (
+                template_of(old) != template_of(new)
+            )
+            for text in texts:
+                mark = ClusterChange(edit.at, edit.revision, "pod", text, f"{new.kind} {new.key}")
+                yield (new.namespace, new.kind, new.name), mark
+
+
 def _of_pods(
     cluster: Cluster, after: int, revision: int, before: Revision | None, waiting: Collection[WorkloadName]
 ) -> Iterator[ClusterChange]:
+    """The pods tell of a change that no spec shows: where the input lacks it, or only a dropped field has changed."""
+    edits: defaultdict[WorkloadName, list[ClusterChange]] = defaultdict(list)
+    for workload, mark in _of_specs(cluster, after, revision):
+        edits[workload].append(mark)
     newest = (
         inventory.pod_versions(cluster)
         .filter(from_revision__range=(after + 1, revision))
@@ -115,50 +140,93 @@ def _of_pods(
     first_seen = {
         (namespace, name, created): (number, (namespace, kind, workload), shape)
         for number, name, created, shape, namespace, kind, workload in newest
-        if workload and created > born_after
+        if workload and created >= born_after
     }
-    bursts = list(_grouped_in_time(cluster, sorted(first_seen.values())))
-    templates = _Templates(cluster, {workload[2] for workload, _ in bursts})
-    for workload, burst in bursts:
+    lives = _Lives(cluster, {workload[2] for _, workload, _ in first_seen.values()}, after)
+    arrivals = [
+        (number, (workload, lives.template_of(shape)), shape)
+        for (_, name, _), (number, workload, shape) in first_seen.items()
+        if lives.is_born(workload, name, number)
+    ]
+    # A controller makes its pods in ever larger batches, and a rollout in waves.
+    for (workload, template), burst in _grouped_in_time(cluster, sorted(arrivals), _ONE_WAVE):
         namespace, kind, name = workload
-        pods = counted(len(burst.members), "new pod")
-        if templates.is_rollout(workload, burst.members[0], burst.revision):
-            yield ClusterChange(burst.at, burst.revision, "pod", f"Rollout, {pods}", f"{kind} {namespace}/{name}")
-        elif workload in waiting:
-            yield ClusterChange(burst.at, burst.revision, "pod", pods, f"{kind} {namespace}/{name}")
+        pods, marks = counted(len(burst.members), "new pod"), edits[workload]
+        cause = next(
+            (mark for mark in reversed(marks) if timedelta() <= burst.at - mark.at + _ONE_EVENT < _ONE_WAVE), None
+        )
+        if lives.is_rollout(workload, template, burst.revision):
+            text = f"{_ROLLOUT}, {pods}"
+            if cause and cause.text == _ROLLOUT:
+                marks.remove(cause)
+                burst.at, burst.revision = cause.at, cause.revision
+        elif cause or not (workload in waiting or lives.has_grown(workload, burst.revision, burst.last_revision)):
+            continue
+        else:
+            text = pods
+        yield ClusterChange(burst.at, burst.revision, "pod", text, f"{kind} {namespace}/{name}")
+    yield from chain.from_iterable(edits.values())
 
 
-class _Templates:
-    """When each pod template of some workloads was first seen."""
+class _Lives:
+    """When the pods of some workloads came and went, and with which template."""
 
-    def __init__(self, cluster: Cluster, names: set[str]) -> None:
+    def __init__(self, cluster: Cluster, names: set[str], after: int) -> None:
         shapes = PodShape.objects.filter(cluster=cluster, workload_name__in=names)
         rows = list(shapes.order_by("-id").values_list("id", "workload_kind", "workload_name", "manifest")[:500])
-        pods = inventory.pod_versions(cluster).filter(shape__in=[row[0] for row in rows])
-        first: dict[int, int] = dict(pods.order_by().values_list("shape").annotate(Min("from_revision")))
-        self._template_of: dict[int, str] = {}
-        self._first: dict[WorkloadName, dict[str, int]] = defaultdict(dict)
-        for shape, kind, name, manifest in (row for row in rows if row[0] in first):
+        self._templates: dict[int, str] = {}
+        owners: dict[int, WorkloadName] = {}
+        for shape, kind, name, manifest in rows:
             metadata = decode(manifest)["metadata"]
-            template = "".join(metadata.get("labels", {}).get(label, "") for label in _TEMPLATE_LABELS)
-            seen = self._first[metadata.get("namespace", "default"), kind, name]
-            self._template_of[shape], seen[template] = template, min(first[shape], seen.get(template, first[shape]))
+            self._templates[shape] = "".join(metadata.get("labels", {}).get(label, "") for label in _TEMPLATE_LABELS)
+            owners[shape] = metadata.get("namespace", "default"), kind, name
+        pods = inventory.pod_versions(cluster).filter(shape__in=list(owners) or [0]).exclude(to_revision__lte=after)
+        spans = pods.order_by().values_list("shape", "name", "uid").annotate(Min("from_revision"), Max("to_revision"))
+        self._first: dict[WorkloadName, dict[str, int]] = defaultdict(dict)  # by template
+        self._spans: dict[WorkloadName, dict[tuple[str, str], tuple[int, int]]] = defaultdict(dict)
+        for shape, name, uid, start, end in spans[:_LIVES_READ]:
+            seen, lives = self._first[owners[shape]], self._spans[owners[shape]]
+            seen[self._templates[shape]] = min(start, seen.get(self._templates[shape], start))
+            known = lives.get((name, uid), (start, end))
+            lives[name, uid] = min(start, known[0]), max(end, known[1])
+        self._born = {
+            (workload, name, start)
+            for workload, lives in self._spans.items()
+            for (name, _), (start, _) in lives.items()
+        }
+        self._known = {(workload, name) for workload, name, _ in self._born}
 
-    def is_rollout(self, workload: WorkloadName, shape: int, revision: int) -> bool:
+    def template_of(self, shape: int) -> str:
+        return self._templates.get(shape, "")
+
+    def is_born(self, workload: WorkloadName, name: str, revision: int) -> bool:
+        return (workload, name, revision) in self._born or (workload, name) not in self._known
+
+    def is_rollout(self, workload: WorkloadName, template: str, revision: int) -> bool:
         seen = self._first[workload]
-        return shape in self._template_of and min(seen.values()) < seen.get(self._template_of[shape], 0) == revision
+        return template in seen and min(seen.values()) < seen[template] == revision
+
+    def has_grown(self, workload: WorkloadName, first: int, last: int) -> bool:
+        """Returns whether it had pods before, and now has more than at any earlier arrival. Jobs come and go."""
+        lives = self._spans[workload].values()
+        starts, ends = (sorted(life[side] for life in lives) for side in (0, 1))
+        alive = {number: bisect_right(starts, number) - bisect_right(ends, number) for number in (*starts, last)}
+        most = max((count for number, count in alive.items() if number < first), default=0)
+        return workload[1] in SERVICE_KINDS and len(self._first[workload]) == 1 and 0 < most < alive[last]
 
 
-def _grouped_in_time(cluster: Cluster, changes: list[tuple[int, Any, Any]]) -> Iterator[tuple[Any, _RelatedChanges]]:
-    """Groups equal changes that are close in time. It takes (revision, change, object), oldest first."""
+def _grouped_in_time(
+    cluster: Cluster, changes: list[tuple[int, Any, Any]], longest: timedelta = _ONE_EVENT
+) -> Iterator[tuple[Any, _RelatedChanges]]:
+    """Groups equal changes within `longest` of the first. It takes (revision, change, object), oldest first."""
     numbers = {number for number, _, _ in changes}
     time_of = dict(Revision.objects.filter(cluster=cluster, number__in=numbers or [0]).values_list("number", "at"))
     current: dict[Any, _RelatedChanges] = {}
     for number, what, member in (change for change in changes if change[0] in time_of):
         at = time_of[number]
-        if what in current and at - current[what].last > _ONE_EVENT:
+        if what in current and at - current[what].at > longest:
             yield what, current.pop(what)
-        burst = current.setdefault(what, _RelatedChanges(at, number, at))
-        burst.last = at
+        burst = current.setdefault(what, _RelatedChanges(at, number, number))
+        burst.last_revision = number
         burst.members.append(member)
     yield from current.items()

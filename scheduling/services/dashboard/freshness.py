@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from django.db.models import Max
 from django.utils import timezone
 
-from scheduling.models import Cluster, StoredAttempt, Survey
+from scheduling.models import Cluster, RootCauseSearch, StoredAttempt, Survey
 from scheduling.models.history import OPEN
 from scheduling.models.visibility import visible
 from scheduling.models.watch import Gap, Watch
@@ -28,7 +28,8 @@ def freshness_of(cluster: Cluster, moment: datetime | None = None) -> Freshness:
     now = timezone.now()
     newest = visible(StoredAttempt.objects.filter(cluster=cluster)).aggregate(id=Max("id"))["id"]
     surveys = Survey.objects.filter(cluster=cluster, to_revision=OPEN).values_list("from_revision", flat=True)
-    stamp = f"{cluster.revision}.{cluster.undone_imports}-{newest or 0}.{max(surveys, default=0)}"
+    searched = RootCauseSearch.objects.filter(cluster=cluster).aggregate(id=Max("id"))["id"]
+    stamp = f"{cluster.revision}.{cluster.undone_imports}-{newest or 0}.{max(surveys, default=0)}.{searched or 0}"
     age = now - (cluster.confirmed_at or now)
     if cluster.demo:
         return Freshness("demo", False, None, None, stamp)

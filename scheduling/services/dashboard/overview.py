@@ -12,8 +12,9 @@ from django.db.models import Q
 from scheduling.diagnosis.documents import Advice
 from scheduling.diagnosis.fixes.report import Fix
 from scheduling.diagnosis.workloads.documents import WorkloadState
-from scheduling.models import Cluster, StoredAttempt
+from scheduling.models import Cluster, Revision, StoredAttempt, Watch
 from scheduling.services import attempts, backlog
+from scheduling.services.attempts.outdated import naming_what_is_gone
 from scheduling.services.dashboard.triage import CauseGroup, causes_at
 from scheduling.services.imports.caveats import Caveats
 from scheduling.services.workloads.reading import coverage_at, states_of, versions
@@ -41,15 +42,19 @@ class CauseEntry(NamedTuple):
     state: WorkloadState | None
     fix: Fix | None
     next_step: Text | None
+    as_of: datetime | None = None  # when the lead's cause was last known to hold
+    is_outdated: bool = False  # it named a pod or a node that has gone since, and is being worked out again
 
     @property
     def cause(self) -> Text | None:
+        if self.is_outdated:
+            return None
         return self.lead.cause if self.lead else self.state.cause if self.state else None
 
 
 class Overview:
     def __init__(self, cluster: Cluster, revision: int, time: datetime, caveats: Caveats) -> None:
-        self._cluster, self._revision = cluster, revision
+        self._cluster, self._revision, self._time = cluster, revision, time
         self.groups = causes_at(cluster, revision)
         self.pending = sum(group.pods for group in self.groups if not group.stage)
         self.coverage = coverage_at(cluster, revision, time)
@@ -67,5 +72,21 @@ class Overview:
             state = states.get(group.workloads[0].ref) if group.stage else None
             advice = attempts.diagnosis_of(lead).advice if lead else state or Advice()
             firsts = next(iter(advice.fixes), None), next(iter(advice.next_steps), None)
-            entries[group.key] = CauseEntry(group, lead, state, *firsts)
+            entries[group.key] = CauseEntry(group, lead, state, *firsts, lead.at if lead else None)
+        return self._checked(entries) if self._cluster.watched else entries
+
+    def _checked(self, entries: dict[str, CauseEntry]) -> dict[str, CauseEntry]:
+        """Dates the causes of a watched cluster by their last check, and withholds those that no longer hold."""
+        leads = {entry.lead.id: entry for entry in entries.values() if entry.lead}
+        said = {id_: [part for part in (each.cause, each.fix, each.next_step) if part] for id_, each in leads.items()}
+        outdated = naming_what_is_gone(self._cluster, self._revision, said)
+        refreshed = Watch.objects.filter(cluster=self._cluster, refreshed_revision__lte=self._revision)
+        checks = Revision.objects.filter(cluster=self._cluster, number__in=refreshed.values("refreshed_revision"))
+        number, at = checks.values_list("number", "at").first() or (0, self._time)
+        for id_, entry in leads.items():
+            if id_ in outdated:
+                entries[entry.group.key] = entry._replace(fix=None, next_step=None, is_outdated=True)
+            elif entry.lead and entry.as_of and number >= entry.lead.revision:
+                as_of = self._time if number == self._revision else at
+                entries[entry.group.key] = entry._replace(as_of=max(as_of, entry.as_of))
         return entries

@@ -126,7 +126,7 @@ def _attempted(cluster: Cluster, revision: int) -> list[Any]:
         .annotate(workload_kind=F("shape__workload_kind"), workload_name=F("shape__workload_name"))
         .values(*keys)
         .annotate(title=Min("cause_title"), pods=Count("id"), top=Max("priority"))
-        .annotate(since=Min("created"), attempt=Min("id"))
+        .annotate(since=Min("created"), attempt=Max("id"))
         .order_by(*keys)
     )
 

@@ -139,8 +139,8 @@ class _RevisionWriter:
     def _put(self, table: VersionedTable, objects: dict[Key, KubeObject]) -> None:
         writer, revision = self._writers[table], self._head.revision + 1
         for key, obj in objects.items():
-            compared, derived = values_of(obj, self._shape_ids)
             stored = writer.current.get(key)
+            compared, derived = values_of(obj, self._shape_ids, stored)
             if stored == compared:
                 continue
             if stored and not _is_same(stored[0], obj.uid):

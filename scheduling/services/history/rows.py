@@ -26,7 +26,9 @@ NODES = VersionedTable(
     ("uid", "digest"),
     ("pool", "zone", "unschedulable", "kubelet_version", "allocatable", "taints", "labels", "manifest"),
 )
-OBJECTS = VersionedTable(ObjectVersion, ("kind", "namespace", "name"), ("uid", "digest"), ("manifest",))
+OBJECTS = VersionedTable(
+    ObjectVersion, ("kind", "namespace", "name"), ("uid", "digest", "spec_digest"), ("manifest", "edited")
+)
 POD_COLUMNS = ("shape_id", "name", "uid", "node_name", "nominated_node", "created", "started", "extras")
 
 
@@ -49,8 +51,8 @@ def digest_of(data: bytes) -> str:
     return hashlib.blake2b(data, digest_size=16).hexdigest()
 
 
-def values_of(obj: KubeObject, shape_ids: dict[str, int]) -> tuple[Values, Values]:
-    """Returns the compared columns and the derived ones."""
+def values_of(obj: KubeObject, shape_ids: dict[str, int], stored: Values | None) -> tuple[Values, Values]:
+    """Returns the compared columns and the derived ones. `stored` has the former, of the version before."""
     if isinstance(obj, Pod):
         shape, extras = obj.shape, json_text(obj.extras) if obj.extras else ""
         placement = (obj.node_name, obj.nominated_node)
@@ -58,7 +60,8 @@ def values_of(obj: KubeObject, shape_ids: dict[str, int]) -> tuple[Values, Value
     manifest = json_text(obj.manifest)
     compared = (obj.uid, digest_of(manifest.encode()))
     if not isinstance(obj, Node):
-        return compared, (manifest,)
+        spec_digest = digest_of(json_text(obj.manifest.get("spec")).encode())
+        return (*compared, spec_digest), (manifest, not stored or (stored[0], stored[2]) != (obj.uid, spec_digest))
     documents = map(json_text, (obj.allocatable, obj.taints, obj.labels))
     return compared, (obj.pool, obj.zone, obj.unschedulable, obj.kubelet_version, *documents, manifest)
 

@@ -1,6 +1,7 @@
 """Snapshots that a worker keeps between slices, and moves from revision to revision instead of loading again."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from scheduling.engine.snapshot import Snapshot
@@ -25,11 +26,17 @@ def parser_of(cache: Cache) -> PodParser:
 def warm_snapshot(cache: Cache, cluster: Cluster, revision: int) -> Snapshot:
     """Returns a shared snapshot. Change it only inside `Snapshot.trial`, and ask for it again in each slice."""
     snapshot = take_snapshot(cache, cluster, revision)
-    kept = _kept(cache)
-    kept[_key(cluster)] = (revision, snapshot)
-    while len(kept) > _MOST_CLUSTERS:
-        del kept[next(iter(kept))]
+    _keep(cache, cluster, revision, snapshot)
     return snapshot
+
+
+@contextmanager
+def borrowed_snapshot(cache: Cache, cluster: Cluster, revision: int) -> Iterator[Snapshot]:
+    """Gives a snapshot to change freely, over any number of slices. It is then restored, and goes back to the cache."""
+    snapshot = take_snapshot(cache, cluster, revision)
+    with snapshot.trial():
+        yield snapshot
+    _keep(cache, cluster, revision, snapshot)
 
 
 def take_snapshot(cache: Cache, cluster: Cluster, revision: int) -> Snapshot:
@@ -52,6 +59,13 @@ def _advanced(cache: Cache, cluster: Cluster, revision: int) -> Snapshot | None:
             snapshot.update(changes.put, changes.remove)
             return snapshot
     return None
+
+
+def _keep(cache: Cache, cluster: Cluster, revision: int, snapshot: Snapshot) -> None:
+    kept = _kept(cache)
+    kept[_key(cluster)] = (revision, snapshot)
+    while len(kept) > _MOST_CLUSTERS:
+        del kept[next(iter(kept))]
 
 
 def _key(cluster: Cluster) -> tuple[int, int]:

@@ -19,11 +19,12 @@ from scheduling.models import Cluster, Run
 from scheduling.services import attempts, backlog, clusters, history
 from scheduling.services.demo import manifests, opening, story
 from scheduling.services.run_kinds.explain import explain_now
+from scheduling.services.run_kinds.root_causes import store_steps
 from scheduling.services.runs import queue
 from scheduling.services.runs.context import Checkpoint, RunContext
 from scheduling.services.runs.kinds import Nothing, RunKind
 from scheduling.services.workloads.surveying import survey
-from scheduling.steps import Progress, Steps
+from scheduling.steps import Progress, Steps, drive
 
 NAME = "demo"
 _BINDING_TAKES = timedelta(seconds=1)
@@ -66,6 +67,7 @@ def _steps(run: RunContext[DemoCheckpoint], _: Nothing) -> Steps[DemoResult]:
         with run.transaction():
             explain_now(cluster, cluster.revision, player.snapshot, at=end)
             clusters.confirm(cluster, end)
+            drive(store_steps(cluster, cluster.revision, run.cache))
             state.explained = True
     return DemoResult(cluster.revision)
 

@@ -28,13 +28,14 @@ from scheduling.services.imports.choices import MODES, Mode, modes_for, refusal
 from scheduling.services.imports.screening import Doubt, ExportAge, Screening
 from scheduling.services.run_basis import RunBasis, RunOptions, basis_for
 from scheduling.services.run_kinds.explain import ExplainCheckpoint, explain_pending
+from scheduling.services.run_kinds.root_causes import store_steps
 from scheduling.services.run_kinds.undo_import import ClusterBeforeImport
 from scheduling.services.runs import queue
 from scheduling.services.runs.context import RunContext
 from scheduling.services.runs.kinds import RunKind
 from scheduling.services.runs.uploads import Readable
 from scheduling.services.watching import import_stream
-from scheduling.steps import Progress, Steps
+from scheduling.steps import Progress, Steps, drive
 from scheduling.text.words import listing
 
 _READ, _STORED = 0.45, 0.6  # the run's progress after each step
@@ -99,6 +100,8 @@ def _steps(run: RunContext[ImportCheckpoint], asked: ImportParameters) -> Steps[
     except InputError as error:
         raise InputError(f"The export was stored, but its pods cannot be explained: {error}") from None
     counts = yield from explain_pending(run, plan, _STORED)
+    run.report(stage="Undoing recent changes")
+    drive(store_steps(run.cluster, plan.revision, run.cache), lambda _: run.report())  # a slice would start it anew
     return ImportResult(**structs.asdict(stored) | structs.asdict(counts))
 
 

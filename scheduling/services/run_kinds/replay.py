@@ -72,7 +72,9 @@ def replay_steps(asked: ReplayParameters, cache: Cache, log: attempts.AttemptLog
     yield Progress(0.1, "Rebuilding the cluster")
     state = attempts.state_seen(row, cache) if revision is None else _state_at(row, revision, cache)
     with collector_paused(), state as (snapshot, pod):
-        own_node = row.node if row.node == row.placed_on else ""
+        # Of nodes that tie, both sides take the one that the pod really had.
+        own_node = row.observed_node or (row.node if row.node == row.placed_on else "")
+        recorded = recorded.with_tie_for(own_node)
         replayed, used = scheduler.schedule(pod, snapshot, row.cursor).with_tie_for(own_node), recorder.take(pod)
         differences = compare_attempts(recorded, replayed)
         if log is not None and (varied or not differences.identical):
@@ -80,9 +82,15 @@ def replay_steps(asked: ReplayParameters, cache: Cache, log: attempts.AttemptLog
             log.add_diagnosed(replayed, Diagnoser(scheduler, snapshot), replies=used, at=at)
     before = _side(recorded, row.setup, row.setup.engine_version, row.revision, row.at, row.id)
     after = _side(replayed, setup, ENGINE_VERSION, revision or row.revision, at, None)
-    notes = list(_notes(row, replayed, used, varied))
+    notes = list(_notes(row, recorded, replayed, used, varied))
     return ReplayResult(
-        **structs.asdict(differences), pod=row.pod, varied=varied, recorded=before, replayed=after, notes=notes
+        **structs.asdict(differences),
+        pod=row.pod,
+        varied=varied,
+        bound_to=row.observed_node or None,
+        recorded=before,
+        replayed=after,
+        notes=notes,
     )
 
 
@@ -105,14 +113,16 @@ def _side(attempt: Attempt, setup: Setup, engine: int, revision: int, at: dateti
     return ReplaySide(*(*basis, *outcome), ChosenPreemption.of(attempt.preemption), *counts)
 
 
-def _notes(row: StoredAttempt, replayed: Attempt, replies: list[Manifest], varied: bool) -> Iterator[str]:
+def _notes(
+    row: StoredAttempt, recorded: Attempt, replayed: Attempt, replies: list[Manifest], varied: bool
+) -> Iterator[str]:
     if (made_by := row.setup.engine_version) != ENGINE_VERSION:
         yield f"The attempt was made by engine version {made_by}, and this is version {ENGINE_VERSION}."
     if replies:
         yield "No extender was called: the replay had only the replies that were stored with the attempt."
-    if varied and replayed.decided_by == "tie":
+    if varied and replayed.decided_by == "tie" and replayed.node != row.observed_node:
         yield "The replay's node is one of several with the best score, and the seed picked it."
-    if row.observed_node and row.observed_node != row.node:
+    if row.observed_node and row.observed_node != recorded.node:
         ours = f"chose {row.node}" if row.node else "found no node"
         yield f"The real scheduler bound the pod to {row.observed_node}. The recorded explanation {ours}."
 

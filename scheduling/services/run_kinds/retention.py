@@ -48,6 +48,7 @@ _FOOTPRINTS: tuple[tuple[type[Model], int, tuple[str | Cast, ...]], ...] = (
     (models.ObjectVersion, 300, ("manifest",)),
     (models.WorkloadVersion, 400, ("state",)),
     (models.Survey, 100, ()),
+    (models.RootCauseSearch, 100, ("findings",)),
     (models.PodEvent, 300, ("message",)),
     (Run, 300, (Cast("parameters", TextField()), Cast("result", TextField()))),
 )

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import chain
 from typing import Any
 
@@ -12,7 +12,7 @@ from scheduling.kube.errors import InputError
 from scheduling.kube.objects import KubeObject, Update
 from scheduling.kube.pod import PodParser
 from scheduling.models import Cluster, NodeVersion, ObjectVersion, Revision, Run, Setup
-from scheduling.replay.window import WindowReplay, WindowResult
+from scheduling.replay.window import RealCourse, WindowReplay, WindowResult
 from scheduling.services import attempts, bulk, history, inventory
 from scheduling.services.history.reading import parse_manifests
 from scheduling.services.history.revisions import times_of
@@ -22,10 +22,14 @@ from scheduling.services.replaying.options import Moment, Variation, scheduler_u
 from scheduling.services.replaying.preemptions import preemptions_between
 from scheduling.services.runs import queue
 from scheduling.services.runs.kinds import RunKind
+from scheduling.services.upkeep import usable_setup
 from scheduling.services.watching.status import gaps_between
 from scheduling.steps import Progress, Steps
+from scheduling.text.words import listing
 
 _REVISIONS_AT_ONCE = 200
+_POD = ("namespace", "name", "uid")
+_CATCH_UP = timedelta(seconds=2)
 
 
 class WindowParameters(Struct):
@@ -54,23 +58,51 @@ def submit_window(cluster: Cluster, since: Moment, until: Moment, variation: Var
 def window_steps(cluster: Cluster, asked: WindowParameters, cache: Cache) -> Steps[WindowResult]:
     """Replays the window. Each step makes an attempt or reads a revision."""
     setup, parser, first, last = Setup.objects.get(id=asked.setup), history.parser_of(cache), asked.first, asked.last
-    victims = {victim for each in preemptions_between(cluster, asked.since, asked.until) for victim in each.victims}
+    scheduler, real = attempts.scheduler_of(setup), _real_course(cluster, asked)
+    # A profile of another name is tried on the pods that the cluster's own scheduler takes.
+    own = attempts.scheduler_of(usable_setup(cluster)).frameworks.keys()
+    adopted = [] if scheduler.configuration.takes_every_pod or own & scheduler.frameworks.keys() else sorted(own)
     snapshot = history.take_snapshot(cache, cluster, first)
-    replay = WindowReplay(attempts.scheduler_of(setup), snapshot, asked.since, victims, parser)
+    replay = WindowReplay(scheduler.also_for(adopted), snapshot, asked.since, real, parser)
+    gaps = list(gaps_between(cluster, asked.since, asked.until).values_list("started", "ended"))
+    revisions = Revision.objects.filter(cluster=cluster, number__range=(first + 1, last))
+    exported = set(revisions.filter(source="import").values_list("number", flat=True))
+    turns = sorted(revision for revision, _ in real.turns.values())
+    decided = range(turns[0], turns[-1] + 2) if turns else range(0)
     spans = bulk.chunks(range(first + 1, last + 1), _REVISIONS_AT_ONCE)
     batches = chain([(asked.since, Update())], *(_batches(cluster, numbers, parser) for numbers in spans))
-    for done, batch in enumerate(batches):
+    for done, (at, batch) in enumerate(batches):
         yield (progress := Progress(done / (last - first + 1), "Replaying arrivals and departures"))
-        yield from (progress for _ in replay.play(*batch))
+        is_missed = any(started <= at <= (ended or at) + _CATCH_UP for started, ended in gaps)
+        # A saved stream is an import too, but has decisions.
+        is_followed = first + done in decided if first + done in exported else cluster.watched
+        is_whole = is_followed and not is_missed
+        yield from (progress for _ in replay.play(at, batch, first + done, is_whole))
     result = replay.result(asked.until, scheduler_used(setup))
     result.notes[:0] = setup.warnings
-    if gaps_between(cluster, asked.since, asked.until).exists():
+    if adopted:
+        name = next(iter(scheduler.frameworks))
+        result.notes.append(f"The profile is named {name}, so here it was given the pods of {listing(adopted)}.")
+    if gaps:
         result.notes.append("The record has a gap in this window, so some pods are missing from both sides, or late.")
-    if Revision.objects.filter(cluster=cluster, source="import", number__range=(first + 1, last)).exists():
+    if exported:
         result.notes.append(
             "Part of this window comes from exports, so its times are only as fine as they are frequent."
         )
     return result
+
+
+def _real_course(cluster: Cluster, asked: WindowParameters) -> RealCourse:
+    victims = {victim for each in preemptions_between(cluster, asked.since, asked.until) for victim in each.victims}
+    bound = (
+        inventory.pod_versions(cluster).filter(from_revision__range=(asked.first + 1, asked.last)).exclude(node_name="")
+    )
+    nodes = {(f"{space}/{name}", uid): node for space, name, uid, node in bulk.fetch(bound, *_POD, "node_name")}
+    observed = attempts.stored().filter(cluster=cluster, origin="observed", revision__range=(asked.first, asked.last))
+    tried = bulk.fetch(observed.order_by("-id"), *_POD, "revision", "id")
+    return RealCourse(
+        victims, nodes, {(f"{space}/{name}", uid): (revision, id_) for space, name, uid, revision, id_ in tried}
+    )
 
 
 def _batches(cluster: Cluster, numbers: list[int], parser: PodParser) -> Iterator[tuple[datetime, Update]]:

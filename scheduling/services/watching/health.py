@@ -21,6 +21,7 @@ class FeedHealth:
         self._down: dict[Collection, WatchInterrupted] = {}
         self._passed_over: dict[Collection, str] = {}
         self.started = False
+        self.gap_began: float | None = None  # of the latest gap, until what was missed in it has been dated
 
     @property
     def has_heard_all(self) -> bool:
@@ -32,6 +33,10 @@ class FeedHealth:
         if self._outages():
             return Watch.State.INTERRUPTED
         return Watch.State.FOLLOWING if self.started else Watch.State.LISTING
+
+    @property
+    def is_reconnecting(self) -> bool:
+        return any(report.status not in _REFUSALS for report in self._down.values())
 
     @property
     def problems(self) -> dict[str, str]:
@@ -60,7 +65,8 @@ class FeedHealth:
         if self.started and had_outage != bool(outages := self._outages()):
             if outages:
                 # After a broken connection, the next watch opens and only then says that its version has expired.
-                open_gap(self._cluster, report.time, outages[0].reason, may_extend=outages[0].status == EXPIRED)
+                began = outages[0].last_contact or report.time
+                self.gap_began = open_gap(self._cluster, began, outages[0].reason, outages[0].status == EXPIRED)
             else:
                 log.info("Following %s again", self._cluster.name)
                 close_gap(self._cluster, report.time)
@@ -79,14 +85,16 @@ class FeedHealth:
         return [report for collection, report in self._down.items() if collection.kind in _VITAL_KINDS]
 
 
-def open_gap(cluster: Cluster, time: float, reason: str, may_extend: bool = False) -> None:
-    """Opens a gap, unless one is open. With `may_extend`, one that has only just ended is opened again."""
+def open_gap(cluster: Cluster, time: float, reason: str, may_extend: bool = False) -> float:
+    """Opens a gap, and returns its start. It joins one that it overlaps, or with `may_extend` one that just ended."""
     started = datetime.fromtimestamp(time, UTC)
     last = Gap.objects.filter(cluster=cluster).order_by("id").last()
-    if last and (last.ended is None or (may_extend and started - last.ended < _SAME_GAP)):
-        Gap.objects.filter(id=last.id).update(ended=None)
+    if last and (last.ended is None or started - last.ended < _SAME_GAP * may_extend):
+        started = min(started, last.started)
+        Gap.objects.filter(id=last.id).update(started=started, ended=None)
     else:
         Gap.objects.create(cluster=cluster, started=started, reason=reason)
+    return started.timestamp()
 
 
 def close_gap(cluster: Cluster, time: float) -> None:

@@ -1,30 +1,40 @@
 """What pages, the API and metrics say about a cluster's record."""
 
+from collections import Counter
 from datetime import datetime
 
-from django.db.models import Avg, Case, Count, OuterRef, Q, QuerySet, Subquery, When
+from django.db.models import Avg, Case, OuterRef, Q, QuerySet, Subquery, When
 from django.db.models.functions import Coalesce
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from scheduling.models import Cluster, Eviction, Gap, StoredAttempt, Watch
+from scheduling.models import Cluster, Eviction, Gap, Setup, StoredAttempt, Watch
 from scheduling.models.visibility import visible
-from scheduling.observation.ordering import UNSAMPLED_NODES
+from scheduling.services import bulk
+from scheduling.services.profiles import spec_for
 
 _NEWEST_ATTEMPTS = 10_000
 _FEWEST_ATTEMPTS, _LOW_RATE = 20, 0.9
 
 
-class AgreementRate(Struct):
-    """Over the newest 10,000 observed attempts. `rate` is the share that agrees or is tied, from 0 to 1."""
+class ProfileAgreement(Struct):
+    """`rate` is the share that agrees or is tied, from 0 to 1. `by_sampling` are outranked as node sampling can be."""
 
-    attempts: int
-    agrees: int
-    tied: int
-    outranked: int
-    disagrees: int
-    rate: float | None
+    profile: str
+    attempts: int = 0
+    agrees: int = 0
+    tied: int = 0
+    outranked: int = 0
+    disagrees: int = 0
+    by_sampling: int = 0
+    rate: float | None = None
+
+
+class AgreementRate(ProfileAgreement, kw_only=True):
+    """Under the profile version that is in force. `profiles` has each version among the newest 10,000 attempts."""
+
     low: bool  # lower than node sampling accounts for
     advice: str
+    profiles: list[ProfileAgreement]
 
 
 class WatchStatus(Struct):
@@ -48,31 +58,36 @@ def watch_status(cluster: Cluster) -> WatchStatus | None:
 def agreement_of(cluster: Cluster, until: datetime | None = None) -> AgreementRate:
     observed = visible(StoredAttempt.objects.filter(cluster=cluster, origin=StoredAttempt.Origin.OBSERVED))
     newest = (observed.filter(at__lte=until) if until else observed).order_by("-id")[:_NEWEST_ATTEMPTS]
-    counts = newest.aggregate(
-        attempts=Count("id"),
-        sampled=Count("id", filter=Q(agreement="outranked", node_count__gt=UNSAMPLED_NODES)),
-        **{name: Count("id", filter=Q(agreement=name)) for name in StoredAttempt.Agreement.values},
-    )
-    total, matching = counts["attempts"], counts["agrees"] + counts["tied"]
-    low = total >= _FEWEST_ATTEMPTS and matching + counts["sampled"] < _LOW_RATE * total
+    titles = dict(Setup.objects.filter(cluster=cluster).values_list("id", "title"))
+    found: dict[str, ProfileAgreement] = {}  # the latest first
+    for (setup, agreement, by_sampling), count in Counter(
+        bulk.fetch(newest, "setup", "agreement", "by_sampling")
+    ).items():
+        own = found.setdefault(titles[setup], ProfileAgreement(titles[setup]))
+        setattr(own, agreement, getattr(own, agreement) + count)
+        own.attempts, own.by_sampling = own.attempts + count, own.by_sampling + count * by_sampling
+        own.rate = (own.agrees + own.tied) / own.attempts
+    title = next(iter(found), "") if until or not cluster.watched else spec_for(cluster).title
+    own = found.get(title) or ProfileAgreement(title)
+    low = own.attempts >= _FEWEST_ATTEMPTS and own.agrees + own.tied + own.by_sampling < _LOW_RATE * own.attempts
     advice = ""
     if low:
         advice = (
-            "The real scheduler often decides otherwise. It may run another profile or a plugin of its own: "
-            "store its configuration as a profile, and assign that to this cluster."
+            "The real scheduler often decides otherwise, so it probably runs another profile. "
+            "Learn that from its decisions, or store its configuration if you have it."
         )
-    elif counts["sampled"]:
-        advice = f"Above {UNSAMPLED_NODES} nodes the real scheduler scores a sample, so being outranked is normal."
-    by_agreement = {name: counts[name] for name in StoredAttempt.Agreement.values}
-    return AgreementRate(total, **by_agreement, rate=matching / total if total else None, low=low, advice=advice)
+    elif own.by_sampling:
+        advice = f"The real scheduler scores only a sample of the nodes, which accounts for {own.by_sampling:,} more."
+    return AgreementRate(*structs.astuple(own), low=low, advice=advice, profiles=list(found.values()))
 
 
 def agreement_rates() -> dict[str, float]:
-    """Returns the `rate` of `agreement_of`, by the name of each cluster that has observed attempts, in one query."""
+    """Returns each cluster's `rate` under the profile version of its newest observed attempt, in one query."""
     observed = StoredAttempt.objects.filter(origin=StoredAttempt.Origin.OBSERVED)
-    newest_first = observed.filter(cluster=OuterRef(OuterRef("id"))).order_by("-id").values("id")
-    too_old = Coalesce(Subquery(newest_first[_NEWEST_ATTEMPTS : _NEWEST_ATTEMPTS + 1]), 0)
-    counted = observed.filter(cluster=OuterRef("id"), id__gt=too_old).values("cluster")
+    newest_first = observed.filter(cluster=OuterRef(OuterRef("id"))).order_by("-id")
+    too_old = Coalesce(Subquery(newest_first.values("id")[_NEWEST_ATTEMPTS : _NEWEST_ATTEMPTS + 1]), 0)
+    title = Subquery(newest_first.values("setup__title")[:1])
+    counted = observed.filter(cluster=OuterRef("id"), id__gt=too_old, setup__title=title).values("cluster")
     share = counted.annotate(share=Avg(Case(When(agreement__in=("agrees", "tied"), then=1.0), default=0.0)))
     rates = Cluster.objects.annotate(rate=Subquery(share.values("share"))).values_list("name", "rate")
     return {name: rate for name, rate in rates if rate is not None}

@@ -14,6 +14,7 @@ from scheduling.models import Cluster, Revision, Survey, WorkloadVersion
 from scheduling.models.history import Versions
 from scheduling.models.visibility import redact_for_viewer, visible
 from scheduling.services import attempts, backlog, bulk
+from scheduling.services.attempts.outdated import naming_what_is_gone
 from scheduling.services.attempts.packing import unpack_text
 from scheduling.text.words import agreeing, counted, listing
 
@@ -53,6 +54,10 @@ def states_of(cluster: Cluster, revision: int, rows: Sequence[WorkloadVersion]) 
             if state := waiting.get(row.pod):
                 advice = attempts.diagnosis_of(row).advice
                 state.attempt, state.fixes, state.next_steps = row.id, advice.fixes, advice.next_steps
+        if cluster.watched:
+            fixes = {place: state.fixes for place, state in enumerate(states)}
+            for place in naming_what_is_gone(cluster, revision, fixes):
+                states[place].fixes = []  # until they have been worked out again
     return redact_for_viewer(states)
 
 
