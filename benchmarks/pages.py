@@ -32,7 +32,7 @@ VIEWS = {
     "/windows/{replay-window}/": (),
     "/states/{state}/": (),
     f"{CLUSTER}/": (
-        *("?at=1", "?format=md", "pulse/", "timeline/", "moments/", "nodes/{node}/", "pods/{pod}/"),
+        *("?at=1", "?format=md", "pulse/", "agreement/", "timeline/", "moments/", "nodes/{node}/", "pods/{pod}/"),
         *("simulate/", "what-if/", "how-many/", "scale-up/", "replay/"),
     ),
     f"{CLUSTER}/search/": ("?q=app-14", "?q=e", "?q=nothing", "?q=team-9/app"),
@@ -67,7 +67,7 @@ VIEWS = {
     "/api/v1/attempts/{placed}/": ("nodes/?sort=rank", "comparison/"),
     f"{API}/": (
         *("revisions/", "profile/", "agreement/", "gaps/", "evictions/", "timeline/", "moments/?before=1"),
-        *("nodes/{node}/", "pods/{pod}/", "triage/"),
+        *("nodes/{node}/", "pods/{pod}/", "triage/", "root-causes/"),
     ),
     f"{API}/workloads/": ("?health=blocked", "?cursor=1000", "{waiting}/", "{largest}/"),
     f"{API}/nodes/": ("?search=nothing", "?unschedulable=true"),

@@ -20,7 +20,8 @@ hypothesis_settings.load_profile("seeded")
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.get_closest_marker("django_db") or STORAGE_FIXTURES & set(item.fixturenames):
+        uses_storage = item.get_closest_marker("django_db") or STORAGE_FIXTURES & set(item.fixturenames)
+        if uses_storage and not item.get_closest_marker("one_backend"):
             item.add_marker("storage")
 
 

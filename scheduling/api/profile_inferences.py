@@ -20,4 +20,4 @@ class ProfileInferenceView(ClusterScoped, APIView):
 
 
 _PATH = rf"^clusters/(?P<cluster>{NAME_PATTERN})/profile-inferences/$"
-ROUTES = (re_path(_PATH, ProfileInferenceView.as_view(), name="profile-inferences"),)
+ROUTES = (re_path(_PATH, ProfileInferenceView.as_view(), name="inferences"),)

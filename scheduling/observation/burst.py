@@ -35,6 +35,7 @@ class Move(NamedTuple):
     step: WatchStep
     decision: Decision
     earliest: int  # it has seen at least this many of the other changes
+    heard: int  # and this many, if its write waited in line
     likely: int  # and this many, unless its outcome shows otherwise
     latest: int  # and, as recorded, this many
     after: int  # the bit of its pod's previous move
@@ -105,9 +106,9 @@ class Burst:
         """Yields the possible next moves, each first at its earliest point, which leaves most open for the rest."""
         usual, options = self._likely_seen(position), self._seen_options(position)
         for place, index in enumerate(self._candidates(position, self._recorded_seen(position))):
-            least = max(position.seen, self.moves[index].earliest)
+            least = max(position.seen, self.moves[index].earliest, self.moves[index].heard)
             tried = options if place < _SHIFTED else [usual]
-            yield NextMove(index, next(seen for seen in options if seen >= least))
+            yield from (NextMove(index, seen) for seen in options[bisect_left(options, least) :][:1])
             yield from (NextMove(index, seen) for seen in tried if seen >= least)
 
     def between(self, start: BurstState, end: BurstState) -> list[WatchStep]:
@@ -143,9 +144,10 @@ class Burst:
                 caused += [reserved.get(name, count) for name in reservations_for(decision.pod)]
             least = floor.get(step.identity, 0)
             latest = floor[step.identity] = min([count, *(index for index in caused if index >= least)])
-            heard = bisect_right(times, decision.run.likely) if decision.run.is_delayed else latest
-            likely = min(max(earliest.get(step.identity, 0), heard), latest)
-            yield Move(step, decision, earliest.get(step.identity, 0), likely, latest, 0)
+            run, created = decision.run, earliest.get(step.identity, 0)
+            heard = min(bisect_right(times, run.earliest), latest) if run.is_delayed else 0
+            likely = min(max(created, bisect_right(times, run.likely)), latest) if run.is_delayed else latest
+            yield Move(step, decision, created, heard, likely, latest, 0)
 
     def _moves_awaited(self, steps: Sequence[WatchStep]) -> list[int]:
         """Returns, for each change, the bit of the last earlier move on the same object, or 0."""

@@ -49,7 +49,7 @@ def use_inferred_profile(request: HttpRequest, run_id: int) -> HttpResponseBase:
 
 ROUTES = (
     path("clusters/<cluster>/agreement/", agreement_page, name="agreement"),
-    path("clusters/<cluster>/infer-profile/", infer_profile, name="infer-profile"),
+    path("clusters/<cluster>/infer-profile/", infer_profile, name="infer"),
     path("inferences/<int:run_id>/use/", use_inferred_profile, name="use-inferred-profile"),
     result_route(INFERENCE, "inferences", "agreement/inference.html", "attempts"),
 )

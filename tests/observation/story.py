@@ -35,7 +35,7 @@ def parse(manifest):
 
 class Story:
     def __init__(self, *manifests):
-        self.now = 1000.0
+        self.now = self._looked = 1000.0
         self.manifests = {manifest["metadata"]["name"]: manifest for manifest in manifests}
         objects = list(map(parse, manifests))
         self.observer = Observer(Referee(Scheduler(release_for("1.33.4")), {}), Snapshot(objects))
@@ -75,10 +75,20 @@ class Story:
         end = self.now + seconds
         while self.now < end:
             self.now += 0.1
-            while order := self.window.release(self.now, self.observer.order):
-                self.steps += order.steps
-                self.observations += self.observer.observe(order)
+            self.look()
         return [(seen.decision.pod.name, seen.verdict.agreement) for seen in self.observations]
+
+    def pause(self, seconds):
+        """Lets less time pass than lies between two looks at the window."""
+        self.now += seconds
+        if self.now > self._looked + 0.2:
+            self._looked = self.now
+            self.look()
+
+    def look(self):
+        while order := self.window.release(self.now, self.observer.order):
+            self.steps += order.steps
+            self.observations += self.observer.observe(order)
 
     def __getitem__(self, name):
         return next(seen for seen in reversed(self.observations) if seen.decision.pod.name == name)

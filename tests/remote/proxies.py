@@ -10,16 +10,19 @@ from socketserver import BaseRequestHandler, ThreadingTCPServer
 
 @contextmanager
 def proxying(scheme, server, tls=None):
-    """`seen` gets the host and the `name:password` of each connection."""
+    """`seen` gets the host and the `name:password` of each connection. Nothing passes while `flowing` is clear."""
     with ThreadingTCPServer(("127.0.0.1", 0), _Socks if scheme == "socks5" else _Http) as proxy:
         if scheme == "https":
             proxy.socket = tls.wrap_socket(proxy.socket, server_side=True)
         proxy.daemon_threads, proxy.seen, proxy.target = True, [], server.server_port
+        proxy.flowing = threading.Event()
+        proxy.flowing.set()
         proxy.address = f"127.0.0.1:{proxy.server_address[1]}"
         threading.Thread(target=proxy.serve_forever, args=(0.02,), daemon=True).start()
         try:
             yield proxy
         finally:
+            proxy.flowing.set()
             proxy.shutdown()
 
 
@@ -32,6 +35,7 @@ class _Relay(BaseRequestHandler):
             target.sendall(first)
             other = {self.request: target, target: self.request}
             while data := (source := select.select(other, (), ())[0][0]).recv(1 << 16):
+                self.server.flowing.wait()
                 other[source].sendall(data)
 
 

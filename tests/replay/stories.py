@@ -4,7 +4,9 @@ import json
 
 from scheduling.services import profile_edits
 from tests.profiles.running import configuration, plugin_set, with_args
-from tests.storage.builders import pod
+from tests.storage.builders import minute, pod
+from tests.views.pages import created, owned
+from tests.whatif.workloads import exported, template, workload
 
 _MOST_ALLOCATED = {"type": "MostAllocated", "resources": [{"name": "cpu", "weight": 1}]}
 PACKING = configuration(with_args("NodeResourcesFit", scoringStrategy=_MOST_ALLOCATED))
@@ -32,3 +34,14 @@ def preempted(manifest):
         {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}
     ]
     return manifest
+
+
+def replicas(name, hosts, cpu="3", at=-60, start=0, revision="aaa", **options):
+    """A host of "-" is for a pending one."""
+    pods = (pod(f"{name}-{n}", cpu, on=host.strip("-"), **options) for n, host in enumerate(hosts, start))
+    return [created(owned(each, "Deployment", name, revision), minute(at)) for each in pods]
+
+
+def deployment(name, count, cpu="3"):
+    (made,) = exported(workload("Deployment", name, template(name, cpu), replicas=count))
+    return made | {"metadata": made["metadata"] | {"namespace": "shop"}}

@@ -4,7 +4,7 @@ from scheduling.models import Gap
 from scheduling.services import clusters
 from scheduling.services.run_kinds.explain import explain_now
 from scheduling.services.run_kinds.importing import submit_import
-from tests.replay.stories import replica
+from tests.replay.stories import deployment, replica, replicas
 from tests.storage.builders import minute, node, pod, record
 from tests.support.runs import drain
 from tests.watching.test_streams import sources
@@ -121,3 +121,31 @@ def test_the_pages_open_with_no_data_and_with_one_moment(cluster, client, route)
     assert client.get(f"/clusters/prod/{route}/").status_code == 200
     explain_now(cluster, record(cluster, node("a"), pod("web")))
     assert client.get(f"/clusters/prod/{route}/").status_code == 200
+
+
+def marks_of(client):
+    return [
+        (m["at"][11:19], m["text"], m["detail"]) for m in client.get("/api/v1/clusters/prod/timeline/").json()["marks"]
+    ]
+
+
+def test_changes_that_are_a_little_apart_keep_their_own_times(cluster, client):
+    record(cluster, node("a"), node("b"), at=minute(0))
+    record(cluster, node("a", unschedulable=True), at=minute(1))
+    record(cluster, node("b", unschedulable=True), at=minute(2.3))
+    assert marks_of(client) == [("12:02:18", "1 node cordoned", "b"), ("12:01:00", "1 node cordoned", "a")]
+
+
+def test_a_scaling_gets_a_mark_even_if_no_pod_follows_and_a_change_of_status_none(cluster, client):
+    record(cluster, node("a"), deployment("web", 3), at=minute(0))
+    record(cluster, deployment("web", 3) | {"status": {"readyReplicas": 2}}, at=minute(1))
+    record(cluster, deployment("web", 10), at=minute(2))
+    assert marks_of(client) == [("12:02:00", "Scaled from 3 to 10", "Deployment shop/web")]
+
+
+def test_without_controllers_growth_gets_a_mark_a_replacement_none_and_neither_hides_a_rollout(cluster, client):
+    record(cluster, node("a"), *replicas("web", "aa"), at=minute(0))
+    record(cluster, *replicas("web", "a", at=1, start=2), remove=replicas("web", "a"), at=minute(1))
+    record(cluster, *replicas("web", "aa", at=2, start=3), at=minute(2))
+    record(cluster, *replicas("web", "a", at=2.1, start=5, revision="bbb"), at=minute(2.1))
+    assert [mark[:2] for mark in marks_of(client)] == [("12:02:06", "Rollout, 1 new pod"), ("12:02:00", "2 new pods")]

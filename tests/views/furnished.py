@@ -7,6 +7,8 @@ from django.utils import timezone
 from scheduling.models import Cluster, Eviction, Gap, Run, StoredAttempt, Watch
 from scheduling.services import profile_edits
 from scheduling.services.access import people, tokens
+from scheduling.services.run_kinds.profile_inference import INFERENCE, InferenceResult
+from scheduling.text.references import as_json
 from tests.storage.builders import imported, minute, pod
 from tests.support.runs import drain
 from tests.views.pages import created, crowd, owned, pooled
@@ -41,7 +43,7 @@ def _history(name, size):
     Cluster.objects.filter(id=cluster.id).update(watched=True)
     Watch.objects.create(cluster=cluster, last_contact=timezone.now())
     for n, preemptor in enumerate(StoredAttempt.objects.filter(cluster=cluster, origin="observed")):
-        victim = {"namespace": "shop", "name": "new-0", "uid": f"earlier-{n}", "priority": 0, "node": "node-00"}
+        victim = {"namespace": "shop", "name": "new-0", "uid": "uid-new-0", "priority": 0, "node": "node-00"}
         Eviction.objects.create(cluster=cluster, attempt=preemptor, **victim)
         Gap.objects.create(cluster=cluster, started=minute(n), ended=minute(n + 1), reason="A restart.")
 
@@ -61,6 +63,12 @@ def _runs(client, name, size):
     }.items():
         assert client.post(f"/api/v1/{route}/", body, "application/json").status_code == 202, route
     drain()
+    counts = dict.fromkeys(("decisions", "explained", "explained_now", "learnt_from"), size)
+    learnt = InferenceResult(
+        summary="It fits.", fits=True, is_better=True, scoring="", text="{}", alternatives=["x"], untested=[], **counts
+    )
+    owner = Cluster.objects.get(name=name)
+    Run.objects.create(cluster=owner, kind=INFERENCE.name, parameters={}, status="succeeded", result=as_json(learnt))
     runs = list(Run.objects.filter(cluster__name=name, parent=None).order_by("-id"))
     assert {run.status for run in runs} == {"succeeded"}
     ids = {run.kind: run.id for run in runs}

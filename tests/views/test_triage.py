@@ -102,7 +102,7 @@ def test_what_changed_names_cordons_taints_lost_nodes_and_rollouts(client):
     old = created(owned(pod("web-1", on="a"), "Deployment", "web"), minute(0) - timedelta(days=1))
     record(cluster, *before, old, at=minute(0))
     record(cluster, pooled("a", "web", "x", unschedulable=True), at=minute(10))
-    record(cluster, pooled("b", "web", "x", unschedulable=True), at=minute(11))
+    record(cluster, pooled("b", "web", "x", unschedulable=True), at=minute(10.02))
     record(cluster, pooled("c", "web", "y", taints=[{"key": "sick", "effect": "NoSchedule"}]), at=minute(20))
     record(cluster, remove=[before[3]], at=minute(30))
     record(cluster, created(owned(pod("web-2", on="c"), "Deployment", "web", "bbb"), minute(40)), at=minute(40))

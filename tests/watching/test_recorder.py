@@ -1,34 +1,14 @@
 import pytest
 
-from scheduling.models import StoredAttempt, Watch
-from scheduling.observation import BufferTiming
-from scheduling.services import backlog, clusters, history, watching
+from scheduling.engine.volumes.claims import SELECTED_NODE
+from scheduling.models import PodVersion, Watch
+from scheduling.services import backlog, clusters, history, inventory, watching
 from scheduling.services.watching.lease import Lease, LeaseLost
-from scheduling.services.watching.recorder import ObservationRecorder
 from scheduling.text.references import as_json
-from tests.observation.story import Story, no_cpu, node, parse, pod
+from tests.observation.story import no_cpu, node, parse, pod
+from tests.storage.builders import document
 from tests.watching import inspection
-
-
-class StoredStory(Story):
-    """A story whose window is a recorder's."""
-
-    def __init__(self, *manifests, guard=lambda: None):
-        super().__init__(*manifests)
-        self.cluster = clusters.ensure("live", kube_version="1.33.4")
-        objects = list(map(parse, manifests))
-        history.record(self.cluster, objects, source="watch")
-        self.recorder = ObservationRecorder(self.cluster, objects, BufferTiming(), "watch", guard)
-        self.window = self.recorder.window
-
-    def wait(self, seconds=5):
-        self.now += seconds
-        while self.recorder.settle(self.now) or self.recorder.explain_unattempted(self.now):
-            pass
-        return list(StoredAttempt.objects.order_by("id"))
-
-    def stored_names(self):
-        return sorted(obj.name for obj in history.objects_at(self.cluster, self.cluster.revision))
+from tests.watching.stored_story import StoredStory
 
 
 def test_a_failure_that_we_cannot_account_for_is_in_triage_as_such(db):
@@ -95,7 +75,7 @@ def test_the_routes_take_a_fixed_number_of_queries(db, client, django_assert_num
     story.wait()
     answers = {}
     for route in ("watch/", "agreement/", "gaps/", "evictions/", "evictions/?pod=default/low-2"):
-        with django_assert_num_queries(2 + (route == "agreement/")):
+        with django_assert_num_queries(2 + 2 * (route == "agreement/")):
             answers[route] = client.get(f"/api/v1/clusters/live/{route}").json()
     assert (answers["watch/"]["state"], answers["agreement/"]["rate"]) == ("listing", 1)
     assert len(answers["evictions/"]["results"]) == 4
@@ -107,3 +87,69 @@ def test_a_cluster_that_was_never_watched_says_how_to(db, client):
     clusters.ensure("plain")
     response = client.get("/api/v1/clusters/plain/watch/")
     assert (response.status_code, "schedviz watch --cluster plain" in response.json()["detail"]) == (404, True)
+
+
+def test_a_change_keeps_its_time_although_bindings_that_landed_later_go_before_it(db):
+    story = StoredStory(node("a", "200"), node("b", "200"), node("spare", "200"), pod("old", "200", nodeName="spare"))
+    story.create(*(pod(f"p{number:03}") for number in range(120)))
+    for number, host in enumerate("ab" * 60):
+        if number == 10:
+            story.delete("old")
+            deleted_at = story.now
+            story.patch("spare", {"metadata": {"labels": {"emptied": "yes"}}})
+        story.bind(f"p{number:03}", host)
+        story.pause(0.02)
+    rows = story.wait()
+    assert {row.agreement for row in rows} == {"agrees", "tied"}
+    assert (rows[-1].rank, document(rows[-1])["observed"]["uncertain"]) == (None, True)
+    gone = history.revision(story.cluster, PodVersion.objects.get(name="old").to_revision)
+    assert gone.at.timestamp() == pytest.approx(deleted_at, abs=0.01)
+    assert set(inspection.replays(story.cluster).values()) == {True}
+
+
+@pytest.fixture
+def provisioning(db):
+    """`db` has been given the only node, and waits for its volume."""
+    storage = {"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": "disk"}}
+    storage |= {"provisioner": "disk.example.com", "volumeBindingMode": "WaitForFirstConsumer"}
+    claim = {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data"}}
+    story = StoredStory(node("a"), storage, claim | {"spec": {"storageClassName": "disk"}})
+    story.create(pod("db", "3", volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]))
+    story.patch("data", {"metadata": {"annotations": {SELECTED_NODE: "a"}}})
+    story.wait(30)
+    return story
+
+
+def test_a_pod_that_waits_for_its_volume_holds_its_node_and_stays_pending_in_the_history(provisioning):
+    provisioning.create(pod("web", "2"))
+    provisioning.fail("web", no_cpu(1))
+    provisioning.wait()
+    assert sorted(row.name for row in inventory.pending_pods(provisioning.cluster)) == ["db", "web"]
+    provisioning.bind("db", "a")
+    rows = provisioning.wait()
+    assert [(row.name, row.agreement, row.category) for row in rows] == [
+        ("db", "agrees", "scheduled"),
+        ("web", "agrees", "resources"),
+    ]
+    assert [row.name for row in inventory.pending_pods(provisioning.cluster)] == ["web"]
+    assert set(inspection.replays(provisioning.cluster).values()) == {True}
+
+
+@pytest.mark.parametrize("ending", ["the provisioner gives up", "the binding times out", "it is deleted"])
+def test_the_node_is_free_again_when_the_wait_ends_without_a_binding(provisioning, ending):
+    if ending == "the provisioner gives up":
+        provisioning.patch("data", {"metadata": {"annotations": None}})
+    elif ending == "the binding times out":
+        provisioning.fail("db", 'running PreBind plugin "VolumeBinding": binding volumes: context deadline exceeded')
+    else:
+        provisioning.delete("db")
+    provisioning.create(pod("web", "2"))
+    provisioning.bind("web", "a")
+    assert [row.agreement for row in provisioning.wait() if row.origin == "observed"] == ["agrees", "agrees"]
+
+
+def test_a_watcher_that_starts_meanwhile_finds_the_held_node(provisioning):
+    story = StoredStory(*provisioning.manifests.values())
+    story.create(pod("web", "2"))
+    story.fail("web", no_cpu(1))
+    assert story.wait()[-1].agreement == "agrees"

@@ -116,7 +116,11 @@ def test_a_custom_profile_shows_as_low_agreement_until_it_is_assigned(control_pl
         assert server.post("/api/v1/profiles/", json={"name": "packing", "text": json.dumps(document)}).status == 201
         assert server.request("PUT", "/api/v1/clusters/packing/profile/", json={"profile": "packing"}).status == 200
         after = burst("b")
-    assert (after["attempts"], after["outranked"], after["disagrees"]) == (80, 37, 0)
+    assert [(each["profile"], each["attempts"], each["outranked"]) for each in after["profiles"]] == [
+        ("packing, version 1", 40, 0),
+        ("default", 40, 37),
+    ]
+    assert (after["rate"], after["low"]) == (1, False)
 
 
 @pytest.fixture

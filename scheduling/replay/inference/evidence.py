@@ -17,6 +17,7 @@ from scheduling.kube.pod import Pod
 from scheduling.replay.inference.scoring import FIT, Scoring, Strategy, Weights
 
 _MOST_NODES = 200  # of one choice; each then stands for several
+_LEAST_GAIN = 0.15  # in log-likelihood, for each choice
 _NOISE = 0.02  # the share of choices that were made from another state than the recorded one
 
 
@@ -72,7 +73,7 @@ class Evidence:
         self._chosen = np.repeat(self._starts, sizes)
         self._nodes = np.concatenate([choice.nodes for choice in choices])
         self._missed = np.array([choice.missed for choice in choices])
-        self._spread = 1 + np.log(np.add.reduceat(self._nodes, self._starts))
+        self._by_chance = -np.log(np.add.reduceat(self._nodes, self._starts))
         columns = np.vstack([choice.columns for choice in choices]).T.copy()
         self._by_resource = columns[len(reader.plugins) :]
         leads = ((name, column - column[self._chosen]) for name, column in zip(reader.plugins, columns, strict=False))
@@ -84,6 +85,10 @@ class Evidence:
         """The plugins that have told two nodes apart. Nothing can be learnt of the others."""
         return [FIT, *self._leads]
 
+    def beats_chance(self, scoring: Scoring) -> bool:
+        """With every plugin off all nodes tie, which would explain any scheduler."""
+        return self.log_likelihood(scoring) > float((self._by_chance + _LEAST_GAIN).sum())
+
     def log_likelihood(self, scoring: Scoring) -> float:
         """A scoring under which many nodes tie says little, so it makes each choice less likely."""
         weights = {**self.weights, **dict(scoring.reweighted)}
@@ -94,7 +99,7 @@ class Evidence:
             lead += own * weights[name]
         better, tied = (np.add.reduceat(self._nodes * mask, self._starts) for mask in (lead > 0, lead == 0))
         exactly = self._missed**better / (1 + (tied - 1) * (1 - self._missed))
-        nearly = 1 / ((better + (tied + 1) / 2) * self._spread)
+        nearly = 1 / ((better + (tied + 1) / 2) * (1 - self._by_chance))
         return float(np.log((1 - _NOISE) * exactly + _NOISE * nearly).sum())
 
     def _fit_lead(self, strategy: Strategy, resources: Weights) -> Ints:

@@ -160,7 +160,9 @@ def _of_pods(
             if cause and cause.text == _ROLLOUT:
                 marks.remove(cause)
                 burst.at, burst.revision = cause.at, cause.revision
-        elif cause or not (workload in waiting or lives.has_grown(workload, burst.revision, burst.last_revision)):
+        elif cause or not (
+            workload in waiting or lives.has_grown(workload, template, burst.revision, burst.last_revision)
+        ):
             continue
         else:
             text = pods
@@ -183,16 +185,16 @@ class _Lives:
         pods = inventory.pod_versions(cluster).filter(shape__in=list(owners) or [0]).exclude(to_revision__lte=after)
         spans = pods.order_by().values_list("shape", "name", "uid").annotate(Min("from_revision"), Max("to_revision"))
         self._first: dict[WorkloadName, dict[str, int]] = defaultdict(dict)  # by template
-        self._spans: dict[WorkloadName, dict[tuple[str, str], tuple[int, int]]] = defaultdict(dict)
+        self._spans: dict[WorkloadName, dict[tuple[str, str], tuple[int, int, str]]] = defaultdict(dict)
         for shape, name, uid, start, end in spans[:_LIVES_READ]:
             seen, lives = self._first[owners[shape]], self._spans[owners[shape]]
             seen[self._templates[shape]] = min(start, seen.get(self._templates[shape], start))
             known = lives.get((name, uid), (start, end))
-            lives[name, uid] = min(start, known[0]), max(end, known[1])
+            lives[name, uid] = min(start, known[0]), max(end, known[1]), self._templates[shape]
         self._born = {
             (workload, name, start)
             for workload, lives in self._spans.items()
-            for (name, _), (start, _) in lives.items()
+            for (name, _), (start, *_) in lives.items()
         }
         self._known = {(workload, name) for workload, name, _ in self._born}
 
@@ -206,13 +208,14 @@ class _Lives:
         seen = self._first[workload]
         return template in seen and min(seen.values()) < seen[template] == revision
 
-    def has_grown(self, workload: WorkloadName, first: int, last: int) -> bool:
+    def has_grown(self, workload: WorkloadName, template: str, first: int, last: int) -> bool:
         """Returns whether it had pods before, and now has more than at any earlier arrival. Jobs come and go."""
         lives = self._spans[workload].values()
-        starts, ends = (sorted(life[side] for life in lives) for side in (0, 1))
+        starts, ends = sorted(life[0] for life in lives), sorted(life[1] for life in lives)
         alive = {number: bisect_right(starts, number) - bisect_right(ends, number) for number in (*starts, last)}
         most = max((count for number, count in alive.items() if number < first), default=0)
-        return workload[1] in SERVICE_KINDS and len(self._first[workload]) == 1 and 0 < most < alive[last]
+        is_rolling = any(start <= last < end and other != template for start, end, other in lives)
+        return workload[1] in SERVICE_KINDS and not is_rolling and 0 < most < alive[last]
 
 
 def _grouped_in_time(

@@ -28,7 +28,7 @@ def freshness_of(cluster: Cluster, moment: datetime | None = None) -> Freshness:
     now = timezone.now()
     newest = visible(StoredAttempt.objects.filter(cluster=cluster)).aggregate(id=Max("id"))["id"]
     surveys = Survey.objects.filter(cluster=cluster, to_revision=OPEN).values_list("from_revision", flat=True)
-    searched = RootCauseSearch.objects.filter(cluster=cluster).aggregate(id=Max("id"))["id"]
+    searched = RootCauseSearch.objects.filter(cluster=cluster).values_list("from_revision", flat=True).last()
     stamp = f"{cluster.revision}.{cluster.undone_imports}-{newest or 0}.{max(surveys, default=0)}.{searched or 0}"
     age = now - (cluster.confirmed_at or now)
     if cluster.demo:

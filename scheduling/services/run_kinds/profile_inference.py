@@ -104,11 +104,15 @@ def _steps(run: RunContext[Checkpoint], asked: InferenceParameters) -> Steps[Inf
     scoring, rivals = yield from infer(evidence, extended)
     referees = referee_for(spec := spec_with(scoring), release), referee_for(current, release)
     explained, explained_now = yield from _explained(held_back, referees, run.cache)
-    fits = explained >= _FITS * len(held_back)
+    is_telling = evidence.beats_chance(scoring)
+    fits, gain = is_telling and explained >= _FITS * len(held_back), explained - explained_now
+    if fits and not gain:  # a small difference may not show in so few
+        among_seen, among_seen_now = yield from _explained(seen, referees, run.cache)
+        gain = among_seen - among_seen_now
     result = InferenceResult(
         summary="",
         fits=fits,
-        is_better=fits and explained > explained_now,
+        is_better=fits and gain > 0,
         scoring=str(scoring),
         text=yaml.safe_dump(spec.document, sort_keys=False) if fits else None,
         decisions=len(held_back),
@@ -118,7 +122,7 @@ def _steps(run: RunContext[Checkpoint], asked: InferenceParameters) -> Steps[Inf
         alternatives=list(map(str, rivals)) if fits else [],
         untested=[plugin for plugin in evidence.weights if plugin not in evidence.telling],
     )
-    result.summary = _summary(result)
+    result.summary = _summary(result, is_telling)
     return result
 
 
@@ -145,21 +149,23 @@ def _explained(rows: Sequence[StoredAttempt], referees: Sequence[Referee], cache
     return counts
 
 
-def _summary(result: InferenceResult) -> str:
+def _summary(result: InferenceResult, is_telling: bool) -> str:
     share, now = (
         f"{result.explained:,} of {result.decisions:,}",
         f"the current profile explains {result.explained_now:,}",
     )
-    if result.explained_now >= max(result.explained, _FITS * result.decisions):
+    if not result.is_better and result.explained_now >= _FITS * result.decisions:
         return f"{capitalised(now)} of {result.decisions:,}, and nothing that was tried explains more."
     if not result.fits:
-        return (
-            f"No configuration fits: the closest, {result.scoring}, explains only {share}, and {now}. "
-            "The scheduler may have a plugin or an extender of its own."
+        closest = (
+            f"the closest, {result.scoring}, explains only {share}" if is_telling else "none does better than chance"
         )
+        return f"No configuration fits: {closest}. The scheduler may have a plugin or an extender of its own."
+    if result.explained == result.explained_now:
+        now += " too, but fewer of the other decisions"
     unsure = f" These decisions cannot tell it from {result.alternatives[0]}." if result.alternatives else ""
     return f"{capitalised(result.scoring)} explains {share}, where {now}.{unsure}"
 
 
-_ROUTES = ("infer-profile", "api:profile-inferences")
+_ROUTES = ("infer", "api:inferences")
 INFERENCE = RunKind("profile-inference", InferenceParameters, InferenceResult, _steps, routes=_ROUTES)
