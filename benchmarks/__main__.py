@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks import attempts, large_cluster, long_runs
 from tests.lab.controlplane import DEFAULT_VERSION, install
 
-PARTS = ("attempts", "large", "imports", "long", "workers", "watching")
+PARTS = ("attempts", "large", "imports", "long", "workers", "watching", "root-causes")
 
 
 def main():
@@ -38,6 +38,8 @@ def main():
             if "watching" in args.parts:
                 sizes = ["--nodes", str(nodes), "--pods", str(30 * nodes)]
                 subprocess.run([sys.executable, "-m", "benchmarks.watching", *sizes], check=True)
+            if "root-causes" in args.parts:
+                subprocess.run([sys.executable, "-m", "benchmarks.root_causes", "--nodes", str(nodes)], check=True)
 
 
 main()

@@ -104,7 +104,7 @@ class PreparedServer:
             self._prepare("pods", "MODIFIED", pod(name, workload, host, "Running"))
             self._prepare("events", "ADDED", scheduled(name, host))
 
-    def version(self):
+    def version(self, seconds):
         return "v1.34.3"
 
     def get(self, path, query, form):

@@ -207,7 +207,7 @@ class Stage:
             nonlocal last, since
             pods = self.all("Pod")
             now = [(pod["metadata"]["uid"], pod["spec"].get("nodeName")) for pod in pods]
-            if now != last or any(map(_is_changing, pods)):
+            if now != last or any(map(_is_changing, pods)) or any(map(_is_backing_off, self.all("Job"))):
                 last, since = now, time.monotonic()
             queued = r'scheduler_pending_pods{queue="(active|backoff)"} [1-9]'
             return time.monotonic() - since > seconds and not re.search(queued, self.plane.scheduler_get("/metrics"))
@@ -254,6 +254,11 @@ class Stage:
 
 def _is_changing(pod):
     return "deletionTimestamp" in pod["metadata"] or ("nodeName" in pod["spec"] and pod["status"]["phase"] == "Pending")
+
+
+def _is_backing_off(job):
+    """A Job counts an evicted pod as failed, and waits 10 s before it makes the next."""
+    return bool(job["status"].get("failed")) and job["status"].get("active", 0) < job["spec"]["parallelism"]
 
 
 def _is_rolled(workload):

@@ -26,7 +26,7 @@ from scheduling.replay.root_causes.suspects import Suspect
 from scheduling.steps import Progress, Steps
 
 _MOST_MISSING = 2000
-_ATTEMPT, _NODES_PER_MS, _PODS_PER_MS = 0.3, 5000, 500  # what things cost, roughly in milliseconds
+_ATTEMPT, _NODE = 0.3, 0.01  # what things cost, roughly in milliseconds
 _WORKING = Progress(stage="Undoing recent changes")
 
 
@@ -94,7 +94,7 @@ class Backlog:
         cluster = SimulatedCluster(snapshot, snapshot.update, self._scheduler.release)
         cluster.delete([snapshot.pods[each.key] for each in gone if isinstance(each, Pod)])
         rebuilds_table = any(isinstance(each, Node) for each in put)
-        self.cost += _ATTEMPT * (1 + (len(put) + len(gone)) / 10) + rebuilds_table * len(snapshot.pods) / _PODS_PER_MS
+        self.cost += _ATTEMPT * (1 + (len(put) + len(gone)) / 10) + rebuilds_table * snapshot.nodes.size * _NODE
         return cluster
 
     def _place(self, pods: list[Pod], placed: dict[str, str], useful: set[str]) -> Iterator[Progress]:
@@ -112,11 +112,10 @@ class Backlog:
                     snapshot.update(effects_of(attempt, snapshot).put)
                 else:
                     failed.add(pod.shape)
-                self.cost += _ATTEMPT + snapshot.nodes.size / _NODES_PER_MS
+                self.cost += _ATTEMPT * (1 + 2 * (_looks_at_others(pod) or bool(pod.shape.claims)))
                 yield _WORKING
-            # Only a pod that looks at other pods can be helped by a placement.
             left = (pod for pod in pods if pod.key not in placed and len(placed) > count)
-            pods = [pod for pod in left if pod.shape.affinity_terms or pod.shape.spread_constraints]
+            pods = list(filter(_looks_at_others, left))  # a placement may have helped those
         useful.update(snapshot.nodes.names[row] for row in np.flatnonzero(could_use).tolist())
 
     def _is_tried(self, pod: Pod) -> bool:
@@ -133,3 +132,7 @@ class Backlog:
                 count = min(shortages[0].missing, most) if cluster.refused else 0
                 return [renamed(first, f"{first.name}-missing-{number}") for number in range(count)]
         return []
+
+
+def _looks_at_others(pod: Pod) -> bool:
+    return bool(pod.shape.affinity_terms or pod.shape.spread_constraints)

@@ -19,7 +19,7 @@ from scheduling.replay.root_causes.suspects import RecentHistory, Suspect
 from scheduling.replay.root_causes.workload_suspects import workload_suspects
 from scheduling.steps import Steps
 
-BUDGET = 15_000  # in the units of `Backlog.cost`
+BUDGET = 20_000  # in the units of `Backlog.cost`
 _MOST_NEIGHBOURS, _MOST_CAUSES, _MOST_TOGETHER, _NODES_NAMED = 40, 10, 3, 3
 
 Found = tuple[list[Suspect], Trial]
@@ -38,7 +38,7 @@ def find_root_causes(
         suspects += _most_telling(list(workload_suspects(history, backlog)), backlog, scheduler)
         yield from search.run(sorted(suspects, key=lambda suspect: suspect.change.at, reverse=True))
     causes = [_cause(together, trial, history) for together, trial in _without_background(search.found)]
-    causes += _own_growth(suspects, causes, backlog, history)
+    causes += _own_growth(suspects, causes, backlog, history) if search.is_complete else ()
     causes.sort(key=lambda cause: (cause.pods, max(change.at for change in cause.changes)), reverse=True)
     missing = Counter({ref: len(pods) for ref, pods in backlog.missing.items()})
     blocked = _waiting_pods(backlog.waiting, missing)
@@ -61,7 +61,7 @@ class _Search:
         while left and partners[1:] and (trial := (yield from self._trial(partners, left))) and trial.relieved:
             ((worst, _),) = trial.relieved.most_common(1)
             fewest = yield from self._fewest([], partners, worst)
-            if 1 < len(fewest) <= _MOST_TOGETHER and (trial := (yield from self._trial(fewest, left))):
+            if len(fewest) <= _MOST_TOGETHER and (trial := (yield from self._trial(fewest, left))):
                 yield from self._note(fewest, trial)
                 left -= trial.relieved.keys()
             left.discard(worst)

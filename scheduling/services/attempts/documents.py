@@ -140,10 +140,11 @@ def summary(row: StoredAttempt) -> AttemptSummary:
 def detail(row: StoredAttempt) -> AttemptDetail:
     """Returns the whole attempt but its nodes."""
     attempt, setup, advice, node = load(row).attempt, row.setup, diagnosis_of(row).advice, row.observed_node or row.node
-    if not row.diagnosis_id and node in attempt.matrix.names:
+    told = summary(row)
+    if not row.diagnosis_id and node in attempt.matrix.names and not (told.observed and told.observed.uncertain):
         advice.facts.comparison = redact_for_viewer(compare(attempt.matrix, node))
     release = setup.release, setup.release_source, setup.release_why
-    fields = structs.asdict(summary(row)) | advice.shown
+    fields = structs.asdict(told) | advice.shown
     fields["preemption"] = PreemptionEntry.of(attempt.preemption)
     return AttemptDetail(
         **fields,
