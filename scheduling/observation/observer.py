@@ -95,5 +95,5 @@ def _doubt(step: WatchStep, order: Order) -> str:
         changes = counted(unheard, "change")
         return f"The state is uncertain: this leaves out {changes} that the scheduler may have heard of by then."
     if step in order.passing:
-        return "The state is uncertain: a pod ahead of it in the queue may have held a node without being bound yet."
+        return "The state is uncertain: a pod ahead of it in the queue may have held a node, and was not bound."
     return ""

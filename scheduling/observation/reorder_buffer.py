@@ -8,6 +8,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import count, takewhile
+from operator import itemgetter
 
 from scheduling.intake import SchedulerEvent
 from scheduling.kube.objects import KubeObject
@@ -57,6 +58,7 @@ class ReorderBuffer:
         self._hints, self._runs = EventHints(), WriteRuns(pace.margin, pace.patience)
         self._arrivals = count(1)
         self._untried: dict[str, tuple[int, Pod]] = {}  # new pods that have no outcome yet, with their place in line
+        self._vanished: list[tuple[int, Pod]] = []  # deleted while their bindings may have been waiting in line
         self._failed_again: dict[str, tuple[Pod, float, float]] = {}  # when it happened, and when that was learnt
         self._paused_until = self._disturbed = -math.inf
 
@@ -127,7 +129,7 @@ class ReorderBuffer:
         gone = set(released)
         self._unheard = [step for step in ready if step not in gone]
         self.steps = [step for step in self.steps[due:] if step not in gone]
-        line = self._first_in_line()
+        line = _first_in_line(sorted([*self._vanished, *self._untried.values()], key=itemgetter(0)))
         passing = {step for step in order.unexplained if step.decision and _overtakes(step.decision, line)}
         self._forget(released, now)
         return replace(order, steps=released, passing=passing) if released else None
@@ -172,8 +174,11 @@ class ReorderBuffer:
             self._latest[identity] = after
         else:
             del self._latest[identity]
-        if isinstance(obj, Pod) and (untried := self._untried.pop(obj.key, None)) and decision:
-            decision.queued = untried[0]
+        if isinstance(obj, Pod) and (untried := self._untried.pop(obj.key, None)):
+            if decision:
+                decision.queued = untried[0]
+            elif (after is None or obj.shape.terminating) and self._runs.heard_until(time) < time:
+                self._vanished.append(untried)
         if decision and self._handles(decision.pod):
             decision.run = self._runs.add(time, is_failure=not decision.node)
         self._append(step := WatchStep(identity, before, after, time, decision, actual))
@@ -211,16 +216,9 @@ class ReorderBuffer:
         times = [step.time - self._pace.margin for step in steps]
         return min(limit, self._count_until(min(times))) if times else limit
 
-    def _first_in_line(self) -> dict[tuple[str, int], int]:
-        """Returns the place of the first new pod without an outcome, for each scheduler and priority."""
-        places: dict[tuple[str, int], int] = {}
-        for place, pod in self._untried.values():
-            places.setdefault((pod.shape.scheduler_name, pod.shape.priority), place)
-        return places
-
     def _incomplete(self, steps: list[WatchStep]) -> Iterable[WatchStep]:
         """Yields the steps that imply a decision or a victim which has not arrived yet."""
-        first_in_line = self._first_in_line()
+        first_in_line = _first_in_line(self._untried.values())
         for step in steps:
             if decision := step.decision:
                 if (decision.nominated_node and not decision.victims) or _overtakes(decision, first_in_line):
@@ -235,6 +233,8 @@ class ReorderBuffer:
 
     def _forget(self, released: list[WatchStep], now: float) -> None:
         self._hints.forget(released, now)
+        if not self.steps and self._runs.heard_until(now) > now:
+            self._vanished.clear()
         last_in_line = {
             (decision.pod.shape.scheduler_name, decision.pod.shape.priority): decision.queued
             for step in released
@@ -253,6 +253,14 @@ def _prefix_with(ordered: list[WatchStep], ready: list[WatchStep], heard_until: 
     end = max((index + 1 for index, step in enumerate(ordered) if step in wanted), default=0)
     harmless = set(ready) - wanted
     return [*ordered[:end], *takewhile(lambda step: step in harmless and not step.matters, ordered[end:])]
+
+
+def _first_in_line(untried: Iterable[tuple[int, Pod]]) -> dict[tuple[str, int], int]:
+    """Returns the place of the first of these pods, for each scheduler and priority."""
+    places: dict[tuple[str, int], int] = {}
+    for place, pod in untried:
+        places.setdefault((pod.shape.scheduler_name, pod.shape.priority), place)
+    return places
 
 
 def _overtakes(decision: Decision, first_in_line: dict[tuple[str, int], int]) -> bool:

@@ -95,6 +95,18 @@ def test_a_scheduler_that_has_just_started_takes_pods_by_name():
     assert [name for name, agreement in story.wait() if agreement in ("agrees", "tied")] == list(sizes)
 
 
+def test_a_pod_that_was_deleted_before_its_binding_landed_makes_the_next_ones_uncertain():
+    story = burst()
+    land(story, "ab" * 20)
+    story.delete("p100")
+    land(story, "ab" * 30, start=40)
+    land(story, ["b", *"ba" * 20], start=101)  # the scheduler had put p100 on a
+    story.wait()
+    missed = [seen for seen in story.observations if not seen.verdict.matches]
+    assert missed
+    assert {(seen.verdict.rank, bool(seen.doubt)) for seen in missed} == {(None, True)}
+
+
 def test_no_rank_is_given_while_a_pod_ahead_may_hold_a_node():
     story = Story(node("big", "5"), node("small", "4"))
     story.create(pod("held-at-permit", "2"), pod("second", "2"))
