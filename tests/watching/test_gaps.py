@@ -7,6 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from scheduling.models import Gap
+from scheduling.services import clusters
+from scheduling.services.watching.health import close_gap, open_gap
 from tests.lab.api import path_of
 from tests.remote.proxies import proxying
 from tests.support import wait_for
@@ -73,3 +76,15 @@ def test_events_that_no_watcher_saw_are_fetched_and_changes_keep_their_times(
     with watched.watcher(read_only_kubeconfig):
         wait_for(lambda: b"FailedScheduling" in server.get("/clusters/away/pods/default/huge/").data, "the event")
         assert marked(watched, "b") <= cordoned
+
+
+def test_a_gap_that_reaches_back_into_the_last_one_keeps_its_own_reason(db):
+    cluster = clusters.ensure("crashed")
+    open_gap(cluster, 100, "the connection broke")
+    close_gap(cluster, 110)
+    assert open_gap(cluster, 99, "no watcher was recording") == 99
+    close_gap(cluster, 130)
+    assert [(gap.started.timestamp(), gap.ended.timestamp(), gap.reason) for gap in Gap.objects.order_by("id")] == [
+        (100, 110, "the connection broke"),
+        (110, 130, "no watcher was recording"),
+    ]

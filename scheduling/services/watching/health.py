@@ -86,14 +86,18 @@ class FeedHealth:
 
 
 def open_gap(cluster: Cluster, time: float, reason: str, may_extend: bool = False) -> float:
-    """Opens a gap, and returns its start. It joins one that it overlaps, or with `may_extend` one that just ended."""
+    """Opens a gap, and returns the time from which changes may have been missed.
+
+    It joins one that is still open, or with `may_extend` one that just ended. No two gaps overlap.
+    """
     started = datetime.fromtimestamp(time, UTC)
     last = Gap.objects.filter(cluster=cluster).order_by("id").last()
-    if last and (last.ended is None or started - last.ended < _SAME_GAP * may_extend):
+    if last and (last.ended is None or (may_extend and started - last.ended < _SAME_GAP)):
         started = min(started, last.started)
         Gap.objects.filter(id=last.id).update(started=started, ended=None)
     else:
-        Gap.objects.create(cluster=cluster, started=started, reason=reason)
+        earliest = last.ended if last and last.ended else started
+        Gap.objects.create(cluster=cluster, started=max(started, earliest), reason=reason)
     return started.timestamp()
 
 
