@@ -61,7 +61,7 @@ class Migration(migrations.Migration):
         migrations.AddField(
             model_name="storedattempt",
             name="by_sampling",
-            field=models.BooleanField(db_default=False, help_text="Node sampling can account for its being outranked."),
+            field=models.BooleanField(db_default=False, help_text="Node sampling accounts for its rank."),
         ),
         migrations.AddField(
             model_name="watch",

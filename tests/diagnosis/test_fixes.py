@@ -100,7 +100,7 @@ def test_a_pod_that_another_scheduler_has_nominated_is_not_shown_as_a_holder():
 def test_space_that_is_promised_to_a_nominated_pod_is_shown_as_held():
     ahead = pod("ahead", "4", status={"nominatedNodeName": "a"})
     document = Explained([node("a"), ahead, pod("new")]).document("default/new")
-    assert "default/ahead holds 4 CPU, nominated" in document["cause"]
+    assert "default/ahead holds 4 CPU on a, nominated" in document["cause"]
 
 
 def test_a_cluster_without_nodes_has_a_cause_and_no_fix():

@@ -203,6 +203,6 @@ def test_the_age_of_a_long_list_counts_times_that_are_not_kept():
 def test_the_items_of_an_api_servers_list_are_read_from_their_text():
     parser = ObjectParser()
     items = [{key: replica(number)[key] for key in ("metadata", "spec", "status")} for number in range(60)]
-    pods = [parser.parse(json.dumps(item).encode(), "Pod") for item in items]
+    pods = [parser.parse(json.dumps(item).encode(), "Pod").object for item in items]
     assert [(found.key, found.node_name) for found in pods] == [(f"shop/db-{n}", f"node-{n}") for n in range(60)]
     assert parser.parse(b"null", "Pod") is None
