@@ -93,6 +93,15 @@ def test_two_changes_that_matter_only_together_are_shown_together(cluster):
     assert summaries(cluster) == [f"1 pod waits because {both}."]
 
 
+def test_a_new_neighbour_and_a_cordon_that_matter_only_together_are_shown_together(cluster):
+    record(cluster, node("a"), at=minute(0))
+    record(cluster, created(pod("hog", "3", "a"), minute(5)), at=minute(5))
+    record(cluster, node("a", unschedulable=True), at=minute(10))
+    record(cluster, pod("web", "3"), at=minute(11))
+    both = "pod shop/hog was created at 12:05 UTC, and node a was cordoned at 12:10 UTC"
+    assert summaries(cluster) == [f"1 pod waits because {both}."]
+
+
 def test_a_change_that_was_taken_back_or_a_node_that_was_replaced_is_not_blamed(cluster):
     record(cluster, node("a"), node("b"), *replicas("web", "a"), at=minute(0))
     record(cluster, node("a", unschedulable=True), node("c"), at=minute(30))

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
+from itertools import takewhile
 
 import numpy as np
 from msgspec import structs
@@ -56,8 +57,22 @@ class _Search:
         yield from self._singly([suspect for suspect in suspects if not suspect.grown], everyone)
         yield from self._singly([suspect for suspect in suspects if suspect.grown], everyone)
         left = everyone.difference(*(trial.relieved for _, trial in self.found))
-        # Many arrivals together are how any cluster fills up.
-        partners = [each for each in suspects if not each.is_arrival and left.isdisjoint(each.grown)]
+        others = [each for each in suspects if left.isdisjoint(each.grown)]
+        partners = [each for each in others if not each.is_arrival]
+        arrivals = [each for each in others if each.is_arrival]
+        yield from self._together(partners, left)
+        # One arrival at a time, since many together are how any cluster fills up.
+        if partners and arrivals and self._has_budget_to_spare and (trial := (yield from self._trial(others, left))):
+            left = set(trial.relieved)
+            for arrival in takewhile(lambda _: self._has_budget_to_spare, arrivals):
+                yield from self._together([*partners, arrival], left)
+
+    @property
+    def _has_budget_to_spare(self) -> bool:
+        return self._backlog.cost < self._budget / 2
+
+    def _together(self, partners: list[Suspect], left: set[WorkloadRef]) -> Steps[None]:
+        """Takes the workloads that these can help out of `left`."""
         while left and partners[1:] and (trial := (yield from self._trial(partners, left))) and trial.relieved:
             ((worst, _),) = trial.relieved.most_common(1)
             fewest = yield from self._fewest([], partners, worst)
