@@ -7,7 +7,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import count, takewhile
+from itertools import count, dropwhile, takewhile
 from operator import itemgetter
 
 from scheduling.intake import SchedulerEvent
@@ -81,6 +81,8 @@ class ReorderBuffer:
             self._add(self._latest.get(identity_of(obj)), None, time)
         elif isinstance(obj, Pod) and before is None and obj.pending and not obj.condition("PodScheduled"):
             self._untried[obj.key] = (next(self._arrivals), obj)
+            for key in self._waits.take_early_claims(obj):
+                self._follow_early_claim(key, time)
 
     def relist(self, objects: Iterable[KubeObject], covers: Callable[[KubeObject], bool], time: float) -> None:
         """Replaces the covered objects with a fresh list. Changes may have been missed, so no decision is inferred."""
@@ -152,6 +154,15 @@ class ReorderBuffer:
             self._waits.hold(pod, node)
             self._add(pod, pod, time, decision and replace(decision, waits_for_volume=True))
 
+    def _follow_early_claim(self, key: str, time: float) -> None:
+        """Follows a claim whose pod has now arrived, and puts its selected node after the decision that chose it."""
+        identity = ("PersistentVolumeClaim", key)
+        self._follow_claim(self._latest[identity], time)
+        own = (step for step in self.steps if step.identity == identity)
+        for step in list(dropwhile(lambda step: not step.reservations(), own)):
+            self.steps.remove(step)
+            self._append(step)
+
     def _end_wait(self, key: str, time: float) -> None:
         self._add(self._latest["Pod", key], self._waits.release(key), time)
 
@@ -160,6 +171,8 @@ class ReorderBuffer:
     ) -> None:
         if (obj := after or before) is None:
             return
+        if before and obj.kind == "PersistentVolumeClaim":
+            self._waits.note_claim(before, after)
         actual = after if isinstance(after, Pod) else None
         if isinstance(obj, Pod):
             after = self._waits.as_seen(obj.key, actual)

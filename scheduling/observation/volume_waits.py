@@ -16,6 +16,7 @@ class VolumeWaits:
         """`holding` has a copy of each pod that already holds a node, on that node."""
         self._pending = {pod.key: pod for pod in pods if pod.pending and pod.shape.claims}
         self._node_of = {pod.key: pod.node_name for pod in holding}
+        self._early: set[str] = set()  # claims that were given a node before their pod was heard of
 
     def as_seen(self, key: str, pod: Pod | None) -> Pod | None:
         """Takes a pod's new version, and returns it as the scheduler counts it."""
@@ -38,6 +39,19 @@ class VolumeWaits:
     def release(self, key: str) -> Pod:
         del self._node_of[key]
         return self._pending[key]
+
+    def note_claim(self, before: KubeObject, after: KubeObject | None) -> None:
+        """Takes a change of a claim. Its watch is not that of pods, and may be ahead."""
+        if not (isinstance(after, Resource) and selected_node(after)) or after.spec.get("volumeName"):
+            self._early.discard(before.key)
+        elif selected_node(before) != selected_node(after) and not self.users_of(after):
+            self._early.add(after.key)
+
+    def take_early_claims(self, pod: Pod) -> list[str]:
+        """Returns the keys of the claims that were given a node for this new pod."""
+        keys = sorted(self._early.intersection(f"{pod.namespace}/{use.name}" for use in pod.shape.claims))
+        self._early.difference_update(keys)
+        return keys
 
     def users_of(self, claim: KubeObject) -> list[Pod]:
         """Returns the pending pods that mount it, in queue order."""

@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -99,17 +100,45 @@ def test_our_watch_of_nodes_may_lag_behind_that_of_pods():
     assert story.wait() == [("web", "agrees")]
 
 
-def test_a_decision_precedes_the_volume_that_was_reserved_for_it():
+DB = pod("db", "4", volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}])
+SELECTED = {"metadata": {"annotations": {"volume.kubernetes.io/selected-node": "big"}}}
+
+
+def with_a_claim():
     storage = {"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": "disk"}}
     storage |= {"provisioner": "disk.example.com", "volumeBindingMode": "WaitForFirstConsumer"}
     claim = {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data"}}
-    story = two_nodes(storage, claim | {"spec": {"storageClassName": "disk"}})
-    story.create(pod("db", volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]))
-    story.patch("data", {"metadata": {"annotations": {"volume.kubernetes.io/selected-node": "big"}}})
+    return two_nodes(storage, claim | {"spec": {"storageClassName": "disk"}})
+
+
+def test_a_decision_precedes_the_volume_that_was_reserved_for_it():
+    story = with_a_claim()
+    story.create(DB)
+    story.patch("data", SELECTED)
     story.wait(1)
     story.bind("db", "big")
     assert story.wait() == [("db", "agrees")]
     assert story["db"].attempt.decided_by == "score"
+
+
+@pytest.mark.parametrize("lag", [0, 0.3, 10])
+def test_a_node_is_held_although_the_claim_is_heard_of_before_its_pod(lag):
+    story = with_a_claim()
+    story.patch("data", SELECTED)
+    story.wait(lag)
+    story.create(DB, pod("web", "2"))
+    story.bind("web", "small")
+    assert story.wait() == [("db", "agrees"), ("web", "agrees")]
+    assert story["db"].attempt.decided_by == "score" or lag == 10
+
+
+@pytest.mark.parametrize("then", [{"metadata": {"annotations": None}}, {"spec": {"volumeName": "disk-1"}}, None])
+def test_a_claim_that_no_longer_waits_decides_nothing_for_a_new_pod(then):
+    story = with_a_claim()
+    story.patch("data", SELECTED)
+    story.patch("data", then) if then else story.delete("data")
+    story.create(DB)
+    assert story.wait() == []
 
 
 def test_a_slow_binding_is_waited_for():
