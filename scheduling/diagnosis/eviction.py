@@ -99,7 +99,7 @@ def _has_local_data(pod: Pod) -> bool:
 
 def _disruption(context: DiagnosisContext, running: Sequence[Pod]) -> Text:
     workloads = filter(None, dict.fromkeys(workload_of(pod, context.snapshot.get) for pod in running))
-    named = [Text(f"{w.qualified_kind} ", ObjectRef(w.qualified_kind, w.namespace, w.name)) for w in workloads]
+    named = [Text(f"{w.qualified_kind} ", ObjectRef.to_workload(w)) for w in workloads]
     local = [pod for pod in running if _has_local_data(pod)]
     short = f" {agreeing(len(named), 'runs', 'run')} short until the replacement is ready on another node"
     return Text.sentences(

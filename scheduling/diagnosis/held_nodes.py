@@ -8,7 +8,7 @@ from scheduling.diagnosis.real_scheduler import refusal_of
 from scheduling.engine.errors import SchedulingError
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
-from scheduling.engine.volumes.claims import SELECTED_NODE
+from scheduling.engine.volumes.claims import awaited_node
 from scheduling.kube.pod import Pod
 
 
@@ -17,8 +17,7 @@ def hold_nodes(scheduler: Scheduler, snapshot: Snapshot) -> list[Pod]:
     holding = []
     with_claims = [pod for pod in snapshot.pending.values() if pod.shape.claims and scheduler.handles(pod)]
     for pod in sorted(with_claims, key=lambda pod: (bool(refusal_of(pod)), -pod.shape.priority, pod.key)):
-        unbound = (claim for claim in claims_of(pod, snapshot) if not claim.spec.get("volumeName"))
-        node = next(filter(None, (claim.annotations.get(SELECTED_NODE) for claim in unbound)), "")
+        node = next(filter(None, map(awaited_node, claims_of(pod, snapshot))), "")
         # A pod that was refused once keeps that message while it waits, so only the filters can tell.
         if node in snapshot.nodes.row_of and not pod.shape.terminating:
             with suppress(SchedulingError):

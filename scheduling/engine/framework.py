@@ -13,7 +13,7 @@ from scheduling.engine.filtering import FilterResults, first_failures, run_filte
 from scheduling.engine.plugin import Cycle, Handle, PostFilterResult, Registry
 from scheduling.engine.pre_filtering import PreFiltered, run_pre_filters
 from scheduling.engine.profile import Profile
-from scheduling.engine.seeded_random import draw
+from scheduling.engine.seeded_random import draw, pick
 from scheduling.engine.snapshot import Snapshot
 from scheduling.engine.verdict import any_failed
 from scheduling.engine.view import View, WithNominees
@@ -89,7 +89,7 @@ class Framework:
         elif row is not None and matrix.feasible[row]:
             decided_by, next_cursor = "nomination", evaluation.cursor
         elif len(best := matrix.best):
-            row = break_tie(best) if break_tie else int(best[draw(self._handle.seed, pod.key) % len(best)])
+            row = break_tie(best) if break_tie else pick(self._handle.seed, pod.key, best)
             decided_by = "only-node" if len(matrix.scored) == 1 else "tie" if len(best) > 1 else "score"
         else:
             return None

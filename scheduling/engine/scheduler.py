@@ -9,6 +9,7 @@ import numpy as np
 
 from scheduling.engine.attempt import Attempt, BreakTie, Matrix, Outcome
 from scheduling.engine.errors import SchedulingError
+from scheduling.engine.extender import Extender
 from scheduling.engine.framework import Evaluation, Framework
 from scheduling.engine.memo import Memo
 from scheduling.engine.nominations import Nominees
@@ -94,18 +95,20 @@ class Scheduler:
         """Runs only the filters: no gates, sampling, scores or preemption. Raises SchedulingError."""
         return self.framework_for(pod).evaluate(self.cycle(pod, snapshot), 0, scoring=False)
 
+    def extenders_for(self, pod: Pod) -> list[Extender]:
+        return [extender for extender in self.configuration.extenders if extender.is_interested(pod)]
+
     def nominees(self, pod: Pod, snapshot: Snapshot) -> Nominees:
         return Nominees(pod, snapshot.nominations, snapshot.nodes, self._answers_to)
 
     def cycle(self, pod: Pod, snapshot: Snapshot) -> Cycle:
-        extenders = [extender for extender in self.configuration.extenders if extender.is_interested(pod)]
         gaps = [
             f"The input has no {kind} objects, and this pod refers to one."
             for kind in missing_kinds(pod.shape, snapshot.kinds)
         ]
         if pod.shape.spec.get("resourceClaims") and "DynamicResources" not in self.framework_for(pod).plugins:
             gaps.append(f"Resource claims: DynamicResources is off in this profile on {self.release.version}.")
-        return Cycle(pod, snapshot, extenders, self.nominees(pod, snapshot), not_evaluated=gaps)
+        return Cycle(pod, snapshot, self.extenders_for(pod), self.nominees(pod, snapshot), not_evaluated=gaps)
 
     def _answers_to(self, scheduler_name: str) -> bool:
         return self.configuration.takes_every_pod or scheduler_name in self.frameworks

@@ -11,7 +11,7 @@ from scheduling.engine.budgets import budgets_spent
 from scheduling.engine.memo import Memo
 from scheduling.engine.queue import SchedulingQueue
 from scheduling.engine.scheduler import Scheduler
-from scheduling.engine.seeded_random import draw
+from scheduling.engine.seeded_random import pick
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.objects import KubeObject, Update
 from scheduling.kube.pod import Pod
@@ -98,7 +98,7 @@ class Simulation:
 
     def _towards_favourite(self, pod: Pod) -> BreakTie:
         row = self._snapshot.nodes.row_of.get(self._favourite(pod) if self._favourite else "", -1)
-        return lambda best: row if row in best else int(best[draw(self._scheduler.seed, pod.key) % len(best)])
+        return lambda best: row if row in best else pick(self._scheduler.seed, pod.key, best)
 
     def _conclude(self, queued: Pod, attempt: Attempt) -> None:
         if self._is_outdated(attempt):

@@ -80,6 +80,11 @@ def epoch_seconds(timestamp: str) -> float:
     return datetime.fromisoformat(timestamp).timestamp()
 
 
+def stamp(time: datetime) -> str:
+    """Formats a time in UTC as Kubernetes does, so that it sorts among an object's timestamps."""
+    return f"{time:%Y-%m-%dT%H:%M:%SZ}"
+
+
 def group_of(api_version: object) -> str:
     return api_version.rpartition("/")[0] if isinstance(api_version, str) else ""
 

@@ -55,10 +55,10 @@ def find_order(
     search = _Search(burst, referee, snapshot, purse)
     try:
         path = search.best_path(goal)
-        if (missed := search.misses(path)) and 2 * len(search.misses(other := search.unsorted_path(goal))) < len(
-            missed
-        ):
-            path, missed = other, search.misses(other)  # this scheduler sorts its queue in some other way
+        if missed := search.misses(path):
+            unsorted = search.unsorted_path(goal)
+            if 2 * len(missed_unsorted := search.misses(unsorted)) < len(missed):
+                path, missed = unsorted, missed_unsorted  # this scheduler sorts its queue in some other way
         unheard = {burst.moves[choice.move].step: count for _, choice in path if (count := burst.unheard(choice))}
         worse = search.explained_better(path, _recorded_path(burst, goal))
     finally:
@@ -185,7 +185,7 @@ class _Search:
     def _try(self, decision: Decision) -> AgreementResult:
         """Compares our answer with the decision. It counts as explained if no order could be told from another."""
         pod, scheduler, snapshot = decision.pod, self._referee.scheduler, self._snapshot
-        if any(other.is_interested(pod) for other in scheduler.configuration.extenders):
+        if scheduler.extenders_for(pod):
             return AgreementResult("agrees")
         return self._referee.compare(scheduler.schedule(pod, snapshot, shared=self._shared), decision, snapshot)
 

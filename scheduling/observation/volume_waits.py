@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from scheduling.engine.volumes.claims import SELECTED_NODE
+from scheduling.engine.volumes.claims import SELECTED_NODE, awaited_node
 from scheduling.kube.manifest import Resource
 from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod
@@ -42,7 +42,7 @@ class VolumeWaits:
 
     def note_claim(self, before: KubeObject, after: KubeObject | None) -> None:
         """Takes a change of a claim. Its watch is not that of pods, and may be ahead."""
-        if not (isinstance(after, Resource) and selected_node(after)) or after.spec.get("volumeName"):
+        if not (isinstance(after, Resource) and awaited_node(after)):
             self._early.discard(before.key)
         elif selected_node(before) != selected_node(after) and not self.users_of(after):
             self._early.add(after.key)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from scheduling.intake import Coverage, Export
 from scheduling.kube.errors import InputError
+from scheduling.kube.manifest import stamp
 from scheduling.remote.apiserver import ApiError, ApiServer
 from scheduling.remote.listing import COLLECTIONS, FORBIDDEN, NOT_SERVED, Collection, Lister, Listing
 
@@ -63,7 +64,7 @@ def read_live_cluster(
         objects=sorted(objects, key=lambda obj: (obj.kind, obj.key)),
         kinds=kinds,
         warnings=list(dict.fromkeys(warnings)),
-        newest=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        newest=stamp(datetime.now(UTC)),
         coverage=Coverage(dict.fromkeys(kinds), full=not forbidden),
     )
     return LiveCluster(export, version)

@@ -13,7 +13,7 @@ from datetime import datetime, timedelta
 
 from scheduling.intake import Parsed, SchedulerEvent, newest_time, trim_event
 from scheduling.kube.errors import InputError
-from scheduling.kube.manifest import Manifest, epoch_seconds, section
+from scheduling.kube.manifest import Manifest, epoch_seconds, section, stamp
 from scheduling.kube.objects import KubeObject
 from scheduling.remote.apiserver import ApiError, ApiServer
 from scheduling.remote.listing import EVENTS, EXPIRED, FORBIDDEN, NOT_SERVED, Collection, Lister
@@ -195,5 +195,5 @@ def _own_time(raw: Manifest, parsed: Parsed, deleted: bool) -> str:
         not deleted or not metadata.get("deletionGracePeriodSeconds")
     ):
         asked = datetime.fromisoformat(deadline) - timedelta(seconds=metadata.get("deletionGracePeriodSeconds") or 0)
-        return max(parsed.newest, f"{asked:%Y-%m-%dT%H:%M:%SZ}")
+        return max(parsed.newest, stamp(asked))
     return "" if deleted else parsed.newest

@@ -8,6 +8,7 @@ from django.http import HttpRequest, HttpResponseBase
 from django.views.decorators.http import require_safe
 
 from scheduling.diagnosis.causes import CATEGORIES
+from scheduling.kube.manifest import stamp
 from scheduling.models.run import UNFINISHED
 from scheduling.services import history, inventory
 from scheduling.services.dashboard import triage
@@ -18,7 +19,7 @@ from scheduling.services.dashboard.trend import Trend, trend_of
 from scheduling.services.watching.status import agreement_of, gaps_between
 from scheduling.views.downloads import csv_response, markdown_response, wants_markdown
 from scheduling.views.frame import page
-from scheduling.views.scope import Scope, last_scope, scope_of, stamp
+from scheduling.views.scope import Scope, last_scope, scope_of
 from scheduling.views.ui.charts import COLOURS, Bucket, TimeChart
 
 _CAUSES_SHOWN = 10

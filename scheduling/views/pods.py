@@ -8,6 +8,7 @@ from django.views.decorators.http import require_POST, require_safe
 from scheduling.diagnosis.workloads.documents import WorkloadState
 from scheduling.filters import PodFilter, filtered
 from scheduling.kube.errors import InputError
+from scheduling.kube.manifest import stamp
 from scheduling.kube.pod import Pod
 from scheduling.kube.taints import Taint
 from scheduling.kube.workloads import WorkloadRef
@@ -22,7 +23,7 @@ from scheduling.services.workloads.reading import states_of, versions_of
 from scheduling.views.attempt_list import attempt_table, attempts_as_csv, attempts_until
 from scheduling.views.downloads import csv_response
 from scheduling.views.frame import page, refusal
-from scheduling.views.scope import Scope, scope_of, stamp
+from scheduling.views.scope import Scope, scope_of
 from scheduling.views.tables import Column, table_of
 
 # Each order but the one by priority is that of an index.

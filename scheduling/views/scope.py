@@ -97,11 +97,6 @@ def last_scope(request: HttpRequest, with_moment: bool = False) -> Scope | None:
     return scope_of(request, cluster) if with_moment else _latest(cluster)
 
 
-def stamp(time: datetime) -> str:
-    """Formats a time as `?at=` takes it."""
-    return f"{time:%Y-%m-%dT%H:%M:%SZ}"
-
-
 def _latest(cluster: Cluster) -> Scope:
     return Scope(cluster, cluster.revision, cluster.confirmed_at or timezone.now())
 

@@ -9,6 +9,7 @@ from django.views.decorators.http import require_safe
 from msgspec.structs import astuple
 
 from scheduling.kube.errors import InputError
+from scheduling.kube.manifest import stamp
 from scheduling.models import Revision
 from scheduling.services.dashboard.changes import ClusterChange
 from scheduling.services.replaying.moments import MOST_LISTED, compare_moments
@@ -18,7 +19,7 @@ from scheduling.views.downloads import csv_response
 from scheduling.views.frame import page
 from scheduling.views.home import backlog_chart
 from scheduling.views.replay_forms import SpanForm
-from scheduling.views.scope import Scope, scope_of, stamp
+from scheduling.views.scope import Scope, scope_of
 from scheduling.views.tables import Column, table_of
 
 _WINDOWS = MappingProxyType({"1h": 1, "6h": 6, "24h": 24, "7d": 168, "all": None})

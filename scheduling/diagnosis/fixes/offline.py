@@ -39,7 +39,7 @@ def without_extenders(scheduler: Scheduler) -> Scheduler:
 def not_evaluated(scheduler: Scheduler, pod: Pod, preempts: bool = False) -> list[str]:
     """Returns a sentence for each extender or missing plugin that could still refuse what a trial passed."""
     verbs = {"filter", "preempt"} if preempts else {"filter"}
-    extenders = [e.name for e in scheduler.configuration.extenders if e.verbs & verbs and e.is_interested(pod)]
+    extenders = [extender.name for extender in scheduler.extenders_for(pod) if extender.verbs & verbs]
     plugins = scheduler.framework_for(pod).profile.missing_plugins
     return [
         *(f"Extender {name} was not asked about this change, and may still refuse the pod." for name in extenders),

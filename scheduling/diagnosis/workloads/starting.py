@@ -11,7 +11,7 @@ from scheduling.diagnosis.cause import Cause
 from scheduling.diagnosis.commands import kubectl
 from scheduling.diagnosis.workloads.documents import Stop
 from scheduling.engine.snapshot import Snapshot
-from scheduling.engine.volumes.claims import SELECTED_NODE, class_of
+from scheduling.engine.volumes.claims import awaited_node, class_of
 from scheduling.kube.manifest import epoch_seconds, section
 from scheduling.kube.node import is_down
 from scheduling.kube.pod import Pod
@@ -101,16 +101,14 @@ def provisioning_stop(pods: Sequence[Pod], snapshot: Snapshot) -> Stop | None:
         for pod in pods
         if pod.shape.claims and (pod.is_starting or not pod.node_name)
         for claim in claims_of(pod, snapshot)
-        if SELECTED_NODE in claim.annotations and not claim.spec.get("volumeName")
+        if awaited_node(claim)
     ]
     if not waiting:
         return None
     pod, claim = waiting[0]
     storage_class, event = class_of(claim, snapshot), latest_event(snapshot, claim, "ProvisioningFailed")
     maker = storage_class.manifest["provisioner"] if storage_class else "its provisioner"
-    headline = Text(
-        pod, f" waits for {maker} to provision the volume of claim {claim.name}, for {claim.annotations[SELECTED_NODE]}"
-    )
+    headline = Text(pod, f" waits for {maker} to provision the volume of claim {claim.name}, for {awaited_node(claim)}")
     detail = Text("That has failed: ", quoted(event["message"])) if event else "That usually takes seconds"
     steps = (f"If it lasts, check {maker}: {kubectl('describe', 'pvc', claim.name, namespace=claim.namespace)}",)
     cause = Cause.of(("provisioning",), "Its volume is being provisioned", headline, detail)

@@ -14,7 +14,7 @@ from scheduling.engine.extender import Victims, skipped_call_note, with_verb
 from scheduling.engine.lazy_names import NamesByIndex
 from scheduling.engine.plugin import Cycle, Handle, InTreePlugin, PostFilterResult
 from scheduling.engine.preemption_index import PreemptionIndex
-from scheduling.engine.seeded_random import draw
+from scheduling.engine.seeded_random import draw, pick
 from scheduling.engine.tally import Tally
 from scheduling.engine.victims import NO_VICTIMS, Candidates, find_victims
 from scheduling.kube.manifest import Manifest
@@ -106,7 +106,7 @@ class DefaultPreemption(InTreePlugin):
             left = left[costs == costs.min()]
             if len(left) == 1:
                 return int(left[0]), rule
-        return int(left[draw(self._seed, "preemption") % len(left)]), "a tie, broken by the seed"
+        return pick(self._seed, "preemption", left), "a tie, broken by the seed"
 
     def _rules(
         self, preemption_index: PreemptionIndex, candidates: Candidates

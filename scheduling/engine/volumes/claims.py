@@ -27,6 +27,11 @@ def volume_name(claim: Resource) -> str:
     return str(claim.spec.get("volumeName", ""))
 
 
+def awaited_node(claim: Resource) -> str:
+    """Returns the node for which its volume is being provisioned, if it is."""
+    return "" if volume_name(claim) else str(claim.annotations.get(SELECTED_NODE, ""))
+
+
 def is_bound(claim: Resource) -> bool:
     return bool(volume_name(claim)) and BIND_COMPLETED in claim.annotations
 

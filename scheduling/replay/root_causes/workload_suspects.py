@@ -7,7 +7,7 @@ from itertools import takewhile
 
 from scheduling.controllers.ownership import Workload, wanted_by
 from scheduling.controllers.revisions import revision_of
-from scheduling.kube.manifest import Manifest, Resource, section
+from scheduling.kube.manifest import Manifest, Resource, section, stamp
 from scheduling.kube.pod import Pod, PodParser
 from scheduling.kube.workloads import WorkloadRef, is_tied_to_node, template_of, workload_above
 from scheduling.replay.root_causes.backlog import Backlog
@@ -27,7 +27,7 @@ def workload_suspects(history: RecentHistory, backlog: Backlog) -> Iterator[Susp
     for edit in history.resources:
         if edit.after and workload_above(edit.after) == (ref := WorkloadRef.to(edit.after)):
             edits[ref].append(edit)
-    since = f"{history.since:%Y-%m-%dT%H:%M:%SZ}"
+    since = stamp(history.since)
     for ref, workload in backlog.workloads.items():
         if ref in edits or ref in backlog.waiting or any(pod.created > since for pod in workload.pods):
             pods = [*sorted(workload.active_pods, key=_newest_last), *backlog.missing.get(ref, ())]

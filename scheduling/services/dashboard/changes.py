@@ -12,6 +12,7 @@ from django.db.models import Max, Min
 from msgspec import Struct
 from msgspec.json import decode
 
+from scheduling.kube.manifest import stamp
 from scheduling.kube.taints import CORDON, Taint
 from scheduling.kube.workloads import SERVICE_KINDS, template_of
 from scheduling.models import Cluster, NodeVersion, PodShape, Revision
@@ -136,7 +137,7 @@ def _of_pods(
         .order_by("-from_revision")
         .values_list("from_revision", "name", "created", "shape", "namespace", *_WORKLOAD)[:_ROWS_READ]
     )
-    born_after = f"{before.at:%Y-%m-%dT%H:%M:%SZ}" if before else ""
+    born_after = stamp(before.at) if before else ""
     first_seen = {
         (namespace, name, created): (number, (namespace, kind, workload), shape)
         for number, name, created, shape, namespace, kind, workload in newest

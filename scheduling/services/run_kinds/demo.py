@@ -11,7 +11,7 @@ from scheduling.engine.simulation import Simulation
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.errors import InputError
 from scheduling.kube.kinds import KINDS
-from scheduling.kube.manifest import Manifest, merge_patch
+from scheduling.kube.manifest import Manifest, merge_patch, stamp
 from scheduling.kube.objects import KubeObject, parse_object
 from scheduling.kube.pod import Pod, PodParser
 from scheduling.kube.trimming import trim
@@ -126,20 +126,16 @@ class _Player:
     def _admitted(self, created: Iterable[Manifest], at: datetime) -> list[KubeObject]:
         objects = []
         for manifest in created:
-            uid = manifests.uid_of(manifest["kind"], manifest["metadata"]["name"], _stamp(at))
-            own = {"uid": uid, "creationTimestamp": _stamp(at)} | manifest["metadata"]
+            uid = manifests.uid_of(manifest["kind"], manifest["metadata"]["name"], stamp(at))
+            own = {"uid": uid, "creationTimestamp": stamp(at)} | manifest["metadata"]
             trimmed = trim(manifest | {"metadata": own})
             assert trimmed is not None
             objects.append(parse_object(admit(trimmed, self.snapshot.all), self.parser))
         return objects
 
     def _started(self, pods: list[Pod], at: datetime) -> list[Pod]:
-        status = {"status": {"phase": "Running", "startTime": _stamp(at)}}
+        status = {"status": {"phase": "Running", "startTime": stamp(at)}}
         return [self.parser.parse(merge_patch(pod.manifest, status)) for pod in pods]
-
-
-def _stamp(time: datetime) -> str:
-    return f"{time:%Y-%m-%dT%H:%M:%SZ}"
 
 
 DEMO = RunKind("demo", Nothing, DemoResult, _steps, checkpoint=DemoCheckpoint, in_memory=False, serial=True)

@@ -17,7 +17,6 @@ from scheduling.diagnosis.documents import Advice
 from scheduling.diagnosis.held_nodes import hold_nodes
 from scheduling.diagnosis.real_scheduler import RealScheduler
 from scheduling.engine.attempt import Attempt
-from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.pod import Pod
 from scheduling.kube.workloads import workload_of
@@ -67,7 +66,8 @@ class _Refresh:
     def steps(self) -> Iterator[Progress]:
         by_workload: defaultdict[object, list[Pod]] = defaultdict(list)
         for key, pod in sorted(self._snapshot.pending.items()):
-            if key in self._rows and not _involves_extenders(self._scheduler, pod):
+            # An extender may act when it is asked, so it is asked only when the real scheduler has tried the pod.
+            if key in self._rows and not self._scheduler.extenders_for(pod):
                 by_workload[workload_of(pod, self._snapshot.get) or pod.namespace].append(pod)
         for pods in by_workload.values():
             by_cause: defaultdict[str, list[Attempt]] = defaultdict(list)
@@ -98,11 +98,6 @@ class _Refresh:
 
     def _advice(self, attempt: Attempt) -> Advice:
         return Advice() if attempt.node else self._diagnoser.diagnose(attempt).advice
-
-
-def _involves_extenders(scheduler: Scheduler, pod: Pod) -> bool:
-    """An extender may act when it is asked, so it is asked only when the real scheduler has tried the pod."""
-    return any(extender.is_interested(pod) for extender in scheduler.configuration.extenders)
 
 
 def _says(row: StoredAttempt, cause: Cause, advice: Advice) -> bool:

@@ -52,7 +52,7 @@ def watch_cluster(name: str, server: ApiServer, stop: threading.Event) -> None:
                 if not Cluster.objects.filter(id=cluster.id).exists():
                     raise InputError(f"the cluster {name} was deleted")
                 if not (holder := lease.acquire()):
-                    with Feed(server, _followed_until(cluster)) as feed:
+                    with Feed(server, _followed_until(Watch.objects.get(cluster=cluster))) as feed:
                         WatchSession(cluster, server.url, feed, lease).run(stop)
                 elif holder != waiting_for:
                     log.info("Waiting: %s is watching %s", holder, name)
@@ -68,8 +68,7 @@ def watch_cluster(name: str, server: ApiServer, stop: threading.Event) -> None:
             lease.release()
 
 
-def _followed_until(cluster: Cluster) -> float | None:
-    last = Watch.objects.get(cluster=cluster)
+def _followed_until(last: Watch) -> float | None:
     return last.last_contact.timestamp() - last.lag_seconds if last.last_contact else None
 
 
@@ -136,7 +135,7 @@ class WatchSession:
 
     def _note_absence(self) -> None:
         last = Watch.objects.get(cluster=self._cluster)
-        if until := _followed_until(self._cluster):
+        if until := _followed_until(last):
             moved = f", and the next one followed {self._url}, not {last.server}" if last.server != self._url else ""
             self._health.gap_began = open_gap(self._cluster, until, f"no watcher was recording{moved}")
         self._lease.renew(server=self._url, problems={})
