@@ -9,6 +9,7 @@ from typing import Any
 
 from scheduling.diagnosis.diagnoser import Diagnoser
 from scheduling.diagnosis.documents import explained
+from scheduling.diagnosis.held_nodes import HeldNodes
 from scheduling.engine.release import choose_release
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
@@ -37,10 +38,10 @@ def explain(
     `config` is a file or its content. It enables plugins of `registry` by name, as it does installed ones.
     """
     scheduler, snapshot = read_cluster(*paths, config=config, registry=registry, kube_version=kube_version, seed=seed)
-    diagnoser = Diagnoser(scheduler, snapshot)
+    diagnoser, pods = Diagnoser(scheduler, snapshot), list(snapshot.pending.values())
     return [
         as_json(explained(attempt, diagnoser.diagnose(attempt), diagnoser.nodes(attempt)))
-        for attempt in list(scheduler.explain(list(snapshot.pending.values()), snapshot))
+        for attempt in HeldNodes(scheduler, snapshot).explain(pods)
     ]
 
 

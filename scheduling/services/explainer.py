@@ -5,6 +5,7 @@ from datetime import datetime
 from itertools import groupby, islice
 
 from scheduling.diagnosis.diagnoser import Diagnoser
+from scheduling.diagnosis.held_nodes import HeldNodes
 from scheduling.diagnosis.real_scheduler import RealScheduler
 from scheduling.engine.attempt import Attempt
 from scheduling.engine.snapshot import Snapshot
@@ -42,17 +43,14 @@ class Explainer:
     def explain(self, pods: Sequence[Pod], placed_on: str = "", fixes: bool = True) -> Iterator[int]:
         """Logs an attempt for each pod, and says now and then how many it has done."""
         done, fixes = 0, fixes or self._calls_extenders
-        for _, alike in groupby(pods, key=lambda pod: pod.shape):
-            attempts_made = self._scheduler.explain(alike, self.snapshot)
-            while made := self._next_alike(attempts_made, placed_on):
-                with self._stats.timing("diagnosing"):
-                    findings = [diagnosed(attempt, self._diagnoser, fixes, placed_on) for attempt, _ in made]
-                with self._stats.timing("storing"):
-                    for (attempt, replies), found in zip(made, findings, strict=True):
-                        self._log.add(attempt, *found, replies=replies, placed_on=placed_on, at=self._at)
-                        self._stats.count(attempt.outcome)
-                done += len(made)
-                yield done
+        with self.snapshot.trial():
+            turns = HeldNodes(self._scheduler, self.snapshot, self._log.overlays.change).in_turns(pods)
+            for _, alike in (group for turn in turns for group in groupby(turn, key=lambda pod: pod.shape)):
+                attempts_made = self._scheduler.explain(alike, self.snapshot)
+                while made := self._next_alike(attempts_made, placed_on):
+                    self._add(made, placed_on, fixes)
+                    done += len(made)
+                    yield done
 
     def advise(self, pods: Sequence[Pod], run: Run) -> Iterator[int]:
         """Adds the advice to the attempts that a run has stored without, and says how many pods it has done."""
@@ -60,13 +58,14 @@ class Explainer:
             return
         rows = StoredAttempt.objects.filter(run=run.parent_id or run.id, diagnosis=None)
         ids = {f"{namespace}/{name}": id_ for id_, namespace, name in bulk.fetch(rows, "id", "namespace", "name")}
-        self._cluster, attempts_made = run.cluster, self._scheduler.explain(pods, self.snapshot)
-        for done, pod in enumerate(pods, 1):
-            with self._stats.timing("diagnosing"):
-                advice = diagnosed(next(attempts_made), self._diagnoser, True)[1]
-            if advice and pod.key in ids:
-                self._advice[ids[pod.key]] = self._packer.finish(advice)
-            yield done
+        with self.snapshot.trial():
+            self._cluster, attempts_made = run.cluster, HeldNodes(self._scheduler, self.snapshot).explain(pods)
+            for done, pod in enumerate(pods, 1):
+                with self._stats.timing("diagnosing"):
+                    advice = diagnosed(next(attempts_made), self._diagnoser, True)[1]
+                if advice and pod.key in ids:
+                    self._advice[ids[pod.key]] = self._packer.finish(advice)
+                yield done
 
     @property
     def _calls_extenders(self) -> bool:
@@ -79,6 +78,14 @@ class Explainer:
                 add_diagnoses(self._cluster, self._advice)
                 self._advice = {}
             return self._log.flush()
+
+    def _add(self, made: list[tuple[Attempt, list[Manifest]]], placed_on: str, fixes: bool) -> None:
+        with self._stats.timing("diagnosing"):
+            findings = [diagnosed(attempt, self._diagnoser, fixes, placed_on) for attempt, _ in made]
+        with self._stats.timing("storing"):
+            for (attempt, replies), found in zip(made, findings, strict=True):
+                self._log.add(attempt, *found, replies=replies, placed_on=placed_on, at=self._at)
+                self._stats.count(attempt.outcome)
 
     def _next_alike(self, attempts_made: Iterator[Attempt], placed_on: str) -> list[tuple[Attempt, list[Manifest]]]:
         """Returns the next attempts, for as long as they share a matrix and so cost next to nothing."""

@@ -1,7 +1,7 @@
 """`explain` on a terminal. Pods that are alike are shown once, and a long backlog is shown by cause."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 
 from scheduling.diagnosis.cause import Cause
@@ -36,7 +36,7 @@ class _PodGroup:
     is_forced: bool
     gaps: tuple[str, ...]
     pods: list[Pod] = field(default_factory=list)
-    attempt: Attempt | None = None  # only where making it again would call an extender
+    attempt: Attempt | None = None  # only where making it again would call an extender, or count the pod twice
 
     @property
     def impact(self) -> tuple[bool, bool, int, int]:
@@ -48,8 +48,15 @@ class ExplainReport:
     """Both of its methods return whether every pod fits and no workload is blocked."""
 
     def __init__(
-        self, terminal: Terminal, session: OpenCluster, diagnoser: Diagnoser, workloads: ExplainedWorkloads
+        self,
+        terminal: Terminal,
+        session: OpenCluster,
+        diagnoser: Diagnoser,
+        workloads: ExplainedWorkloads,
+        holding: Container[str],
     ) -> None:
+        """`holding` has the keys of the pending pods that the snapshot counts on a node."""
+        self._holding = holding
         self._terminal, self._session, self._diagnoser, self._workloads = terminal, session, diagnoser, workloads
 
     def write_one(self, attempts: Iterable[Attempt], placed_on: str = "") -> bool:
@@ -109,7 +116,7 @@ class ExplainReport:
             self._workloads.note(pod, cause)
             fits, verdict = cause.category == "scheduled", _verdict(attempt, cause.key)
             key = (pod.shape, attempt.decided_by == "algorithm" and verdict) if fits else (pod.shape.digest, cause)
-            kept = attempt if self._session.scheduler.configuration.extenders else None
+            kept = attempt if self._session.scheduler.configuration.extenders or pod.key in self._holding else None
             alike = _PodGroup(
                 cause, verdict, fits, bool(attempt.node), _is_forced(attempt), attempt.not_evaluated, attempt=kept
             )

@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from scheduling.diagnosis.held_nodes import HeldNodes
 from scheduling.diagnosis.partial_input import Omission, omissions_in, partial_notice
 from scheduling.diagnosis.real_scheduler import RealScheduler
 from scheduling.engine.release import ReleaseChoice, choose_release, parse_version
@@ -107,9 +108,9 @@ def open_cluster(args: argparse.Namespace, paths: Sequence[str] | None = None) -
     real = RealScheduler({omission.lacks for omission in omissions}, export.events)
     refused = [pod for pod in snapshot.pending.values() if real.refusal(pod)] if omissions else []
     unasking = build_scheduler(spec, choice.release, args.seed) if refused else default
-    disputed = [
-        found.pod.key for found in unasking.explain(refused, snapshot) if found.node and real.contradicts(found)
-    ]
+    with snapshot.trial():
+        retried = HeldNodes(unasking, snapshot).explain(refused) if refused else ()
+        disputed = [found.pod.key for found in retried if found.node and real.contradicts(found)]
     session = OpenCluster(export, snapshot, choice, spec, scheduler, warnings, omissions, real, disputed)
     if args.output == "json":  # text leads with them
         warn(session.caveats)

@@ -29,8 +29,7 @@ _SEARCHES_KEPT = 50
 def search_steps(cluster: Cluster, revision: int, cache: Cache, budget: float = BUDGET) -> Steps[RootCauses]:
     scheduler = attempts.scheduler_of(usable_setup(cluster))
     with history.borrowed_snapshot(cache, cluster, revision) as snapshot:
-        if cluster.watched:
-            hold_nodes(scheduler, snapshot)
+        hold_nodes(scheduler, snapshot)
         recent = _recent_history(cluster, revision, snapshot, history.parser_of(cache))
         return (yield from find_root_causes(scheduler, snapshot, recent, budget))
 

@@ -46,6 +46,9 @@ def perform(context: RunContext[Any]) -> None:
         if kind.in_memory:
             context.checkpoint.steps = context.taken
             _keep(context, steps)
+    finally:
+        if not kind.in_memory:
+            steps.close()  # which ends any trial on a shared snapshot
     context.save()
     with transaction.atomic():
         queue.lock_family(run)

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterable
 
 from scheduling.diagnosis.diagnoser import Diagnoser
+from scheduling.diagnosis.held_nodes import HeldNodes
 from scheduling.engine.attempt import Attempt
 from schedviz.cli.explain_json import write_json
 from schedviz.cli.explain_scope import pod_named, take_subject
@@ -39,18 +40,20 @@ def run(args: argparse.Namespace) -> int:
         if args.workload is not None:
             workloads.ask_about(args.workload)
         pods = workloads.pending_pods()
-        attempts = progress(scheduler.explain(pods, snapshot), len(pods), "Explaining")
+        held = HeldNodes(scheduler, snapshot)
+        attempts = progress(held.explain(pods), len(pods), "Explaining")
     else:
         pods = [pod := pod_named(args.pod, session, workloads.refused_pods)]
         workloads.ask_about_pod(pod)
+        held = HeldNodes(scheduler, snapshot)
         if pod.key in snapshot.pods:
             placed_on = pod.node_name
-            snapshot.update(remove=[pod] if placed_on else [])
+            snapshot.update([] if placed_on else [pod], [pod] if placed_on else [])
             attempts = [scheduler.schedule(pod.unplaced() if placed_on else pod, snapshot).with_tie_for(placed_on)]
     if args.output == "json":
         all_fit = write_json(sys.stdout, session, diagnoser, attempts, workloads, placed_on)
     else:
-        report = ExplainReport(terminal_for(args.output), session, diagnoser, workloads)
+        report = ExplainReport(terminal_for(args.output), session, diagnoser, workloads, held.holding)
         all_fit = report.write_all(attempts) if args.pod is None else report.write_one(attempts, placed_on)
     is_disputed = not {pod.key for pod in pods}.isdisjoint(session.disputed)
     return ALL_FIT if all_fit and not (is_disputed or workloads.objections) else SOME_DO_NOT_FIT

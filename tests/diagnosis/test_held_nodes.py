@@ -1,0 +1,83 @@
+"""A pod that waits for its volume holds its node, in an export as in the real scheduler."""
+
+import json
+
+import pytest
+
+from scheduling.engine.volumes.claims import SELECTED_NODE
+from scheduling.services import attempts, backlog, history
+from scheduling.services.run_kinds.explain import submit_explanation
+from schedviz import plugins
+from tests.engine.manifests import claim, mounting, node, pod, waiting_class
+from tests.storage.builders import assert_replays, imported
+from tests.support import wait_for
+from tests.support.runs import run_slice
+from tests.watching import workload
+
+
+def provisioning(**spec):
+    """`db` has been given 3 of the only node's 4 CPUs. `api` and `web` want 2, and come before and after it."""
+    data = claim("data", "slow", metadata={"annotations": {SELECTED_NODE: "a"}})
+    db = pod("db", "3", volumes=mounting("data"), **spec)
+    return [node("a"), waiting_class("slow", "example.com/disk"), data, pod("api", "2"), db, pod("web", "2")]
+
+
+OUTCOMES = {"default/api": "unschedulable", "default/db": "scheduled", "default/web": "unschedulable"}
+
+
+def outcomes(found):
+    return {attempt["pod"]: attempt["outcome"] for attempt in found}
+
+
+def test_its_neighbours_do_not_fit_and_it_does(schedviz):
+    found = schedviz("explain", provisioning()).json["attempts"]
+    assert outcomes(found) == OUTCOMES
+    assert "default/db holds 3 CPU on a" in found[0]["cause"]
+
+
+@pytest.mark.parametrize("key", OUTCOMES)
+def test_one_pod_gets_the_same_answer(schedviz, key):
+    assert outcomes(schedviz("explain", provisioning(), "--pod", key).json["attempts"]) == {key: OUTCOMES[key]}
+
+
+def test_a_gated_pod_holds_nothing(schedviz):
+    found = schedviz("explain", provisioning(schedulingGates=[{"name": "example.com/wait"}])).json["attempts"]
+    assert outcomes(found) == {"default/api": "scheduled", "default/db": "gated", "default/web": "scheduled"}
+
+
+def test_the_python_function_gives_the_same(tmp_path):
+    (path := tmp_path / "cluster.json").write_text(
+        json.dumps({"apiVersion": "v1", "kind": "List", "items": provisioning()})
+    )
+    assert outcomes(plugins.explain(path)) == OUTCOMES
+
+
+def test_an_import_stores_the_same_and_each_attempt_replays(db):
+    rows = list(backlog.latest_attempts(imported(*provisioning()).cluster))
+    assert {row.pod: row.outcome for row in rows} == OUTCOMES
+    for row in rows:
+        assert_replays(attempts.stored().get(id=row.id))
+
+
+def test_a_paused_run_leaves_the_shared_snapshot_as_it_was(db):
+    cluster, cache = imported(*provisioning()).cluster, {}
+    submit_explanation(cluster)
+    while run_slice(cache, brief=True):
+        assert set(history.warm_snapshot(cache, cluster, cluster.revision).pending) == set(OUTCOMES)
+    assert {row.pod: row.outcome for row in backlog.latest_attempts(cluster)} == OUTCOMES
+
+
+def test_the_message_is_the_real_schedulers(control_plane, schedviz):
+    plane, data = control_plane, claim("data", "slow", accessModes=["ReadWriteOnce"])
+    plane.create_all([workload.node("a"), waiting_class("slow", "example.com/disk"), data])
+    plane.start_scheduler()
+    plane.create(workload.pod("db", "3", volumes=mounting("data")))
+    claims = "/api/v1/namespaces/default/persistentvolumeclaims/data"
+    wait_for(lambda: SELECTED_NODE in plane.request("GET", claims)["metadata"].get("annotations", {}), "a node")
+    plane.create(workload.pod("web", "2"))
+    web = "/api/v1/namespaces/default/pods/web"
+    (real,) = wait_for(lambda: plane.request("GET", web)["status"].get("conditions"), "a refusal")
+
+    (ours,) = schedviz("explain", "--kubeconfig", str(plane.kubeconfig), "--pod", "default/web").json["attempts"]
+
+    assert (ours["outcome"], ours["message"]) == ("unschedulable", real["message"])
