@@ -30,6 +30,11 @@ def hold_nodes(scheduler: Scheduler, snapshot: Snapshot) -> list[Pod]:
     return holding
 
 
+def shows_scheduler_at_work(snapshot: Snapshot) -> bool:
+    """Tells whether a real scheduler has tried the pending pods. A claim that names a node is no proof of that."""
+    return any(map(refusal_of, snapshot.pending.values()))
+
+
 class HeldNodes:
     """Building one puts such pods on their nodes. Each is taken off again while it is itself evaluated."""
 
@@ -37,8 +42,9 @@ class HeldNodes:
         self, scheduler: Scheduler, snapshot: Snapshot, on_change: Callable[[list[Pod]], None] = lambda pods: None
     ) -> None:
         self._scheduler, self._snapshot, self._on_change = scheduler, snapshot, on_change
-        self.holding = {pod.key: pod for pod in hold_nodes(scheduler, snapshot)}
-        on_change(list(self.holding.values()))
+        holding = hold_nodes(scheduler, snapshot) if shows_scheduler_at_work(snapshot) else []
+        self.holding = {pod.key: pod for pod in holding}
+        on_change(holding)
 
     def in_turns(self, pods: Iterable[Pod]) -> Iterator[list[Pod]]:
         """Yields the pending pods in their order, some at a time, while the snapshot is as those see it."""

@@ -15,11 +15,15 @@ from tests.support.runs import run_slice
 from tests.watching import workload
 
 
-def provisioning(**spec):
+def provisioning(refused=True, **spec):
     """`db` has been given 3 of the only node's 4 CPUs. `api` and `web` want 2, and come before and after it."""
     data = claim("data", "slow", metadata={"annotations": {SELECTED_NODE: "a"}})
     db = pod("db", "3", volumes=mounting("data"), **spec)
-    return [node("a"), waiting_class("slow", "example.com/disk"), data, pod("api", "2"), db, pod("web", "2")]
+    web = pod("web", "2")
+    if refused:
+        message = "0/1 nodes are available: 1 Insufficient cpu."
+        web["status"] = {"conditions": [{"type": "PodScheduled", "status": "False", "message": message}]}
+    return [node("a"), waiting_class("slow", "example.com/disk"), data, pod("api", "2"), db, web]
 
 
 OUTCOMES = {"default/api": "unschedulable", "default/db": "scheduled", "default/web": "unschedulable"}
@@ -38,6 +42,12 @@ def test_its_neighbours_do_not_fit_and_it_does(schedviz):
 @pytest.mark.parametrize("key", OUTCOMES)
 def test_one_pod_gets_the_same_answer(schedviz, key):
     assert outcomes(schedviz("explain", provisioning(), "--pod", key).json["attempts"]) == {key: OUTCOMES[key]}
+
+
+def test_pods_that_no_scheduler_has_tried_are_judged_alone(schedviz):
+    assert outcomes(schedviz("explain", provisioning(refused=False)).json["attempts"]) == dict.fromkeys(
+        OUTCOMES, "scheduled"
+    )
 
 
 def test_a_gated_pod_holds_nothing(schedviz):
