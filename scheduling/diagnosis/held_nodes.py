@@ -30,9 +30,14 @@ def hold_nodes(scheduler: Scheduler, snapshot: Snapshot) -> list[Pod]:
     return holding
 
 
-def shows_scheduler_at_work(snapshot: Snapshot) -> bool:
-    """Tells whether a real scheduler has tried the pending pods. A claim that names a node is no proof of that."""
-    return any(map(refusal_of, snapshot.pending.values()))
+def has_later_pod(snapshot: Snapshot) -> bool:
+    """Tells whether a pending pod is known to come after the others: it was refused, or is yet to join them.
+
+    A claim that names a node is no proof that a scheduler has seen its pod before the neighbours.
+    """
+    pending = snapshot.pending.values()
+    created = [bool(pod.created) for pod in pending]
+    return any(map(refusal_of, pending)) or (any(created) and not all(created))
 
 
 class HeldNodes:
@@ -42,7 +47,7 @@ class HeldNodes:
         self, scheduler: Scheduler, snapshot: Snapshot, on_change: Callable[[list[Pod]], None] = lambda pods: None
     ) -> None:
         self._scheduler, self._snapshot, self._on_change = scheduler, snapshot, on_change
-        holding = hold_nodes(scheduler, snapshot) if shows_scheduler_at_work(snapshot) else []
+        holding = hold_nodes(scheduler, snapshot) if has_later_pod(snapshot) else []
         self.holding = {pod.key: pod for pod in holding}
         on_change(holding)
 

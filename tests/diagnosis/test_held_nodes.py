@@ -5,6 +5,7 @@ import json
 import pytest
 
 from scheduling.engine.volumes.claims import SELECTED_NODE
+from scheduling.kube.kinds import KINDS
 from scheduling.services import attempts, backlog, history
 from scheduling.services.run_kinds.explain import submit_explanation
 from schedviz import plugins
@@ -13,6 +14,7 @@ from tests.storage.builders import assert_replays, imported
 from tests.support import wait_for
 from tests.support.runs import run_slice
 from tests.watching import workload
+from tests.whatif import workloads
 
 
 def provisioning(refused=True, **spec):
@@ -50,6 +52,17 @@ def test_pods_that_no_scheduler_has_tried_are_judged_alone(schedviz):
     )
 
 
+@pytest.mark.parametrize(
+    "manifest", [pod("web", "2"), workloads.workload("Deployment", "web", workloads.template("web", "2"))]
+)
+def test_a_manifest_that_is_not_applied_yet_comes_after_it(schedviz, manifest):
+    export = workloads.exported(*(each for each in provisioning() if each["metadata"]["name"] not in ("api", "web")))
+    for each in export:
+        each["metadata"]["creationTimestamp"] = "2026-01-01T00:00:00Z"
+    found = outcomes(schedviz("explain", [*export, manifest]).json["attempts"])
+    assert (found.pop("default/db"), list(found.values())) == ("scheduled", ["unschedulable"])
+
+
 def test_a_gated_pod_holds_nothing(schedviz):
     found = schedviz("explain", provisioning(schedulingGates=[{"name": "example.com/wait"}])).json["attempts"]
     assert outcomes(found) == {"default/api": "scheduled", "default/db": "gated", "default/web": "scheduled"}
@@ -84,6 +97,10 @@ def test_the_message_is_the_real_schedulers(control_plane, schedviz):
     plane.create(workload.pod("db", "3", volumes=mounting("data")))
     claims = "/api/v1/namespaces/default/persistentvolumeclaims/data"
     wait_for(lambda: SELECTED_NODE in plane.request("GET", claims)["metadata"].get("annotations", {}), "a node")
+    export = [each for kind in KINDS.values() for each in plane.list(kind.api_version, kind.name)]
+    unapplied = schedviz("explain", [*export, workload.pod("web", "2")], "--kube-version", plane.version).json[
+        "attempts"
+    ]
     plane.create(workload.pod("web", "2"))
     web = "/api/v1/namespaces/default/pods/web"
     (real,) = wait_for(lambda: plane.request("GET", web)["status"].get("conditions"), "a refusal")
@@ -91,3 +108,4 @@ def test_the_message_is_the_real_schedulers(control_plane, schedviz):
     (ours,) = schedviz("explain", "--kubeconfig", str(plane.kubeconfig), "--pod", "default/web").json["attempts"]
 
     assert (ours["outcome"], ours["message"]) == ("unschedulable", real["message"])
+    assert [attempt["message"] for attempt in unapplied if attempt["pod"] == "default/web"] == [real["message"]]

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from django.db import transaction
 
-from scheduling.diagnosis.held_nodes import hold_nodes, shows_scheduler_at_work
+from scheduling.diagnosis.held_nodes import has_later_pod, hold_nodes
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.kinds import WORKLOAD_KINDS
 from scheduling.kube.pod import PodParser
@@ -29,7 +29,7 @@ _SEARCHES_KEPT = 50
 def search_steps(cluster: Cluster, revision: int, cache: Cache, budget: float = BUDGET) -> Steps[RootCauses]:
     scheduler = attempts.scheduler_of(usable_setup(cluster))
     with history.borrowed_snapshot(cache, cluster, revision) as snapshot:
-        if cluster.watched or shows_scheduler_at_work(snapshot):
+        if cluster.watched or has_later_pod(snapshot):
             hold_nodes(scheduler, snapshot)
         recent = _recent_history(cluster, revision, snapshot, history.parser_of(cache))
         return (yield from find_root_causes(scheduler, snapshot, recent, budget))
