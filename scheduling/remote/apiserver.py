@@ -97,7 +97,8 @@ class ApiServer:
             self._login.refused(credential)
             response = self._request(path, query, seconds, self._login.credential())
         if (status := response.status) != 200:
-            raise ApiError(f"{self.url} answered {status}: {_message_of(response)}", status, _retry_after(response))
+            text = f"the API server at {self.url} answered {status}: {_message_of(response)}"
+            raise ApiError(text, status, _retry_after(response))
         return response
 
     def _request(
@@ -128,7 +129,7 @@ class ApiServer:
         try:
             return cast(Manifest, msgspec.json.decode(data, type=form))
         except (msgspec.DecodeError, UnicodeDecodeError):
-            raise ApiError(f"{self.url} does not answer as a Kubernetes API server does") from None
+            raise ApiError(f"the server at {self.url} does not answer as a Kubernetes API server does") from None
 
     @contextmanager
     def _as_api_errors(self) -> Iterator[None]:

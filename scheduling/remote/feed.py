@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from queue import Empty, Full, Queue
+from typing import NamedTuple
 
 from scheduling.kube.errors import InputError
 from scheduling.remote.apiserver import ApiError, ApiServer
@@ -16,14 +17,22 @@ _WAITING_REPORTS = 50_000  # beyond this the reflectors stop reading, and the AP
 _PROBE_SECONDS, _SILENCE_SECONDS, _DISCOVERY_SECONDS = 2, 6, 5
 
 
+class Silence(NamedTuple):
+    """The API server as a whole gives no answer."""
+
+    reason: str
+    since: float
+
+
 class Feed:
-    """A context manager. `version` and `last_contact` come from asking the server now and then."""
+    """A context manager. `version`, `last_contact` and `silence` come from asking the server now and then."""
 
     def __init__(self, server: ApiServer, followed_until: float | None = None) -> None:
         """`followed_until` is when an earlier watcher stopped."""
         self._followed_until = followed_until
         self.version = ""
         self.last_contact = 0.0
+        self.silence: Silence | None = None
         self._server = server
         self._reports: Queue[WatchReport] = Queue(_WAITING_REPORTS)
         self._stop = threading.Event()
@@ -70,7 +79,10 @@ class Feed:
         while not self._stop.is_set():
             try:
                 self.version, self.last_contact = self._server.version(_SILENCE_SECONDS), time.time()
-            except InputError as error:  # the reflectors say what is wrong
-                if self.last_contact and isinstance(error, ApiError) and not error.status:
+                self.silence = None
+            except InputError as error:  # of a refusal, the reflectors say what is wrong
+                is_silent = isinstance(error, ApiError) and not error.status
+                self.silence = Silence(str(error), self.last_contact or time.time()) if is_silent else None
+                if self.last_contact and is_silent:
                     self._server.close()  # their connections may hang, which they would take minutes to notice
             self._stop.wait(_PROBE_SECONDS if self.version else 0.5)

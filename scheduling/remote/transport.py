@@ -16,7 +16,7 @@ from urllib3.util import Url, parse_url
 
 from scheduling.kube.errors import InputError
 
-_CONNECTIONS = 40  # a watcher holds one for each kind
+_CONNECTIONS = 100  # a watcher holds one for each kind, and urllib3 warns of each that it cannot keep
 _PROXY_SCHEMES = ("http", "https", "socks5", "socks5h")
 
 
@@ -107,12 +107,22 @@ def is_loopback(host: str) -> bool:
 
 
 def reason_of(error: BaseException) -> str:
-    """Returns why a request got no answer, in a few words."""
+    """Returns why a request got no answer, in a few plain words."""
     if isinstance(error, urllib3.exceptions.ProtocolError):
         return "the connection broke"
     if isinstance(error, urllib3.exceptions.ProxyError):
         return reason_of(error.original_error)
-    cause = error.__cause__ or error
+    if isinstance(error, urllib3.exceptions.ReadTimeoutError):  # also of the TLS handshake
+        return "it accepts connections, but does not answer"
+    cause = error.__cause__ or next((each for each in error.args if isinstance(each, OSError)), error)
+    if isinstance(cause, TimeoutError):
+        return "the connection timed out"
+    if isinstance(cause, ssl.SSLCertVerificationError):
+        return f"its certificate is not trusted: {getattr(cause, 'verify_message', cause)}".removesuffix(".")
+    if isinstance(cause, ssl.SSLEOFError | ssl.SSLZeroReturnError):
+        return "it closed the connection without an answer"
+    if isinstance(cause, ssl.SSLError) and (code := getattr(cause, "reason", None)):
+        return f"no secure connection could be made: {code.replace('_', ' ').lower()}"
     return getattr(cause, "strerror", None) or str(cause)
 
 

@@ -150,8 +150,8 @@ def _doubts(cluster: Cluster, extent: AuditExtent, freshness: Freshness) -> Iter
     if extent.setup != usable_setup(cluster).id:
         yield "The cluster's profile, its release or schedviz itself has changed since the audit."
     if freshness.stale:
-        yield "The watcher is not keeping the data current." if cluster.watched else "The export is old."
-    if freshness.watch and (unread := len(freshness.watch.problems)):
+        yield f"The data is not current. {freshness.why_stale}" if cluster.watched else "The export is old."
+    if freshness.watch and not freshness.is_cut_off and (unread := len(freshness.watch.problems)):
         yield f"{counted(unread, 'kind')} of object {agreeing(unread, 'is', 'are')} not recorded."
 
 

@@ -78,8 +78,12 @@ def test_a_followed_cluster_is_live(client):
 @pytest.mark.parametrize(
     ("seconds_ago", "fields", "told"),
     [
-        (600, {}, "The watcher is behind, and the data was last confirmed 10m ago"),
-        (0, {"reported_state": "interrupted"}, "The watcher has lost the API server"),
+        (600, {}, "The watcher is behind. It was last confirmed 10m ago"),
+        (
+            0,
+            {"reported_state": "interrupted", "problems": {"pods": "forbidden"}},
+            "The API server does not allow the watcher to read pods.",
+        ),
         (0, {"lease_until": None}, "No watcher is running"),
     ],
 )

@@ -188,7 +188,10 @@ def _ended(status):
     [
         (lambda: store(SOUND, deployment("db")), "The audit is out of date: it is of revision 1"),
         (lambda: (watched(), age(hours=27)), "The audit is out of date"),
-        (lambda: (watched(), Watch.objects.update(reported_state="interrupted")), "not keeping the data current"),
+        (
+            lambda: (watched(), Watch.objects.update(reported_state="interrupted")),
+            "not current. The API server cannot be followed",
+        ),
         (lambda: Cluster.objects.update(confirmed_at=timezone.now() - timedelta(days=1)), "The export is old."),
         (lambda: _ended("failed"), "The last audit failed. No memory."),
         (lambda: _ended("cancelled"), "The last audit was cancelled."),

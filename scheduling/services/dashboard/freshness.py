@@ -10,6 +10,7 @@ from scheduling.models import Cluster, RootCauseSearch, StoredAttempt, Survey
 from scheduling.models.history import OPEN
 from scheduling.models.visibility import visible
 from scheduling.models.watch import Gap, Watch
+from scheduling.services.watching.status import outage_of
 
 _WATCH_STALE_AFTER = timedelta(seconds=60)
 _EXPORT_STALE_AFTER = timedelta(hours=1)
@@ -22,6 +23,15 @@ class Freshness(NamedTuple):
     watch: Watch | None
     gap: Gap | None  # the one that a past moment lies in, or else a recent one
     stamp: str  # changes whenever there is something new to show
+
+    @property
+    def is_cut_off(self) -> bool:
+        """Whether a watched cluster is not being followed. Its open gap and its problems then have that one cause."""
+        return self.source == "watch" and bool(outage_of(self.watch))
+
+    @property
+    def why_stale(self) -> str:
+        return why_stale(self.source == "watch", self.watch)
 
 
 def freshness_of(cluster: Cluster, moment: datetime | None = None) -> Freshness:
@@ -38,6 +48,12 @@ def freshness_of(cluster: Cluster, moment: datetime | None = None) -> Freshness:
     gaps = Gap.objects.filter(cluster=cluster, started__lte=moment or now)
     gap = gaps.exclude(ended__lte=moment or now - _GAP_IS_RECENT).order_by("-started").first()
     return Freshness("watch", is_stale(cluster, watch), watch, gap, stamp)
+
+
+def why_stale(is_watched: bool, watch: Watch | None) -> str:
+    if not is_watched:
+        return "The latest export is over an hour old"
+    return outage_of(watch) or "The watcher is behind."
 
 
 def is_stale(cluster: Cluster, watch: Watch | None) -> bool:

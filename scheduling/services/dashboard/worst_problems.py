@@ -15,7 +15,7 @@ from scheduling.models import WorkloadVersion
 from scheduling.models.history import OPEN
 from scheduling.models.visibility import visible
 from scheduling.services import backlog, bulk
-from scheduling.services.dashboard.freshness import is_stale
+from scheduling.services.dashboard.freshness import is_stale, why_stale
 from scheduling.services.dashboard.overview import NOT_BLOCKED
 from scheduling.services.dashboard.standing import Standing, standings
 from scheduling.services.workloads.reading import HEALTH_COUNTS, MOST_HARMED_FIRST, coverage_of, speaks_for
@@ -68,8 +68,7 @@ def _findings(
         if category not in NOT_BLOCKED:
             yield _Finding("blocked", f"{CATEGORIES.get(category, category)}: {counted(pods, 'pending pod')}")
     if stale:
-        why = "The watcher is down or behind" if standing.cluster.watched else "The latest export is over an hour old"
-        yield _Finding("stale", why)
+        yield _Finding("stale", why_stale(standing.cluster.watched, standing.watch))
     if gaps:
         yield _Finding("unknown", gaps[0])
     if worst:

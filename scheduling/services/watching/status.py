@@ -5,13 +5,17 @@ from datetime import datetime
 
 from django.db.models import Avg, Case, OuterRef, Q, QuerySet, Subquery, When
 from django.db.models.functions import Coalesce
+from django.utils.text import capfirst
 from msgspec import Struct, structs
 
 from scheduling.engine.attempt import APPROXIMATION
 from scheduling.models import Cluster, Eviction, Gap, Setup, StoredAttempt, Watch
 from scheduling.models.visibility import visible
+from scheduling.remote.listing import FORBIDDEN
 from scheduling.services import bulk
 from scheduling.services.profiles import spec_for
+from scheduling.services.watching.health import REFUSALS, VITAL
+from scheduling.text.words import listing
 
 _NEWEST_ATTEMPTS = 10_000
 _FEWEST_ATTEMPTS, _LOW_RATE = 20, 0.9
@@ -39,13 +43,17 @@ class AgreementRate(ProfileAgreement, kw_only=True):
 
 
 class WatchStatus(Struct):
-    """`lag_seconds` is the age of the oldest change that is not stored yet. `problems` are by kind."""
+    """`lag_seconds` is the age of the oldest change that is not stored yet. `problems` are by kind.
+
+    `outage` says why the cluster is not being followed, and is empty while it is.
+    """
 
     state: str
     server: str
     last_contact: datetime | None
     lag_seconds: float
     problems: dict[str, str]
+    outage: str
 
 
 def watch_status(cluster: Cluster) -> WatchStatus | None:
@@ -53,7 +61,23 @@ def watch_status(cluster: Cluster) -> WatchStatus | None:
     watch = Watch.objects.filter(cluster=cluster).first()
     if watch is None:
         return None
-    return WatchStatus(watch.state, watch.server, watch.last_contact, round(watch.lag_seconds, 3), watch.problems)
+    lag = round(watch.lag_seconds, 3)
+    return WatchStatus(watch.state, watch.server, watch.last_contact, lag, watch.problems, outage_of(watch))
+
+
+def outage_of(watch: Watch | None) -> str:
+    """Returns one sentence on why a watched cluster is not being followed, or nothing if it is."""
+    if watch is None or watch.state == Watch.State.STOPPED:
+        return "No watcher is running."
+    if watch.state != Watch.State.INTERRUPTED:
+        return "The watcher is still listing the cluster." if watch.state == Watch.State.LISTING else ""
+    reasons = {each.title: watch.problems[each.title] for each in VITAL if each.title in watch.problems}
+    if forbidden := sorted(kind for kind, reason in reasons.items() if reason == REFUSALS[FORBIDDEN]):
+        return f"The API server does not allow the watcher to read {listing(forbidden)}."
+    reason = next(iter(reasons.values()), "the API server cannot be followed")
+    if reason in REFUSALS.values():
+        return f"The server at {watch.server} does not serve {listing(sorted(reasons))}."
+    return f"{capfirst(reason).removesuffix('.')}."
 
 
 def _compared() -> QuerySet[StoredAttempt]:

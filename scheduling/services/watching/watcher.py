@@ -182,10 +182,13 @@ class WatchSession:
             yield history.Batch([change.object for change in together], at=datetime.fromtimestamp(moment, UTC))
 
     def _take(self, most: int) -> list[WatchReport]:
-        reports = self._feed.take(most)
+        reports, silence = self._feed.take(most), self._feed.silence
+        if silence:  # first, since it is the cause of the broken connections among the reports
+            self._health.note_silence(silence, time.time())
         for report in reports:
             if not isinstance(report, Changed | EventReceived):
                 self._health.note(report)
+        self._health.note_silence(silence, time.time())
         return reports
 
     def _pass_on(self, reports: Iterable[WatchReport], recorder: ObservationRecorder) -> None:
