@@ -9,14 +9,15 @@ from django.contrib.auth import update_session_auth_hash
 from django.contrib.auth.forms import PasswordChangeForm
 from django.contrib.auth.models import User
 from django.contrib.auth.views import LoginView
+from django.db.models import Q
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_POST
 
 from scheduling.kube.errors import InputError
 from scheduling.services.access import tokens
-from scheduling.services.access.roles import Level
 from scheduling.services.access.routes import access_in
 from scheduling.views.frame import page
 
@@ -50,7 +51,8 @@ def account(request: HttpRequest) -> HttpResponse:
             token, form = tokens.issue(user, **form.cleaned_data), TokenForm()
         except InputError as error:
             form.add_error("name", str(error))
-    values = {"token": token, "tokens": user.api_tokens.order_by("-id"), "groups_days": settings.TOKEN_GROUPS_DAYS}
+    own = user.api_tokens.annotate(has_expired=Q(expires_at__lte=timezone.now())).order_by("-id")
+    values = {"token": token, "tokens": own, "groups_days": settings.TOKEN_GROUPS_DAYS}
     return _own_page(request, "access/account.html", form, values)
 
 
@@ -84,6 +86,6 @@ def user_in(request: HttpRequest) -> User:
 def _own_page(request: HttpRequest, template: str, form: forms.BaseForm, values: dict[str, Any]) -> HttpResponse:
     """Renders an account page. Someone without a role gets it without the navigation, which names clusters."""
     status, values = 400 if form.errors else 200, {**values, "form": form, "mode": settings.AUTH}
-    if access_in(request).level < Level.LIMITED_VIEWER:
+    if not access_in(request).has_role:
         return render(request, template, values, status=status)
     return page(request, template, None, "", status=status, **values)

@@ -7,20 +7,29 @@ from django import forms
 from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth.models import User
-from django.db.models import Count
+from django.db.models import Count, Q
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
+from django.utils import timezone
 from django.views.decorators.http import require_http_methods, require_POST
 
 from scheduling.kube.errors import InputError
 from scheduling.models import Grant
 from scheduling.services.access import lockouts, people
+from scheduling.services.access.roles import access_by_user
+from scheduling.services.access.unknown_names import KnownNames, groups_without_role
 from scheduling.views.account import user_in
 from scheduling.views.frame import page
 from scheduling.views.tables import Column, table_of
 
 _NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
-_USER_COLUMNS = (Column("User", "name", ("username",)), Column("Groups"), Column("API tokens", numeric=True))
+_USER_COLUMNS = (
+    Column("User", "name", ("username",)),
+    Column("Role"),
+    Column("Groups"),
+    Column("API tokens", numeric=True),
+    Column("Actions", numeric=True),
+)
 
 
 class GrantForm(forms.Form):
@@ -44,13 +53,26 @@ class UserForm(forms.Form):
     unlock = forms.BooleanField(label="Lift the lockout", required=False)
     revoke_tokens = forms.BooleanField(label="Revoke all their API tokens", required=False)
 
+    def clean_groups(self) -> list[str]:
+        return sorted({name.strip() for name in self.cleaned_data["groups"].split(",")} - {""})
+
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def people_list(request: HttpRequest) -> HttpResponse:
     form = GrantForm(request.POST if request.method == "POST" else None)
+    known, asked = KnownNames(), form.cleaned_data if form.is_valid() else None
+    unknown = known.unknown_in(asked["holder"], asked["name"], asked["namespaces"]) if asked else []
+    # The admin confirms these very names, so that a new typo is asked about again.
+    likely_typos = " ".join(each.name for each in unknown if each.meant)
+    if likely_typos and request.POST.get("as_typed") != likely_typos:
+        form.add_error(None, " ".join(["The role is not given yet.", *map(str, unknown)]))
     if _saved(request, form, lambda: people.grant(**form.cleaned_data)):
+        told = " ".join([f"{form.cleaned_data['name']} has the role now.", *(each.absence for each in unknown)])
+        messages.add_message(request, messages.WARNING if unknown else messages.SUCCESS, told)
         return redirect("people")
-    users = User.objects.annotate(tokens=Count("api_tokens")).prefetch_related("groups")
+    expired = Count("api_tokens", filter=Q(api_tokens__expires_at__lte=timezone.now()))
+    users = User.objects.annotate(tokens=Count("api_tokens"), expired_tokens=expired).prefetch_related("groups")
+    table, grants = table_of(request, users, _USER_COLUMNS, "name"), Grant.objects.order_by("holder", "name")
     return page(
         request,
         "access/people.html",
@@ -58,8 +80,10 @@ def people_list(request: HttpRequest) -> HttpResponse:
         "people",
         status=400 if form.errors else 200,
         form=form,
-        grants=Grant.objects.order_by("holder", "name"),
-        table=table_of(request, users, _USER_COLUMNS, "name"),
+        likely_typos=likely_typos,
+        grants=[(grant, known.unknown_in(grant.holder, grant.name, grant.namespaces)) for grant in grants],
+        table=table,
+        users=access_by_user(table.rows, grants).items(),
         mode=settings.AUTH,
         locked_out=lockouts.current(),
     )
@@ -75,6 +99,17 @@ def delete_grant(request: HttpRequest, grant_id: int) -> HttpResponse:
     return redirect("people")
 
 
+@require_POST
+def delete_user(request: HttpRequest, user_id: int) -> HttpResponse:
+    actor, user = user_in(request), get_object_or_404(User, id=user_id)
+    try:
+        people.delete(user, actor)
+        messages.success(request, f"{user.username} was deleted, with their role and their API tokens.")
+    except InputError as error:
+        messages.error(request, str(error))
+    return redirect("people")
+
+
 @require_http_methods(["GET", "HEAD", "POST"])
 def edit_user(request: HttpRequest, user_id: int | None = None) -> HttpResponse:
     if user_id is None and settings.AUTH != "password":
@@ -82,6 +117,8 @@ def edit_user(request: HttpRequest, user_id: int | None = None) -> HttpResponse:
     user = None if user_id is None else get_object_or_404(User, id=user_id)
     form = _form_for(request, user)
     if _saved(request, form, lambda: _save_user(user, form)):
+        for group in groups_without_role(form.cleaned_data.get("groups", ())):
+            messages.warning(request, str(group))
         return redirect("people")
     return page(request, "access/user.html", None, "people", status=400 if form.errors else 200, form=form, person=user)
 
@@ -110,7 +147,7 @@ def _save_user(user: User | None, form: UserForm) -> None:
     if asked.get("password"):
         people.set_password(user, asked["password"])
     if "groups" in asked:
-        people.set_groups(user, (name.strip() for name in asked["groups"].split(",")))
+        people.set_groups(user, asked["groups"])
     if asked.get("unlock"):
         lockouts.lift(user.username)
     if asked.get("revoke_tokens"):

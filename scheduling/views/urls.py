@@ -31,6 +31,7 @@ urlpatterns: list[URLPattern | URLResolver] = [
     path("people/", people.people_list, name="people"),
     path("people/new/", people.edit_user, name="new-user"),
     path("people/<int:user_id>/", people.edit_user, name="edit-user"),
+    path("people/<int:user_id>/delete/", people.delete_user, name="delete-user"),
     path("people/roles/<int:grant_id>/delete/", people.delete_grant, name="delete-grant"),
     path("clusters/", clusters.cluster_list, name="clusters"),
     path("import/", clusters.upload, name="upload"),

@@ -65,6 +65,8 @@ def _ask_for_login(request: HttpRequest) -> HttpResponse:
     if _is_for_scripts(request) or settings.AUTH == "proxy":
         detail = "A login is needed. Send a valid API token as `Authorization: Bearer TOKEN`"
         detail += ", or come through the trusted proxy." if settings.AUTH == "proxy" else "."
+        if (token := _token_in(request)) and tokens.has_expired(token):
+            detail = "This API token has expired. Make a new one on your account page."
         return JsonResponse({"detail": detail}, status=401, headers={"WWW-Authenticate": "Bearer"})
     if "HX-Request" in request.headers:  # a fragment must not become the login page
         response = HttpResponseClientRefresh()
@@ -87,10 +89,14 @@ def _forbid(request: HttpRequest, user: User, access: Access, needed: Level) -> 
     return render(request, "access/forbidden.html", {"detail": detail}, status=403)
 
 
-def identify(request: HttpRequest) -> User | None:
+def _token_in(request: HttpRequest) -> str:
     scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-    if scheme.lower() == "bearer" and token.strip().startswith(tokens.PREFIX):
-        return tokens.authenticate(token.strip())
+    return token.strip() if scheme.lower() == "bearer" and token.strip().startswith(tokens.PREFIX) else ""
+
+
+def identify(request: HttpRequest) -> User | None:
+    if token := _token_in(request):
+        return tokens.authenticate(token)
     if settings.AUTH == "proxy":
         return _user_from_proxy(request)
     return request.user if isinstance(request.user, User) and request.user.is_active else None

@@ -7,7 +7,11 @@ from django.contrib.auth.models import User
 from django.test import Client
 from django.utils import timezone
 
+from scheduling.kube.errors import InputError
 from scheduling.models import ApiToken, Grant
+from scheduling.services.access import people
+from tests.storage.builders import imported, node, pod
+from tests.views.pages import read, rows, text_of
 
 CLUSTERS = "/api/v1/clusters/"
 PASSWORD = "correct horse battery"
@@ -85,12 +89,17 @@ def test_a_visit_through_the_proxy_renews_a_tokens_groups(client_as, settings):
     assert script.get(CLUSTERS).status_code == 200
 
 
-def test_a_token_expires(client_as):
-    token = new_token(client_as("viewer", "viewer"))
+def test_a_token_expires_and_is_then_marked_everywhere(client_as):
+    owner = client_as("admin", "admin")
+    token = new_token(owner)
+    assert "xpired" not in read(owner, "/account/") + read(owner, "/people/")
 
     ApiToken.objects.filter(name="script").update(expires_at=timezone.now() - timedelta(seconds=1))
 
-    assert bearing(token).get(CLUSTERS).status_code == 401
+    refused = bearing(token).get(CLUSTERS)
+    assert (refused.status_code, "has expired" in refused.json()["detail"]) == (401, True)
+    assert [row.split()[:2] == ["script", "Expired"] for row in rows(owner, "/account/")] == [True, False]
+    assert rows(owner, "/people/")[-1] == "admin Admin – 2 1 expired"
 
 
 def test_an_admin_adds_a_user_who_gets_the_role_of_their_group(client_as):
@@ -130,5 +139,83 @@ def test_an_admin_cannot_lock_themselves_out(client_as):
     admin.post("/people/", {"holder": "user", "name": "admin", "role": "viewer"})
     admin.post(f"/people/roles/{Grant.objects.get().id}/delete/")
     admin.post(f"/people/{User.objects.get().id}/", {})
+
+    assert admin.get("/people/").status_code == 200
+
+
+def give(admin, name, holder="user", namespaces="", **more):
+    asked = {"holder": holder, "name": name, "role": "viewer", "namespaces": namespaces, **more}
+    return text_of(admin.post("/people/", asked, follow=True).text)
+
+
+def test_a_likely_typo_in_a_role_is_asked_about_and_can_be_kept(client_as):
+    admin = client_as("admin", "admin")
+    imported(node("a"), pod("web"))  # in the namespace shop
+    people.set_groups(people.user_named("member@example.com"), ["on-call"])
+
+    for typed, hint in (
+        (("membre@example.com",), "There is no user membre@example.com yet. Did you mean member@example.com?"),
+        (("member",), "There is no user member yet. Did you mean member@example.com?"),
+        (("OnCall", "group"), "Nobody is in the group OnCall yet. Did you mean on-call?"),
+        (("on-call", "group", "shop, shpo"), "No cluster has a namespace shpo. Did you mean shop?"),
+    ):
+        assert f"The role is not given yet. {hint}" in give(admin, *typed)
+    assert "Did you mean shop?" in give(admin, "on-call", "group", "shopp", as_typed="shpo")
+    assert Grant.objects.count() == 1
+
+    give(admin, "on-call", "group", "shpo", as_typed="shpo")
+    assert Grant.objects.get(name="on-call").namespaces == ["shpo"]
+    assert "No cluster has a namespace shpo. Did you mean shop?" in rows(admin, "/people/")[0]
+
+
+def test_a_role_for_what_is_yet_to_come_is_given_with_a_hint(client_as):
+    told = give(client_as("admin", "admin"), "newcomer", namespaces="billing")
+
+    assert "newcomer has the role now. There is no user newcomer yet. No cluster has a namespace billing." in told
+    assert Grant.objects.get(name="newcomer").namespaces == ["billing"]
+
+
+def test_a_mistyped_group_of_a_user_gets_a_hint(client_as):
+    admin = client_as("admin", "admin")
+    people.grant("group", "on-call", "operator")
+
+    saved = admin.post(f"/people/{people.user_named('member').id}/", {"groups": "on-cal"}, follow=True)
+
+    assert "The group on-cal has no role. Did you mean on-call?" in saved.text
+
+
+def test_each_user_has_their_strongest_role_beside_them(client_as):
+    admin = client_as("admin", "admin")
+    people.grant("group", "shop-team", "viewer", ["shop"])
+    people.grant("user", "member", "viewer", ["web"])
+    people.set_groups(people.user_named("member"), ["shop-team"])
+    people.user_named("shop-team")
+
+    assert rows(admin, "/people/")[-3:] == [
+        "admin Admin – 1",
+        "member Viewer of shop, web shop-team 0 Delete",
+        "shop-team No role – 0 Delete",
+    ]
+
+
+def test_a_deleted_user_loses_their_tokens_and_their_role(client_as):
+    admin, member = client_as("admin", "admin"), client_as("member", "operator")
+    people.grant("group", "member", "viewer")
+
+    admin.post(f"/people/{User.objects.get(username='member').id}/delete/")
+
+    assert member.get(CLUSTERS).status_code == 401
+    assert list(ApiToken.objects.values_list("user__username", flat=True)) == ["admin"]
+    assert set(Grant.objects.values_list("holder", "name")) == {("user", "admin"), ("group", "member")}
+
+
+def test_nobody_deletes_themselves_or_the_last_admin(client_as):
+    admin, _ = client_as("admin", "admin"), client_as("second", "admin")
+    first, second = User.objects.order_by("id")
+
+    assert "You cannot delete yourself" in admin.post(f"/people/{first.id}/delete/", follow=True).text
+    admin.post(f"/people/{second.id}/delete/")
+    with pytest.raises(InputError):  # a request of the other admin that was already under way
+        people.delete(first, second)
 
     assert admin.get("/people/").status_code == 200

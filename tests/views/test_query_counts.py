@@ -22,7 +22,7 @@ QUERIES = {
     "/login/": 3,
     "/account/": 7,
     "/account/password/": 5,
-    "/people/": 9,
+    "/people/": 11,
     "/people/new/": 5,
     "/people/{person}/": 8,
     "/clusters/": 10,

@@ -66,10 +66,22 @@ def grant(holder: str, name: str, role: str, namespaces: Sequence[str] = ()) -> 
     Grant.objects.update_or_create(holder=holder, name=name, defaults={"role": role, "namespaces": list(namespaces)})
 
 
+def delete(user: User, actor: User) -> None:
+    """Deletes the user with their tokens, their own role and any lockout. Their groups keep their roles."""
+    if user.id == actor.id:
+        raise InputError("You cannot delete yourself. Ask another admin.")
+    with staying_admin(actor):
+        Grant.objects.filter(holder=Grant.Holder.USER, name=user.username).delete()
+        lockouts.lift(user.username)
+        user.delete()
+
+
 @contextmanager
 def staying_admin(actor: User) -> Iterator[None]:
     """Undoes a change by which an admin would lock themselves out, so that there is always one left."""
     with transaction.atomic():
+        # Otherwise two admins could remove each other at the same time.
+        list(Grant.objects.select_for_update().filter(role=Grant.Role.ADMIN).order_by("id"))
         yield
         if not User.objects.filter(id=actor.id, is_active=True).exists() or access_of(actor).level < Level.ADMIN:
             raise InputError("That would take away your own admin role. Ask another admin.")

@@ -1,5 +1,6 @@
 """What a user may do, from the grants to them and to their groups."""
 
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import timedelta
 from enum import IntEnum
@@ -29,6 +30,10 @@ class Access:
     namespaces: frozenset[str] | None = None  # None for all
 
     @property
+    def has_role(self) -> bool:
+        return self.level >= Level.LIMITED_VIEWER
+
+    @property
     def title(self) -> str:
         if self.level == Level.LIMITED_VIEWER:
             return f"viewer of {', '.join(sorted(self.namespaces or ()))}"
@@ -44,7 +49,22 @@ def access_of(user: User) -> Access:
     holders = Q(holder=Grant.Holder.USER, name=user.username)
     if groups_are_current(user):
         holders |= Q(holder=Grant.Holder.GROUP, name__in=user.groups.values("name"))
-    grants = Grant.objects.filter(holders)
+    return _strongest(Grant.objects.filter(holders))
+
+
+def access_by_user(users: Iterable[User], grants: Iterable[Grant]) -> dict[User, Access]:
+    """Returns what `access_of` does for each user, without a query if their groups are prefetched."""
+    by_holder = {(grant.holder, grant.name): grant for grant in grants}
+
+    def own(user: User) -> list[Grant]:
+        groups = user.groups.all() if groups_are_current(user) else ()
+        holders = [(Grant.Holder.USER, user.username), *((Grant.Holder.GROUP, group.name) for group in groups)]
+        return [by_holder[holder] for holder in holders if holder in by_holder]
+
+    return {user: _strongest(own(user)) for user in users}
+
+
+def _strongest(grants: Collection[Grant]) -> Access:
     level = max(map(_level, grants), default=Level.LOGGED_IN)
     if level >= Level.VIEWER:
         return Access(level)

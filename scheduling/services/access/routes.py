@@ -43,7 +43,7 @@ _ROUTES = (
     (
         Needs(Level.ADMIN, Level.ADMIN),
         """cluster-delete new-profile edit-profile assign-profile delete-profile use-inferred-profile
-        people new-user edit-user delete-grant""",
+        people new-user edit-user delete-user delete-grant""",
     ),
 )
 NEEDS = MappingProxyType(

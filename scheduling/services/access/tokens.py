@@ -43,5 +43,9 @@ def authenticate(token: str) -> User | None:
     return found.user
 
 
+def has_expired(token: str) -> bool:
+    return ApiToken.objects.filter(digest=_digest(token), expires_at__lte=timezone.now()).exists()
+
+
 def _digest(token: str) -> str:
     return hashlib.sha256(token.encode(errors="replace")).hexdigest()
