@@ -20,7 +20,7 @@ from scheduling.kube.kinds import KINDS, WORKLOAD_KINDS, missing_kinds
 from scheduling.kube.objects import KubeObject
 from scheduling.kube.workloads import WorkloadRef, is_mirror, subject_of
 from scheduling.steps import Progress, Steps
-from scheduling.text.references import Text
+from scheduling.text.references import with_command
 from scheduling.text.words import agreeing, counted, listing, not_evaluated_notes
 from scheduling.whatif.scenario import WhatIf
 from scheduling.whatif.targets import as_target
@@ -106,7 +106,7 @@ class Audit:
             if not is_whole(workload, snapshot):
                 self.not_whole.add(ref)
                 if ref in applied:
-                    detail = "It would not be whole once the manifests are applied. `schedviz simulate` says why."
+                    detail = "It would not be whole once the manifests are applied. To see why, run: schedviz simulate"
                     self._unchecked.append(Unchecked(str(ref), ref, list(SCENARIOS), "manifests", detail))
             elif lacking := sorted({kind for shape in shapes for kind in missing_kinds(shape, known)}):
                 detail = f"Its pods depend on {listing(lacking)} objects, and the input has none."
@@ -154,7 +154,9 @@ class Audit:
                 if is_affordable := is_for_one or needed < effort.left:
                     risk.fixes = yield from prevention.fixes(workload, worst)
                 if not (risk.fixes or is_for_one or (is_affordable and effort)):
-                    risk.next_steps.append(Text(f"For fixes, run `schedviz audit --workload {as_target(risk.ref)}`."))
+                    risk.next_steps.append(
+                        with_command("For fixes, run ", f"schedviz audit --workload {as_target(risk.ref)}", ".")
+                    )
             risk.next_steps += next_steps(workload, worst, bool(risk.fixes))
 
     def _notes_on(self, examination: Examination) -> Iterator[str]:
@@ -188,7 +190,7 @@ def _left_out(examination: Examination) -> Iterator[Unchecked]:
     for ref, scenario in sorted(examination.unplayed.keys() - examination.failures.keys()):
         unplayed[ref].append(scenario)
     for ref, scenarios in unplayed.items():
-        detail = f"The audit ran out of effort. Run `schedviz audit --workload {as_target(ref)}`."
+        detail = f"The audit ran out of effort. Run: schedviz audit --workload {as_target(ref)}"
         yield Unchecked(str(ref), ref, scenarios, "effort", detail)
     for (ref, scenario), error in sorted(examination.errors.items()):
         yield Unchecked(str(ref), ref, [scenario], "input", error)

@@ -13,7 +13,7 @@ from scheduling.diagnosis.workloads.creation import refusal_stop
 from scheduling.diagnosis.workloads.documents import Stop
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.schema.pod import ACCEPT_RISKS
-from scheduling.text.references import Break, ObjectRef, Part, Text, quoted
+from scheduling.text.references import Break, ObjectRef, Part, Piece, Text, quoted, with_command
 from scheduling.text.words import agreeing, counted
 
 STRANDED, ATTACHED = "stranded", "attached-to-old-pod"
@@ -76,7 +76,7 @@ def cause_of(failures: Sequence[Failure], pods: int) -> Text:
 
 def next_steps(workload: Workload, worst: Failure, has_fixes: bool) -> list[Text]:
     """Returns the advice that cannot be tried, ending with the way to accept the risk."""
-    scenario, steps = worst.probe.scenario, []
+    scenario, steps = worst.probe.scenario, list[Piece]()
     if workload.ref.qualified_kind == "Pod":
         steps.append("Give it a controller, such as a Deployment or a Job")
     elif worst.category == STRANDED:
@@ -84,7 +84,7 @@ def next_steps(workload: Workload, worst: Failure, has_fixes: bool) -> list[Text
     elif worst.is_held_by_volume and not has_fixes:
         steps.append("Its data is tied to that place. Replicate it, or move it to storage that other nodes can reach")
     if command := accepting(workload, scenario):
-        steps.append(f"If this is intended, accept it with `{command}`")
+        steps.append(with_command("If this is intended, accept it with ", command, "."))
     else:
         steps.append(f"If this is intended, accept it with the annotation {ACCEPT_RISKS}: {scenario} on its pods")
     return list(map(Text.sentences, steps))

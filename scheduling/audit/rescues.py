@@ -14,7 +14,7 @@ from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.errors import InputError
 from scheduling.kube.workloads import subject_of
 from scheduling.steps import Steps
-from scheduling.text.references import Text, quoted
+from scheduling.text.references import Text, quoted, with_command
 from scheduling.text.words import counted, listing
 
 _PODS_AN_ATTEMPT, _SIMULATIONS = 50, 4  # a plan reads every pod, and plays the change several times
@@ -66,7 +66,9 @@ class Rescues:
     def _verdict(self, failure: Failure, plan: ScaleUpPlan | None) -> Rescue:
         if plan is None:
             command = shlex.join(("schedviz", "scale-up", f"--{failure.probe.change.action}", failure.probe.target))
-            return Rescue(None, Text(f"Whether the autoscaler would rescue it was not worked out. Run `{command}`."))
+            return Rescue(
+                None, with_command("Whether the autoscaler would rescue it was not worked out. Run ", command, ".")
+            )
         own = [key for key in plan.not_helped if self._is_of(key, failure)]
         if own and set(own) <= set(plan.undecided):
             return Rescue(None, Text("A NodePool allows it, but no instance type that was seen suits it."))

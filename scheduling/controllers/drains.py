@@ -66,7 +66,7 @@ class Drain:
         residents = [pod for pod in residents if not pod.shape.terminating]
         pods = [pod for pod in residents if not is_tied_to_node(pod)]
         if daemons := [pod for pod in residents if is_daemon(pod)]:
-            notes.append(f"`kubectl drain` needs --ignore-daemonsets, for {counted(len(daemons), 'DaemonSet pod')}.")
+            notes.append(f"kubectl drain needs --ignore-daemonsets, for {counted(len(daemons), 'DaemonSet pod')}.")
         if pods and not snapshot.knows(BUDGET):
             self.lacks_budgets = True
             notes.append(EXPORT_BUDGETS)

@@ -10,7 +10,7 @@ from scheduling.engine.arrays import Mask, Rows
 from scheduling.engine.demand import is_extended
 from scheduling.engine.node_table import NodeTable
 from scheduling.kube.node import INSTANCE_TYPE, Node
-from scheduling.text.references import Text
+from scheduling.text.references import Command, Text
 
 NO_PEER = -1
 _EKS_INTERFACES = "vpc.amazonaws.com/"
@@ -59,12 +59,13 @@ def advice_on(resource: str, nodes: Text, node: Node, peer: Node) -> Text:
         )
     if not resource.startswith(_EKS_INTERFACES):
         listing_pods = kubectl("get", "pods", "-A", "-o", "wide", "--field-selector", f"spec.nodeName={node.name}")
-        return Text(f"Check the device plugin for {resource} on ", nodes, f", and restart it: {listing_pods}")
+        return Text(f"Check the device plugin for {resource} on ", nodes, ", and restart it: ", Command(listing_pods))
     if own_type == peer_type:
         return Text(
             "Check that the VPC resource controller has attached a trunk interface to ",
             nodes,
-            f": {kubectl('describe', 'node', node.name)}",
+            ": ",
+            Command(kubectl("describe", "node", node.name)),
         )
     return Text(
         f"The VPC resource controller gives {resource} only to instance types that it can trunk, and ",

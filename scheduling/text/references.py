@@ -11,7 +11,7 @@ from scheduling.kube.objects import KubeObject
 from scheduling.kube.workloads import WorkloadRef
 from scheduling.text.words import capitalised, listing_parts
 
-Span = tuple[int, int, str]  # where a part starts and ends, and the kind of its object; no kind for a quote
+Span = tuple[int, int, str]  # where a part starts and ends, and the kind of its object or another mark
 
 
 class ObjectRef(Struct, frozen=True):
@@ -41,6 +41,16 @@ class Quote(Struct, frozen=True):
         return self.words
 
 
+class Command(Struct, frozen=True):
+    """A command that we advise, which pages show as code. In plain text, backticks can set it off from its sentence."""
+
+    words: str
+    in_backticks: bool = False
+
+    def __str__(self) -> str:
+        return f"`{self.words}`" if self.in_backticks else self.words
+
+
 class Break(Struct, frozen=True):
     """Separates the items of a text that is shown as a list. In plain text it is a space."""
 
@@ -48,13 +58,14 @@ class Break(Struct, frozen=True):
         return " "
 
 
-_BREAK_KIND = "-"
-Part = str | ObjectRef | Quote | Break
+# What a span has in place of an object's kind.
+_QUOTE, _BREAK, _COMMAND, _COMMAND_IN_BACKTICKS = "", "-", "$", "`"
+Part = str | ObjectRef | Quote | Command | Break
 Piece = Union[Part, KubeObject, "Text"]
 
 
 class Text:
-    """Our own words, references and quotes, in order: `Text("held by ", pod)`.
+    """Our own words, references, quotes and commands, in order: `Text("held by ", pod)`.
 
     A plain string is taken for our own words, so it must not name an object of another namespace than the pod's.
     """
@@ -67,7 +78,7 @@ class Text:
         for piece in pieces:
             if isinstance(piece, Text):
                 parts += piece.parts
-            elif not isinstance(piece, str | ObjectRef | Quote | Break):
+            elif not isinstance(piece, Part):
                 parts.append(ObjectRef(piece.kind, piece.namespace, piece.name))
             elif piece:
                 parts.append(piece)
@@ -97,9 +108,7 @@ class Text:
         pieces: list[Piece] = []
         done = 0
         for start, end, kind in spans:
-            words = plain[start:end]
-            part = Break() if kind == _BREAK_KIND else ObjectRef.of(kind, words) if kind else Quote(words)
-            pieces += (plain[done:start], part)
+            pieces += (plain[done:start], _part_of(kind, plain[start:end]))
             done = end
         return cls(*pieces, plain[done:])
 
@@ -112,8 +121,7 @@ class Text:
                     plain += part
                 else:
                     start, plain = len(plain), plain + str(part)
-                    kind = part.kind if isinstance(part, ObjectRef) else _BREAK_KIND * isinstance(part, Break)
-                    spans.append((start, len(plain), kind))
+                    spans.append((start, len(plain), _kind_of(part)))
             self._stored = plain, spans
         return self._stored
 
@@ -122,13 +130,17 @@ class Text:
         groups = groupby(self.parts, lambda part: isinstance(part, Break))
         return [Text(*parts) for is_break, parts in groups if not is_break] or [self]
 
+    def names_of(self, kind: str) -> list[str]:
+        """Returns the objects of that kind that it refers to."""
+        return [str(part) for part in self.parts if isinstance(part, ObjectRef) and part.kind == kind]
+
     @property
     def word_count(self) -> int:
         return len(str(self).split())
 
     def capitalised(self) -> "Text":
         first = self.parts[0] if self.parts else ""
-        if isinstance(first, ObjectRef | Break):
+        if isinstance(first, ObjectRef | Command | Break):
             return self
         return Text(capitalised(first) if isinstance(first, str) else Quote(capitalised(first.words)), *self.parts[1:])
 
@@ -157,6 +169,23 @@ class Text:
 
     def __format__(self, spec: str) -> NoReturn:
         raise TypeError("An f-string would drop the references. Build a Text, or use !s where the text is shown.")
+
+
+def _kind_of(part: ObjectRef | Quote | Command | Break) -> str:
+    if isinstance(part, Command):
+        return _COMMAND_IN_BACKTICKS if part.in_backticks else _COMMAND
+    return part.kind if isinstance(part, ObjectRef) else _BREAK if isinstance(part, Break) else _QUOTE
+
+
+def _part_of(kind: str, words: str) -> Part:
+    if kind in (_COMMAND, _COMMAND_IN_BACKTICKS):
+        return Command(words) if kind == _COMMAND else Command(words[1:-1], in_backticks=True)
+    return Break() if kind == _BREAK else Quote(words) if kind == _QUOTE else ObjectRef.of(kind, words)
+
+
+def with_command(before: Piece, command: str, after: Piece = "") -> Text:
+    """Returns advice that names a command. One that does not end the text is set off by backticks."""
+    return Text(before, Command(command, in_backticks=bool(after)), after)
 
 
 def quoted(words: str) -> Text:

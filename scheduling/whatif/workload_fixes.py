@@ -31,7 +31,7 @@ from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod
 from scheduling.kube.quantity import Quantity
 from scheduling.kube.workloads import subject_of, template_of
-from scheduling.text.references import Text
+from scheduling.text.references import Text, with_command
 from scheduling.text.words import counted, listing
 from scheduling.whatif.queue_fixes import can_be_fixed, queue_fixes
 from scheduling.whatif.resource_edits import above_default_limits, widened, with_limits, within_range
@@ -82,7 +82,7 @@ def states_with_fixes(
 
 
 def _asking_for_fixes(workload: Workload) -> Text:
-    return Text(f"For fixes, run `schedviz explain --workload {as_target(workload.ref)}`.")
+    return with_command("For fixes, run ", f"schedviz explain --workload {as_target(workload.ref)}", ".")
 
 
 def _workload_fixes(scheduler: Scheduler, snapshot: Snapshot, workload: Workload, stop: Stop) -> list[Fix]:

@@ -35,7 +35,7 @@ class AdmissionGate:
                 self._note(f"Not evaluated: Pod Security, which namespace {new.namespace} enforces as {level}.")
             if self._may_lack_quotas:
                 self._note(
-                    f"The input has no ResourceQuotas. If the cluster has any, export `{KINDS[QUOTA].plural}` too."
+                    f"The input has no ResourceQuotas. If the cluster has any, export {KINDS[QUOTA].plural} too."
                 )
         if refusal is None:
             self._charge([new], 1)

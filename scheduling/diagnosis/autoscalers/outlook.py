@@ -13,7 +13,7 @@ from scheduling.diagnosis.commands import kubectl
 from scheduling.diagnosis.context import DiagnosisContext
 from scheduling.diagnosis.fixes.pool_remedies import untried_changes
 from scheduling.kube.kinds.karpenter import GROUP
-from scheduling.text.references import Text
+from scheduling.text.references import Text, with_command
 
 
 class PoolArithmetic(NamedTuple):
@@ -68,7 +68,9 @@ def steps_for(outlook: AutoscalerOutlook | None, ours: PoolArithmetic) -> list[T
         return []
     if outlook.claim:
         return [
-            Text(f"See why the node does not come: {kubectl('describe', f'nodeclaim.{GROUP}', outlook.claim.name)}")
+            with_command(
+                "See why the node does not come: ", kubectl("describe", f"nodeclaim.{GROUP}", outlook.claim.name)
+            )
         ]
     if outlook.state == "possible":
         return [Text("No node has been asked for yet. If that lasts a minute, read the autoscaler's log.")]

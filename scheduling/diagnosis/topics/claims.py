@@ -18,7 +18,7 @@ from scheduling.kube.kinds.storage import DEFAULT_CLASS
 from scheduling.kube.manifest import Manifest, Resource, section
 from scheduling.kube.node import HOSTNAME, Node
 from scheduling.kube.quantity import format_amount
-from scheduling.text.references import Piece, Text
+from scheduling.text.references import Piece, Text, with_command
 from scheduling.text.words import show_amount
 
 _EMPTY_CLAIM = "The claim is re-created from a saved copy; it holds no data yet."
@@ -191,7 +191,7 @@ def claim_steps(claim: Resource, snapshot: Snapshot, is_the_cause: bool) -> Iter
     if claim.terminating:
         yield f"Claim {name} goes once no running pod uses it. To keep its volume, set the reclaim policy Retain."
     elif volume and not (pvc.is_bound(claim) and snapshot.get(pvc.VOLUME, volume)):
-        yield f"Restore volume {volume}, or find out why it does not bind: {events}. {_DATA_LOSS}"
+        yield with_command(f"Restore volume {volume}, or find out why it does not bind: ", events, f". {_DATA_LOSS}")
     elif volume and is_the_cause:
         yield f"Volume {volume} cannot move. To run elsewhere, restore a snapshot of it there. {_DATA_LOSS}"
     elif volume:
@@ -211,10 +211,14 @@ def claim_steps(claim: Resource, snapshot: Snapshot, is_the_cause: bool) -> Iter
             f"Free or add storage behind {provisioner}, or check that it reports. The scheduler goes by ", named, "."
         )
     elif provisioner and not pvc.waits_for_consumer(storage_class):
-        yield f"Check that {provisioner} runs, and find out why it has made no volume for claim {name}: {events}"
+        yield with_command(
+            f"Check that {provisioner} runs, and find out why it has made no volume for claim {name}: ", events
+        )
     elif needs_default_class(claim, snapshot):
         for best in [] if _provisioning_classes(snapshot) else _provisioning_classes(snapshot, waiting=False)[:1]:
-            yield f"Mark StorageClass {best.name} as the default, and claim {name} gets it: {_marking_default(best)}"
+            yield with_command(
+                f"Mark StorageClass {best.name} as the default, and claim {name} gets it: ", _marking_default(best)
+            )
     elif not (provisioner or pvc.waits_for_consumer(storage_class)) and (storage_class or not pvc.class_name(claim)):
         yield f"Create a PersistentVolume that suits claim {name}, since nothing provisions one."
 

@@ -37,7 +37,7 @@ from scheduling.engine.verdict import Fault
 from scheduling.kube.manifest import Manifest, Resource, merge_patch, section
 from scheduling.kube.pod import Pod
 from scheduling.kube.quantity import thousandths
-from scheduling.text.references import Piece, Text
+from scheduling.text.references import Piece, Text, with_command
 from scheduling.text.words import listing
 
 _TEMPLATE = "ResourceClaimTemplate"
@@ -130,11 +130,13 @@ def _next_steps(context: DiagnosisContext, among: Mask) -> Iterator[Piece]:
         )
 
 
-def _about_taints(fault: TaintedDevices) -> Iterator[str]:
+def _about_taints(fault: TaintedDevices) -> Iterator[Piece]:
     """A device's taint usually tells of a fault or of maintenance, so no fix removes or tolerates it."""
     if fault.rules:
         command = kubectl("delete", "devicetaintrule", *fault.rules[:3])
-        yield f"Find out why {TAINT_RULE} {listing(fault.rules)} was made. Once the devices are sound: {command}"
+        yield with_command(
+            f"Find out why {TAINT_RULE} {listing(fault.rules)} was made. Once the devices are sound: ", command
+        )
     else:
         yield "The device's driver publishes that taint, and takes it away. Look at the device's health and its logs."
     yield f"If the pod can work with such a device, give request {fault.request} of its claim a toleration."

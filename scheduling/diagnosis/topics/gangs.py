@@ -12,7 +12,7 @@ from scheduling.engine.gangs.gang import Gang
 from scheduling.engine.gangs.verdict import QUEUE_OBSTACLES, GangVerdict, Obstacle
 from scheduling.engine.gangs.volcano_queues import QueueUse
 from scheduling.kube.pod_groups import COSCHEDULING_GROUP, VOLCANO_GROUP
-from scheduling.text.references import ObjectRef, Piece, Text, quoted
+from scheduling.text.references import ObjectRef, Piece, Text, quoted, with_command
 from scheduling.text.words import agreeing, amount_of, counted, listing, show_amount
 
 GANG, GANG_QUEUE = "gang", "gang-queue"
@@ -155,7 +155,7 @@ def gang_fact(verdict: GangVerdict) -> GangFact:
     )
 
 
-def gang_steps(verdict: GangVerdict) -> Iterator[str]:
+def gang_steps(verdict: GangVerdict) -> Iterator[Piece]:
     gang, ref = verdict.gang, verdict.gang.ref
     reading = kubectl("describe", with_group(ref.kind), ref.name, namespace=ref.namespace)
     match verdict.obstacle:
@@ -174,9 +174,11 @@ def gang_steps(verdict: GangVerdict) -> Iterator[str]:
             yield f"Do not hand the pods to another scheduler or drop the gang: {idle} would start and hold room idle."
     if gang.group is None and verdict.obstacle != "no-group":
         export = kubectl("get", with_group(ref.kind), ref.name, "-o", "yaml", namespace=ref.namespace)
-        yield f"Add the gang's group to the input, which lacks it, to see if a lower minimum would do: {export}"
+        yield with_command(
+            "Add the gang's group to the input, which lacks it, to see if a lower minimum would do: ", export
+        )
     elif gang.group and verdict.obstacle in QUEUE_OBSTACLES:
-        yield f"Read the group's events: {reading}"
+        yield with_command("Read the group's events: ", reading)
 
 
 def _named(gang: Gang) -> Text:

@@ -13,7 +13,7 @@ from scheduling.engine.other_schedulers import running_schedulers
 from scheduling.engine.plugins.dynamic_resources import DynamicResources
 from scheduling.engine.plugins.scheduling_gates import SchedulingGates
 from scheduling.kube.pod_groups import COSCHEDULING_GROUP, VOLCANO_GROUP
-from scheduling.text.references import Piece, Text, quoted
+from scheduling.text.references import Piece, Text, quoted, with_command
 from scheduling.text.words import agreeing, listing
 
 
@@ -68,7 +68,7 @@ def queue_steps(context: DiagnosisContext, attempt: Attempt) -> Iterator[Piece]:
     pod = context.pod
     if attempt.outcome == "ignored" and not pod.shape.terminating and _is_deployed(context):
         events = kubectl("events", namespace=pod.namespace)
-        yield f"Read what {pod.shape.scheduler_name} says of it: {events}"
+        yield with_command(f"Read what {pod.shape.scheduler_name} says of it: ", events)
         yield "If that is a kube-scheduler, give schedviz its configuration."
     elif attempt.outcome == "ignored" and not pod.shape.terminating and _needs_its_scheduler(context):
         yield f"Start {pod.shape.scheduler_name}, or see why it is down. Another scheduler could start half the gang."

@@ -2,7 +2,6 @@
 
 import shlex
 from itertools import count
-from types import MappingProxyType
 
 from scheduling.controllers.admission import policy_refusals
 from scheduling.controllers.admission.quotas import QUOTA, charged, counts, usage_of
@@ -24,21 +23,10 @@ from scheduling.kube.node import is_down
 from scheduling.kube.pod import Pod
 from scheduling.kube.quantity import Quantity
 from scheduling.kube.workloads import template_of, workload_of
-from scheduling.text.references import Text
+from scheduling.text.references import Piece, Text, with_command
 from scheduling.text.words import counted, listing
 
 _USERS_NAMED = 3
-_ADVICE = MappingProxyType(
-    {
-        "PodSecurity": "Give the template the securityContext that the message asks for, or lower the namespace's "
-        "pod-security.kubernetes.io/enforce label.",
-        "ServiceAccount": "Create ServiceAccount {name} in {namespace}, or correct the template's serviceAccountName.",
-        "AdmissionPolicy": "Read the rule with `kubectl get validatingadmissionpolicy {name} -o yaml`.",
-        "Webhook": "Find {name} with `kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations`, and "
-        "check its policy and whether its service is up.",
-        "RuntimeClass": "Create RuntimeClass {name} with the handler that the nodes offer, or correct the template.",
-    }
-)
 
 
 def creation_stop(workload: Workload, cluster: SimulatedCluster) -> Stop | None:
@@ -85,7 +73,7 @@ def unexplained_stop(workload: Workload, snapshot: Snapshot) -> Stop | None:
                 f"The input has no {listing(unread, joint='or')}" if unread else "",
             )
             words = ("events", "--for", f"{with_group(controller.kind)}/{controller.name}")
-            steps = (f"Read its controller's events: {kubectl(*words, namespace=controller.namespace)}",)
+            steps = (with_command("Read its controller's events: ", kubectl(*words, namespace=controller.namespace)),)
             return Stop("admission", cause, missing, next_steps=steps)
     return None
 
@@ -145,8 +133,7 @@ def refusal_stop(
     has_enough = len(workload.active_pods) >= (workload.desired or 0)
     if has_enough and workload.children[1:] and workload.ref.kind != "CronJob":
         details.insert(0, Text("That is the surge of its rollout, which is stuck while the old pods keep running"))
-    advice = _ADVICE.get(refusal.rule, "").format(name=shlex.quote(refusal.name), namespace=namespace)
-    steps = [advice] if advice else []
+    steps = [advice] if (advice := _advice(refusal, namespace)) else []
     if refusal.rule in KINDS and not snapshot.knows(refusal.rule):
         details.append(Text(f"The input has no {KINDS[refusal.rule].plural}, so this cannot be checked"))
         steps.append(f"Export {KINDS[refusal.rule].plural} too, for the numbers and a fix.")
@@ -154,6 +141,27 @@ def refusal_stop(
     said = (reported.message, reported.reported_at or "") if reported else ("", "")
     stage: WorkloadStage = "starting" if refusal.rule == "Kubelet" else "admission"
     return Stop(stage, cause, missing, *said, tuple(steps), refusal=refusal)
+
+
+def _advice(refusal: Refusal, namespace: str) -> Piece:
+    name = shlex.quote(refusal.name)
+    match refusal.rule:
+        case "PodSecurity":
+            return (
+                "Give the template the securityContext that the message asks for, or lower the namespace's "
+                "pod-security.kubernetes.io/enforce label."
+            )
+        case "ServiceAccount":
+            return f"Create ServiceAccount {name} in {namespace}, or correct the template's serviceAccountName."
+        case "AdmissionPolicy":
+            reading = kubectl("get", "validatingadmissionpolicy", refusal.name, "-o", "yaml")
+            return with_command("Read the rule with ", reading, ".")
+        case "Webhook":
+            finding = kubectl("get", "validatingwebhookconfigurations,mutatingwebhookconfigurations")
+            return with_command(f"Find {name} with ", finding, ", and check its policy and whether its service is up.")
+        case "RuntimeClass":
+            return f"Create RuntimeClass {name} with the handler that the nodes offer, or correct the template."
+    return ""
 
 
 def _usage(shortfall: Shortfall, refusal: Refusal, namespace: str, snapshot: Snapshot) -> Text:

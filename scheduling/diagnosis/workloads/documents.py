@@ -15,7 +15,7 @@ from scheduling.kube.manifest import Resource
 from scheduling.kube.pod import Pod
 from scheduling.kube.workloads import SERVICE_KINDS, WorkloadRef
 from scheduling.text.redaction import Redactable, redact
-from scheduling.text.references import Text
+from scheduling.text.references import Piece, Text
 
 WorkloadStage = Literal["admission", "queue", "scheduling", "starting"]
 STAGE_WORDS = MappingProxyType(
@@ -39,7 +39,7 @@ class Stop(NamedTuple):
     pods: int
     reported: str = ""  # the cluster's own words
     reported_at: str = ""
-    next_steps: tuple[str, ...] = ()
+    next_steps: tuple[Piece, ...] = ()
     pod: Pod | None = None  # one that stops there
     controller: Resource | None = None  # that lacks pods
     refusal: Refusal | None = None

@@ -17,7 +17,7 @@ from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.pod_groups import VOLCANO_GROUP
 from scheduling.kube.shape import controller_of
 from scheduling.kube.workloads import WorkloadRef
-from scheduling.text.references import Text, quoted
+from scheduling.text.references import Text, quoted, with_command
 from scheduling.text.words import counted
 
 _UNADMITTED = "gang-admission"  # a category of its own, since no attempt tells of these
@@ -48,7 +48,7 @@ def unadmitted_gangs(snapshot: Snapshot, release: Release) -> Iterator[tuple[Wor
             yield ref, Stop("queue", cause._replace(category=_UNADMITTED), gang.minimum, *said, next_steps=steps)
         elif awaits_admission:
             reading = kubectl("describe", with_group(group.kind), group.name, namespace=group.namespace)
-            steps = (f"Volcano gives its reason in the group's events: {reading}",)
+            steps = (with_command("Volcano gives its reason in the group's events: ", reading),)
             yield ref, Stop("queue", _unexplained(verdict), gang.minimum, *said, next_steps=steps)
 
 
@@ -65,7 +65,7 @@ def _not_created(gang: Gang, owner: WorkloadRef) -> Stop:
         "If that lasts, its controller is down or its pods are refused, as by a ResourceQuota or a webhook",
     )
     reading = kubectl("describe", with_group(owner.qualified_kind), owner.name, namespace=owner.namespace)
-    return Stop("admission", cause, gang.minimum, next_steps=(f"Read its events: {reading}",))
+    return Stop("admission", cause, gang.minimum, next_steps=(with_command("Read its events: ", reading),))
 
 
 def _unexplained(verdict: GangVerdict) -> Cause:

@@ -71,7 +71,7 @@ class QueueAnswer(NamedTuple):
     verdict: Verdict
     cause: Cause
     report: Report
-    next_steps: tuple[str, ...]
+    next_steps: tuple[Piece, ...]
     standing: QueueStanding | None  # None for one far back in its queue
 
     def noting(self, *notes: Piece) -> "QueueAnswer":

@@ -8,21 +8,24 @@ from scheduling.controllers.kueue.workloads import POD_GROUP_LABEL
 from scheduling.diagnosis.commands import kubectl, patching, with_group
 from scheduling.kube.kinds import export_command
 from scheduling.kube.kinds.kueue import ADMISSION_CHECK, CLUSTER_QUEUE, GROUP, LOCAL_QUEUE, QUEUE_LABEL, WORKLOAD
+from scheduling.text.references import Piece, Text, with_command
 from scheduling.text.words import listing
 
 
-def next_steps(verdict: Verdict, reason: Reason | None, queues: Queues, is_brief: bool) -> Iterator[str]:
+def next_steps(verdict: Verdict, reason: Reason | None, queues: Queues, is_brief: bool) -> Iterator[Piece]:
     workload = verdict.workload.resource
     if advice := _advice(verdict, reason, queues):
         yield advice
     if is_brief:
         ref = queues.subject_of(verdict.workload)
-        yield f"For it in full, run `schedviz explain --workload {ref.qualified_kind.lower()}/{ref.key}`."
+        yield with_command(
+            "For it in full, run ", f"schedviz explain --workload {ref.qualified_kind.lower()}/{ref.key}", "."
+        )
     elif verdict.workload.is_supposed:
-        yield f"See whether Kueue has made its Workload: {listing_workloads(workload.namespace)}"
+        yield with_command("See whether Kueue has made its Workload: ", listing_workloads(workload.namespace))
     else:
         reading = kubectl("describe", with_group(WORKLOAD), workload.name, namespace=workload.namespace)
-        yield f"Read what Kueue says of it now: {reading}"
+        yield with_command("Read what Kueue says of it now: ", reading)
     if verdict.unread:
         yield exporting()
 
@@ -31,15 +34,15 @@ def listing_workloads(namespace: str) -> str:
     return kubectl("get", f"workloads.{GROUP}", namespace=namespace)
 
 
-def exporting() -> str:
-    return f"For the quota, flavors and order, export Kueue's objects too: {export_command({GROUP})}"
+def exporting() -> Text:
+    return with_command("For the quota, flavors and order, export Kueue's objects too: ", export_command({GROUP}))
 
 
 def incomplete_group(name: str) -> str:
     return f"Kueue makes a Workload for {POD_GROUP_LABEL} {name} only once all of the group's pods exist"
 
 
-def _advice(verdict: Verdict, reason: Reason | None, queues: Queues) -> str:
+def _advice(verdict: Verdict, reason: Reason | None, queues: Queues) -> Piece:
     workload, local = verdict.workload.resource, verdict.local_queue
     name = verdict.workload.reserved_in or (local.spec.get("clusterQueue", "") if local else "")
     queue = f"ClusterQueue {name}" if name else "its ClusterQueue"
@@ -47,7 +50,7 @@ def _advice(verdict: Verdict, reason: Reason | None, queues: Queues) -> str:
     match reason:
         case "deactivated":
             command = patching(WORKLOAD, workload.namespace, workload.name, {"spec": {"active": True}}, "--type=merge")
-            return f"Once the reason for its deactivation is gone, put it back in its queue: {command}"
+            return with_command("Once the reason for its deactivation is gone, put it back in its queue: ", command)
         case "no-local-queue":
             others = [each.name for each in queues.snapshot.all(LOCAL_QUEUE, workload.namespace)]
             choice = f": {listing(others, 5, joint='or')}" if others else ""
@@ -59,11 +62,15 @@ def _advice(verdict: Verdict, reason: Reason | None, queues: Queues) -> str:
         case "missing-flavor" | "missing-check":
             return f"Create {listing(names)}, or take it out of {queue}."
         case "inactive-check" | "checks" if names:
-            return f"Find the check's controller: {kubectl('describe', with_group(ADMISSION_CHECK), *names)}"
+            return with_command(
+                "Find the check's controller: ", kubectl("describe", with_group(ADMISSION_CHECK), *names)
+            )
         case "cohort-cycle":
             return "Correct the parentName of its cohorts, so that they form a tree."
         case "inactive" if name:
-            return f"Read the queue's Active condition: {kubectl('describe', with_group(CLUSTER_QUEUE), name)}"
+            return with_command(
+                "Read the queue's Active condition: ", kubectl("describe", with_group(CLUSTER_QUEUE), name)
+            )
         case "namespace":
             return f"Label the namespace to match the namespaceSelector of {queue}. An absent selector matches nothing."
         case "uncovered":

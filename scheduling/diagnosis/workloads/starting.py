@@ -16,7 +16,7 @@ from scheduling.kube.manifest import epoch_seconds, section
 from scheduling.kube.node import is_down
 from scheduling.kube.pod import Pod
 from scheduling.kube.workloads import SERVICE_KINDS, template_of, workload_of
-from scheduling.text.references import ObjectRef, Text, quoted
+from scheduling.text.references import ObjectRef, Text, quoted, with_command
 from scheduling.text.words import counted
 
 _MOUNT_SECONDS = 60
@@ -66,7 +66,7 @@ def kubelet_stop(workload: Workload, failed: Sequence[Pod], snapshot: Snapshot) 
     cause = Cause.of(
         ("pinned" if is_pinned else "kubelet", status["reason"]), "Refused by the kubelet", headline, why, others
     )
-    steps = () if is_pinned else (f"Check the node: {kubectl('describe', 'node', pod.node_name)}",)
+    steps = () if is_pinned else (with_command("Check the node: ", kubectl("describe", "node", pod.node_name)),)
     reported = status.get("message") or status["reason"]
     return Stop("starting", cause, lacking, reported, pod.started or pod.created, steps, pod)
 
@@ -110,7 +110,11 @@ def provisioning_stop(pods: Sequence[Pod], snapshot: Snapshot) -> Stop | None:
     maker = storage_class.manifest["provisioner"] if storage_class else "its provisioner"
     headline = Text(pod, f" waits for {maker} to provision the volume of claim {claim.name}, for {awaited_node(claim)}")
     detail = Text("That has failed: ", quoted(event["message"])) if event else "That usually takes seconds"
-    steps = (f"If it lasts, check {maker}: {kubectl('describe', 'pvc', claim.name, namespace=claim.namespace)}",)
+    steps = (
+        with_command(
+            f"If it lasts, check {maker}: ", kubectl("describe", "pvc", claim.name, namespace=claim.namespace)
+        ),
+    )
     cause = Cause.of(("provisioning",), "Its volume is being provisioned", headline, detail)
     count = len({pod for pod, _ in waiting})
     return Stop("starting", cause, count, event.get("message", ""), event.get("lastTimestamp", ""), steps, pod)
@@ -125,7 +129,7 @@ def container_stop(pods: Sequence[Pod], snapshot: Snapshot) -> Stop | None:
     headline = Text(
         "This is not about placement: ", pod, f" is on {pod.node_name}, and its {what} fails with ", quoted(reason)
     )
-    steps = (f"See why: {kubectl('describe', 'pod', pod.name, namespace=pod.namespace)}",)
+    steps = (with_command("See why: ", kubectl("describe", "pod", pod.name, namespace=pod.namespace)),)
     cause = Cause.of(("container", reason), "Placed, but failing", headline)
     return Stop("starting", cause, len(failing), reported, time, steps, pod)
 
@@ -148,7 +152,7 @@ def unready_stop(workload: Workload, pods: Sequence[Pod], snapshot: Snapshot) ->
     detail = (
         "Its rollout is past its progress deadline" if workload.is_past_deadline else f"It started at {pod.started}"
     )
-    steps = (f"See why: {kubectl('describe', 'pod', pod.name, namespace=pod.namespace)}",)
+    steps = (with_command("See why: ", kubectl("describe", "pod", pod.name, namespace=pod.namespace)),)
     cause = Cause.of(("unready",), "Placed, but not ready", headline, detail)
     return Stop("starting", cause, len(late), next_steps=steps, pod=pod)
 

@@ -90,7 +90,7 @@ def state_steps(
     if differing:
         notes.append(f"The file's answer differs from the recorded one in: {', '.join(differing)}.")
         if recorded.cursor:
-            notes.append("The attempt began its scan where an earlier one had ended, and `explain` begins anew.")
+            notes.append("The attempt began its scan where an earlier one had ended, and schedviz explain begins anew.")
     return ExportedState(data, command, pod, len(manifests), not differing, notes)
 
 

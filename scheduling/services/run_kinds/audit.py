@@ -112,7 +112,7 @@ def _steps(run: RunContext[Checkpoint], asked: AuditParameters) -> Steps[AuditRe
             _store(run.run, clusters.lock(cluster), asked, result, audit)
     if any(each[MOST_LISTED:] for each in (result.risks, result.accepted, result.unchecked)):
         del result.risks[MOST_LISTED:], result.accepted[MOST_LISTED:], result.unchecked[MOST_LISTED:]
-        whole = "the cluster's latest audit has" if asked.is_kept else "`schedviz audit` gives"
+        whole = "the cluster's latest audit has" if asked.is_kept else "the command schedviz audit gives"
         result.notes.append(f"Each list is cut at {MOST_LISTED:,} entries; {whole} them all.")
     return structs.replace(result, revision=asked.revision, caveats=caveats_at(cluster, asked.revision).notices)
 

@@ -154,7 +154,7 @@ def _scale_up(run: RunContext[QuestionCheckpoint], asked: ScaleUpParameters) -> 
     if len(result.not_helped) > (most := max(_MOST_REASONS // max(len(result.groups), 1), 20)):
         del result.not_helped[most:]
         kept = f"Reasons are kept for the first {most:,} pods that are not helped"
-        result.notes.append(f"{kept}; `schedviz scale-up` gives them all.")
+        result.notes.append(f"{kept}; the command schedviz scale-up gives them all.")
     return stored_answer(run, asked, result)
 
 

@@ -99,7 +99,7 @@ def _scale_down(run: RunContext[QuestionCheckpoint], asked: ScaleDownParameters)
         for node in longer:
             del node.obstacles[_MOST_OBSTACLES:]
         result.notes.append(
-            f"Only {_MOST_OBSTACLES} reasons are kept for a node; `schedviz scale-down` gives them all."
+            f"Only {_MOST_OBSTACLES} reasons are kept for a node; the command schedviz scale-down gives them all."
         )
     return stored_answer(run, asked, result)
 
