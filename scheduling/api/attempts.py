@@ -38,7 +38,7 @@ class ComparisonQuery(serializers.Serializer[Any]):
     other = serializers.CharField(required=False, help_text="By default the runner-up, or else the winner.")
 
 
-class ComparedNodes(NodeComparison):
+class ComparedNodes(NodeComparison, kw_only=True):
     """Two nodes' scores side by side, with the nodes' own entries."""
 
     nodes: list[NodeEntry]

@@ -35,6 +35,15 @@ class NodeComparison(Struct):
     text: Text
     plugins: list[ComparedPlugin]
     constant: list[str]  # the plugins that score every node alike
+    constant_score: int | None = None  # what those add to each total; null where an older release stored it
+
+    @property
+    def has_scores(self) -> bool:
+        return bool(self.plugins or self.constant) and None not in (self.total, self.other_total)
+
+    @property
+    def difference(self) -> int:
+        return (self.total or 0) - (self.other_total or 0)
 
 
 def placement_cause(matrix: Matrix, node: str, decided_by: str | None = None) -> Cause:
@@ -56,10 +65,11 @@ def compare(matrix: Matrix, node: str, other: str | None = None) -> NodeComparis
         raise InputError(f"This attempt has no node named {other}.")
     here = _position(matrix, node)
     there = _position(matrix, other) if other else _rival(matrix, here)
-    plugins, constant = [], []
+    plugins, constant, constant_score = [], [], 0
     for column in matrix.scores:
         if not len(column.normalized) or column.normalized.min() == column.normalized.max():
             constant.append(column.plugin)
+            constant_score += int(column.normalized[:1].sum()) * column.weight
             continue
         ours, theirs = (None if at is None else int(column.normalized[at]) * column.weight for at in (here, there))
         difference = None if ours is None or theirs is None else ours - theirs
@@ -75,7 +85,23 @@ def compare(matrix: Matrix, node: str, other: str | None = None) -> NodeComparis
         text=Text.sentences(_against(matrix, node, other) if other else _standing(matrix, node)),
         plugins=sorted(plugins, key=lambda entry: -abs(entry.difference or 0)),
         constant=constant,
+        constant_score=constant_score,
     )
+
+
+def rivals(matrix: Matrix, node: str) -> list[str]:
+    """Returns the other nodes that a placement's cause names: some that it ties with, or else the best other."""
+    if (here := _position(matrix, node)) is None or (there := _rival(matrix, here)) is None:
+        return []
+    return _tied_for_best(matrix, node, here) or [matrix.names[matrix.scored[there]]]
+
+
+def _tied_for_best(matrix: Matrix, node: str, here: int) -> list[str]:
+    """Returns the first two others, if the node shares the best total."""
+    totals, best = matrix.totals, matrix.best
+    if len(best) < 2 or totals[here] != totals[matrix.score_position(best[0])]:
+        return []
+    return [name for row in best[:3].tolist() if (name := matrix.names[row]) != node][:2]
 
 
 def _standing(matrix: Matrix, node: str) -> Piece:
@@ -88,8 +114,7 @@ def _standing(matrix: Matrix, node: str) -> Piece:
         return f"{node} is the only node" + (f" of {len(matrix.names):,} that fits" if len(matrix.names) > 1 else "")
     totals, best = matrix.totals, matrix.best
     total = int(totals[here])
-    if len(best) > 1 and total == totals[matrix.score_position(best[0])]:
-        others = [name for row in best[:4].tolist() if (name := matrix.names[row]) != node]
+    if others := _tied_for_best(matrix, node, here):
         return f"{node} ties with {listing(others, 2, len(best) - 1)} at {total}, so the choice among them is random"
     there = _rival(matrix, here)
     assert there is not None

@@ -1,6 +1,6 @@
 """Thousands of nodes in a few lines: how many each stage leaves, and which are alike."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -58,8 +58,11 @@ def ranked_rows(matrix: Matrix) -> Rows:
     return np.argsort(rank, kind="stable")
 
 
-def like_nodes(matrix: Matrix, groups: Sequence[str] | None = None) -> list[LikeNodes]:
-    """Groups the nodes of a pool that fail for the same reasons, or that all fit. The most promising come first."""
+def like_nodes(matrix: Matrix, groups: Sequence[str] | None = None, apart: Collection[str] = ()) -> list[LikeNodes]:
+    """Groups the nodes of a pool that fail for the same reasons, or that all fit. The most promising come first.
+
+    Each node in `apart` is a group of its own.
+    """
     if not matrix.names:
         return []
     kinds = _numbered(groups)[1] if groups else np.zeros(len(matrix.names), np.intp)
@@ -71,7 +74,7 @@ def like_nodes(matrix: Matrix, groups: Sequence[str] | None = None) -> list[Like
     ranked = ranked_rows(matrix)
     members: dict[int, list[int]] = {}
     for row, kind in zip(ranked.tolist(), kinds[ranked].tolist(), strict=True):
-        members.setdefault(kind, []).append(row)
+        members.setdefault(~row if matrix.names[row] in apart else kind, []).append(row)
     return [_alike(matrix, rows, groups[rows[0]] if groups else "") for rows in members.values()]
 
 

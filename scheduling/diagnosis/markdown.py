@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
 
+from scheduling.diagnosis.comparison import NodeComparison
 from scheduling.diagnosis.documents import Advice, Diagnosis, RealOutcome
 from scheduling.engine.attempt import Attempt
 from scheduling.kube.errors import printable
-from scheduling.text.references import Text
+from scheduling.text.references import Command, Text
 
 # Besides markup: what chat and code hosts turn into links and mentions.
 _MARKUP = re.compile(r"[\\`*_\[\]<>|~&#!@$]|:(?=//)|(?<=www)\.")
@@ -18,8 +20,12 @@ def markdown(
     basis: Mapping[str, str] | None = None,
     real: RealOutcome | None = None,
     caveats: Sequence[str] = (),
+    comparison: NodeComparison | str | None = None,
 ) -> str:
-    """Renders an attempt. `basis` says where the answer comes from: the cluster, the data's age, the release."""
+    """Renders an attempt. `basis` says where the answer comes from: the cluster, the data's age, the release.
+
+    `comparison` sets its node against another, or says why that cannot be done.
+    """
     outcome = f"would fit on {attempt.node}" if attempt.node else attempt.outcome
     headline, *details = diagnosis.cause.text.items()
     blocks = [
@@ -28,6 +34,7 @@ def markdown(
         f"**Cause:** {inline(headline)}",
         _bullets(list(map(inline, details))),
         *_advice_blocks(diagnosis.advice),
+        *([inline(comparison)] if isinstance(comparison, str) else _comparison_blocks(comparison, headline)),
     ]
     for source, message in (("Simulated", attempt.message), ("Real", real and real.message)):
         blocks.append(f"{source} scheduler's message:\n\n{code_block(message, 'text')}" if message else "")
@@ -58,9 +65,40 @@ def _advice_blocks(advice: Advice) -> Iterator[str]:
         yield "\n".join(("| Closest nodes | Why not |", "|---|---|", *rows))
 
 
+def _comparison_blocks(compared: NodeComparison | None, headline: Text) -> Iterator[str]:
+    if compared is None or compared.other is None:
+        return
+    if compared.text != headline:
+        yield f"**Against {inline(compared.other)}:** {inline(compared.text)}"
+    if compared.has_scores:
+        rows = [(line.plugin, line.score, line.other_score) for line in compared.plugins]
+        if compared.constant:
+            rows.append(("The same on every node", compared.constant_score, compared.constant_score))
+        rows.append(("Total", compared.total, compared.other_total))
+        header = f"| Weighted score | {inline(compared.node)} | {inline(compared.other)} |"
+        yield "\n".join(
+            (header, "|---|--:|--:|", *(f"| {inline(name)} | {own} | {other} |" for name, own, other in rows))
+        )
+
+
 def inline(text: str | Text) -> str:
-    """Returns one line that shows as the text itself: no markup, link or mention."""
-    return _MARKUP.sub(lambda found: "\\" + found[0], " ".join(printable(str(text)).split()))
+    """Returns one line that shows as the text itself: no markup, link or mention. Our own commands are code."""
+    line = ""
+    for are_commands, parts in groupby(Text(text).parts, lambda part: isinstance(part, Command)):
+        if are_commands:
+            line += _code_span(" ".join(part.words for part in parts if isinstance(part, Command)))
+        else:
+            line += _MARKUP.sub(lambda found: "\\" + found[0], printable("".join(map(str, parts))))
+    return " ".join(line.split())
+
+
+def _code_span(words: str) -> str:
+    fence, padding = _fence(words, 1), " " * ("`" in words)
+    return f"{fence}{padding}{printable(words)}{padding}{fence}"
+
+
+def _fence(text: str, shortest: int) -> str:
+    return "`" * max(shortest, *(len(run) + 1 for run in re.findall("`*", text)))
 
 
 def _bullets(lines: list[str]) -> str:
@@ -68,5 +106,5 @@ def _bullets(lines: list[str]) -> str:
 
 
 def code_block(text: str, language: str) -> str:
-    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
+    fence = _fence(text, 3)
     return f"{fence}{language}\n{printable(text)}\n{fence}" if text else ""

@@ -50,7 +50,9 @@ def write_details(
         steps = (f"{step.left:,} {step.label}" for step in funnel(matrix).steps if step.rejected)
         _heading(terminal, " -> ".join((counted(len(matrix.names), "node"), *steps)))
         terminal.table(_failure_rows(closest), indent=4)
-        _write_other_nodes(terminal, matrix, snapshot, {entry.name for entry in closest})
+        _write_other_nodes(
+            terminal, matrix, snapshot, {entry.name for entry in closest}, diagnosis.cause.text.names_of("Node")
+        )
 
 
 def write_cause(terminal: Terminal, cause: Text) -> None:
@@ -148,9 +150,11 @@ def _failure_rows(closest: list[CloseNode]) -> Iterator[tuple[str, str, str]]:
             yield "" if number else entry.name, subject, detail
 
 
-def _write_other_nodes(terminal: Terminal, matrix: Matrix, snapshot: Snapshot, shown: set[str]) -> None:
+def _write_other_nodes(
+    terminal: Terminal, matrix: Matrix, snapshot: Snapshot, shown: set[str], named: list[str]
+) -> None:
     rows = []
-    for group in like_nodes(matrix, [node.pool for node in snapshot.nodes.nodes]):
+    for group in like_nodes(matrix, [node.pool for node in snapshot.nodes.nodes], named):
         names = [name for row in group.rows if (name := matrix.names[row]) not in shown]
         if names and not group.feasible:
             pool = f" in {group.group}" if group.group else ""
@@ -170,6 +174,8 @@ def _write_scores(terminal: Terminal, matrix: Matrix, comparison: NodeComparison
     for column in matrix.scores:
         if column.plugin not in comparison.constant:
             table.append([column.plugin, *(str(column.normalized[at] * column.weight) for at in positions)])
+    if comparison.constant:
+        table.append(["The same on every node", *(str(comparison.constant_score) for _ in positions)])
     terminal.table(table, indent=4, header=["", *(matrix.names[row] for row in rows)])
     if comparison.constant:
         terminal.line(f"The same on every node: {', '.join(comparison.constant)}.", "dim", indent=4)

@@ -72,7 +72,7 @@ class MarkdownTerminal(Terminal):
     """The same lines for a pull request or a ticket. Text from a cluster cannot become markup."""
 
     def line(self, text: str | Text = "", style: str = "", indent: int = 0, lead: str = "") -> None:
-        if words := inline(f"{lead}{text!s}"):
+        if words := inline(Text(lead, text)):
             self._block(f"#### {words}" if style == "bold" else f"**{words}**" if style in ("bad", "good") else words)
 
     def code(self, lines: Sequence[str], language: str, indent: int = 0) -> None:
