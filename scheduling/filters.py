@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import UTC
+from types import MappingProxyType
 from typing import Any
 
 from django.core.exceptions import ValidationError
@@ -13,10 +14,14 @@ from rest_framework.fields import BooleanField
 
 from scheduling.audit.documents import IMPACTS, SCENARIOS
 from scheduling.diagnosis.workloads.documents import HEALTHS, STAGE_WORDS
+from scheduling.kube.node_states import NODE_STATES, OUT_OF_SERVICE
 from scheduling.models import Cluster, Run, StoredAttempt
-from scheduling.services.inventory import PENDING
+from scheduling.services.inventory import PENDING, node_ids_by_state
 
 AnyRows = QuerySet[Any]
+NONE = "(none)"  # asks for the rows without a pool, a zone or a workload. No Kubernetes name or label has brackets.
+# What a node's `state` can ask for.
+NODE_STATE_CHOICES = MappingProxyType({**{state: (state,) for state in NODE_STATES}, "out-of-service": OUT_OF_SERVICE})
 
 
 def filtered(filter_set: Any, asked: Mapping[str, Any], rows: AnyRows) -> AnyRows:
@@ -31,6 +36,15 @@ def named(rows: AnyRows, _: str, text: str) -> AnyRows:
     if slash:
         return rows.filter(namespace__endswith=namespace, name__startswith=name)
     return rows.filter(Q(name__contains=namespace) | Q(namespace__contains=namespace))
+
+
+def _equal_or_none(rows: AnyRows, field: str, value: str) -> AnyRows:
+    return rows.filter(**{field: "" if value == NONE else value})
+
+
+def _in_node_state(rows: AnyRows, _: str, asked: str) -> AnyRows:
+    ids = node_ids_by_state(rows)
+    return rows.filter(id__in={id_ for state in NODE_STATE_CHOICES[asked] for id_ in ids.get(state, ())})
 
 
 def _of_pod(rows: AnyRows, _: str, key: str) -> AnyRows:
@@ -82,9 +96,14 @@ class AttemptFilter(filters.FilterSet):
 
 class NodeFilter(filters.FilterSet):
     search = filters.CharFilter("name", "icontains", max_length=253, help_text="A part of the name.")
-    pool = filters.CharFilter()
-    zone = filters.CharFilter()
-    unschedulable = _flag()
+    pool = filters.CharFilter(method=_equal_or_none, help_text=f"`{NONE}` for the nodes without one.")
+    zone = filters.CharFilter(method=_equal_or_none, help_text=f"`{NONE}` for the nodes without one.")
+    unschedulable = _flag(help_text="Whether it is cordoned.")
+    state = filters.ChoiceFilter(
+        choices=[(each, each) for each in NODE_STATE_CHOICES],
+        method=_in_node_state,
+        help_text="One of its `states`. `out-of-service` is any but `schedulable`.",
+    )
 
 
 class PodFilter(filters.FilterSet):

@@ -17,6 +17,8 @@ from scheduling.api.reading import query
 from scheduling.diagnosis.workloads.documents import WorkloadState
 from scheduling.filters import NodeFilter, PodFilter
 from scheduling.kube.manifest import Manifest
+from scheduling.kube.node_states import NodeState, node_states
+from scheduling.kube.pod_states import PodState
 from scheduling.kube.taints import Taint
 from scheduling.kube.workloads import WorkloadRef
 from scheduling.models import NodeVersion, PodVersion
@@ -28,7 +30,11 @@ _NAME, _NAMESPACE = (OpenApiParameter(name, str, OpenApiParameter.PATH) for name
 
 
 class StoredNode(Struct):
-    """Amounts are millicores of CPU, and whole units of everything else. In `requested`, `pods` counts its pods."""
+    """Amounts are millicores of CPU, and whole units of everything else. In `requested`, `pods` counts its pods.
+
+    `unschedulable` says only whether it is cordoned. `states` has each reason why it takes no new pods, the worst
+    first, or else `schedulable`.
+    """
 
     name: str
     uid: str
@@ -40,6 +46,7 @@ class StoredNode(Struct):
     taints: list[Taint]
     allocatable: dict[str, int]
     requested: dict[str, int]
+    states: tuple[NodeState, ...]
 
 
 class NodeDetail(StoredNode):
@@ -61,6 +68,7 @@ class StoredPod(Struct):
     priority: int
     workload: WorkloadRef | None
     requests: dict[str, int]
+    state: PodState
 
 
 class PodDetail(StoredPod):
@@ -138,12 +146,13 @@ def _cut(rows: QuerySet[Any], limit: int) -> tuple[list[Any], Any]:
 
 
 def _with_shapes(pods: QuerySet[PodVersion]) -> QuerySet[PodVersion]:
-    return pods.select_related("shape").defer("extras", "shape__manifest")
+    return pods.select_related("shape").defer("shape__manifest")
 
 
 def _node(row: NodeVersion, usage: dict[str, dict[str, int]]) -> StoredNode:
-    columns = {name: getattr(row, name) for name in StoredNode.__struct_fields__[:-1]}
-    return StoredNode(**columns, requested=usage.get(row.name, {}))
+    columns = {name: getattr(row, name) for name in StoredNode.__struct_fields__[:-2]}
+    states = node_states(row.unschedulable, map(Taint.parse, row.taints))
+    return StoredNode(**columns, requested=usage.get(row.name, {}), states=states)
 
 
 def _pod(row: PodVersion) -> StoredPod:
@@ -157,4 +166,5 @@ def _pod(row: PodVersion) -> StoredPod:
         shape.priority,
         shape.workload(row.namespace),
         shape.requests,
+        inventory.state_of_row(row),
     )

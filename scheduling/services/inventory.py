@@ -1,5 +1,6 @@
 """The stored nodes, pods and other objects of a revision, for requests that must not build a snapshot."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any, cast
 
@@ -11,7 +12,9 @@ from msgspec.json import decode
 from scheduling.kube.gc_pause import collector_paused
 from scheduling.kube.manifest import Resource
 from scheduling.kube.node import Node
+from scheduling.kube.node_states import NodeState, node_states
 from scheduling.kube.pod import Pod, PodParser
+from scheduling.kube.pod_states import PodState, pod_state
 from scheduling.kube.taints import Taint
 from scheduling.models import Cluster, NodeUsage, NodeVersion, ObjectVersion, PodVersion
 from scheduling.models.history import Versions
@@ -22,6 +25,7 @@ from scheduling.services.history.recording import FINISHED_PHASES
 from scheduling.services.history.rows import POD_COLUMNS, build_pods
 
 PENDING = Q(node_name="") & ~Q(phase__in=FINISHED_PHASES)
+STATE_COLUMNS = ("phase", "node_name", "created", "extras")
 
 
 class NodeSummary(Struct, frozen=True, gc=False):
@@ -34,6 +38,11 @@ class NodeSummary(Struct, frozen=True, gc=False):
     allocatable: dict[str, int]
     requested: dict[str, int]  # with the number of pods under `pods`
     taints: tuple[Taint, ...]
+    states: tuple[NodeState, ...]
+
+    @property
+    def in_service(self) -> bool:
+        return "schedulable" in self.states
 
 
 def pod_versions(cluster: Cluster) -> Versions[PodVersion]:
@@ -68,6 +77,31 @@ def pending_pods(cluster: Cluster, revision: int | None = None) -> QuerySet[PodV
     return pods(cluster, revision).filter(PENDING)
 
 
+def pod_count(cluster: Cluster, revision: int) -> int:
+    """Counts every namespace's pods, also the finished ones. Each of its two counts reads only an index."""
+    versions = f"SELECT COUNT(*) FROM {PodVersion._meta.db_table} WHERE cluster_id = %s"
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"SELECT ({versions} AND to_revision > %s) - ({versions} AND from_revision > %s)",
+            [cluster.id, revision] * 2,
+        )
+        return int(cursor.fetchone()[0])
+
+
+def state_of(phase: str, node_name: str, created: str, extras: str) -> PodState:
+    """Returns a pod's state from its `STATE_COLUMNS`."""
+    return pod_state(phase, node_name, created, decode(extras) if extras else {})
+
+
+def state_of_row(row: PodVersion) -> PodState:
+    return state_of(row.phase, row.node_name, row.created, row.extras)
+
+
+def pod_states(ids: Collection[int]) -> dict[int, PodState]:
+    rows = bulk.fetch(PodVersion.objects.filter(id__in=ids or [0]), "id", *STATE_COLUMNS)
+    return {id_: state_of(*columns) for id_, *columns in rows}
+
+
 def pods_of(rows: QuerySet[PodVersion], parser: PodParser | None = None) -> list[Pod]:
     with collector_paused():
         return build_pods(bulk.fetch(rows, *POD_COLUMNS), parser or PodParser())
@@ -76,6 +110,16 @@ def pods_of(rows: QuerySet[PodVersion], parser: PodParser | None = None) -> list
 def nodes(cluster: Cluster, revision: int | None = None) -> QuerySet[NodeVersion]:
     rows: QuerySet[NodeVersion] = NodeVersion.objects.at(_number(cluster, revision))
     return rows.filter(cluster=cluster).defer("manifest")
+
+
+def node_ids_by_state(rows: QuerySet[NodeVersion]) -> dict[NodeState, list[int]]:
+    alike, by_state = defaultdict[tuple[bool, str], list[int]](list), defaultdict[NodeState, list[int]](list)
+    for id_, cordoned, taints in bulk.fetch(rows, "id", "unschedulable", "taints"):
+        alike[cordoned, taints].append(id_)
+    for key, ids in alike.items():
+        for state in _states(*key):
+            by_state[state] += ids
+    return dict(by_state)
 
 
 def nodes_named(cluster: Cluster, revision: int | None, names: Collection[str]) -> list[Node]:
@@ -117,11 +161,21 @@ def node_summaries_at(
         used = versions(NodeUsage.objects.all(), "name", "requested")
         amounts = {text: decode(text) for text in {row[4] for row in rows} | {row[1] for row in used}}
         taints = {text: decode(text, type=tuple[Taint, ...]) for text in {row[5] for row in rows}}
+        states = {key: _states(*key) for key in {(row[3], row[5]) for row in rows}}
 
         def at(revision: int) -> list[NodeSummary]:
             requested = {name: amounts[text] for name, text, start, end in used if start <= revision < end}
             return [
-                NodeSummary(name, pool, zone, bool(cordoned), amounts[offered], requested.get(name, {}), taints[bears])
+                NodeSummary(
+                    name,
+                    pool,
+                    zone,
+                    bool(cordoned),
+                    amounts[offered],
+                    requested.get(name, {}),
+                    taints[bears],
+                    states[cordoned, bears],
+                )
                 for name, pool, zone, cordoned, offered, bears, start, end in rows
                 if start <= revision < end
             ]
@@ -132,6 +186,10 @@ def node_summaries_at(
 def resources(cluster: Cluster, revision: int | None, kind: str) -> list[Resource]:
     rows = ObjectVersion.objects.at(_number(cluster, revision)).filter(cluster=cluster, kind=kind)
     return sorted(cast(list[Resource], parse_manifests(bulk.fetch(rows, "manifest"))), key=lambda found: found.key)
+
+
+def _states(cordoned: bool, taints: str) -> tuple[NodeState, ...]:
+    return node_states(cordoned, decode(taints, type=tuple[Taint, ...]))
 
 
 def _among(rows: QuerySet[Any], names: Collection[str] | None) -> QuerySet[Any]:

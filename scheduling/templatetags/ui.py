@@ -2,9 +2,9 @@
 
 from django import template
 
-from scheduling.views.ui import blocks, charts, formats, icons, links, marks
+from scheduling.views.ui import blocks, charts, formats, icons, links, marks, outcomes
 
 register = template.Library()
-for module in (blocks, charts, formats, icons, links, marks):
+for module in (blocks, charts, formats, icons, links, marks, outcomes):
     register.tags.update(module.register.tags)
     register.filters.update(module.register.filters)

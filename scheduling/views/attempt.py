@@ -2,9 +2,10 @@
 
 from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import get_object_or_404
+from django.urls import reverse
 from django.views.decorators.http import require_safe
 
-from scheduling.diagnosis.comparison import NodeComparison, compare
+from scheduling.diagnosis.comparison import NodeComparison, compare, rivals
 from scheduling.diagnosis.documents import Diagnosis, RealOutcome
 from scheduling.diagnosis.funnel import funnel
 from scheduling.diagnosis.markdown import markdown
@@ -33,19 +34,24 @@ def attempt_detail(request: HttpRequest, attempt_id: int) -> HttpResponseBase:
     except InputError as error:
         return page(request, "attempts/damaged.html", scope, "attempts", record=record, error=error)
     real_message = record.observed_message or attempt.pod.condition("PodScheduled").get("message", "")
+    node, against = record.observed_node or record.placed_on or record.node, request.GET.get("against", "").strip()
+    observed = attempts.details_of(record).observed
+    comparison = None if observed and observed.uncertain else _comparison(attempt, node, against)
     if wants_markdown(request):
-        return text_response(_as_markdown(request, record, attempt, diagnosis, real_message))
+        text = _as_markdown(record, attempt, diagnosis, real_message, comparison)
+        address = reverse("attempt", args=[record.id], query={"against": against} if against else None)
+        return text_response(f"{text}\n<{request.build_absolute_uri(address)}>\n")
 
     places = attempts.node_summaries_seen(record)
     in_order = [places.get(name, ("", "")) for name in attempt.matrix.names]
     pools, zones = [pool for pool, _ in in_order], [zone for _, zone in in_order]
-    node = record.observed_node or record.placed_on or record.node
-    verdicts = attempt_tables.VerdictTable(request, record, attempt, node, pools, zones)
+    named = {node, against, record.node, record.nominated_node, attempt.pod.nominated_node}
+    named.update(record.cause.names_of("Node"), rivals(attempt.matrix, node), rivals(attempt.matrix, record.node))
+    verdicts = attempt_tables.VerdictTable(request, record, attempt, named, pools, zones)
     scores = attempt_tables.ScoreTable(request, attempt.matrix, node)
     for section in (verdicts, scores):
         if section.table.wants_csv:
             return section.as_csv(f"attempt-{record.id}")
-    observed = attempts.details_of(record).observed
     by = "zone" if request.GET.get("by") == "zone" or len(set(pools)) < 2 else "pool"
     return page(
         request,
@@ -67,9 +73,10 @@ def attempt_detail(request: HttpRequest, attempt_id: int) -> HttpResponseBase:
         verdicts=verdicts,
         scores=scores,
         bars=scores.bars(),
-        comparison=None
-        if observed and observed.uncertain
-        else _comparison(attempt, node, request.GET.get("against", "").strip()),
+        comparison=comparison,
+        against=against,
+        against_keeps=[(name, value) for name, value in request.GET.items() if value and name != "against"],
+        seen=scope.as_of(record.revision),
         node_names=[attempt.matrix.names[row] for row in verdicts.ranked[:_NAMES_OFFERED]],
         candidates=_candidates(request, attempt),
         old=aftermath_of(record),
@@ -84,13 +91,14 @@ def _funnel(attempt: Attempt, group_of_node: list[str]) -> dict[str, object] | N
     return {"groups": [group.name for group in groups], "stages": stages} if steps else None
 
 
-def _comparison(attempt: Attempt, node: str, other: str) -> NodeComparison | dict[str, str] | None:
+def _comparison(attempt: Attempt, node: str, other: str) -> NodeComparison | str | None:
+    """Returns the comparison, or why the one that was asked for cannot be made."""
     if not node or (len(attempt.matrix.names) < 2 and not other):
         return None
     try:
         return redact_for_viewer(compare(attempt.matrix, node, other or None))
     except InputError as error:
-        return {"error": str(error)}
+        return str(error)
 
 
 def _candidates(request: HttpRequest, attempt: Attempt) -> Table[tuple[str, list[str], int]] | None:
@@ -105,7 +113,11 @@ def _candidates(request: HttpRequest, attempt: Attempt) -> Table[tuple[str, list
 
 
 def _as_markdown(
-    request: HttpRequest, record: StoredAttempt, attempt: Attempt, diagnosis: Diagnosis, real_message: str
+    record: StoredAttempt,
+    attempt: Attempt,
+    diagnosis: Diagnosis,
+    real_message: str,
+    comparison: NodeComparison | str | None,
 ) -> str:
     basis = {
         "Cluster": f"{record.cluster.name} (demo)" if record.cluster.demo else record.cluster.name,
@@ -117,5 +129,4 @@ def _as_markdown(
     caveats = caveats_at(record.cluster, record.revision).about(attempt)
     if old := aftermath_of(record):
         caveats = [f"This attempt is old. {old.summary}", *caveats]
-    text = markdown(attempt, diagnosis, basis, real, caveats)
-    return f"{text}\n<{request.build_absolute_uri(request.path)}>\n"
+    return markdown(attempt, diagnosis, basis, real, caveats, comparison)

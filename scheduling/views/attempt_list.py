@@ -15,7 +15,7 @@ from scheduling.views.tables import PAGE_SIZE, Column, Table, table_of
 
 OUTCOMES = (("scheduled", "Fits"), *StoredAttempt.Outcome.choices[1:])
 _COLUMNS = (
-    Column("Time (UTC)", "time", ("id",)),
+    Column("Time (UTC)", "time", ("at",)),
     Column("Pod", "pod", ("namespace", "name")),
     Column("Outcome", "outcome", ("outcome",)),
     Column("Why"),
@@ -23,10 +23,8 @@ _COLUMNS = (
     Column("Origin"),
 )
 _EXPORTED = ("id", "at", "namespace", "name", "origin", "outcome", "node", "observed_node", "agreement")
-_SHOWN = (
-    *(*_EXPORTED, "cause_text", "cause_spans", "cause_title", "category"),
-    *("placed_on", "run", "nominated_node", "node_count", "feasible_count"),
-)
+_AFTER_CAUSE = ("cause_title", "placed_on", "nominated_node", "feasible_count", "node_count")
+_SHOWN = (*_EXPORTED, *_AFTER_CAUSE, "cause_text", "cause_spans", "category", "run")
 
 
 @require_safe
@@ -74,5 +72,6 @@ def attempt_table(
 
 
 def attempts_as_csv(name: str, table: Table[StoredAttempt]) -> HttpResponseBase:
-    rows = table.ordered.values_list(*_EXPORTED, "cause_text", "cause_spans").iterator()
-    return csv_response(name, (*_EXPORTED, "cause"), ((*row[:-2], Text.from_spans(*row[-2:])) for row in rows))
+    rows, at = table.ordered.values_list("cause_text", "cause_spans", *_EXPORTED, *_AFTER_CAUSE), 2 + len(_EXPORTED)
+    lines = ((*row[2:at], Text.from_spans(*row[:2]), *row[at:]) for row in rows.iterator())
+    return csv_response(name, (*_EXPORTED, "cause", *_AFTER_CAUSE), lines)

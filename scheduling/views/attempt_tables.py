@@ -1,6 +1,6 @@
 """The two large tables of an attempt. They page over row numbers, and only the rows shown become words."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -43,11 +43,12 @@ class VerdictTable:
         request: HttpRequest,
         record: StoredAttempt,
         attempt: Attempt,
-        chosen: str,
+        named: Collection[str],
         pools: Sequence[str],
         zones: Sequence[str],
     ) -> None:
-        self._request, self._record, self._attempt, self._chosen = request, record, attempt, chosen
+        """Each of the `named` nodes keeps a row of its own."""
+        self._request, self._record, self._attempt, self._named = request, record, attempt, named
         self._matrix, self._pools, self._zones = attempt.matrix, pools, zones
         filters = self._matrix.filters
         self.plugins = [column.plugin for column in filters if column.findings or column.asked is not None]
@@ -78,9 +79,7 @@ class VerdictTable:
 
     @cached_property
     def _alike(self) -> list[list[int]]:
-        """The chosen node stands for its group."""
-        groups, names = like_nodes(self._matrix, self._pools), self._matrix.names
-        return [sorted(group.rows, key=lambda row: names[row] != self._chosen) for group in groups]
+        return [group.rows for group in like_nodes(self._matrix, self._pools, self._named)]
 
     def _selected(self) -> list[list[int]]:
         """Returns the rows of the table, each the nodes that it stands for."""

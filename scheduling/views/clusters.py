@@ -34,8 +34,8 @@ _COLUMNS = (
     Column("Worst problem"),
     Column("Source"),
     Column("Release"),
-    *(Column(count.capitalize(), count, (count,), numeric=True) for count in _COUNTS),
-    Column("Data from", "data", ("confirmed_at",), numeric=True),
+    *(Column(count.capitalize(), count, (count,), numeric=True, optional=True) for count in _COUNTS),
+    Column("Data from", "data", ("confirmed_at",), numeric=True, shows_age=True, optional=True),
     Column("Actions", numeric=True),
 )
 

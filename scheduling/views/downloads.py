@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 
+import msgspec
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.template.loader import render_to_string
 from django.utils.http import content_disposition_header
@@ -44,5 +45,7 @@ def _chunks(rows: Iterator[Sequence[object]]) -> Iterator[str]:
 
 
 def _inert(cell: object) -> object:
-    """Puts a quote before a cell that starts like a formula, which a spreadsheet would run."""
+    """Writes a collection as JSON, and puts a quote before text that a spreadsheet would run as a formula."""
+    if isinstance(cell, dict | list | tuple):
+        return msgspec.json.encode(cell, enc_hook=str).decode()
     return f"'{cell!s}" if isinstance(cell, str | Text) and _FORMULA.match(str(cell)) else cell

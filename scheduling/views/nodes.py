@@ -5,7 +5,9 @@ from collections.abc import Callable
 from django.http import HttpRequest, HttpResponseBase
 from django.views.decorators.http import require_safe
 
-from scheduling.kube.taints import CORDON
+from scheduling.filters import NODE_STATE_CHOICES, NONE
+from scheduling.kube.node_states import OUT_OF_SERVICE
+from scheduling.kube.taints import CORDON, Taint
 from scheduling.models import NodeVersion, PodVersion
 from scheduling.services import inventory
 from scheduling.services.dashboard import capacity, rejections
@@ -16,9 +18,11 @@ from scheduling.views.downloads import csv_response
 from scheduling.views.frame import page
 from scheduling.views.scope import scope_of
 from scheduling.views.tables import Column, table_of
-from scheduling.views.ui.formats import resource_title
+from scheduling.views.ui.formats import resource_title, unhyphenated
 
-_STATES = (("open", "Schedulable"), ("cordoned", "Cordoned"), ("tainted", "Tainted"))
+_STATES = tuple(
+    (state, unhyphenated(state).capitalize()) for state in ("schedulable", "out-of-service", *OUT_OF_SERVICE, "tainted")
+)
 
 
 @require_safe
@@ -45,11 +49,10 @@ def node_list(request: HttpRequest, cluster: str) -> HttpResponseBase:
         live=True,
         table=table,
         rows=[
-            (node, [capacity.share_of(node, name) for name in resources], [t for t in node.taints if t != CORDON])
-            for node in table.rows
+            (node, [capacity.share_of(node, name) for name in resources], _listed_taints(node)) for node in table.rows
         ],
-        pools=sorted({node.pool for node in nodes} - {""}),
-        zones=sorted({node.zone for node in nodes} - {""}),
+        pools=_choices({node.pool for node in nodes}),
+        zones=_choices({node.zone for node in nodes}),
         states=_STATES,
     )
 
@@ -72,8 +75,11 @@ def node_detail(request: HttpRequest, cluster: str, name: str) -> HttpResponseBa
     ]
     holders = table_of(request, list(held.select_related("shape").order_by("name")), columns, "-cpu", size=20)
     if holders.wants_csv:
-        lines = ((pod.key, pod.shape.priority, *(_request(r)(pod) for r in resources)) for pod in holders.ordered)
-        return csv_response(f"{name}-pods", ("pod", "priority", *resources), lines)
+        lines = (
+            (pod.key, pod.shape.priority, *(_request(r)(pod) for r in resources), inventory.state_of_row(pod))
+            for pod in holders.ordered
+        )
+        return csv_response(f"{name}-pods", ("pod", "priority", *resources, "state"), lines)
     groups = rejections.waiting_groups(scope.cluster, revision)
     waiting = table_of(
         request, groups, [Column("Pending pod"), Column("Here"), Column("Why not")], size=10, prefix="waiting-"
@@ -88,11 +94,15 @@ def node_detail(request: HttpRequest, cluster: str, name: str) -> HttpResponseBa
         node=node,
         gone=revision < scope.revision,
         last_revision=revision,
+        summary=summary,
         taints=summary.taints,
         labels=sorted(node.labels.items()),
         shares=[capacity.share_of(summary, resource) for resource in offered],
         holders=holders,
-        holdings=[(pod, [(resource, _request(resource)(pod)) for resource in resources]) for pod in holders.rows],
+        holdings=[
+            (pod, inventory.state_of_row(pod), [(resource, _request(resource)(pod)) for resource in resources])
+            for pod in holders.rows
+        ],
         peers=compare_with_peers(scope.cluster, revision, node),
         waiting=waiting,
         answers=rejections.verdicts_of(name, waiting.rows),
@@ -103,10 +113,18 @@ def _as_csv(name: str, nodes: list[NodeSummary], resources: list[str]) -> HttpRe
     def line(node: NodeSummary) -> list[object]:
         shares = [capacity.share_of(node, resource) for resource in resources]
         amounts = [amount for share in shares for amount in (share.requested, share.allocatable)]
-        return [node.name, node.pool, node.zone, node.unschedulable, " ".join(map(str, node.taints)), *amounts]
+        return [
+            node.name,
+            node.pool,
+            node.zone,
+            node.unschedulable,
+            " ".join(map(str, node.taints)),
+            *amounts,
+            " ".join(node.states),
+        ]
 
     headings = [f"{resource} {side}" for resource in resources for side in ("requested", "allocatable")]
-    return csv_response(name, ("node", "pool", "zone", "cordoned", "taints", *headings), map(line, nodes))
+    return csv_response(name, ("node", "pool", "zone", "cordoned", "taints", *headings, "states"), map(line, nodes))
 
 
 def _wanted(request: HttpRequest, resources: list[str]) -> Callable[[NodeSummary], bool]:
@@ -117,13 +135,29 @@ def _wanted(request: HttpRequest, resources: list[str]) -> Callable[[NodeSummary
     def wanted(node: NodeSummary) -> bool:
         return (
             text.lower() in node.name.lower()
-            and pool in ("", node.pool)
-            and zone in ("", node.zone)
+            and pool in ("", node.pool or NONE)
+            and zone in ("", node.zone or NONE)
             and (not size or size == capacity.size_of(node, resources))
-            and state in ("", "cordoned" if node.unschedulable else "open", "tainted" if node.taints else "")
+            and (not state or _is_in(state, node))
         )
 
     return wanted
+
+
+def _is_in(state: str, node: NodeSummary) -> bool:
+    if state == "tainted":
+        return bool(_listed_taints(node))
+    wanted = NODE_STATE_CHOICES.get("schedulable" if state == "open" else state, ())  # older links say `open`
+    return any(own in wanted for own in node.states)
+
+
+def _listed_taints(node: NodeSummary) -> list[Taint]:
+    """Returns the taints but the one that only repeats a cordon."""
+    return [taint for taint in node.taints if taint.key != CORDON.key]
+
+
+def _choices(names: set[str]) -> list[str]:
+    return sorted(name or NONE for name in names) if any(names) else []
 
 
 def _fullness(resource: str) -> Callable[[NodeSummary], float]:

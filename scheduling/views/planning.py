@@ -169,6 +169,7 @@ def question_routes(
             "own_caveats": True,
             "known_workloads": _known_workloads(scope, result, values) if result else (),
             "form_route": name,
+            "seen": scope.as_of(asked.revision),
             "moment": Revision.objects.filter(cluster=run.cluster, number=asked.revision).first(),
             "setup": Setup.objects.filter(id=asked.setup).first(),
             "changes": list(map(str, asked.changes)),

@@ -1,20 +1,25 @@
 """The pods of a moment, and one pod with its attempts over time."""
 
+from itertools import starmap
+from types import MappingProxyType
+from typing import Any
+
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import redirect
 from django.views.decorators.http import require_POST, require_safe
 
-from scheduling.filters import PodFilter, filtered
+from scheduling.filters import NONE, PodFilter, filtered
 from scheduling.kube.errors import InputError
 from scheduling.kube.manifest import stamp
 from scheduling.kube.pod import Pod
+from scheduling.kube.pod_states import pod_state
 from scheduling.kube.taints import Taint
 from scheduling.models import PodShape, PodVersion, StoredAttempt
 from scheduling.models.history import POD_INDEX_TAIL
 from scheduling.models.watch import Eviction
-from scheduling.services import attempts, backlog, bulk, inventory, pod_events
-from scheduling.services.dashboard.pod_answer import answers_about, starting_stop
+from scheduling.services import attempts, backlog, inventory, pod_events
+from scheduling.services.dashboard.pod_answer import PodCause, answers_about, causes_of, starting_stop
 from scheduling.services.dashboard.pod_history import pod_history
 from scheduling.services.history.recording import FINISHED_PHASES
 from scheduling.services.run_kinds import explain
@@ -33,30 +38,29 @@ _COLUMNS = (
     Column("CPU", numeric=True),
     Column("Memory", numeric=True),
     Column("Priority", "priority", ("shape__priority",), numeric=True),
-    Column("Age", "created", ("created", *POD_INDEX_TAIL), numeric=True),
+    Column("Age", "created", ("created", *POD_INDEX_TAIL), numeric=True, shows_age=True),
 )
 _EXPORTED = ("namespace", "name", "phase", "node_name", "created")
 _OF_SHAPE = ("workload_kind", "workload_name", "priority", "requests")
 _RULES = ("nodeSelector", "affinity", "topologySpreadConstraints", "schedulingGates", "resourceClaims")
 _STATES = (("pending", "Pending"), ("placed", "On a node"), ("finished", "Finished"))
+_FINISHED = Q(phase__in=FINISHED_PHASES)
+_IN_STATE = MappingProxyType(
+    {"pending": inventory.PENDING, "placed": ~Q(node_name="") & ~_FINISHED, "finished": _FINISHED}
+)
 
 
 @require_safe
 def pod_list(request: HttpRequest, cluster: str) -> HttpResponseBase:
     scope = scope_of(request, cluster)
-    found = filtered(PodFilter, request.GET, _in_state(request, scope))
-    if workload := request.GET.get("workload"):
-        found = found.filter(shape__in=PodShape.objects.filter(cluster=scope.cluster, workload_name=workload))
-    whole = PodVersion.objects.select_related("shape").defer("extras", "shape__manifest")
+    found = filtered(PodFilter, request.GET, _of_workload(request, scope, _in_state(request, scope)))
+    whole = PodVersion.objects.select_related("shape").defer("shape__manifest")
     table = table_of(request, found, _COLUMNS, "node", whole=whole)
+    pending = backlog.pending_with_attempts(scope.cluster, scope.revision)
     if table.wants_csv:
-        lines = table.ordered.values_list(*_EXPORTED, *(f"shape__{name}" for name in _OF_SHAPE))
-        return csv_response(f"{cluster}-pods", _EXPORTED + _OF_SHAPE, lines.iterator())
-    shown = backlog.pending_with_attempts(scope.cluster, scope.revision).filter(
-        id__in=[p.id for p in table.rows] or [0]
-    )
-    attempt_ids = dict(bulk.fetch(shown, "id", "attempt_id"))
-    causes = attempts.stored().only("cause_title", "category").in_bulk([0, *filter(None, attempt_ids.values())])
+        return _as_csv(scope, table.ordered, causes_of(pending))
+    causes = causes_of(pending.filter(id__in=[pod.id for pod in table.rows] or [0]))
+    total = inventory.pod_count(scope.cluster, scope.revision)
     return page(
         request,
         "pods/list.html",
@@ -64,7 +68,9 @@ def pod_list(request: HttpRequest, cluster: str) -> HttpResponseBase:
         "pods",
         live=True,
         table=table,
-        rows=[(pod, causes.get(attempt_ids.get(pod.id, 0))) for pod in table.rows],
+        rows=[(pod, inventory.state_of_row(pod), causes.get(pod.id)) for pod in table.rows],
+        total=total,
+        finished=total - (scope.state.pods or 0) if scope.state else 0,
         states=_STATES,
         namespaces=inventory.namespaces(scope.cluster),
     )
@@ -82,10 +88,11 @@ def pod_detail(request: HttpRequest, cluster: str, key: str) -> HttpResponseBase
     if table.wants_csv:
         return attempts_as_csv(f"{name}-attempts", table)
     answer, events = None, pod_events.of_pod(scope.cluster, namespace, name).filter(first_seen__lte=stamp(scope.time))
-    stop = None
+    stop, state = None, "deleted"
     if life:
         answer = answers_about(life.pod, tried).select_related("diagnosis", "shape").first()
         if not life.gone:
+            state = pod_state(life.pod.shape.phase, life.pod.node_name, life.pod.created, life.pod.extras or {})
             stop = starting_stop(scope.cluster, scope.revision, life.pod, life.shape.workload(namespace))
     return page(
         request,
@@ -97,6 +104,7 @@ def pod_detail(request: HttpRequest, cluster: str, key: str) -> HttpResponseBase
         name=name,
         key=key,
         life=life,
+        state=state,
         table=table,
         answer=answer,
         stop=stop,
@@ -129,15 +137,39 @@ def _evictions(scope: Scope, pod: Pod) -> QuerySet[StoredAttempt]:
 
 
 def _in_state(request: HttpRequest, scope: Scope) -> QuerySet[PodVersion]:
-    moment, state = (scope.cluster, scope.revision), request.GET.get("state")
-    if (cause := request.GET.get("cause")) == backlog.UNATTEMPTED:
-        return backlog.pending_with_attempts(*moment).filter(Q(attempt_id=None))
-    if cause:
+    moment, state, cause = (scope.cluster, scope.revision), request.GET.get("state", ""), request.GET.get("cause")
+    if cause == backlog.UNATTEMPTED:
+        pods = backlog.pending_with_attempts(*moment).filter(Q(attempt_id=None))
+    elif cause:
         with_cause = backlog.latest_attempts(*moment).filter(cause_key=cause).values("id")
-        return backlog.pending_with_attempts(*moment).filter(Q(attempt_id__in=with_cause))
-    if state == "pending":
-        return inventory.pending_pods(*moment)
-    pods = inventory.pods_to_list(*moment)
-    if state == "placed":
-        return pods.exclude(node_name="").exclude(phase__in=FINISHED_PHASES)
-    return pods.filter(phase__in=FINISHED_PHASES) if state == "finished" else pods
+        pods = backlog.pending_with_attempts(*moment).filter(Q(attempt_id__in=with_cause))
+    else:
+        pods = (inventory.pods if state == "pending" else inventory.pods_to_list)(*moment)
+    if not state:
+        return pods
+    return pods.filter(_IN_STATE[state]) if state in _IN_STATE else pods.none()
+
+
+def _of_workload(request: HttpRequest, scope: Scope, pods: QuerySet[PodVersion]) -> QuerySet[PodVersion]:
+    asked = {"workload_name": request.GET.get("workload"), "workload_kind": request.GET.get("kind")}
+    wanted = {field: "" if value == NONE else value for field, value in asked.items() if value}
+    return pods.filter(shape__in=PodShape.objects.filter(cluster=scope.cluster, **wanted)) if wanted else pods
+
+
+def _as_csv(scope: Scope, pods: QuerySet[PodVersion], causes: dict[int, PodCause]) -> HttpResponseBase:
+    """Gives each resource that these pods request a column, so that a spreadsheet can add it up."""
+    shapes = PodShape.objects.filter(cluster=scope.cluster, id__in=pods.order_by().values("shape"))
+    others = {resource for requests in shapes.values_list("requests", flat=True) for resource in requests}
+    resources = ["cpu", "memory", *sorted(others - {"cpu", "memory", "pods"})]
+
+    def line(id_: int, extras: str, *columns: Any) -> list[object]:
+        _, _, phase, node, created, *_, requests = columns
+        cause = causes.get(id_)
+        why = (cause.title, cause.text, cause.attempt) if cause else ("", "", "")
+        state = inventory.state_of(phase, node, created, extras)
+        return [*columns, *(requests.get(resource, 0) for resource in resources), state, *why]
+
+    amounts = (f"{resource} requested" for resource in resources)
+    header = (*_EXPORTED, *_OF_SHAPE, *amounts, "state", "cause_title", "cause", "attempt")
+    rows = pods.values_list("id", "extras", *_EXPORTED, *(f"shape__{name}" for name in _OF_SHAPE))
+    return csv_response(f"{scope.cluster.name}-pods", header, starmap(line, rows.iterator()))

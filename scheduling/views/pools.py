@@ -1,11 +1,13 @@
 """Capacity by pool and zone, with the largest pod that still fits."""
 
 from collections.abc import Callable
+from operator import attrgetter
 from types import MappingProxyType
 
 from django.http import HttpRequest, HttpResponseBase
 from django.views.decorators.http import require_safe
 
+from scheduling.filters import NONE
 from scheduling.services import inventory
 from scheduling.services.dashboard import capacity
 from scheduling.services.dashboard.capacity import CapacityGroup
@@ -35,7 +37,7 @@ def capacity_by_group(request: HttpRequest, cluster: str) -> HttpResponseBase:
 
     groups = capacity.grouped(nodes, names_of, resources)
     columns = [
-        Column(" and ".join(fields).capitalize(), "name", lambda group: group.names),
+        Column(" and ".join(fields).capitalize(), "name", _size if by == "size" else attrgetter("names")),
         Column("Nodes", "nodes", lambda group: len(group.nodes), numeric=True),
         *(Column(f"{resource_title(name)} requested", name, _fullness(at)) for at, name in enumerate(resources)),
         Column("Largest pod that still fits"),
@@ -43,7 +45,7 @@ def capacity_by_group(request: HttpRequest, cluster: str) -> HttpResponseBase:
     table = table_of(request, groups, columns, "-nodes" if by == "size" else "name")
     if table.wants_csv:
         amounts = [f"{resource} {side}" for resource in resources for side in ("requested", "allocatable")]
-        header = (*fields, "nodes", "cordoned", *amounts, "largest pods")
+        header = (*fields, "nodes", "cordoned", *amounts, "largest pods", "out of service")
         return csv_response(f"{cluster}-capacity", header, map(_line, table.ordered))
     return page(
         request,
@@ -53,10 +55,20 @@ def capacity_by_group(request: HttpRequest, cluster: str) -> HttpResponseBase:
         live=True,
         by=by,
         table=table,
-        rows=[(group, scope.url("nodes", **dict(zip(fields, group.names, strict=True)))) for group in table.rows],
+        rows=[
+            (
+                group,
+                scope.url("nodes", **{field: name or NONE for field, name in zip(fields, group.names, strict=True)}),
+            )
+            for group in table.rows
+        ],
         whole=CapacityGroup((), nodes, resources),
         slots=[("", kind) for kind in gpu_slots(nodes)],
     )
+
+
+def _size(group: CapacityGroup) -> list[int]:
+    return [group.nodes[0].allocatable.get(resource, 0) for resource in group.resources]
 
 
 def _fullness(position: int) -> Callable[[CapacityGroup], float]:
@@ -69,4 +81,11 @@ def _line(group: CapacityGroup) -> list[object]:
         for opening in group.largest
     )
     amounts = (amount for share in group.shares for amount in share[1:])
-    return [*group.names, len(group.nodes), group.cordoned, *amounts, "; ".join(largest)]
+    return [
+        *group.names,
+        len(group.nodes),
+        group.cordoned,
+        *amounts,
+        "; ".join(largest),
+        len(group.nodes) - len(group.open_nodes),
+    ]

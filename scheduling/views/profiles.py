@@ -36,7 +36,7 @@ _COLUMNS = (
     Column("Kind"),
     Column("Clusters"),
     Column("Version", numeric=True),
-    Column("Saved", "saved", ("created_at",), numeric=True),
+    Column("Saved", "saved", ("created_at",), numeric=True, shows_age=True),
 )
 _VERSION_COLUMNS = (Column("Version", "number", ("number",)), Column("Note"), Column("Saved", numeric=True))
 

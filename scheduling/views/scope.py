@@ -1,6 +1,6 @@
 """The cluster and the moment that a request is about. Every page resolves them here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 
@@ -10,8 +10,10 @@ from django.urls import NoReverseMatch, reverse
 from django.utils import timezone
 
 from scheduling.kube.errors import InputError
+from scheduling.kube.node_states import OUT_OF_SERVICE, NodeState
 from scheduling.models import Cluster, Import, Revision, Run
 from scheduling.models.visibility import is_limited
+from scheduling.services import inventory
 from scheduling.services.dashboard.freshness import Freshness, freshness_of
 from scheduling.services.imports.caveats import Caveats, caveats_at
 from scheduling.services.replaying.options import parse_moment, revision_in_force
@@ -31,6 +33,11 @@ class Scope:
     def past(self) -> bool:
         return bool(self.at)
 
+    def as_of(self, revision: int) -> "Scope":
+        """Returns the scope for links to what a result saw. It stays the latest only while that cannot move on."""
+        is_shown = revision == self.revision and (self.past or not self.cluster.watched)
+        return self if is_shown else replace(self, revision=revision, at=str(revision))
+
     def no_record(self, what: str) -> Http404:
         return Http404(f"{self.cluster.name} has no record of {what}{' at that moment' if self.past else ''}.")
 
@@ -45,6 +52,12 @@ class Scope:
     @cached_property
     def caveats(self) -> Caveats:
         return caveats_at(self.cluster, self.revision)
+
+    @cached_property
+    def nodes_out_of_service(self) -> list[tuple[NodeState, int]]:
+        """How many nodes are in each state but schedulable, the worst first."""
+        ids = inventory.node_ids_by_state(inventory.nodes(self.cluster, self.revision))
+        return [(state, len(ids[state])) for state in OUT_OF_SERVICE if state in ids]
 
     @cached_property
     def imports(self) -> list[Revision]:

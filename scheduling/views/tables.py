@@ -18,6 +18,8 @@ class Column(NamedTuple):
     key: str = ""  # its name in `?sort=`; without one it does not sort
     order: Sequence[str] | Callable[[Any], Any] = ()  # a queryset's fields, or a list's sort key
     numeric: bool = False  # aligned right, and sorted largest first
+    shows_age: bool = False  # it sorts by a time and shows how long ago that was, which runs the other way
+    optional: bool = False  # rows of a queryset may lack it, and then come last
 
 
 class Heading(NamedTuple):
@@ -83,9 +85,10 @@ class Table(Generic[T]):
     def _heading(self, column: Column) -> Heading:
         if not column.key:
             return Heading(column.label, column.numeric, "", "")
-        order = {column.key: "ascending", f"-{column.key}": "descending"}.get(self.sort, "")
+        rising, falling = (f"-{column.key}", column.key) if column.shows_age else (column.key, f"-{column.key}")
+        order = {rising: "ascending", falling: "descending"}.get(self.sort, "")
         descend = order == "ascending" if order else column.numeric
-        url = self._url(sort=f"-{column.key}" if descend else column.key, page=None)
+        url = self._url(sort=falling if descend else rising, page=None)
         return Heading(column.label, column.numeric, url, order)
 
     def _url(self, **changes: object) -> str:
@@ -108,7 +111,7 @@ def table_of(
     `sort` is the default. Tables that share a page each need a `prefix` for their parameters. With
     `whole`, only the page's ids come from `rows`, which an index can do alone, and the rows come from `whole`.
     """
-    sortable = {column.key: column.order for column in columns if column.key}
+    sortable = {column.key: column for column in columns if column.key}
     asked = request.GET.get(f"{prefix}sort", "")
     sort = asked if asked.removeprefix("-") in sortable else sort
 
@@ -135,10 +138,11 @@ def with_query(request: HttpRequest, **changes: object) -> str:
     return f"{path}?{query.urlencode(safe='/:')}" if query else path
 
 
-def _sorted(rows: Any, order: Sequence[str] | Callable[[Any], Any], descending: bool) -> Any:
-    if callable(order):
-        return sorted(rows, key=order, reverse=descending)
-    return rows.order_by(*(F(field).desc() if descending else F(field).asc() for field in (*order, "pk")))
+def _sorted(rows: Any, column: Column, descending: bool) -> Any:
+    if callable(column.order):
+        return sorted(rows, key=column.order, reverse=descending)
+    direction = F.desc if descending else F.asc
+    return rows.order_by(*(direction(F(field), nulls_last=column.optional or None) for field in (*column.order, "pk")))
 
 
 def _page_number(text: str) -> int:

@@ -32,9 +32,9 @@ _COLUMNS = (
     Column("Kind", "kind", ("kind", "namespace", "name")),
     Column("State", "state", WORST_FIRST),
     Column("Why"),
-    *(Column(name.title(), name, (name,), numeric=True) for name in _COUNTS),
+    *(Column(name.title(), name, (name,), numeric=True, optional=name == "desired") for name in _COUNTS),
 )
-_EXPORTED = ("namespace", "kind", "name", "health", "stage", "title", *_COUNTS)
+_EXPORTED = ("namespace", "kind", "name", "health", "stage", "title", *_COUNTS, "category")
 _STEP_OF_STAGE = MappingProxyType(
     {"admission": "created", "queue": "admitted", "scheduling": "placed", "starting": "ready"}
 )

@@ -9,7 +9,7 @@ from msgspec import Struct
 from scheduling.engine.release import Release
 from scheduling.engine.snapshot import Snapshot
 from scheduling.engine.tally import PodCount, Requested
-from scheduling.kube.known_taints import is_passing_taint
+from scheduling.kube.node_states import node_states
 from scheduling.kube.taints import Taint
 
 SLOT_SIZES = (1, 2, 4, 8)
@@ -62,7 +62,7 @@ def gpu_slots(nodes: Iterable[LoadedNode]) -> list[GpuSlots]:
     for node in nodes:
         for resource, offered in node.allocatable.items():
             if offered and is_gpu(resource):
-                is_closed = node.unschedulable or any(t.blocks and is_passing_taint(t.key) for t in node.taints)
+                is_closed = "schedulable" not in node_states(node.unschedulable, node.taints)
                 gpus, pods = (max(node.allocatable.get(r, 0) - node.requested.get(r, 0), 0) for r in (resource, "pods"))
                 rooms[resource].append((0, 0, 0) if is_closed else (offered, gpus, pods))
     return [

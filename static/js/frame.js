@@ -1,4 +1,4 @@
-// The theme switch, menus, and forms that ask before they act.
+// The theme switch, menus, forms that ask before they act, and links that follow the filters.
 
 const root = document.documentElement;
 
@@ -17,6 +17,17 @@ document.addEventListener("click", (event) => {
 document.addEventListener("submit", (event) => {
   const question = event.target.dataset.confirm;
   if (question && !confirm(question)) event.preventDefault();
+});
+
+// A filter swaps only its table, and changes the address. Whatever else repeats the address is taken from the same
+// answer, so that no link or form leads back to the filters of before.
+document.addEventListener("htmx:beforeSwap", ({ detail }) => {
+  if (!detail.shouldSwap || !detail.requestConfig.elt.matches("form.filters")) return;
+  const answer = new DOMParser().parseFromString(detail.serverResponse, "text/html");
+  for (const stale of document.querySelectorAll("#banners, [data-follows-query]")) {
+    const fresh = answer.getElementById(stale.id);
+    if (fresh && stale !== detail.target) stale.replaceWith(fresh);
+  }
 });
 
 // On a phone the navigation is a strip that scrolls sideways.

@@ -1,12 +1,13 @@
 import re
 from pathlib import Path
+from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.browser.accessibility import assert_accessible
-from tests.storage.builders import export, node, pod
-from tests.views.pages import owned, pooled
+from tests.storage.builders import export, minute, node, pod
+from tests.views.pages import created, owned, pooled
 
 INCIDENTS = Path(__file__).parents[1] / "data" / "incidents"
 HOSTILE = '"><img src=x onerror=alert(1)><script>alert(2)</script>'
@@ -107,6 +108,51 @@ def test_filters_live_in_the_url_and_the_keyboard_opens_a_row(page, server):
     page.keyboard.type("jj")
     page.keyboard.press("Enter")
     expect(page).to_have_url(f"{server.url}/clusters/demo/nodes/gpu-b02/?at=30")
+
+
+def test_links_and_forms_keep_the_filters_just_typed(page, server):
+    def typed(label, text):
+        page.get_by_label(label).fill(text)
+        page.wait_for_url(re.compile(f"={text}(&|#|$)"))
+
+    def opens(control):
+        with page.expect_navigation():
+            control.click()
+        return dict(parse_qsl(urlsplit(page.url).query))
+
+    objects = [node("a"), node("b"), created(pod("web", on="a"), minute(0)), created(pod("db"), minute(0))]
+    server.import_export("typed", export(*objects))
+    server.import_export("typed", export(*objects, created(pod("late", on="a"), minute(5))))
+    moment, by_name = page.locator("summary", has_text="Moment:"), "Filter by name or namespace"
+
+    page.goto(f"{server.url}/clusters/typed/pods/?node=a")
+    typed(by_name, "web")
+    moment.click()
+    page.get_by_label("View as of (UTC)").fill("2025-06-01T12:01")
+    assert opens(page.get_by_role("button", name="Go")) == {"node": "a", "q": "web", "at": "2025-06-01T12:01"}
+    expect(page.locator("tbody tr")).to_have_count(1)
+
+    typed(by_name, "late")
+    assert opens(page.get_by_role("link", name="Back to the latest")) == {"node": "a", "q": "late"}
+    typed(by_name, "shop")
+    moment.click()
+    assert opens(page.get_by_role("link", name="Revision 1")) == {"node": "a", "q": "shop", "at": "1"}
+    typed(by_name, "db")
+    assert opens(page.get_by_role("link", name="node: a")) == {"q": "db", "at": "1"}
+    typed(by_name, "we")
+    moment.click()
+    assert opens(page.get_by_role("link", name="Latest", exact=True)) == {"q": "we"}
+
+    attempt = server.results("/api/v1/attempts/?cluster=typed&pod=shop/db")[0]
+    page.goto(f"{server.url}/attempts/{attempt['id']}/")
+    typed("Filter by node, pool or zone", "b")
+    assert opens(page.locator("#scores").get_by_role("link", name="Node", exact=True)) == {
+        "q": "b",
+        "score-sort": "name",
+    }
+    typed("Filter by node, pool or zone", "a")
+    assert opens(page.get_by_role("button", name="Compare")).keys() == {"q", "score-sort", "against"}
+    expect(page.get_by_label("Filter by node, pool or zone")).to_have_value("a")
 
 
 def test_the_chosen_theme_outlasts_the_page(page, server):

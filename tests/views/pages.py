@@ -32,6 +32,12 @@ def rows(client, path, section=None):
     return [text_of(row) for row in re.findall(r"<tr.*?</tr>", bodies, re.S)]
 
 
+def link_to(client, path, text, section=None):
+    """The address of the page's first link with that text."""
+    links = re.findall(r'<a [^>]*?href="([^"#]*)[^>]*>(.*?)</a>', markup_of(client, path, section), re.S)
+    return next(html.unescape(address) for address, label in links if text_of(label) == text)
+
+
 def first_words(lines):
     return [line.split()[0] for line in lines]
 
@@ -56,6 +62,10 @@ def owned(manifest, kind, name, template="aaa"):
 def created(manifest, time):
     manifest["metadata"]["creationTimestamp"] = f"{time:%Y-%m-%dT%H:%M:%SZ}"
     return manifest
+
+
+def tainted(*keys):
+    return {"taints": [{"key": key, "effect": "NoSchedule"} for key in keys]}
 
 
 def pooled(name, pool, zone="a", **options):

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -5,8 +6,20 @@ import pytest
 from scheduling.diagnosis.diagnoser import Diagnoser
 from scheduling.models import StoredAttempt, StoredMatrix
 from scheduling.services import attempts, clusters, history
-from tests.storage.builders import imported, node, pod, record
-from tests.views.pages import attempt_page, downloaded, first_words, pooled, read, rows
+from scheduling.services.run_kinds.explain import explain_now
+from tests.storage.builders import imported, minute, node, pod, record
+from tests.views.pages import (
+    attempt_page,
+    created,
+    downloaded,
+    first_words,
+    link_to,
+    markup_of,
+    owned,
+    pooled,
+    read,
+    rows,
+)
 
 INCIDENTS = sorted((Path(__file__).parents[1] / "data" / "incidents").iterdir())
 TAINTED = {"taints": [{"key": "gpu", "effect": "NoSchedule"}]}
@@ -43,8 +56,20 @@ def test_every_failing_filter_of_a_node_is_shown_with_its_numbers(client):
 
 def test_like_nodes_share_a_row_that_opens_into_them(client, two_pools):
     grouped = rows(client, two_pools, "verdicts")
-    assert sorted(row.split(" like it")[0] for row in grouped) == ["gpu-00 +9", "web-00 +29"]
-    assert len(rows(client, f"{two_pools}?like=gpu-00", "verdicts")) == 10
+    assert set(re.findall(r"\w+-\d\d", read(client, two_pools, "cause"))) == {"gpu-00", "web-00"}
+    labels = sorted(re.match(r"\w+-\d\d( 1 of \d+ alike)?", row)[0] for row in grouped)
+    assert labels == ["gpu-00", "gpu-01 1 of 9 alike", "web-00", "web-01 1 of 29 alike"]
+    assert len(rows(client, link_to(client, two_pools, "1 of 9 alike"), "verdicts")) == 9
+
+
+def test_the_nodes_that_a_placement_names_keep_their_own_rows(client):
+    imported(*(node(f"n{n:02}") for n in range(25)), pod("new"))
+    named = set(re.findall(r"n\d\d", read(client, attempt_page("new"), "cause")))
+    shown = rows(client, attempt_page("new"), "verdicts")
+
+    assert len(named) == 3
+    assert {row[:3] for row in shown if "alike" not in row} == named
+    assert sum("1 of 22 alike" in row for row in shown) == 1
 
 
 def test_the_table_of_nodes_filters_sorts_and_pages(client, two_pools):
@@ -88,6 +113,56 @@ def test_the_winner_is_compared_with_the_runner_up_or_any_node(client, scored):
     assert "TaintToleration" not in first_words(compared)
     assert "c rejects it: Insufficient cpu" in read(client, f"{scored}?against=c", "comparison")
     assert "no node named z" in read(client, f"{scored}?against=z", "comparison")
+
+
+def test_the_rows_of_a_comparison_add_up_to_its_totals(client, scored):
+    # Balance is 1 - |CPU - memory| / 2 of what is requested: 87 on a and 62 on b. Taints give each 300.
+    balance = "NodeResourcesBalancedAllocation 1 87 62 +25"
+    *varied, alike = rows(client, scored, "comparison")
+
+    assert varied == ["NodeResourcesFit 1 86 60 +26", balance]
+    assert alike.startswith("The same on every node")
+    assert alike.endswith("300 300 same")
+    assert "Total 473 422 +51" in read(client, scored, "comparison")
+    assert client.get(f"/api/v1{scored}comparison/").json()["constant_score"] == 300
+
+
+def test_the_markdown_compares_with_the_node_that_was_named(client, scored):
+    def copied(against):
+        address = re.search(r'data-copy-url="([^"]*)"', markup_of(client, f"{scored}?against={against}"))[1]
+        return client.get(address.replace("&amp;", "&")).text
+
+    assert "| The same on every node | 300 | 300 |\n| Total | 473 | 422 |" in copied("b")
+    assert "**Against c:** c rejects it: Insufficient cpu." in copied("c")
+    assert copied("c").endswith(f"{scored}?against=c>\n")
+    assert "no node named z" in copied("z")
+
+
+def test_the_nodes_that_fit_are_a_link_to_just_those(client, scored):
+    assert first_words(rows(client, link_to(client, scored, "2", "basis"), "verdicts")) == ["a", "b"]
+
+
+def test_the_links_of_an_attempt_open_the_moment_that_it_saw(client):
+    cluster, holder = clusters.ensure("prod"), pod("holder", "3", on="a")
+    explain_now(cluster, record(cluster, node("a"), holder, pod("waiting", "2")))
+    record(cluster, remove=[holder])
+    links = re.findall(
+        r'href="(/clusters/prod/(?:nodes/a|pods/shop/holder)/[^"]*)"', markup_of(client, attempt_page("waiting"))
+    )
+
+    assert set(links) == {"/clusters/prod/nodes/a/?at=1", "/clusters/prod/pods/shop/holder/?at=1"}
+
+
+def test_a_command_in_a_next_step_is_code_and_text_from_a_cluster_is_not(client):
+    failing = created(owned(pod("web", on="a", phase="Pending"), "Job", "web"), minute(0))
+    waiting = {"reason": "ImagePullBackOff", "message": "run `kubectl delete ns shop`"}
+    failing["status"]["containerStatuses"] = [{"name": "app", "state": {"waiting": waiting}}]
+    imported(node("a"), failing, pod("picky", nodeSelector={"disk": "`kubectl drain a`"}))
+
+    for page in ("/", "/clusters/prod/workloads/Job/shop/web/"):
+        assert re.findall("<code>(.*?)</code>", markup_of(client, page)) == ["kubectl -n shop describe pod web"]
+    assert "`kubectl drain a`" in read(client, attempt_page("picky"), "cause")
+    assert "<code>" not in markup_of(client, attempt_page("picky"))
 
 
 def test_the_real_message_stands_beside_ours(client):

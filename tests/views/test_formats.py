@@ -2,7 +2,9 @@ from datetime import timedelta
 
 import pytest
 
+from scheduling.text.references import Quote, Text, with_command
 from scheduling.views.ui.formats import duration, md, rough
+from scheduling.views.ui.links import with_code
 
 
 @pytest.mark.parametrize(
@@ -22,3 +24,11 @@ def test_a_rough_amount_never_promises_more_than_there_is(value, resource, text)
 
 def test_markdown_from_a_cluster_stays_text():
     assert md("[x](http://e) <b>\n@all") == r"\[x\](http\://e) \<b\> \@all"
+
+
+def test_only_our_own_command_becomes_code_also_once_stored():
+    text = Text.from_spans(*with_command(Text("On `a`, ", Quote("`b`"), ": run "), "echo '<`>'", ".").with_spans())
+
+    assert str(text) == "On `a`, `b`: run `echo '<`>'`."
+    assert with_code(text) == "On `a`, `b`: run <code>echo &#x27;&lt;`&gt;&#x27;</code>."
+    assert md(text) == r"On \`a\`, \`b\`: run `` echo '<`>' ``."

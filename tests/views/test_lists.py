@@ -1,9 +1,13 @@
+import json
+import re
+
 import pytest
 
 from scheduling.services import clusters
+from scheduling.services.run_kinds.explain import explain_now
 from scheduling.views import search
-from tests.storage.builders import imported, node, pod, record
-from tests.views.pages import crowd, downloaded, first_words, owned, pooled, read, rows
+from tests.storage.builders import imported, minute, node, pod, record
+from tests.views.pages import created, crowd, downloaded, first_words, link_to, markup_of, owned, pooled, read, rows
 
 LISTS = (
     "",
@@ -106,3 +110,87 @@ def test_a_cell_that_starts_like_a_formula_is_made_inert(client):
     imported(node("a"), owned(pod("web", on="a", priority=-5), "Job", "=cmd|' /C calc'!A0"))
     (line,) = downloaded(client, "/clusters/prod/pods/?format=csv")
     assert (line["workload_name"], line["priority"]) == ("'=cmd|' /C calc'!A0", "-5")
+
+
+def test_the_state_filter_holds_under_a_cause(client):
+    imported(node("a"), pod("big", "9"), pod("web", on="a"))
+
+    def names(state):
+        path = f"/clusters/prod/pods/?cause=resources:cpu:too-large&state={state}"
+        return first_words(rows(client, path)), [line["name"] for line in downloaded(client, f"{path}&format=csv")]
+
+    assert names("pending") == (["shop/big"], ["big"])
+    assert names("placed") == names("finished") == names("unheard-of") == ([], [])
+
+
+def test_the_heading_counts_the_rows_at_any_moment(client):
+    cluster = clusters.ensure("prod")
+    record(cluster, node("a"), pod("new"), pod("web", on="a"), pod("done", on="a", phase="Succeeded"))
+    record(cluster, pod("new", on="a"), pod("late"), pod("later"), remove=[pod("done")])
+
+    assert "3 pods in all, of which 1 pending and 1 finished." in read(client, "/clusters/prod/pods/?at=1")
+    assert len(rows(client, "/clusters/prod/pods/?at=1")) == 3
+    assert "4 pods in all, of which 2 pending." in read(client, "/clusters/prod/pods/")
+
+
+def test_a_chip_or_a_figure_opens_the_rows_that_it_counts(client):
+    jobs = (owned(pod(f"job-{n}", "9"), "Job", f"job{n}") for n in range(4))
+    same_name = (owned(pod(name, "1m", on="a"), kind, "web") for name, kind in (("web-0", "StatefulSet"), ("w", "Job")))
+    imported(node("a"), *jobs, *same_name, *(pod(f"bare-{n}", "9") for n in range(2)))
+
+    def opened(path, text):
+        return sorted(first_words(rows(client, link_to(client, path, text))))
+
+    assert opened("/", "Pods in shop ×2") == ["shop/bare-0", "shop/bare-1"]
+    assert len(opened("/", "All 6 pods")) == 6
+    assert opened("/", "Blocked workloads 4 of 6") == [f"shop/job{n}" for n in range(4)]
+    assert opened("/clusters/prod/workloads/StatefulSet/shop/web/", "Its pods") == ["shop/web-0"]
+
+
+def test_age_sorts_by_the_age_that_it_shows(client):
+    imported(node("a"), *(created(pod(name, on="a"), minute(n)) for n, name in enumerate(("old", "mid", "new"))))
+    first = link_to(client, "/clusters/prod/pods/", "Age")
+    second = link_to(client, first, "Age")
+
+    assert [row.split()[-1] for row in rows(client, first)] == ["2m", "1m", "0s"]
+    assert first_words(rows(client, second)) == ["shop/new", "shop/mid", "shop/old"]
+    orders = [re.search(r'aria-sort="(\w+)"', markup_of(client, path))[1] for path in (first, second)]
+    assert orders == ["descending", "ascending"]
+
+
+def test_clusters_sort_by_the_age_of_their_data_and_those_without_come_last(client):
+    clusters.ensure("empty")
+    for n, name in enumerate(("old", "new")):
+        clusters.confirm(clusters.ensure(name), minute(n))
+    first = link_to(client, "/clusters/", "Data from")
+
+    assert first_words(rows(client, first)) == ["old", "new", "empty"]
+    assert first_words(rows(client, link_to(client, first, "Data from"))) == ["new", "old", "empty"]
+
+
+def test_attempts_sort_by_their_time_and_not_by_when_they_were_made(client):
+    cluster = clusters.ensure("prod")
+    first = record(cluster, node("a"), pod("early", "9"), at=minute(0))
+    explain_now(cluster, record(cluster, pod("late", "9"), remove=[pod("early")], at=minute(5)))
+    explain_now(cluster, first)
+
+    assert [row.split()[2] for row in rows(client, "/clusters/prod/attempts/")] == ["shop/late", "shop/early"]
+    lines = downloaded(client, "/clusters/prod/attempts/?sort=time&format=csv")
+    assert [(line["name"], line["feasible_count"], line["node_count"]) for line in lines] == [
+        ("early", "0", "1"),
+        ("late", "0", "1"),
+    ]
+
+
+def test_the_csv_of_pods_has_a_column_for_each_request_and_the_cause(client):
+    trainer = pod("train", "500m")
+    trainer["spec"]["containers"][0]["resources"]["requests"] |= {"memory": "1Ki", "nvidia.com/gpu": "2"}
+    imported(node("a"), trainer, pod("web", on="a"))
+    train, web = downloaded(client, "/clusters/prod/pods/?sort=name&format=csv")
+
+    columns = ("cpu requested", "memory requested", "nvidia.com/gpu requested", "state")
+    assert [train[name] for name in columns] == ["500", "1024", "2", "pending"]
+    assert [web[name] for name in (*columns, "cause")] == ["1000", "0", "0", "running", ""]
+    assert json.loads(train["requests"])["nvidia.com/gpu"] == 2
+    assert "nvidia.com/gpu" in train["cause"]
+    assert train["cause_title"] in read(client, f"/attempts/{train['attempt']}/", "cause")

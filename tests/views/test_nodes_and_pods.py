@@ -1,7 +1,9 @@
 from scheduling.services import clusters
 from tests.storage.builders import imported, minute, node, pod, record
 from tests.support.runs import drain
-from tests.views.pages import downloaded, pooled, read, rows
+from tests.views.pages import created, downloaded, first_words, link_to, markup_of, pooled, read, rows, tainted
+
+UNREACHABLE, CORDON = "node.kubernetes.io/unreachable", "node.kubernetes.io/unschedulable"
 
 
 def sized(name, on, cpu, memory):
@@ -89,3 +91,97 @@ def test_a_deleted_pod_and_a_removed_node_keep_their_pages(client):
     assert "This node is gone" in read(client, "/clusters/prod/nodes/a/")
     assert rows(client, "/clusters/prod/nodes/a/") == ["shop/web 0 1 –"]
     assert client.get("/clusters/prod/pods/shop/never/").status_code == 404
+
+
+def test_a_node_out_of_service_is_never_schedulable_and_has_no_room(client):
+    nodes = [
+        node("fine"),
+        node("reserved", **tainted("team")),
+        node("idle", taints=[{"key": "DeletionCandidateOfClusterAutoscaler", "effect": "PreferNoSchedule"}]),
+        node("cordoned", unschedulable=True, **tainted(CORDON)),
+        node("lost", unschedulable=True, **tainted(UNREACHABLE, CORDON)),
+        node("gone", **tainted(UNREACHABLE)),
+        node("sick", **tainted("node.kubernetes.io/not-ready")),
+        node("full", **tainted("node.kubernetes.io/disk-pressure")),
+        node("new", **tainted("node.cilium.io/agent-not-ready")),
+        node("old", **tainted("karpenter.sh/disrupted")),
+    ]
+    for each in nodes:
+        each["status"]["allocatable"]["nvidia.com/gpu"] = "1"
+    imported(*nodes)
+
+    def listed(state):
+        return first_words(rows(client, f"/clusters/prod/nodes/?state={state}"))
+
+    def sent(state):
+        return {
+            n["name"]: n["states"] for n in client.get(f"/api/v1/clusters/prod/nodes/?state={state}").json()["results"]
+        }
+
+    assert listed("schedulable") == listed("open") == list(sent("schedulable")) == ["fine", "idle", "reserved"]
+    assert listed("out-of-service") == ["cordoned", "full", "gone", "lost", "new", "old", "sick"]
+    assert listed("tainted") == ["full", "gone", "idle", "lost", "new", "old", "reserved", "sick"]
+    assert sent("cordoned") == {"cordoned": ["cordoned"], "lost": ["unreachable", "cordoned"]}
+    assert rows(client, "/clusters/prod/nodes/?q=lost")[0].startswith("lost Unreachable Cordoned – – 0%4 unusable")
+    assert downloaded(client, "/clusters/prod/nodes/?q=sick&format=csv")[0]["states"] == "not-ready"
+    assert "Out of service. While it is unreachable," in read(client, "/clusters/prod/nodes/gone/")
+
+    (line,) = downloaded(client, "/clusters/prod/capacity/?format=csv")
+    assert [line[name] for name in ("nodes", "cordoned", "out of service", "cpu allocatable")] == [
+        "10",
+        "2",
+        "7",
+        "12000",
+    ]
+    assert client.get("/api/v1/clusters/prod/gpu-slots/").json()["gpu_slots"][0]["free"] == 3
+    states = "2 unreachable, 1 not ready, 1 unhealthy, 1 leaving, 2 cordoned, 1 starting"
+    for page in ("/clusters/prod/", "/clusters/prod/capacity/"):
+        assert states in read(client, page)
+        assert first_words(rows(client, link_to(client, page, "2 unreachable"))) == ["gone", "lost"]
+    assert len(rows(client, link_to(client, "/", "Nodes 10"))) == 10
+
+
+def test_the_nodes_without_a_pool_or_a_zone_can_be_listed(client):
+    imported(pooled("a", "web"), node("b"), node("c", labels={"pool": "web"}))
+
+    def opened(by, text):
+        return first_words(rows(client, link_to(client, f"/clusters/prod/capacity/?by={by}", text)))
+
+    assert (opened("pool", "(none)"), opened("zone", "(none)")) == (["b"], ["b", "c"])
+    assert opened("both", "web · (none)") == ["c"]
+    assert [each["name"] for each in client.get("/api/v1/clusters/prod/nodes/?pool=(none)").json()["results"]] == ["b"]
+
+
+def test_sizes_of_node_sort_as_numbers(client):
+    imported(node("a", cpu="16"), node("b"), node("c", cpu="8"))
+    assert first_words(rows(client, "/clusters/prod/capacity/?by=size&sort=name")) == ["4", "8", "16"]
+
+
+def test_only_a_pod_that_runs_and_is_ready_is_green(client):
+    victim, unready = pod("p-victim", on="a"), pod("p-unready", on="a")
+    victim["metadata"]["deletionTimestamp"] = "2025-06-01T12:00:30Z"
+    unready["status"]["conditions"] = [{"type": "Ready", "status": "False"}]
+    starting = created(pod("p-starting", on="a", phase="Pending"), minute(0))
+    imported(node("a"), victim, unready, starting, pod("p-web", on="a"))
+
+    states = ["starting", "not-ready", "terminating", "running"]
+    assert [each["state"] for each in client.get("/api/v1/clusters/prod/pods/").json()["results"]] == states
+    for page in ("pods/?sort=name", "search/?q=p-"):
+        markup = markup_of(client, f"/clusters/prod/{page}").rpartition("p-starting</a>")[2]
+        assert all(f"</svg>{word}<" in markup for word in ("Starting", "Not ready", "Terminating", "Running"))
+        assert markup.count("badge ok") == 1
+    assert "p-victim Terminating" in read(client, "/clusters/prod/pods/shop/p-victim/")
+    assert rows(client, "/clusters/prod/nodes/a/?sort=name")[2].startswith("shop/p-victim Terminating")
+
+
+def test_a_running_pod_that_would_not_fit_again_is_not_called_unschedulable(client):
+    others = [node("b"), pod("low", "4", on="b")]
+    imported(node("a", unschedulable=True), *others, pod("web", on="a", priority=9), pod("db", on="a"))
+    for name in ("web", "db"):  # the first could preempt on b
+        started = client.post("/clusters/prod/explain/", {"pod": f"shop/{name}"})
+        drain()
+        attempt, own = read(client, started.url), read(client, f"/clusters/prod/pods/shop/{name}/")
+        assert f"shop/{name} Placed, would not fit now" in attempt
+        assert "It runs on a, which would reject it now" in attempt
+        assert not any(word in attempt + own for word in ("Unschedulable Replay", "Preempting", "No fix is on record"))
+        assert "card marked warn" in markup_of(client, f"/clusters/prod/pods/shop/{name}/")

@@ -1,6 +1,6 @@
 """What is requested and what is left, for groups of nodes. Requests, never usage: that is all a scheduler sees."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,6 +8,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from scheduling.engine.demand import is_extended
+from scheduling.kube.node_states import OUT_OF_SERVICE, NodeState
 from scheduling.services.inventory import NodeSummary
 
 _MOST_EXTENDED = 2
@@ -44,15 +45,21 @@ class CapacityGroup:
 
     @cached_property
     def open_nodes(self) -> list[NodeSummary]:
-        return [node for node in self.nodes if not node.unschedulable]
+        return [node for node in self.nodes if node.in_service]
 
     @property
     def cordoned(self) -> int:
-        return len(self.nodes) - len(self.open_nodes)
+        return sum(node.unschedulable for node in self.nodes)
+
+    @property
+    def out_of_service(self) -> list[tuple[NodeState, int]]:
+        """How many nodes are in each state but schedulable, the worst first."""
+        counts = Counter(state for node in self.nodes for state in node.states)
+        return [(state, counts[state]) for state in OUT_OF_SERVICE if counts[state]]
 
     @cached_property
     def shares(self) -> list[ResourceShare]:
-        """Of the nodes that are not cordoned. What one node has over-committed frees nothing on another."""
+        """Of the nodes in service. What one node has over-committed frees nothing on another."""
         totals = {resource: sum(self._offered(resource)) for resource in self.resources}
         return [ResourceShare(resource, total - sum(self._free[resource]), total) for resource, total in totals.items()]
 

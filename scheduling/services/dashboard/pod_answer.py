@@ -1,12 +1,33 @@
 """What explains one pod: the attempt that speaks for it, and what keeps it from starting."""
 
+from typing import NamedTuple
+
 from django.db.models import Q, QuerySet
 
 from scheduling.diagnosis.workloads.documents import WorkloadState
 from scheduling.kube.pod import Pod
 from scheduling.kube.workloads import WorkloadRef
-from scheduling.models import Cluster, StoredAttempt
+from scheduling.models import Cluster, PodVersion, StoredAttempt
+from scheduling.services import attempts, bulk
 from scheduling.services.workloads.reading import states_of, versions_of
+from scheduling.text.references import Text
+
+
+class PodCause(NamedTuple):
+    attempt: int
+    title: str
+    text: Text
+
+
+def causes_of(pending: QuerySet[PodVersion]) -> dict[int, PodCause]:
+    """Returns why each of some `pending_with_attempts` waits, by the id of its row."""
+    pod_of = {attempt: pod for pod, attempt in bulk.fetch(pending, "id", "attempt_id") if attempt}
+    rows = attempts.stored().only("category", "cause_title", "cause_text", "cause_spans")
+    return {
+        pod_of[row.id]: PodCause(row.id, "Would fit now" if row.category == "scheduled" else row.cause_title, row.cause)
+        for ids in bulk.chunks(pod_of or [0])
+        for row in rows.filter(id__in=ids)
+    }
 
 
 def answers_about(pod: Pod, tried: QuerySet[StoredAttempt]) -> QuerySet[StoredAttempt]:

@@ -89,7 +89,7 @@ class CauseCount(Struct):
 
 
 class CapacityChange(Struct):
-    """What is `allocatable`, `requested` and `free` on the nodes that are not cordoned."""
+    """What is `allocatable`, `requested` and `free` on the nodes in service."""
 
     resource: str
     before: dict[str, int]

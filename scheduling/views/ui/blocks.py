@@ -76,9 +76,11 @@ def filter_select(context: Context, name: str, label: str, options: Iterable[str
 def filter_chips(context: Context, *names: str, anchor: str = "") -> SafeString:
     """Filters that only a link can set, each with a way to drop it."""
     request = context["request"]
+    pages = {name: None for name in request.GET if name.endswith("page")}
     chips = (
-        (with_query(request, page=None, **{name: None}), anchor, name, value, icons.icon("cross"))
+        (name, with_query(request, **pages, **{name: None}), anchor, value, icons.icon("cross"))
         for name in names
         if (value := request.GET.get(name))
     )
-    return format_html_join("", '<a class="badge info" href="{}#{}" title="Drop this filter">{}: {}{}</a>', chips)
+    chip = '<a id="chip-{0}" class="badge info filter" href="{1}#{2}" title="Drop this filter" data-follows-query>'
+    return format_html_join("", chip + "<span>{0}: {3}</span>{4}</a>", chips)

@@ -13,6 +13,7 @@ from django.utils.safestring import SafeString
 
 from scheduling.diagnosis.markdown import inline
 from scheduling.kube.quantity import is_bytes
+from scheduling.text.references import Text
 from scheduling.text.words import amount_of, counted, resource_name, show_amount
 
 register = template.Library()
@@ -81,6 +82,11 @@ def resource_title(resource: str) -> str:
 
 
 @register.filter
+def unhyphenated(state: str) -> str:
+    return state.replace("-", " ")
+
+
+@register.filter
 def instant(text: str) -> datetime | None:
     """Parses the RFC 3339 text of a manifest, which may be empty."""
     try:
@@ -107,7 +113,7 @@ def as_yaml(value: object) -> str:
 
 @register.filter
 def md(text: object) -> str:
-    return inline(str(text))
+    return inline(text if isinstance(text, Text) else str(text))
 
 
 def _time(time: datetime, text: str) -> SafeString:

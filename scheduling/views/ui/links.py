@@ -8,7 +8,8 @@ from django.utils.safestring import SafeString
 
 from scheduling.kube.workloads import WorkloadRef
 from scheduling.services.access.routes import may
-from scheduling.text.references import ObjectRef, Part, Text
+from scheduling.text.references import Command, ObjectRef, Part, Text
+from scheduling.views.tables import with_query
 from scheduling.views.ui import icons
 
 register = template.Library()
@@ -22,11 +23,18 @@ def link(context: Context, route: str, *args: object, **query: object) -> str:
 
 
 @register.simple_tag(takes_context=True)
+def this_page(context: Context, **changes: object) -> str:
+    return with_query(context["request"], **changes)
+
+
+@register.simple_tag(takes_context=True)
 def pod_link(context: Context, key: str) -> SafeString:
     namespace, slash, name = key.partition("/")
     if not slash:  # hidden from this viewer
         return format_html('<span class="muted">{}</span>', key)
-    return format_html('<a href="{}"><span class="muted">{}/</span>{}</a>', link(context, "pod", key), namespace, name)
+    return format_html(
+        '<a href="{}"><span class="muted">{}/</span>{}</a>', _as_seen(context, "pod", key), namespace, name
+    )
 
 
 @register.simple_tag(takes_context=True)
@@ -42,19 +50,25 @@ def workload_link(context: Context, ref: WorkloadRef) -> SafeString:
 
 @register.simple_tag(takes_context=True)
 def node_link(context: Context, name: str) -> SafeString:
-    return format_html('<a href="{}">{}</a>', link(context, "node", name), name)
+    return format_html('<a href="{}">{}</a>', _as_seen(context, "node", name), name)
 
 
 @register.simple_tag(takes_context=True)
 def linked(context: Context, text: Text) -> SafeString:
-    """Renders a text with links to the pods and nodes that it refers to."""
+    """Renders a text with its commands as code, and links to the pods and nodes that it refers to."""
 
     def render(part: Part) -> str:
         if isinstance(part, ObjectRef) and part.kind in ("Pod", "Node"):
-            return format_html('<a href="{}">{}</a>', link(context, part.kind.lower(), str(part)), str(part))
-        return str(part)
+            return format_html('<a href="{}">{}</a>', _as_seen(context, part.kind.lower(), str(part)), str(part))
+        return _unlinked(part)
 
     return format_html_join("", "{}", ((render(part),) for part in text.parts))
+
+
+@register.filter
+def with_code(text: Text) -> SafeString:
+    """Renders a text that is itself in a link."""
+    return format_html_join("", "{}", ((_unlinked(part),) for part in text.parts))
 
 
 @register.simple_tag(takes_context=True)
@@ -66,3 +80,12 @@ def nav(context: Context, route: str, label: str, icon: str, key: str = "") -> S
     return format_html(
         '<a class="nav-link" href="{}" data-key="{}"{}>{}{}</a>', url, key, current, icons.icon(icon), label
     )
+
+
+def _as_seen(context: Context, route: str, name: str) -> str:
+    """Returns the address of a pod or a node. The page of a result gives the moment that it saw as `seen`."""
+    return str(seen.url(route, name)) if (seen := context.get("seen")) else link(context, route, name)
+
+
+def _unlinked(part: Part) -> str:
+    return format_html("<code>{}</code>", part.words) if isinstance(part, Command) else str(part)

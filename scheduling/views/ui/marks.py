@@ -1,5 +1,6 @@
 """Small marks: badges, figures and text to copy. A state always has a word and a shape as well as a colour."""
 
+from collections.abc import Sequence
 from types import MappingProxyType
 
 from django import template
@@ -7,7 +8,11 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 from django.utils.text import capfirst
 
+from scheduling.kube.pod_states import PodState
+from scheduling.models import PodVersion
+from scheduling.services import inventory
 from scheduling.views.ui import icons
+from scheduling.views.ui.formats import unhyphenated
 
 register = template.Library()
 
@@ -20,17 +25,20 @@ _STATES = MappingProxyType(
         **dict.fromkeys(("outranked", "disputed", "warning", "not evaluated", "stale"), ("warn", "alert")),
         **dict.fromkeys(("gated", "cordoned"), ("warn", "pause")),
         **dict.fromkeys(("pending", "nominated", "waiting"), ("warn", "clock")),
-        "error": ("bad", "alert"),
+        **dict.fromkeys(("error", "unreachable", "not-ready", "unhealthy"), ("bad", "alert")),
+        **dict.fromkeys(("leaving", "terminating"), ("warn", "trash")),
         **dict.fromkeys(("ignored", "unknown"), ("warn", "question")),
         **dict.fromkeys(("ready", "ok"), ("ok", "check")),
-        "progressing": ("info", "clock"),
-        "gone": ("plain", "trash"),
+        **dict.fromkeys(("progressing", "starting"), ("info", "clock")),
+        **dict.fromkeys(("gone", "deleted"), ("plain", "trash")),
         "info": ("info", "info"),
         "queued": ("plain", "clock"),
         "running": ("info", "play"),
     }
 )
 _OTHER = ("plain", "dash")
+# The states that mean something else for a pod than for a run.
+_POD_STATES = MappingProxyType({"running": ("ok", "check"), "succeeded": _OTHER})
 
 
 @register.filter
@@ -45,8 +53,20 @@ def badge(text: object, tone: str = "plain", icon: str = "") -> SafeString:
 
 @register.simple_tag
 def status(state: str) -> SafeString:
-    """Returns the badge of an outcome, an agreement, a workload's health or a run's status."""
-    return badge(capfirst(state), *_STATES.get(state, _OTHER))
+    """Returns the badge of an outcome, an agreement, a workload's health, a node's state or a run's status."""
+    return badge(capfirst(unhyphenated(state)), *_STATES.get(state, _OTHER))
+
+
+@register.simple_tag
+def pod_status(state: str) -> SafeString:
+    return badge(capfirst(state), *_POD_STATES[state]) if state in _POD_STATES else status(state)
+
+
+@register.filter
+def with_states(pods: Sequence[PodVersion]) -> list[tuple[PodVersion, PodState]]:
+    """Pairs each row with its state, in one query, for a page that has not read the columns behind it."""
+    states = inventory.pod_states([pod.id for pod in pods])
+    return [(pod, states[pod.id]) for pod in pods if pod.id in states]
 
 
 @register.simple_tag
