@@ -12,6 +12,8 @@ from scheduling.kube.errors import InputError
 from scheduling.text.references import Piece, Text, quoted
 from scheduling.text.words import counted, listing
 
+REJECTED_NOW = "scheduled:rejected-now"  # the key of the cause of a running pod whose node would not take it again
+
 
 class ComparedPlugin(Struct):
     """The scores are weighted."""

@@ -15,7 +15,7 @@ from scheduling.diagnosis.autoscalers.outlook import awaiting_node, outlook_of, 
 from scheduling.diagnosis.autoscalers.reports import report_on
 from scheduling.diagnosis.cause import Cause
 from scheduling.diagnosis.causes import cause_of, next_steps_of
-from scheduling.diagnosis.comparison import compare, placement_cause
+from scheduling.diagnosis.comparison import REJECTED_NOW, compare, placement_cause
 from scheduling.diagnosis.context import DiagnosisContext
 from scheduling.diagnosis.documents import Advice, Diagnosis
 from scheduling.diagnosis.facts import Facts, facts_of
@@ -167,6 +167,7 @@ class Diagnoser:
         cause, row = placement_cause(attempt.matrix, node), self.snapshot.nodes.row_of.get(node)
         if row is not None and (against := self._context(attempt).objections(row)):
             instead = f"It would go to {attempt.node}" if attempt.node else "No other node fits either"
+            cause = cause._replace(key=REJECTED_NOW, title="Its node would reject it now")
             return cause.saying(Text(f"It runs on {node}, which would reject it now: ", against), instead)
         return cause
 

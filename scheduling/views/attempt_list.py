@@ -24,7 +24,7 @@ _COLUMNS = (
 )
 _EXPORTED = ("id", "at", "namespace", "name", "origin", "outcome", "node", "observed_node", "agreement")
 _AFTER_CAUSE = ("cause_title", "placed_on", "nominated_node", "feasible_count", "node_count")
-_SHOWN = (*_EXPORTED, *_AFTER_CAUSE, "cause_text", "cause_spans", "category", "run")
+_SHOWN = (*_EXPORTED, *_AFTER_CAUSE, "cause_text", "cause_spans", "cause_key", "category", "run")
 
 
 @require_safe

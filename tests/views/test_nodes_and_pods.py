@@ -176,12 +176,18 @@ def test_only_a_pod_that_runs_and_is_ready_is_green(client):
 
 def test_a_running_pod_that_would_not_fit_again_is_not_called_unschedulable(client):
     others = [node("b"), pod("low", "4", on="b")]
-    imported(node("a", unschedulable=True), *others, pod("web", on="a", priority=9), pod("db", on="a"))
-    for name in ("web", "db"):  # the first could preempt on b
+    imported(
+        node("a", unschedulable=True),
+        *others,
+        pod("web", on="a", priority=9),
+        pod("db", on="a"),
+        pod("tiny", "0", on="a"),
+    )
+    for name in ("web", "db", "tiny"):  # on b, the first could preempt and the last would fit
         started = client.post("/clusters/prod/explain/", {"pod": f"shop/{name}"})
         drain()
         attempt, own = read(client, started.url), read(client, f"/clusters/prod/pods/shop/{name}/")
-        assert f"shop/{name} Placed, would not fit now" in attempt
+        assert f"shop/{name} Placed, would be rejected now" in attempt
         assert "It runs on a, which would reject it now" in attempt
         assert not any(word in attempt + own for word in ("Unschedulable Replay", "Preempting", "No fix is on record"))
         assert "card marked warn" in markup_of(client, f"/clusters/prod/pods/shop/{name}/")

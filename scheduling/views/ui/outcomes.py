@@ -4,6 +4,7 @@ from django import template
 from django.template import Context
 from django.utils.safestring import SafeString
 
+from scheduling.diagnosis.comparison import REJECTED_NOW
 from scheduling.models import StoredAttempt
 from scheduling.views.ui.marks import badge, status, tone
 
@@ -13,7 +14,7 @@ register = template.Library()
 @register.simple_tag(takes_context=True)
 def outcome(context: Context, record: StoredAttempt) -> SafeString:
     if _would_not_fit_again(record):
-        return badge("Placed, would not fit now", "warn", "alert")
+        return badge("Placed, would be rejected now", "warn", "alert")
     if _is_preempting(record):
         return badge("Preempting", "warn", "clock")
     is_the_demos_own = context["scope"].cluster.demo and not record.run_id
@@ -28,7 +29,8 @@ def attempt_tone(record: StoredAttempt | None) -> str:
 
 
 def _would_not_fit_again(record: StoredAttempt) -> bool:
-    return bool(record.placed_on) and record.outcome == StoredAttempt.Outcome.UNSCHEDULABLE
+    fits_nowhere = record.outcome == StoredAttempt.Outcome.UNSCHEDULABLE
+    return bool(record.placed_on) and (fits_nowhere or record.cause_key == REJECTED_NOW)
 
 
 def _is_preempting(record: StoredAttempt) -> bool:
