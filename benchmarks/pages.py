@@ -37,7 +37,7 @@ VIEWS = {
     "/states/{state}/": (),
     f"{CLUSTER}/": (
         *("?at=1", "?format=md", "pulse/", "agreement/", "timeline/", "moments/", "nodes/{node}/", "pods/{pod}/"),
-        *("simulate/", "what-if/", "how-many/", "scale-up/", "upgrade-pool/", "scale-down/", "make-room/", "replay/"),
+        *("what-if/", "how-many/", "scale-up/", "upgrade-pool/", "scale-down/", "make-room/", "replay/"),
     ),
     f"{CLUSTER}/search/": ("?q=app-14", "?q=e", "?q=nothing", "?q=team-9/app"),
     f"{CLUSTER}/attempts/": (

@@ -40,6 +40,7 @@ FORCE_SCRIPT_NAME = BASE_PATH or None
 SESSION_COOKIE_PATH = CSRF_COOKIE_PATH = f"{BASE_PATH}/"
 # Cookies ignore ports, so Django's default names would clash with other servers on localhost.
 SESSION_COOKIE_NAME, CSRF_COOKIE_NAME = "schedviz_session", "schedviz_csrf"
+CSRF_FAILURE_VIEW = "scheduling.views.drafts.outdated_form"
 
 HTTPS = _PUBLIC.scheme == "https"
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = HTTPS
@@ -123,6 +124,7 @@ MIDDLEWARE = [
     "schedviz.access.middleware.require_role",
     "axes.middleware.AxesMiddleware",
     "scheduling.api.known_parameters.refuse_unknown",
+    "scheduling.views.drafts.confirm_drafts",
     "schedviz.bodies.stop_before_view",
 ]
 ROOT_URLCONF = "schedviz.urls"

@@ -20,7 +20,8 @@ from scheduling.api.timeline import SpanQuery
 from scheduling.engine.seeded_random import MAX_SEED, MIN_SEED
 from scheduling.models import Run
 from scheduling.profiles import ALGORITHMS
-from scheduling.services.replaying.options import DEFAULT_PROFILE, Variation
+from scheduling.services.profiles import DEFAULT_PROFILE
+from scheduling.services.replaying.options import Variation
 from scheduling.services.run_kinds.replay import submit_replay
 from scheduling.services.run_kinds.state import FILES_KEPT, file_of, submit_state
 from scheduling.services.run_kinds.window import submit_window

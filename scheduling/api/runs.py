@@ -1,5 +1,7 @@
 """Runs: follow one, list them, cancel one."""
 
+from typing import Any
+
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers, viewsets
 from rest_framework.decorators import action
@@ -10,6 +12,7 @@ from rest_framework.reverse import reverse
 from scheduling.api.schema import RunResultField
 from scheduling.filters import RunFilter
 from scheduling.models import Run
+from scheduling.services.run_subjects import subjects_of
 from scheduling.services.runs import queue
 
 
@@ -29,6 +32,16 @@ class RunSerializer(serializers.ModelSerializer[Run]):
         return run.error or None
 
 
+class ListedRunSerializer(RunSerializer):
+    about = serializers.SerializerMethodField(help_text="What it was asked, in one line for people.")
+
+    class Meta(RunSerializer.Meta):
+        fields = read_only_fields = (*RunSerializer.Meta.fields, "about")  # type: ignore[assignment]
+
+    def get_about(self, run: Run) -> str:
+        return str(self.context["subjects"][run.id])
+
+
 def accepted(run: Run, request: Request) -> Response:
     """Returns the answer of every route that starts a run."""
     location = reverse("api:run-detail", args=[run.id], request=request)
@@ -46,6 +59,12 @@ class RunViewSet(viewsets.ReadOnlyModelViewSet[Run]):
     serializer_class = RunSerializer
     filterset_class = RunFilter
     lookup_value_regex = r"[0-9]{1,18}"
+
+    @extend_schema(responses=ListedRunSerializer(many=True))
+    def list(self, request: Request, *arguments: Any, **options: Any) -> Response:
+        runs = self.paginate_queryset(self.filter_queryset(self.get_queryset())) or []
+        listed = ListedRunSerializer(runs, many=True, context={"subjects": subjects_of(runs)})
+        return self.get_paginated_response(listed.data)
 
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])

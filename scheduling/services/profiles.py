@@ -12,6 +12,9 @@ from scheduling.profiles.extenders.config import ExtenderConfig
 from scheduling.profiles.outline import ConfigurationOutline, outline
 from scheduling.remote.extender import AllowList
 
+# Names the default profile, where no name at all leaves the profile as it is. No stored profile can have this name.
+DEFAULT_PROFILE = "(default)"
+
 
 def current_versions() -> QuerySet[ProfileVersion]:
     return ProfileVersion.objects.filter(number=F("profile__version")).select_related("profile")
@@ -42,6 +45,8 @@ def spec_for(cluster: Cluster) -> SchedulerSpec:
 
 
 def spec_named(name: str, version: int | None = None) -> SchedulerSpec:
+    if name == DEFAULT_PROFILE:
+        return SchedulerSpec()
     if not (found := version_of(name, version)):
         raise InputError(f"There is no stored profile {name[:100]!r}{f' with a version {version}' if version else ''}.")
     return SchedulerSpec.from_json(found.spec)

@@ -102,7 +102,14 @@ def upload(request: HttpRequest) -> HttpResponse:
     status = 400 if form.errors and not scripted else 200
     limit = filesizeformat(settings.MAX_UPLOAD_BYTES)
     return page(
-        request, "clusters/upload.html", None, "upload", status=status, form=form, command=export_command(), limit=limit
+        request,
+        "clusters/upload.html",
+        None,
+        "clusters",
+        status=status,
+        form=form,
+        command=export_command(),
+        limit=limit,
     )
 
 

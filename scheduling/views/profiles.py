@@ -16,6 +16,7 @@ from scheduling.models import Cluster, ProfileVersion
 from scheduling.profiles import ALGORITHMS, SchedulerSpec
 from scheduling.profiles.outline import ConfigurationOutline
 from scheduling.services import clusters, profile_edits, profiles
+from scheduling.views.drafts import record_name, saved_as
 from scheduling.views.frame import page
 from scheduling.views.scope import last_scope
 from scheduling.views.tables import Column, table_of
@@ -48,7 +49,8 @@ class ProfileForm(forms.Form):
         required=False,
         strip=False,
         widget=forms.Textarea({"rows": 22, "spellcheck": "false", "wrap": "off"}),
-        help_text="A KubeSchedulerConfiguration or a Policy, or the ConfigMap that holds it. Comments are not stored.",
+        help_text="A KubeSchedulerConfiguration or a Policy, or the ConfigMap that holds it. "
+        "Comments are not stored: only this tab remembers them.",
     )
     algorithm = forms.ChoiceField(
         required=False,
@@ -112,16 +114,15 @@ def edit_profile(request: HttpRequest, name: str = "") -> HttpResponse:
             saved = profile_edits.save(name, form.draft(), based_on=based_on, user=request.user.get_username())
             changed = saved.number != based_on
             messages.success(request, f"Saved as version {saved.number}." if changed else "Nothing had changed.")
-            return redirect("profile", name)
+            return saved_as(saved, redirect("profile", name))
     except profile_edits.StaleEditError as error:
         form.data["based_on"] = str(error.current)  # type: ignore[index]
         form.add_error(None, f"{error} Save again to put yours on top of it.")
     except InputError as error:
         form.add_error(None, str(error))
     status = 400 if form.errors else 200
-    return page(
-        request, "profiles/edit.html", None, "profiles", status=status, form=form, version=version, resolved=resolved
-    )
+    values = {"form": form, "version": version, "resolved": resolved, "made": record_name(version) if version else ""}
+    return page(request, "profiles/edit.html", None, "profiles", status=status, **values)
 
 
 @require_POST

@@ -1,9 +1,12 @@
 """Runs: the list, one run with its progress, cancelling, and what the pages of every kind of run share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
-from django.db.models import QuerySet
+from django.contrib import messages
+from django.db.models import F, QuerySet
+from django.db.models.fields.json import KT
 from django.forms import BaseForm
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
@@ -14,8 +17,11 @@ from django_htmx.http import HttpResponseClientRefresh
 from scheduling.filters import RunFilter, filtered
 from scheduling.kube.errors import InputError
 from scheduling.models import Run
+from scheduling.services.access.routes import may
+from scheduling.services.run_subjects import subjects_of
 from scheduling.services.runs import queue
 from scheduling.services.runs.kinds import R, RunKind
+from scheduling.views.drafts import saved_as
 from scheduling.views.frame import page
 from scheduling.views.scope import Scope, scope_of
 from scheduling.views.tables import Column, table_of
@@ -24,11 +30,12 @@ _COLUMNS = (
     Column("Run", "id", ("id",)),
     Column("Cluster", "cluster", ("cluster__name",)),
     Column("Status", "status", ("status",)),
-    Column("Detail"),
+    Column("About"),
     Column("Asked by"),
     Column("Submitted", numeric=True),
     Column("Took", numeric=True),
 )
+_MOST_EARLIER = 10
 
 
 @require_safe
@@ -36,7 +43,8 @@ def run_list(request: HttpRequest) -> HttpResponse:
     found = filtered(RunFilter, request.GET, listed_runs().defer("parameters", "result"))
     table = table_of(request, found, _COLUMNS, "-id")
     kinds = listed_runs().order_by("kind").values_list("kind", flat=True).distinct()
-    return page(request, "runs/list.html", None, "runs", table=table, kinds=kinds, statuses=Run.Status.choices)
+    rows, statuses = _with_subjects(table.rows), Run.Status.choices
+    return page(request, "runs/list.html", None, "runs", table=table, rows=rows, kinds=kinds, statuses=statuses)
 
 
 @require_safe
@@ -67,7 +75,10 @@ def start_or_show(
     """Starts a run from a valid form, or else shows it. `submit` gets the user's name, and `where` is for `page`."""
     if form.is_valid():
         try:
-            return redirect(where[1].url("run", submit(request.user.get_username()).id))
+            run, scope = submit(request.user.get_username()), where[1]
+            if "at" in form.fields:  # the answer is shown at the moment that it was asked of
+                scope = replace(scope, at=form["at"].value() or "")
+            return saved_as(run, redirect(scope.url("run", run.id)))
         except InputError as error:
             form.add_error(None, str(error))
     return page(request, *where, status=400 if form.is_bound else 200, form=form, **values)
@@ -96,8 +107,35 @@ def result_route(
     return path(f"{prefix}/<int:run_id>/", view, name=f"run-{kind.name}")
 
 
-def earlier_runs(scope: Scope, kind: RunKind[Any, Any]) -> QuerySet[Run]:
-    return listed_runs().filter(cluster=scope.cluster, kind=kind.name).order_by("-id")
+def again_url(request: HttpRequest, run: Run, kind: RunKind[Any, Any], argument: object, **query: int) -> str:
+    """Returns the address of the run's form as it was filled in, or nothing for someone who may not open that."""
+    route = kind.routes[0]
+    return reverse(route, args=[argument], query={"from": run.id, **query}) if may(request, route) else ""
+
+
+def edited_run(request: HttpRequest, scope: Scope, *kinds: RunKind[Any, Any]) -> Run | None:
+    """Returns the run that an address from `again_url` names. A form that is being sent needs none."""
+    if request.method == "POST" or (number := request.GET.get("from")) is None:
+        return None
+    is_id = number.isascii() and number.isdigit() and len(number) < 18
+    if not (run := _runs_of(scope, kinds).defer("result").filter(id=number).first() if is_id else None):
+        messages.warning(request, "That run is no longer kept, so the form is not filled in.")
+    return run
+
+
+def earlier_runs(scope: Scope, *kinds: RunKind[Any, Any]) -> list[tuple[Run, str]]:
+    """Returns the latest runs with their subjects. Each has its answer's `summary` or `outcomes`."""
+    runs = _runs_of(scope, kinds).defer("parameters", "result").order_by("-id")
+    return _with_subjects(runs.annotate(summary=KT("result__summary"), outcomes=F("result__outcomes"))[:_MOST_EARLIER])
+
+
+def _runs_of(scope: Scope, kinds: Iterable[RunKind[Any, Any]]) -> QuerySet[Run]:
+    return listed_runs().filter(cluster=scope.cluster, kind__in=[kind.name for kind in kinds])
+
+
+def _with_subjects(runs: Iterable[Run]) -> list[tuple[Run, str]]:
+    subjects = subjects_of(listed := list(runs))
+    return [(run, subjects[run.id]) for run in listed]
 
 
 def run_in_scope(request: HttpRequest, run_id: int, *kinds: str) -> tuple[Run, Scope]:

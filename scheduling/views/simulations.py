@@ -1,58 +1,25 @@
-"""Starting a stored simulation, and the results of runs that leave attempts."""
+"""The results of runs that leave attempts: imports, explanations and stored simulations."""
 
 from typing import Any
 
-from django import forms
 from django.db.models import Count
 from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import redirect
-from django.urls import path
-from django.views.decorators.http import require_http_methods
 
-from scheduling.engine.seeded_random import MAX_SEED, MIN_SEED
 from scheduling.filters import AttemptFilter, filtered
-from scheduling.models import Cluster, Import, Run, StoredProfile
-from scheduling.profiles import ALGORITHMS
-from scheduling.services import attempts, clusters
+from scheduling.models import Cluster, Import, Run
+from scheduling.services import attempts
 from scheduling.services.imports.caveats import caveats_at
 from scheduling.services.run_basis import AttemptCounts
 from scheduling.services.run_kinds.explain import EXPLAIN, ExplanationResult
 from scheduling.services.run_kinds.importing import IMPORT, ImportResult
-from scheduling.services.run_kinds.simulate import SIMULATE, submit_simulation
+from scheduling.services.run_kinds.simulate import SIMULATE, SimulationResult
 from scheduling.services.run_kinds.undo_import import latest_import
 from scheduling.text.words import listing
 from scheduling.views.attempt_list import OUTCOMES, attempt_table, attempts_as_csv
-from scheduling.views.runs import earlier_runs, result_route, sent, start_or_show
-from scheduling.views.scope import Scope, scope_of
-
-
-def _profiles() -> list[tuple[str, str]]:
-    names = StoredProfile.objects.order_by("name").values_list("name", "name")
-    return [("", "The cluster's own"), *names]
-
-
-class SimulationForm(forms.Form):
-    profile = forms.ChoiceField(required=False, choices=_profiles, help_text="A stored scheduler configuration.")
-    algorithm = forms.ChoiceField(
-        required=False,
-        choices=[("", "kube-scheduler"), *zip(ALGORITHMS, ALGORITHMS, strict=True)],
-        help_text="Another one, to compare against.",
-    )
-    kube_version = forms.CharField(label="Release", required=False, max_length=32, help_text="Such as 1.33 or 1.34.3.")
-    seed = forms.IntegerField(initial=0, min_value=MIN_SEED, max_value=MAX_SEED, help_text="It breaks ties.")
-
-
-@require_http_methods(["GET", "HEAD", "POST"])
-def simulate(request: HttpRequest, cluster: str) -> HttpResponseBase:
-    scope = scope_of(request, cluster)
-    form, revision = SimulationForm(sent(request)), scope.revision if scope.past else None
-    form.fields["kube_version"].widget.attrs["placeholder"] = clusters.release_of(scope.cluster).release.version
-
-    def submit(user: str) -> Run:
-        return submit_simulation(scope.cluster, revision=revision, user=user, **form.cleaned_data)
-
-    where = "runs/simulate.html", scope, "simulate"
-    return start_or_show(request, form, submit, where, earlier=earlier_runs(scope, SIMULATE)[:10])
+from scheduling.views.planning import question_values
+from scheduling.views.runs import result_route
+from scheduling.views.scope import Scope
 
 
 def _values(
@@ -77,6 +44,14 @@ def _values(
     }
 
 
+def _simulation_values(
+    request: HttpRequest, run: Run, scope: Scope, result: SimulationResult | None
+) -> dict[str, Any] | HttpResponseBase:
+    if isinstance(values := _values(request, run, scope, result), HttpResponseBase):
+        return values
+    return values | question_values(request, run, SIMULATE, SIMULATE.parameters_of(run))
+
+
 def _import_values(run: Run, cluster: Cluster, result: ImportResult) -> dict[str, Any]:
     def some(keys: list[str] | None, count: int) -> str:
         return listing(keys, len(keys), max(count, len(keys))) if keys else ""
@@ -91,8 +66,7 @@ def _import_values(run: Run, cluster: Cluster, result: ImportResult) -> dict[str
 
 
 ROUTES = (
-    path("clusters/<cluster>/simulate/", simulate, name="simulate"),
     result_route(IMPORT, "imports", "runs/attempts.html", "runs", _values),
     result_route(EXPLAIN, "explanations", "runs/attempts.html", "runs", _values),
-    result_route(SIMULATE, "simulations", "runs/attempts.html", "runs", _values),
+    result_route(SIMULATE, "simulations", "runs/simulation.html", "what-if", _simulation_values),
 )

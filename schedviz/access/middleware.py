@@ -6,7 +6,7 @@ from django.conf import settings
 from django.contrib.auth.models import AnonymousUser, User
 from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse, JsonResponse, StreamingHttpResponse
-from django.shortcuts import render
+from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.utils.cache import patch_cache_control
 from django_htmx.http import HttpResponseClientRefresh
@@ -15,6 +15,7 @@ from scheduling.models.visibility import limited_to
 from scheduling.services.access import people, tokens
 from scheduling.services.access.roles import NOBODY, UNRESTRICTED, Access, Level, access_of, groups_are_current
 from scheduling.services.access.routes import READING, level_for, route_at
+from scheduling.views.drafts import form_page_of
 from schedviz.access.addresses import is_from_trusted_proxy
 from schedviz.middleware import Handler, StorageFailures, refuse
 
@@ -72,7 +73,9 @@ def _ask_for_login(request: HttpRequest) -> HttpResponse:
         response = HttpResponseClientRefresh()
         response.status_code = 401
         return response
-    return redirect_to_login(request.get_full_path() if request.method in READING else reverse("home"))
+    if request.method in READING:
+        return redirect_to_login(request.get_full_path())
+    return redirect(reverse("login", query={"next": form_page_of(request), "unsent": 1}))
 
 
 def _forbid(request: HttpRequest, user: User, access: Access, needed: Level) -> HttpResponse:

@@ -39,12 +39,18 @@ def test_an_uploaded_export_shows_a_failure_and_a_score(page, server):
     expect(page.locator("#scores").get_by_role("row", name="worker-1")).to_contain_text("49 → 49 × 1 = 49")
 
 
-def test_an_upload_that_is_refused_says_why_in_place(page, server):
+def test_an_upload_that_is_refused_says_why_in_place_and_keeps_its_file(page, server):
     page.goto(f"{server.url}/import/")
-    page.get_by_label("Export files").set_input_files({"name": "c.json", "mimeType": "", "buffer": b"{}"})
-    page.get_by_label("Cluster", exact=True).fill("no spaces")
+    page.get_by_label("Export files").set_input_files({"name": "c.json", "mimeType": "", "buffer": export(node("a"))})
+    for name, told in (("no spaces", "cannot name a cluster"), ("demo", "That is the demo")):
+        page.get_by_label("Cluster", exact=True).fill(name)
+        page.get_by_role("button", name="Import").click()
+        expect(page.locator("#upload")).to_contain_text(told)
+        expect(page.locator("#sending")).to_be_hidden()
+
+    page.get_by_label("Cluster", exact=True).fill("retyped")
     page.get_by_role("button", name="Import").click()
-    expect(page.locator("#upload")).to_contain_text("cannot name a cluster")
+    expect(page.get_by_role("row", name="Node 1 0 0")).to_be_visible()
 
 
 def test_home_leads_to_the_cause_and_on_to_a_fix_to_copy(page, server):
@@ -83,7 +89,7 @@ def test_every_page_is_accessible_and_fits_the_screen(page, server, theme, width
     page.emulate_media(color_scheme=theme)
     placement = server.json("/api/v1/attempts/?cluster=demo&outcome=scheduled&limit=1")["results"][0]["id"]
     pages = ["?at=30", "attempts/?q=gateway", "pods/?state=pending&q=o", "nodes/?pool=gpu", "capacity/"]
-    pages += ["nodes/gpu-c01/", "pods/orders/postgres-2/", "search/?q=gate", "simulate/"]
+    pages += ["nodes/gpu-c01/", "pods/orders/postgres-2/", "search/?q=gate", "scale-up/"]
     pages += ["workloads/", "workloads/Deployment/edge/gateway/", "workloads/Job/analytics/reindex/"]
     for path in (
         *(f"clusters/demo/{name}" for name in pages),

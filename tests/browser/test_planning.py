@@ -1,6 +1,7 @@
-"""The what-if, how-many and scale-up forms, from a real worker."""
+"""The what-if form and its answers, from a real worker."""
 
 import json
+import re
 
 import pytest
 from playwright.sync_api import expect
@@ -33,9 +34,9 @@ def test_a_drain_with_more_changes_is_compared_and_its_placements_open(page, clu
     page.get_by_label("Change", exact=True).last.select_option("scale")
     page.get_by_label("Workload", exact=True).fill("web")
     page.get_by_label("Value").last.fill("2")
-    page.get_by_label("Manifests").fill(json.dumps(workload("Job", "migrate")))
+    page.get_by_label("Manifests").fill(typed := f"# before the release\n{json.dumps(workload('Job', 'migrate'))}")
     assert_accessible(page)
-    page.get_by_role("button", name="Try it").click()
+    page.get_by_role("button", name="Schedule the pods").click()
 
     expect(page.locator("#summary")).to_contain_text(
         "blocked by Pod default/debug. Every new or displaced pod gets a node (2)."
@@ -49,14 +50,20 @@ def test_a_drain_with_more_changes_is_compared_and_its_placements_open(page, clu
     page.goto(result)
     page.get_by_role("link", name="Edit and run again").click()
     expect(page.get_by_label("Workload", exact=True)).to_have_value("web")
+    expect(page.get_by_label("Manifests")).to_have_value(typed)
+    expect(page.get_by_text("This is the trimmed text")).to_have_count(0)
+    with page.context.new_page() as other_tab:
+        other_tab.goto(page.url)
+        expect(other_tab.get_by_text("This is the trimmed text")).to_be_visible()
+        expect(other_tab.get_by_label("Manifests")).to_have_value(re.compile("^apiVersion: batch/v1"))
     page.get_by_label("Nodes", exact=True).first.fill("")
-    page.get_by_role("button", name="Try it").click()
+    page.get_by_role("button", name="Schedule the pods").click()
     expect(page.locator("#summary")).to_contain_text("Every new or displaced pod gets a node (1).")
 
 
 def test_a_mistaken_change_keeps_the_form_and_says_what_to_write(page, cluster, console_errors):
     page.goto(f"{cluster}/what-if/?action=taint&target=a&value=gpu")
-    page.get_by_role("button", name="Try it").click()
+    page.get_by_role("button", name="Schedule the pods").click()
     expect(page.locator("#changes").get_by_role("alert")).to_contain_text("write KEY=VALUE:EFFECT")
     expect(page.get_by_label("Value").first).to_have_value("gpu")
     assert "400" in console_errors.pop()
@@ -72,13 +79,16 @@ def test_a_count_says_where_and_what_stops_the_next(page, cluster):
 
 
 def test_a_plan_shows_its_cost_its_working_and_the_pods_that_it_cannot_help(page, cluster):
-    page.goto(f"{cluster}/scale-up/")
+    page.goto(f"{cluster}/how-many/")
+    page.get_by_label("Stop at").fill("0")  # too low, but no part of the next question
+    page.get_by_label("Which nodes do I add?").check()
+    expect(page.get_by_label("Stop at")).to_be_hidden()
     page.get_by_label("Expanders").fill("most-pods, least-waste")
     page.get_by_label("Node groups").fill(
         json.dumps({"groups": [group("large", "8", pricePerHour=0.4), group(HOSTILE, "32")]})
     )
     assert_accessible(page)
-    page.get_by_role("button", name="Plan for 2 pending pods").click()
+    page.get_by_role("button", name="Plan the scale-up").click()
     expect(page.locator("#summary")).to_have_text(
         "Add 1 node to place 1 pod, at 0.40 an hour. No new node helps 1 pod."
     )

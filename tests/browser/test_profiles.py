@@ -23,7 +23,7 @@ def test_a_profile_is_checked_saved_assigned_and_edited(server, page, console_er
     expect(page.get_by_text('ScorePlugin "<b>Gang</b>" does not exist')).to_be_visible()
     console_errors[:] = [error for error in console_errors if "400" not in error]
 
-    page.get_by_label("Configuration").fill(weighting("ImageLocality", 7))
+    page.get_by_label("Configuration").fill(typed := f"# images are large here\n{weighting('ImageLocality', 7)}")
     page.get_by_role("button", name="Check").click()
     expect(page.locator(".bars")).to_have_text("ImageLocality7")
     assert_accessible(page)
@@ -33,6 +33,7 @@ def test_a_profile_is_checked_saved_assigned_and_edited(server, page, console_er
     expect(page.get_by_text("prod is now evaluated with tuned.")).to_be_visible()
 
     page.get_by_role("link", name="Edit").click()
+    expect(page.get_by_label("Configuration")).to_have_value(typed)
     page.get_by_label("Configuration").fill(weighting("ImageLocality", 9))
     page.get_by_role("button", name="Save").click()
     expect(page.locator(".bars")).to_have_text("ImageLocality9")

@@ -18,7 +18,7 @@ LISTS = (
     "search/?q=e",
     "nodes/node-00/",
     "pods/shop/new-0/",
-    "simulate/",
+    "what-if/",
 )
 
 

@@ -9,10 +9,7 @@ from scheduling.models import Cluster, Revision, Setup
 from scheduling.profiles import SchedulerSpec
 from scheduling.replay.difference import SchedulerSetup
 from scheduling.services import attempts, history
-from scheduling.services.profiles import spec_named
-
-# Names the default profile, where no name at all leaves the profile as it is. No stored profile can have this name.
-DEFAULT_PROFILE = "(default)"
+from scheduling.services.profiles import DEFAULT_PROFILE, spec_named
 
 Moment = datetime | int | None  # a time, a revision's number, or the default
 
@@ -32,7 +29,7 @@ class Variation(NamedTuple):
             return setup
         chosen = self.config
         if self.profile:
-            chosen = SchedulerSpec() if self.profile == DEFAULT_PROFILE else spec_named(self.profile)
+            chosen = spec_named(self.profile)
         if self.algorithm:
             chosen = replace(chosen or SchedulerSpec(), algorithm=SchedulerSpec.of(algorithm=self.algorithm).algorithm)
         return attempts.setup_for(
@@ -41,6 +38,17 @@ class Variation(NamedTuple):
             kube_version=self.kube_version or setup.release,
             seed=setup.seed if self.seed is None else self.seed,
         )
+
+
+def variation_of(setup: Setup, usual: SchedulerSpec, release: str = "", seed: int = 0) -> Variation:
+    """Returns the variation that leads to this setup from the usual scheduler, release and seed."""
+    spec = attempts.spec_of(setup)
+    version = setup.release if setup.release_source == "requested" and setup.release != release else ""
+    rest = Variation(kube_version=version, seed=None if setup.seed == seed else setup.seed)
+    if spec == usual:
+        return rest
+    profile = spec.stored_as or ("" if spec.algorithm else DEFAULT_PROFILE)
+    return rest._replace(profile=profile, algorithm=spec.algorithm or "")
 
 
 def scheduler_used(setup: Setup) -> SchedulerSetup:

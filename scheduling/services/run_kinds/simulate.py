@@ -210,5 +210,5 @@ SIMULATE = RunKind(
     SimulationResult,
     _steps,
     checkpoint=SimulationCheckpoint,
-    routes=("simulate", "api:cluster-simulations"),
+    routes=("what-if", "api:cluster-simulations"),
 )
