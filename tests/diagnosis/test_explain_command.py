@@ -1,5 +1,6 @@
 import io
 import json
+import re
 
 import pytest
 
@@ -47,6 +48,13 @@ def test_json_has_every_pending_pod_with_every_node(explain):
     assert (status, big["outcome"], small["outcome"]) == (1, "unschedulable", "scheduled")
     assert {"pod", "outcome", "node", "message", "cause", "preemption", "fixes", "nodes"} <= big.keys()
     assert all(n["total"] == sum(score["weighted"] for score in n["scores"].values()) for n in small["nodes"])
+
+
+def test_the_rows_of_scores_add_up_to_the_totals(explain):
+    text = explain([node("a"), node("b"), pod("old", "2", nodeName="b"), pod("small")])[1]
+    total, *rows = ((int(a), int(b)) for a, b in re.findall(r"^    \w[\w ]*? +(\d+) +(\d+)$", text, re.M))
+    assert len(rows) > 1
+    assert tuple(map(sum, zip(*rows, strict=True))) == total
 
 
 def test_nothing_pending_is_a_success_in_both_forms(explain):
