@@ -1,8 +1,8 @@
 """The nodes as columns, in name order. A table never changes, so whatever is derived from it can be cached on it."""
 
-from collections.abc import Callable, Collection, Hashable, Iterable
+from bisect import bisect_left
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
@@ -24,14 +24,59 @@ class Categories(Generic[T]):
 
     codes: Rows
     values: tuple[T, ...]
+    code_of: Mapping[T, int]
+
+    @staticmethod
+    def of(values: Iterable[T], first: Iterable[T] = ()) -> "Categories[T]":
+        """Interns the values. Those in `first` get the lowest codes, whether or not they occur."""
+        code_of = {value: code for code, value in enumerate(first)}
+        codes = np.array([code_of.setdefault(value, len(code_of)) for value in values], np.intp)
+        return Categories(codes, tuple(code_of), code_of)
 
     def map(self, function: Callable[[T], Any], dtype: type = np.int64) -> Array:
         """Applies a function to each node's value, calling it once for each distinct value."""
         return np.fromiter(map(function, self.values), dtype, len(self.values))[self.codes]
 
-    @cached_property
-    def code_of(self) -> dict[T, int]:
-        return {value: code for code, value in enumerate(self.values)}
+
+def meeting(labels: Categories[str | None], requirement: Requirement) -> Mask:
+    """Returns where the values of the requirement's label meet it."""
+    if requirement.operator not in ("In", "NotIn"):
+        return labels.map(requirement.accepts, np.bool_)
+    listed = np.zeros(len(labels.values), np.bool_)
+    listed[[labels.code_of[value] for value in requirement.values if value in labels.code_of]] = True
+    return (listed if requirement.operator == "In" else ~listed)[labels.codes]
+
+
+class _Columns:
+    """The interned values of a table's nodes. Those of the nodes that did not change come from an earlier table."""
+
+    def __init__(self, nodes: Sequence[Node], earlier: "tuple[_Columns, Rows, list[int]] | None" = None) -> None:
+        """`earlier` also has each row's row there, and the rows that are new or changed."""
+        self._nodes, self._earlier = nodes, earlier
+        self._known: dict[Hashable, Categories[Any]] = {}
+        if earlier and earlier[0]._earlier:
+            earlier[0]._earlier[0]._earlier = None  # or every table would keep all that came before it
+
+    def get(self, key: Hashable, read: Callable[[Node], T], first: T) -> Categories[T]:
+        column = self._known.get(key)
+        if column is None:
+            column = self._inherited(key, read, first) or Categories.of(map(read, self._nodes), [first])
+            self._known[key] = column
+        return column
+
+    def _inherited(self, key: Hashable, read: Callable[[Node], T], first: T) -> Categories[T] | None:
+        if self._earlier is None:
+            return None
+        earlier, sources, unread = self._earlier
+        old = earlier.get(key, read, first)
+        if len(old.values) > 2 * old.codes.size:  # most of them belong to no node any more
+            return None
+        values, codes = [read(self._nodes[row]) for row in unread], old.codes[sources]
+        code_of, added = old.code_of, tuple(dict.fromkeys(value for value in values if value not in old.code_of))
+        if added:
+            code_of = {**code_of, **{value: code for code, value in enumerate(added, len(code_of))}}
+        codes[unread] = [code_of[value] for value in values]
+        return Categories(codes, old.values + added, code_of)
 
 
 class Topology:
@@ -64,8 +109,7 @@ class NodeTable:
         self.row_of = dict(zip(self.names, range(len(self.names)), strict=True))
         self.size = len(self.nodes)
         self.memo = Memo().get
-        self._columns: dict[Hashable, Categories[Any]] = {}
-        self._inherited: tuple[dict[Hashable, Categories[Any]], Rows, list[int]] | None = None
+        self._columns = _Columns(self.nodes)
 
     def get(self, name: str) -> Node | None:
         row = self.row_of.get(name)
@@ -73,14 +117,28 @@ class NodeTable:
 
     def changed(self, put: Collection[Node], removed: Collection[str]) -> tuple["NodeTable", Rows]:
         """Returns a new table with these changes, and each new row's row in this table (-1 for a new node)."""
-        nodes = dict(zip(self.names, self.nodes, strict=True)) | {node.name: node for node in put}
+        kept = {node.name: node for node in put}
         for name in removed:
-            nodes.pop(name, None)
-        table = NodeTable(nodes.values())
-        if table.names == self.names:
+            kept.pop(name, None)
+        nodes, sources, table = list(self.nodes), np.arange(self.size), NodeTable()
+        for name in kept.keys() & self.row_of.keys():
+            nodes[self.row_of[name]] = kept[name]
+        gone = sorted({self.row_of[name] for name in removed if name in self.row_of}, reverse=True)
+        added = sorted(name for name in kept if name not in self.row_of)
+        if gone or added:
+            names = list(self.names)
+            for row in gone:
+                del nodes[row], names[row]
+            rows = [bisect_left(names, name) for name in added]
+            for row, name in zip(reversed(rows), reversed(added), strict=True):
+                nodes.insert(row, kept[name])
+                names.insert(row, name)
+            sources = np.insert(np.delete(sources, gone) if gone else sources, rows, -1)
+            table.names, table.row_of = tuple(names), dict(zip(names, range(len(names)), strict=True))
+        else:
             table.names, table.row_of = self.names, self.row_of  # lets stored attempts share one list of names
-        sources = table.rows_in(self)
-        table._inherited = (self._columns, sources, [table.row_of[node.name] for node in put if node.name in nodes])
+        table.nodes, table.size = tuple(nodes), len(nodes)
+        table._columns = _Columns(table.nodes, (self._columns, sources, [table.row_of[name] for name in kept]))
         return table, sources
 
     def rows_in(self, other: "NodeTable") -> Rows:
@@ -90,15 +148,7 @@ class NodeTable:
 
     def column(self, key: Hashable, read: Callable[[Node], T], first: T) -> Categories[T]:
         """Reads one value from every node, interned with `first` as code 0. Unchanged nodes are not read again."""
-        column = self._columns.get(key)
-        if column is None:
-            code_of: dict[T, int] = {first: 0}
-            codes, unread = np.zeros(self.size, np.intp), list(range(self.size))
-            if self._inherited and (old := self._inherited[0].get(key)) and 0 < len(old.values) <= 2 * old.codes.size:
-                code_of, codes, unread = dict(old.code_of), old.codes[self._inherited[1]], self._inherited[2]
-            codes[unread] = [code_of.setdefault(read(self.nodes[row]), len(code_of)) for row in unread]
-            column = self._columns[key] = Categories(codes, tuple(code_of))
-        return column
+        return self._columns.get(key, read, first)
 
     def label(self, key: str) -> Categories[str | None]:
         return self.column(("label", key), lambda node: node.labels.get(key), None)
@@ -125,15 +175,19 @@ class NodeTable:
         return mask
 
     def meeting(self, requirement: Requirement) -> Mask:
-        def build() -> Mask:
-            labels = self.label(requirement.key)
-            if requirement.operator not in ("In", "NotIn"):
-                return labels.map(requirement.accepts, np.bool_)
-            listed = np.zeros(len(labels.values), np.bool_)
-            listed[[labels.code_of[value] for value in requirement.values if value in labels.code_of]] = True
-            return (listed if requirement.operator == "In" else ~listed)[labels.codes]
+        return self.memo(requirement, lambda: meeting(self.label(requirement.key), requirement))
 
-        return self.memo(requirement, build)
+    def labelled(self, key: str, value: str) -> Rows:
+        """Returns the rows of the nodes with this label, at a cost that does not depend on the other nodes."""
+
+        def build() -> tuple[Rows, list[int]]:
+            ends = np.cumsum(np.bincount(labels.codes, minlength=len(labels.values)))
+            return np.argsort(labels.codes, kind="stable"), [0, *ends.tolist()]
+
+        labels = self.label(key)
+        rows, starts = self.memo(("labelled", key), build)
+        code = labels.code_of.get(value)
+        return rows[:0] if code is None else rows[starts[code] : starts[code + 1]]
 
     def matching_selector(self, selector: Selector) -> Mask:
         mask = np.ones(self.size, np.bool_)

@@ -6,6 +6,7 @@ from itertools import chain, islice
 import numpy as np
 
 from scheduling.engine.arrays import Ints, Rows
+from scheduling.engine.row_layouts import Layout, RowLayouts
 from scheduling.engine.tally import EVERY_SHAPE, ShapeIndex, ShapeScope, Tally
 from scheduling.kube.placement import AffinityTerm
 from scheduling.kube.pod import Pod
@@ -24,6 +25,8 @@ class PlacedPodIndex:
         self._shapes: dict[ShapeIndex, dict[Hashable, set[Shape]]] = {}
         self._terms: dict[Label | None, dict[AffinityTerm, int]] = {}
         self._tallies: dict[Tally, Ints] = {}
+        self._layouts = RowLayouts(len(row_of))
+        self._unmoved: dict[Tally, tuple[Layout, Ints]] = {}  # those not used since the node table changed
         self._scopes: dict[Tally, ShapeScope] = {}
         self._watchers: dict[ShapeIndex, dict[Hashable, set[Tally]]] = {}
         self._everyone: tuple[Rows, list[int]] | None = None  # a first attempt sums over every pod several times
@@ -54,8 +57,9 @@ class PlacedPodIndex:
     def remove(self, pod: Pod) -> None:
         shape = pod.shape
         self._adjust(pod, -1)
-        self._hosts[shape].remove(pod.node_name)
-        if not self._hosts[shape]:
+        hosts = self._hosts[shape]
+        del hosts[-1 if hosts[-1] == pod.node_name else hosts.index(pod.node_name)]  # a trial undoes the last first
+        if not hosts:
             del self._hosts[shape]
             self._count_terms(shape, -1)
             for facet, index in self._shapes.items():
@@ -63,18 +67,24 @@ class PlacedPodIndex:
                     _discard(index, value, shape)
 
     def move_to(self, row_of: Mapping[str, int], sources: Rows) -> None:
-        """Moves the tallies to a new node table. Row i was row `sources[i]`, or is a new node if that is -1."""
-        self._row_of, self._everyone = row_of, None
-        added = np.flatnonzero(sources < 0)
-        for tally, column in self._tallies.items():
-            moved = self._tallies[tally] = column.take(sources) if len(column) else np.zeros(len(sources), np.int64)
-            moved[added] = 0
+        """Follows a new node table. Row i was row `sources[i]`, or is a new node if that is -1.
+
+        A tally moves when it is next used, since most are not before a trial takes the change back.
+        """
+        if self._layouts.is_sparse:
+            self._tallies |= {tally: self._layouts.moved(*unmoved) for tally, unmoved in self._unmoved.items()}
+            self._layouts, self._unmoved = RowLayouts(len(self._row_of)), {}
+        self._unmoved |= {tally: (self._layouts.current, column) for tally, column in self._tallies.items()}
+        self._row_of, self._everyone, self._tallies = row_of, None, {}
+        self._layouts.advance(sources)
 
     def tally(self, tally: Tally) -> Ints:
         """Returns the tally's per-node sums. The array changes with the snapshot, so copy it to keep it."""
         column = self._tallies.get(tally)
-        if column is None:
-            if len(self._tallies) >= _MOST_TALLIES:
+        if column is None and tally in self._unmoved:
+            column = self._tallies[tally] = self._layouts.moved(*self._unmoved.pop(tally))
+        elif column is None:
+            if len(self._scopes) >= _MOST_TALLIES:
                 self._forget_oldest_tallies()
             facet, values = scope = min(tally.scopes(), key=self._breadth)
             column = self._sum(tally, scope)
@@ -92,6 +102,10 @@ class PlacedPodIndex:
 
     def counted_by(self, tally: Tally) -> list[Shape]:
         return [shape for shape in self.shapes_under(*min(tally.scopes(), key=self._breadth)) if tally.amount(shape)]
+
+    def terms(self) -> Iterator[AffinityTerm]:
+        """Yields the affinity terms of the placed pods. One may come several times."""
+        return chain.from_iterable(self._terms.values())
 
     def terms_selecting(self, labels: Mapping[str, str]) -> Iterator[AffinityTerm]:
         """Yields the distinct affinity terms of placed pods whose label selector matches these labels."""
@@ -126,7 +140,7 @@ class PlacedPodIndex:
                 affected.update(watchers.get(value, ()))
         for tally in affected:
             if amount := tally.amount(shape):
-                self._tallies[tally][row] += sign * amount
+                self.tally(tally)[row] += sign * amount
 
     def _index(self, facet: ShapeIndex) -> dict[Hashable, set[Shape]]:
         index = self._shapes.get(facet)
@@ -143,8 +157,8 @@ class PlacedPodIndex:
         return sum(len(index.get(value, ())) for value in scope[1])
 
     def _forget_oldest_tallies(self) -> None:
-        for tally in list(islice(self._tallies, _MOST_TALLIES // 4)):
-            del self._tallies[tally]
+        for tally in list(islice(self._scopes, _MOST_TALLIES // 4)):
+            del (self._tallies if tally in self._tallies else self._unmoved)[tally]
             facet, values = self._scopes.pop(tally)
             for value in values:
                 _discard(self._watchers[facet], value, tally)

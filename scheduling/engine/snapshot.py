@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain, count
-from typing import TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
@@ -23,6 +23,19 @@ from scheduling.kube.pod import Pod
 
 T = TypeVar("T")
 _NAMESPACE_NAME_LABEL = "kubernetes.io/metadata.name"
+
+
+class ResourceIndex:
+    """Something derived from the objects of one kind that follows each change, where a memo would be built again."""
+
+    kind: ClassVar[str]
+
+    def change(self, old: Resource | None, new: Resource | None) -> None:
+        """Takes an object that is added, replaced or removed."""
+        raise NotImplementedError
+
+
+Index = TypeVar("Index", bound=ResourceIndex)
 
 
 class Snapshot:
@@ -45,6 +58,7 @@ class Snapshot:
         self._resources: dict[str, dict[tuple[str, str], Resource]] = {}
         self._kind_versions: dict[str, int] = {}
         self._memo = Memo(4096)
+        self._indexes: dict[str, dict[type[ResourceIndex], Any]] = {}  # by kind
         self._preemption_index = PreemptionIndex()
         self._undo: list[Callable[[], object]] | None = None
         nodes: dict[str, Node] = {}
@@ -129,6 +143,17 @@ class Snapshot:
     def memo(self, key: Hashable, kinds: tuple[str, ...], build: Callable[[], T]) -> T:
         """Returns `build()`, cached under the key until an object of one of those kinds changes."""
         return self._memo.get(key, build, [self._kind_versions.get(kind) for kind in kinds])
+
+    def index(self, of_type: type[Index]) -> Index:
+        """Returns the snapshot's index of this type, which is built on first use and kept current from then on."""
+        indexes = self._indexes.setdefault(of_type.kind, {})
+        index: Index | None = indexes.get(of_type)
+        if index is None:
+            index = of_type()
+            for resource in self._resources.get(of_type.kind, {}).values():
+                index.change(None, resource)
+            indexes[of_type] = index
+        return index
 
     def shared(self, plugin: Hashable, key: Hashable, build: Callable[[], T]) -> T:
         """Caches a plugin's work for pods that give it the same inputs. Entries hold arrays, so few are kept."""
@@ -221,6 +246,8 @@ class Snapshot:
         old = resources.pop(key, None)
         if resource:
             resources[key] = resource
+        for index in self._indexes.get(kind, {}).values():
+            index.change(old, resource)
         self._record(kind, lambda: self._set_resource(kind, key, old))
 
     def _change_nodes(self, changes: dict[str, Node | None]) -> None:
@@ -229,16 +256,17 @@ class Snapshot:
 
     def _set_nodes(self, table: NodeTable, sources: Rows) -> None:
         old, self.nodes = self.nodes, table
+        targets = _inverse(sources, old.size)
         if table.names is not old.names:
-            for name in old.row_of.keys() - table.row_of.keys():
-                for pod in self.pods_on(name):
+            for row in (targets < 0).nonzero()[0]:
+                for pod in self.pods_on(old.names[row]):
                     self.placed.remove(pod)
             self.placed.move_to(table.row_of, sources)
             for row in (sources < 0).nonzero()[0]:
                 self._preemption_index.outdate(table.names[row])
                 for pod in self.pods_on(table.names[row]):
                     self.placed.add(pod)
-        self._record("Node", lambda: self._set_nodes(old, _inverse(sources, old.size)))
+        self._record("Node", lambda: self._set_nodes(old, targets))
 
     def _record(self, kind: str, undo: Callable[[], object]) -> None:
         self.version = self._kind_versions[kind] = next(self._versions)
