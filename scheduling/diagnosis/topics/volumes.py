@@ -34,6 +34,7 @@ from scheduling.engine.volumes.faults import (
     ZoneUnknown,
 )
 from scheduling.engine.volumes.provisioning import allowed_topologies, largest_volumes, provisioner_of
+from scheduling.engine.volumes.volume_table import volumes_of_class
 from scheduling.kube.manifest import Resource
 from scheduling.kube.node import BETA_REGION, BETA_ZONE, REGION, ZONE
 from scheduling.kube.pod import Pod
@@ -242,16 +243,14 @@ def _with_stock(story: str, claim: Resource, snapshot: Snapshot) -> Text:
 
 def _stock(claim: Resource, snapshot: Snapshot) -> Piece:
     """Returns a clause on the existing volumes of the claim's class, by what is wrong with them."""
-    name = pvc.class_name(claim)
-    volumes = snapshot.memo(
-        ("volumes of class", name),
-        (pvc.VOLUME,),
-        lambda: [v for v in snapshot.all(pvc.VOLUME) if pvc.class_name(v) == name],
-    )
-    verdicts = [(volume.name, *_suitability(volume, claim)) for volume in volumes]
-    if len(volumes) > 2:
-        counts = Counter(verdict for _, verdict, _ in verdicts).most_common()
-        return f"of its {len(volumes):,} volumes: {listing([f'{n:,} {verdict}' for verdict, n in counts], 4)}"
+    table = volumes_of_class(pvc.class_name(claim), snapshot)
+    if table.size > 2:
+        counts: Counter[str] = Counter()
+        for volume, alike in table.samples_for(claim):
+            counts[_suitability(volume, claim)[0]] += alike
+        tallies = [f"{count:,} {verdict}" for verdict, count in counts.most_common()]
+        return f"of its {table.size:,} volumes: {listing(tallies, 4)}"
+    verdicts = [(volume.name, *_suitability(volume, claim)) for volume in sorted(table.volumes, key=lambda v: v.name)]
     each = [Text(f"volume {name} is {verdict}", aside and Text(" (", aside, ")")) for name, verdict, aside in verdicts]
     return Text.listing(each) or "no volume of that class exists"
 

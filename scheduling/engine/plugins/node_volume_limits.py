@@ -11,7 +11,14 @@ from scheduling.engine.tally import Tally
 from scheduling.engine.verdict import Fault, Finding, everywhere, first_of, where
 from scheduling.engine.view import View
 from scheduling.engine.volumes import claims as pvc
-from scheduling.engine.volumes.attachable import Attachable, attachables, attached_handles, limits_of
+from scheduling.engine.volumes.attachable import (
+    NO_LIMIT,
+    Attachable,
+    attachables,
+    attached_handles,
+    attachment_counts,
+    limits_of,
+)
 from scheduling.engine.volumes.faults import ClaimNotFound, claim_not_found
 from scheduling.kube.shape import Shape
 from scheduling.text.words import listing
@@ -40,11 +47,13 @@ class _LimitsCheck(Check):
 
     def _over_limit(self, driver: str, view: View) -> list[Finding]:
         snapshot, limits = self._snapshot, view.take(limits_of(driver, self._snapshot))
+        if not (limits < NO_LIMIT).any():
+            return []
         attached = attached_handles(driver, snapshot) if self._release.counts_volume_attachments else {}
         # Volumes can be shared, so a tally only bounds their number. It spares most nodes the exact count.
         at_most = view.count(VolumeCount()) + len(self._wanted)
         if attached:
-            at_most += view.take(np.array([len(attached.get(name, ())) for name in snapshot.nodes.names]))
+            at_most += view.take(attachment_counts(driver, snapshot))
         used, new = np.zeros(view.size, np.int64), np.zeros(view.size, np.int64)
         for position in np.flatnonzero(at_most > limits).tolist():
             name = view.node(position).name

@@ -46,7 +46,7 @@ class BindingCheck(FixedCheck):
         self._snapshot = snapshot
         selected = [claim for claim in waiting if pvc.SELECTED_NODE in claim.annotations]
         self.matches = match_claims([claim for claim in waiting if claim not in selected], snapshot)
-        self.matches[:0] = [VolumeMatches(claim, (), np.full(snapshot.nodes.size, NO_MATCH)) for claim in selected]
+        self.matches[:0] = [VolumeMatches.none(claim, snapshot) for claim in selected]
         of_bound = first_of(*(self._bound_findings(claim, release) for claim in bound))
         of_waiting = first_of(*map(self._selection_findings, selected), *map(self._provision_findings, self.matches))
         findings = sorted(of_bound + of_waiting, key=lambda finding: isinstance(finding.faults[0], VolumeNotFound))
@@ -54,13 +54,13 @@ class BindingCheck(FixedCheck):
 
     def reserve(self, row: int) -> Sequence[Resource]:
         changed = []
-        for claim, volumes, chosen in self.matches:
+        for claim, table, _, chosen in self.matches:
             if chosen[row] == NO_MATCH:
                 changed.append(
                     claim.patched({"metadata": {"annotations": {pvc.SELECTED_NODE: self._snapshot.nodes.names[row]}}})
                 )
                 continue
-            volume, bound = volumes[chosen[row]], {"status": {"phase": "Bound"}}
+            volume, bound = table.volumes[chosen[row]], {"status": {"phase": "Bound"}}
             changed.append(
                 volume.patched({"spec": {"claimRef": {"namespace": claim.namespace, "name": claim.name}}} | bound)
             )
@@ -90,7 +90,7 @@ class BindingCheck(FixedCheck):
             **_about(claim),
             provisioner=provisioner_of(storage_class),
             allowed_topologies=[str(term) for term in allowed_topologies(storage_class)],
-            suitable_volumes=len(matches.volumes),
+            suitable_volumes=matches.suitable,
         )
         findings = where(unmatched & ~can_provision(storage_class, self._snapshot.nodes), fault)
         largest, size = largest_volumes(storage_class, self._snapshot), pvc.requested_bytes(claim)
@@ -190,9 +190,9 @@ def _storage_use(
 ) -> tuple[Ints, Ints]:
     """Returns the requested and available bytes per node: of matched volumes, or else of those to provision."""
     requested, capacity = np.zeros(len(rows), np.int64), np.zeros(len(rows), np.int64)
-    for claim, volumes, chosen in of_class:
+    for claim, table, _, chosen in of_class:
         requested += pvc.requested_bytes(claim) * ((chosen[rows] != NO_MATCH) | ~matched_any)
-        capacity += np.array([*map(pvc.capacity_bytes, volumes), 0])[chosen[rows]]
+        capacity += table.capacities[chosen[rows]]
     storage_class = pvc.class_of(of_class[0].claim, snapshot)
     largest = largest_volumes(storage_class, snapshot) if storage_class else None
     return requested, capacity if largest is None else np.where(matched_any, capacity, largest[rows].clip(min=0))

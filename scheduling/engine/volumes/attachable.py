@@ -1,5 +1,6 @@
 """Which CSI driver attaches each of a pod's volumes, and how many volumes a node's driver allows."""
 
+from collections import Counter
 from collections.abc import Iterator
 from types import MappingProxyType
 from typing import NamedTuple
@@ -66,14 +67,31 @@ def attached_handles(driver: str, snapshot: Snapshot) -> dict[str, set[str]]:
 
     def build() -> dict[str, set[str]]:
         handles: dict[str, set[str]] = {}
-        for attachment in snapshot.all("VolumeAttachment"):
+        for attachment in _attachments(driver, snapshot):
             volume = snapshot.get(pvc.VOLUME, section(attachment.spec, "source").get("persistentVolumeName", ""))
-            if attachment.spec.get("attacher") == driver and volume and "csi" in volume.spec:
+            if volume and "csi" in volume.spec:
                 on_node = handles.setdefault(attachment.spec.get("nodeName", ""), set())
                 on_node.add(volume.spec["csi"].get("volumeHandle", ""))
         return handles
 
     return snapshot.memo(("attached", driver), ("VolumeAttachment", pvc.VOLUME), build)
+
+
+def attachment_counts(driver: str, snapshot: Snapshot) -> Ints:
+    """Returns how many VolumeAttachments of the driver each node has."""
+
+    def build() -> Ints:
+        counts = Counter(attachment.spec.get("nodeName", "") for attachment in _attachments(driver, snapshot))
+        return np.fromiter((counts[name] for name in snapshot.nodes.names), np.int64)
+
+    return snapshot.memo(("attachment counts", driver), ("VolumeAttachment", "Node"), build)
+
+
+def _attachments(driver: str, snapshot: Snapshot) -> list[Resource]:
+    def build() -> list[Resource]:
+        return [each for each in snapshot.all("VolumeAttachment") if each.spec.get("attacher") == driver]
+
+    return snapshot.memo(("attachments", driver), ("VolumeAttachment",), build)
 
 
 def _of_volume(spec: Manifest) -> Iterator[Attachable]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scheduling.engine.arrays import Mask
+from scheduling.engine.arrays import Mask, Rows
 from scheduling.engine.node_table import NodeTable
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.manifest import Resource, section
@@ -13,6 +13,7 @@ from scheduling.kube.selectors import NodeTerm, Selector, node_terms
 CLAIM, VOLUME, CLASS = "PersistentVolumeClaim", "PersistentVolume", "StorageClass"
 BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
+_FEW_NODES = 8
 
 
 def class_name(claim_or_volume: Resource) -> str:
@@ -57,5 +58,26 @@ def nodes_in_affinity(terms: tuple[NodeTerm, ...] | None, table: NodeTable) -> M
     reach = np.full(table.size, terms is None)
     for term in terms or ():
         if term.usable:
-            reach |= table.matching_selector(Selector(term.expressions))
+            reach[_matching(term, table)] = True
     return reach
+
+
+def rows_in_affinity(terms: tuple[NodeTerm, ...] | None, table: NodeTable) -> Rows:
+    """Returns the same nodes as rows."""
+    if terms and len(terms) == 1 and terms[0].usable:
+        return _matching(terms[0], table)
+    return np.flatnonzero(nodes_in_affinity(terms, table))
+
+
+def _matching(term: NodeTerm, table: NodeTable) -> Rows:
+    # Each local volume names another node, and a mask for each would crowd everything else out of the table's cache.
+    selector = Selector(term.expressions)
+    for expression in term.expressions:
+        if expression.operator == "In" and len(expression.values) <= _FEW_NODES:
+            named = [table.labelled(expression.key, value) for value in set(expression.values)]
+            if len(named) == len(term.expressions) == 1:
+                return named[0]
+            if sum(map(len, named)) <= _FEW_NODES:
+                rows = np.concatenate(named).tolist()
+                return np.array([row for row in rows if selector.matches(table.nodes[row].labels)], np.intp)
+    return np.flatnonzero(table.matching_selector(selector))
