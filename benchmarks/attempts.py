@@ -2,18 +2,20 @@
 
 import gc
 import json
+import os
 from contextlib import contextmanager
+from pathlib import Path
 
 from benchmarks.measures import finish, fresh_server, import_file, print_table, timed
 from benchmarks.peer import time_scheduler
 from benchmarks.workloads import WORKLOADS, workload
-from scheduling.diagnosis.documents import AttemptOutcome
 from scheduling.engine.release import release_for
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.simulation import Simulation
 from scheduling.engine.snapshot import Snapshot
 from scheduling.intake import load
 from schedviz.cli.paths import sources_at
+from schedviz.cli.simulate_json import SimulationJson
 
 PEER_PODS = 200
 # A matrix or a diagnosis counts in full for each attempt that shares it. Only the sets of names are divided.
@@ -70,12 +72,12 @@ def measure(path, objects):
 
 
 def simulate(path):
-    """What the command does once it has read the cluster, from cold caches."""
+    """What the command does once it has read the cluster, printing JSON included, from cold caches."""
     snapshot = Snapshot(load(sources_at(str(path))).objects)
-    with gc_frozen():
-        simulation = Simulation(Scheduler(release_for("1.34.3")), snapshot)
-        seconds, summaries = timed(lambda: [AttemptOutcome.of(attempt) for attempt in simulation])
-    return 1000 * seconds / len(summaries)
+    with gc_frozen(), Path(os.devnull).open("wb") as nowhere:
+        simulation, output = Simulation(Scheduler(release_for("1.34.3")), snapshot), SimulationJson(nowhere.write)
+        seconds, attempts = timed(lambda: len([output.add(attempt) for attempt in simulation]))
+    return 1000 * seconds / attempts
 
 
 @contextmanager

@@ -5,6 +5,7 @@ Each matrix has a column for each node, and a row for each *slot*: a place in th
 
 import math
 from collections.abc import Callable, Collection, Hashable
+from itertools import islice
 
 import numpy as np
 
@@ -62,7 +63,7 @@ class PreemptionIndex:
         """Returns `value_of` for every shape, indexed by shape number and cached under `key`."""
         known = self._values.get(key, lambda: [np.zeros(1, np.int64)])
         if len(known[0]) <= len(self.shapes):
-            added = list(self.shapes)[len(known[0]) - 1 :]
+            added = list(islice(reversed(self.shapes), len(self.shapes) + 1 - len(known[0])))[::-1]
             known[0] = np.append(known[0], np.fromiter(map(value_of, added), np.int64, len(added)))
         return known[0]
 

@@ -47,6 +47,10 @@ class View:
         counts, change = self.take(self.snapshot.tally(tally)), self.change(tally)
         return counts if change is None else counts + change
 
+    def at_most(self, tally: Tally) -> Ints:
+        """Returns what `count` cannot exceed, whichever pods are supposed gone. It costs less to find."""
+        return self.take(self.snapshot.tally(tally))
+
 
 class WithNominees(View):
     """Another view, plus the pods that are nominated to its nodes."""
@@ -56,14 +60,24 @@ class WithNominees(View):
         self._base, self._nominees = base, nominees
         self._added: dict[Tally, Ints | None] = {}
 
+    def take(self, column: Array) -> Array:
+        return self._base.take(column)
+
     def pods(self, position: int) -> Collection[Pod]:
         return [*self._base.pods(position), *self._nominees.on(self.node(position).name)]
 
     def change(self, tally: Tally) -> Ints | None:
-        if tally not in self._added:
-            column = self.take(self._nominees.tally(tally))
-            self._added[tally] = column if column.any() else None
-        added, other = self._added[tally], self._base.change(tally)
+        added, other = self._nominated(tally), self._base.change(tally)
         if added is None or other is None:
             return other if added is None else added
         return added + other
+
+    def at_most(self, tally: Tally) -> Ints:
+        counts, added = self._base.at_most(tally), self._nominated(tally)
+        return counts if added is None else counts + added
+
+    def _nominated(self, tally: Tally) -> Ints | None:
+        if tally not in self._added:
+            column = self.take(self._nominees.tally(tally))
+            self._added[tally] = column if column.any() else None
+        return self._added[tally]

@@ -1,11 +1,12 @@
 """In-place resizes that a kubelet has deferred. The scheduler counts the new size already, so it holds the room."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 
 from scheduling.diagnosis.commands import patching
 from scheduling.diagnosis.context import DiagnosisContext
 from scheduling.diagnosis.likely_typos import containers_of
 from scheduling.diagnosis.remedy import Edit, Remedy
+from scheduling.engine.tally import ShapeIndex
 from scheduling.kube.manifest import Manifest, section
 from scheduling.kube.pod import Pod
 from scheduling.kube.quantity import format_amount, to_amount
@@ -16,12 +17,17 @@ from scheduling.text.words import listing, resource_name, show_amount
 _RESIZABLE = ("cpu", "memory")
 
 
+class _ByGrowth(ShapeIndex, frozen=True):
+    def values(self, shape: Shape) -> Iterable[Hashable]:
+        return [resource for resource in _RESIZABLE if _growth(shape, resource)]
+
+
 def deferred_resizes(context: DiagnosisContext) -> Mapping[str, Sequence[Pod]]:
     """Returns, by node, the pods that wait to grow."""
     snapshot = context.whole
 
     def build() -> dict[str, list[Pod]]:
-        shapes = {shape for shape in snapshot.placed.shapes if any(_growth(shape, name) for name in _RESIZABLE)}
+        shapes = snapshot.placed.shapes_under(_ByGrowth(), _RESIZABLE)
         hosts = sorted({name for shape in shapes for name in snapshot.placed.hosts(shape)})
         pods = {
             name: [pod for pod in snapshot.pods_on(name) if pod.shape in shapes and _is_deferred(pod)] for name in hosts

@@ -16,7 +16,7 @@ from scheduling.engine.plugin import Cycle, Handle, InTreePlugin, PostFilterResu
 from scheduling.engine.preemption_index import PreemptionIndex
 from scheduling.engine.seeded_random import draw, pick
 from scheduling.engine.tally import Tally
-from scheduling.engine.victims import NO_VICTIMS, Candidates, find_victims
+from scheduling.engine.victims import NO_VICTIMS, Candidates, count_by_node, find_victims
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.pod import Pod
 from scheduling.kube.shape import Shape
@@ -70,12 +70,14 @@ class DefaultPreemption(InTreePlugin):
         if not len(candidates.rows):
             return PostFilterResult("preemption: no candidate node for preemption")
         chosen, rule = self._choose(preemption_index, candidates, self._considered(candidates, helpful))
-        positions, slots = np.divmod(np.flatnonzero(candidates.victims.T), len(candidates.victims))
+        counts = count_by_node(candidates.victims)
+        positions = np.repeat(np.arange(len(counts)), counts)
+        slots = np.flatnonzero(candidates.victims.T) - positions * len(candidates.victims)
         preemption = Preemption(
             node=names[candidates.rows[chosen]],
             rule=rule,
             candidate_nodes=NamesByIndex(names, candidates.rows),
-            victim_counts=candidates.victims.sum(axis=0),
+            victim_counts=counts,
             budget_violations=candidates.violations,
             all_victims=NamesByIndex(
                 preemption_index.keys,
@@ -133,7 +135,7 @@ class DefaultPreemption(InTreePlugin):
         yield "the fewest disruption budget violations", candidates.violations.take
         yield "the lowest priority of the top victim", lambda at: preemption_index.priorities[first_slots(at), rows[at]]
         yield "the lowest sum of victim priorities", priority_sums
-        yield "the fewest victims", lambda at: victims.take(at, 1).sum(axis=0)
+        yield "the fewest victims", lambda at: count_by_node(victims.take(at, 1))
         yield "the latest start of the top victim", negated_starts
 
 

@@ -33,7 +33,7 @@ class _FitCheck(SharedCheck):
 
     def find(self, view: View) -> Sequence[Finding]:
         findings = []
-        for resource, amount, tally in self._wanted:
+        for resource, amount, tally in self._wanted if view.rows is None else self._scarce_in(view):
             allocatable = view.take(view.snapshot.nodes.allocatable(resource))
             free = allocatable - view.count(tally)
             failed = free < amount
@@ -56,16 +56,26 @@ class _FitCheck(SharedCheck):
         snapshot = view.snapshot
         spare = [
             (tally, view.take(snapshot.nodes.allocatable(resource) - snapshot.tally(tally)), amount)
-            for resource, amount, tally in self._wanted
+            for resource, amount, tally in self._scarce_in(view)
         ]
 
-        def rejected() -> Mask:
-            failed = np.zeros(view.size, np.bool_)
+        def rejected() -> Mask | None:
+            failed = None
             for tally, free, amount in spare:
-                failed |= (free if (change := view.change(tally)) is None else free - change) < amount
+                short = (free if (change := view.change(tally)) is None else free - change) < amount
+                failed = short if failed is None else failed | short
             return failed
 
         return rejected
+
+    def _scarce_in(self, view: View) -> list[tuple[str, int, Tally]]:
+        """Leaves out the resources of which every node has enough, so that preemption need not follow them."""
+        table = view.snapshot.nodes
+        return [
+            (resource, amount, tally)
+            for resource, amount, tally in self._wanted
+            if np.count_nonzero(view.take(table.allocatable(resource)) - view.at_most(tally) < amount)
+        ]
 
 
 class NodeResourcesFit(InTreePlugin):

@@ -4,8 +4,8 @@ Manifests that are not applied yet become the pods that their controllers would 
 """
 
 import argparse
+import sys
 
-from scheduling.diagnosis.documents import AttemptOutcome
 from scheduling.engine.attempt import Attempt
 from scheduling.text.references import Text
 from scheduling.whatif.answers import Question
@@ -13,7 +13,8 @@ from scheduling.whatif.comparison import what_if_steps
 from scheduling.whatif.unapplied import take_unapplied
 from schedviz.cli.change_arguments import add_change_arguments, changes_in
 from schedviz.cli.progress import drive_on_terminal
-from schedviz.cli.shared import OpenCluster, add_shared_arguments, open_cluster, print_json, warn
+from schedviz.cli.shared import OpenCluster, add_shared_arguments, open_cluster, warn
+from schedviz.cli.simulate_json import SimulationJson
 from schedviz.cli.terminal import terminal_for
 from schedviz.cli.what_if_text import write_what_if
 
@@ -29,17 +30,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 class _Listing(Question):
-    """Keeps each attempt's outcome for the JSON, which gives causes only for a what-if."""
+    """Prints each attempt's outcome if the output is JSON, which gives causes only for a what-if."""
 
     def __init__(self, session: OpenCluster, args: argparse.Namespace) -> None:
         manifests = take_unapplied(session.export, session.snapshot)
         super().__init__(session.scheduler, session.snapshot, manifests, session.export.typos)
         self.is_what_if = bool(manifests or self.typos or args.changes)
-        self.outcomes: list[AttemptOutcome] | None = [] if args.output == "json" else None
+        self.outcomes = SimulationJson(sys.stdout.buffer.write) if args.output == "json" else None
 
     def keep(self, attempt: Attempt) -> Text:
         if self.outcomes is not None:
-            self.outcomes.append(AttemptOutcome.of(attempt))
+            self.outcomes.add(attempt)
         return super().keep(attempt) if self.outcomes is None or self.is_what_if else Text()
 
 
@@ -52,6 +53,6 @@ def run(args: argparse.Namespace) -> int:
     else:
         warn(result.notes)
         more = {"what_if": result} if question.is_what_if else {"blocked": result.blocked} if result.blocked else {}
-        print_json({"attempts": question.outcomes, **more})
+        question.outcomes.finish(more)
     has_backlog = bool(session.snapshot.pending or result.blocked or result.lost)
     return session.exit_code(result.fits and (args.ignore_backlog or not has_backlog))
