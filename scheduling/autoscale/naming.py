@@ -15,3 +15,19 @@ def node_stem(group: NodeGroup) -> str:
 
 def node_names(snapshot: Snapshot, group: NodeGroup) -> Iterator[str]:
     return free_names(snapshot, node_stem(group))
+
+
+class NodeNames:
+    """Like `node_names`, but it resumes after the names that were taken, so it is invalid once a node is removed."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._starts: dict[NodeGroup, int] = {}
+
+    def first(self, group: NodeGroup) -> str:
+        name = next(self.of(group))
+        self._starts[group] = int(name.rpartition("-")[2])
+        return name
+
+    def of(self, group: NodeGroup) -> Iterator[str]:
+        return free_names(self._snapshot, node_stem(group), self._starts.get(group, 1))

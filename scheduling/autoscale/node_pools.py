@@ -5,7 +5,8 @@ from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
-from scheduling.autoscale.estimator import equivalence_groups, estimate
+from scheduling.autoscale.backlog import Backlog
+from scheduling.autoscale.estimator import estimate
 from scheduling.autoscale.groups import NodeGroup
 from scheduling.autoscale.limits import Headroom
 from scheduling.autoscale.naming import node_names
@@ -90,8 +91,9 @@ class PoolPlanning:
     def limits_for(self, group: NodeGroup, template: NodeTemplate, pods: Sequence[Pod], room: Headroom) -> str:
         """Says how far a NodePool's limits must rise for these pods, if they were packed tightly."""
         assert group.pool is not None
-        names, alike = node_names(self._snapshot, group), equivalence_groups(pods)
-        count = len(estimate(self._scheduler, self._snapshot, template, names, alike, len(pods)).nodes)
+        names, backlog = node_names(self._snapshot, group), Backlog(self._scheduler, pods)
+        packing = estimate(self._scheduler, self._snapshot, template, names, backlog, backlog.leading, len(pods))
+        count = len(packing.nodes)
         short = {
             name: count * charge_for(template.node).get(name, 0) - left for name, left in room.left_of(group).items()
         }

@@ -25,9 +25,10 @@ from scheduling.diagnosis.autoscalers.node_groups import EXPENDABLE_BELOW
 from scheduling.diagnosis.topics.gangs import finding
 from scheduling.engine.attempt import Attempt
 from scheduling.engine.scheduler import Scheduler
+from scheduling.engine.simulation import effects_of
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.objections import Objection
-from scheduling.kube.objects import KubeObject
+from scheduling.kube.objects import KubeObject, Update
 from scheduling.kube.pod import Pod
 from scheduling.kube.workloads import is_daemon
 from scheduling.steps import Progress, Steps, drive
@@ -92,6 +93,7 @@ class _Result:
     preempted: list[Victim]
     lost: list[LostPod]  # through the changes, and not as victims of the backlog
     blockers: list[Blocker]
+    updates: list[Update]  # all that it did to the snapshot, in order
 
     @property
     def rank(self) -> tuple[int, int, int]:
@@ -174,20 +176,25 @@ class Planner:
         objects = [made for step, each in nodes.items() for name in each for made in step.template.copy(name)]
         stage = f"Checking a plan of {counted(len(added), 'node')}" if draft else "Scheduling"
         last: dict[str, tuple[str | None, str]] = {}
-        what_if = WhatIf(
-            self._scheduler, snapshot, self._manifests, self._changes, new_nodes=[*self._pools.coming, *objects]
-        )
+        updates: list[Update] = []
+
+        def note(put: Sequence[KubeObject], remove: Sequence[KubeObject]) -> None:
+            updates.append(Update(list(put), list(remove)))
+
+        new_nodes = [*self._pools.coming, *objects]
+        what_if = WhatIf(self._scheduler, snapshot, self._manifests, self._changes, note, new_nodes=new_nodes)
         victims: list[Victim] = []
         for attempt in what_if:
             yield Progress((len(self._results) + 1) / (MOST_DRAFTS + 3), stage)
             self._gaps |= dict.fromkeys(attempt.not_evaluated)
             victims += victims_of(attempt)
+            updates.append(effects_of(attempt, snapshot))
             if not (is_daemon(attempt.pod) and node_or_pin(attempt.pod) in fresh):
                 last[attempt.pod.key] = attempt.node, _why_no_node_helps(attempt)
         placed = {key: node for key, (node, _) in last.items() if node and key in snapshot.pods}
         unplaced = {key: why for key, (_, why) in last.items() if key in snapshot.pending}
         lost = [LostPod(pod.key, pod.node_name) for pod in what_if.lost_through_changes]
-        return _Result(nodes, placed, unplaced, what_if.refused(), victims, lost, what_if.blockers())
+        return _Result(nodes, placed, unplaced, what_if.refused(), victims, lost, what_if.blockers(), updates)
 
     def _room(self, draft: Mapping[ScaleUpStep, int]) -> Headroom:
         room = Headroom(self._limits, self._present)
@@ -255,7 +262,8 @@ class Planner:
         draft = {step: len(names) for step, names in result.nodes.items()}
         room, objections_of = self._room(draft), self._rounds.fresh_nodes.objections
         with self._snapshot.trial():
-            yield from self._simulate(draft)
+            for update in result.updates:
+                self._snapshot.update(update.put, update.remove)
             pods = [self._snapshot.pending[key] for key in reasons if key in self._snapshot.pending]
             for group in self._groups:
                 yield Progress(stage="Finding out why some pods are not helped")

@@ -112,8 +112,10 @@ def _is_sound(node: Node) -> bool:
     )
 
 
-def free_names(snapshot: Snapshot, stem: str) -> Iterator[str]:
-    names = (f"{_stem(stem)}-new-{number}" for number in count(1))
+def free_names(snapshot: Snapshot, stem: str, start: int = 1) -> Iterator[str]:
+    """Yields the unused names that end in a number from `start` on."""
+    prefix = f"{_stem(stem)}-new-"
+    names = (f"{prefix}{number}" for number in count(start))
     return (name for name in names if name not in snapshot.nodes.row_of and not snapshot.pods_on(name))
 
 

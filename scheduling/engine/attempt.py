@@ -35,6 +35,12 @@ class FilterColumn(NamedTuple):
     def failed(self) -> Mask | None:
         return any_failed(self.findings)
 
+    def failures(self, row: int) -> "Iterator[Failure[Fault]]":
+        for finding in self.findings:
+            if code := finding.codes[row]:
+                operands = {name: int(values[row]) for name, values in finding.operands.items()}
+                yield Failure(self.plugin, finding.faults[code - 1], operands)
+
 
 class ScoreColumn(NamedTuple):
     """One plugin's scores. `raw` and `normalized` have an entry for each row in `Matrix.scored`."""
@@ -77,10 +83,8 @@ class Matrix:
 
     def failures(self, row: int) -> Iterator[Failure[Fault]]:
         for column in self.filters:
-            for finding in column.findings:
-                if code := finding.codes[row]:
-                    operands = {name: int(values[row]) for name, values in finding.operands.items()}
-                    yield Failure(column.plugin, finding.faults[code - 1], operands)
+            if column.findings:
+                yield from column.failures(row)
 
     def score_position(self, row: int) -> int | None:
         """Returns the row's index in `totals` and the score columns, or None if it was not scored."""

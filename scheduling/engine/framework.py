@@ -1,6 +1,7 @@
 """One profile's plugins, and the scheduling cycle that runs them."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,6 +45,18 @@ class Framework:
         self.reads_shape_only = all(plugin.reads_shape_only for plugin in self.plugins.values())
         self._pre_filters, self._filters = self._at("preFilter"), self._at("filter")
         self._pre_filters_only = [name for name in self._pre_filters if name not in self._filters]
+        self._narrowed: dict[frozenset[str], Framework] = {}
+
+    def with_only(self, filters: frozenset[str]) -> "Framework":
+        """Returns a copy that runs none of its other filters, for a caller that knows what those say."""
+        if filters not in self._narrowed:
+            narrowed = self._narrowed[filters] = copy(self)
+            narrowed._narrowed = {}
+            narrowed._pre_filters, narrowed._filters, narrowed._pre_filters_only = (
+                [name for name in names if name in filters]
+                for names in (self._pre_filters, self._filters, self._pre_filters_only)
+            )
+        return self._narrowed[filters]
 
     def gate(self, pod: Pod, snapshot: Snapshot) -> tuple[str, str] | None:
         """Returns the plugin that keeps the pod out of the queue and its reason, if any."""

@@ -25,8 +25,13 @@ def passing_local_filters(evaluation: Evaluation) -> Mask:
     return passes
 
 
-def filter_without_extenders(scheduler: Scheduler, pod: Pod, snapshot: Snapshot) -> Evaluation:
-    """Runs the filters without extenders or scoring, as cluster-autoscaler does. Raises SchedulingError."""
-    cycle = scheduler.cycle(pod, snapshot)
+def filter_without_extenders(
+    scheduler: Scheduler, pod: Pod, snapshot: Snapshot, only: frozenset[str] | None = None
+) -> Evaluation:
+    """Runs the filters, or `only` those, without extenders or scoring, as cluster-autoscaler does.
+
+    Raises SchedulingError.
+    """
+    cycle, framework = scheduler.cycle(pod, snapshot), scheduler.framework_for(pod)
     cycle.extenders = ()
-    return scheduler.framework_for(pod).evaluate(cycle, 0, scoring=False)
+    return (framework if only is None else framework.with_only(only)).evaluate(cycle, 0, scoring=False)
