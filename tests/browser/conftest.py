@@ -2,6 +2,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support import require
+from tests.support.server import Server
 
 DEADLINE_MS = 60_000
 
@@ -13,6 +14,13 @@ def browser():
     expect.set_options(timeout=DEADLINE_MS)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture(scope="package")
+def shared_server(new_storage):
+    """One server for every module that needs no flags. Give each a cluster of its own."""
+    with Server("serve", env=new_storage()) as server:
+        yield server
 
 
 @pytest.fixture

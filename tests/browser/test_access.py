@@ -118,4 +118,10 @@ def test_a_half_filled_form_outlasts_a_login_for_its_author_alone(page, guarded,
     page.get_by_role("button", name="Delete admin").click()
     page.reload()
     expect(page.get_by_role("link", name="admin", exact=True)).to_be_visible()
+
+    page.get_by_role("link", name="Your account").click()
+    page.get_by_label("Name", exact=True).fill("half a name")
+    page.get_by_role("button", name="Log out").click()
+    page.get_by_label("Username").wait_for()
+    assert "half" not in page.evaluate("JSON.stringify(sessionStorage)")
     console_errors[:] = [error for error in console_errors if "401" not in error]  # of a poll between two logins

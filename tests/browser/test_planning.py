@@ -15,7 +15,7 @@ HOSTILE = "<img src=x>"
 
 
 @pytest.fixture(scope="module")
-def cluster(server):
+def cluster(shared_server):
     objects = exported(
         node("a"),
         node("b"),
@@ -24,8 +24,8 @@ def cluster(server):
         pod("big", "6"),
         pod("huge", "99"),
     )
-    server.import_export("prod", json.dumps({"kind": "List", "items": objects}).encode())
-    return f"{server.url}/clusters/prod"
+    shared_server.import_export("planning", json.dumps({"kind": "List", "items": objects}).encode())
+    return f"{shared_server.url}/clusters/planning"
 
 
 def test_a_drain_with_more_changes_is_compared_and_its_placements_open(page, cluster):
@@ -67,6 +67,12 @@ def test_a_mistaken_change_keeps_the_form_and_says_what_to_write(page, cluster, 
     expect(page.locator("#changes").get_by_role("alert")).to_contain_text("write KEY=VALUE:EFFECT")
     expect(page.get_by_label("Value").first).to_have_value("gpu")
     assert "400" in console_errors.pop()
+
+    page.goto(f"{page.url}&at=1")  # a draft follows to another moment, and leaves that as it is
+    expect(page.get_by_text("This tab has kept what you filled in")).to_be_visible()
+    expect(page.get_by_label("Moment", exact=True)).to_have_value("1")
+    page.get_by_role("button", name="Discard it").click()
+    expect(page.get_by_text("This tab has kept what you filled in")).to_be_hidden()
 
 
 def test_a_count_says_where_and_what_stops_the_next(page, cluster):

@@ -11,9 +11,9 @@ def weighting(plugin, weight):
     return json.dumps(configuration({"plugins": {"score": plugin_set((plugin, weight), disabled=["*"])}}), indent=1)
 
 
-def test_a_profile_is_checked_saved_assigned_and_edited(server, page, console_errors):
-    server.import_export("prod", json.dumps([node("a"), pod("p")]).encode())
-    page.goto(f"{server.url}/profiles/")
+def test_a_profile_is_checked_saved_assigned_and_edited(shared_server, page, console_errors):
+    shared_server.import_export("profiled", json.dumps([node("a"), pod("p")]).encode())
+    page.goto(f"{shared_server.url}/profiles/")
     assert_accessible(page)
     page.get_by_role("link", name="New profile").click()
     page.get_by_label("Name", exact=True).fill("tuned")
@@ -29,8 +29,9 @@ def test_a_profile_is_checked_saved_assigned_and_edited(server, page, console_er
     assert_accessible(page)
 
     page.get_by_role("button", name="Save").click()
+    page.get_by_label("Cluster to assign it to").select_option("profiled")
     page.get_by_role("button", name="Assign").click()
-    expect(page.get_by_text("prod is now evaluated with tuned.")).to_be_visible()
+    expect(page.get_by_text("profiled is now evaluated with tuned.")).to_be_visible()
 
     page.get_by_role("link", name="Edit").click()
     expect(page.get_by_label("Configuration")).to_have_value(typed)

@@ -6,13 +6,13 @@ from tests.browser.accessibility import assert_accessible
 from tests.views.risky import PINNED, cluster_with, deployment
 
 
-def test_a_new_risk_is_found_unasked_and_opens_as_a_what_if(page, server):
-    server.import_export("prod", cluster_with(deployment("db")))
-    run = server.wait_for_run(server.post("/api/v1/clusters/prod/audits/"))
+def test_a_new_risk_is_found_unasked_and_opens_as_a_what_if(page, shared_server):
+    shared_server.import_export("risky", cluster_with(deployment("db")))
+    run = shared_server.wait_for_run(shared_server.post("/api/v1/clusters/risky/audits/"))
     assert [risk["scenario"] for risk in run["result"]["risks"]] == PINNED
-    server.import_export("prod", cluster_with(deployment("db"), deployment("cache")), "replace")
+    shared_server.import_export("risky", cluster_with(deployment("db"), deployment("cache")), "replace")
 
-    page.goto(f"{server.url}/clusters/prod/")
+    page.goto(f"{shared_server.url}/clusters/risky/")
     page.get_by_role("link", name="Risks").click()
     expect(page.locator("#summary")).to_have_text("6 risks in 2 of 2 workloads.")
     expect(page.get_by_text("NEW", exact=True)).to_have_count(3)
