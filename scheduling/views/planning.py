@@ -88,7 +88,7 @@ def answer_route(kind: RunKind[Any, Any], prefix: str, own: Callable[..., Any]) 
             "own_caveats": True,
             "known_workloads": _known_workloads(scope, result, values) if result else (),
             "seen": scope.as_of(asked.revision),
-            **question_values(request, run, kind, asked),
+            **question_values(request, run, scope, kind),
             "changes": list(map(str, asked.changes)),
             "applied": [f"{each['kind']} {each['metadata']['name']}" for each in asked.manifests],
         }
@@ -96,16 +96,15 @@ def answer_route(kind: RunKind[Any, Any], prefix: str, own: Callable[..., Any]) 
     return result_route(kind, prefix, f"planning/{kind.name.replace('-', '_')}_result.html", "what-if", values_of)
 
 
-def question_values(request: HttpRequest, run: Run, kind: RunKind[Any, Any], basis: RunBasis) -> dict[str, Any]:
+def question_values(request: HttpRequest, run: Run, scope: Scope, kind: RunKind[Any, Any]) -> dict[str, Any]:
     """Returns the moment and scheduler of a run, and the address of its form: at that moment, once it may be past."""
-    assert run.cluster
-    moment = Revision.objects.filter(cluster=run.cluster, number=basis.revision).first()
-    is_latest = basis.revision == run.cluster.revision and not run.cluster.watched
-    at = {"at": basis.revision} if moment and not is_latest else {}
+    basis: RunBasis = kind.parameters_of(run)
+    moment = Revision.objects.filter(cluster=scope.cluster, number=basis.revision).first()
+    at = {"at": basis.revision} if moment and scope.as_of(basis.revision).past else {}
     return {
         "moment": moment,
         "setup": Setup.objects.filter(id=basis.setup).first(),
-        "again": again_url(request, run, kind, run.cluster.name, **at),
+        "again": again_url(request, run, kind, scope.cluster.name, **at),
     }
 
 

@@ -20,7 +20,7 @@ _GROUPS_EXAMPLE = "groups:\n- name: general\n  minSize: 2\n  maxSize: 20\n  pric
 
 
 def _code(label: str, help_text: str, placeholder: str = "") -> forms.CharField:
-    area = forms.Textarea({"rows": 6, "class": "mono", "spellcheck": "false", "placeholder": placeholder})
+    area = forms.Textarea({"rows": 5, "class": "mono", "spellcheck": "false", "placeholder": placeholder})
     return forms.CharField(label=label, required=False, strip=False, widget=area, help_text=help_text)
 
 
@@ -75,7 +75,7 @@ class QuestionForm(VariationForm):
     surge = _number("Surge", 0, MAX_NODES, 1, "New nodes at a time. With 0, each old one goes first.")
     max_moves = _number("Most pods to move", 0, MAX_PODS, DEFAULT_MAX_MOVES)
     expanders = _text("Expanders", "The release's default", "EXPANDER", 200, "One, or a chain with commas.")
-    max_nodes_total = _number("Most nodes in the cluster", 0, 10**9, "No limit")
+    max_nodes_total = _number("Most nodes in all", 0, 10**9, "No limit")
     cores_total = _number("Most cores", 0, 10**9, "No limit")
     memory_total = _number("Most memory, in GiB", 0, 10**9, "No limit")
     max_nodes_per_scaleup = _number("Most nodes in one step", 0, 10**9, Limits().max_nodes_per_scaleup)

@@ -21,8 +21,8 @@ class MomentField(forms.Field):
     """A revision's number or a time. Several revisions can share a time, so only a number names each of them."""
 
     def __init__(self, *, label: str, empty: str) -> None:
-        box = forms.TextInput({"placeholder": empty})
-        super().__init__(label=label, required=False, widget=box, help_text="A revision, or 2026-01-31 03:15 in UTC.")
+        box = forms.TextInput({"placeholder": empty, "title": "Such as 30, or 2026-01-31 03:15"})
+        super().__init__(label=label, required=False, widget=box, help_text="A revision, or a time in UTC.")
 
     def to_python(self, value: Any) -> Moment:
         try:

@@ -145,7 +145,8 @@ def _exported(row: AuditFinding) -> list[object]:
 
 def _run_values(request: HttpRequest, run: Run, scope: Scope, result: AuditResult | None) -> dict[str, Any]:
     latest = audits.latest_audit(scope.cluster)
-    return {"own_caveats": True, "is_latest": latest and latest.run_id == run.id}
+    risks = [(risk, _TONES[risk.impact]) for risk in result.risks[:100]] if result else []
+    return {"own_caveats": True, "is_latest": latest and latest.run_id == run.id, "risks": risks}
 
 
 ROUTES = (

@@ -20,6 +20,7 @@ from scheduling.views.attempt_list import OUTCOMES, attempt_table, attempts_as_c
 from scheduling.views.planning import question_values
 from scheduling.views.runs import result_route
 from scheduling.views.scope import Scope
+from scheduling.views.ui.marks import tone
 
 
 def _values(
@@ -36,7 +37,10 @@ def _values(
     by_outcome = made.order_by("outcome").values_list("outcome").annotate(Count("id"))
     return {
         "table": table,
-        "counts": [("would fit" if outcome == "scheduled" else outcome, count) for outcome, count in by_outcome],
+        "counts": [
+            ("would fit", count, "") if outcome == "scheduled" else (outcome, count, tone(outcome))
+            for outcome, count in by_outcome
+        ],
         "outcomes": OUTCOMES,
         "own_caveats": True,
         "caveats": caveats_at(scope.cluster, result.revision).notices,
@@ -49,7 +53,7 @@ def _simulation_values(
 ) -> dict[str, Any] | HttpResponseBase:
     if isinstance(values := _values(request, run, scope, result), HttpResponseBase):
         return values
-    return values | question_values(request, run, SIMULATE, SIMULATE.parameters_of(run))
+    return values | question_values(request, run, scope, SIMULATE)
 
 
 def _import_values(run: Run, cluster: Cluster, result: ImportResult) -> dict[str, Any]:

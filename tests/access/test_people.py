@@ -99,7 +99,7 @@ def test_a_token_expires_and_is_then_marked_everywhere(client_as):
     refused = bearing(token).get(CLUSTERS)
     assert (refused.status_code, "has expired" in refused.json()["detail"]) == (401, True)
     assert [row.split()[:2] == ["script", "Expired"] for row in rows(owner, "/account/")] == [True, False]
-    assert rows(owner, "/people/")[-1] == "admin Admin – 2 1 expired"
+    assert rows(owner, "/people/")[-1] == "admin Admin No group 2 tokens 1 expired"
 
 
 def test_an_admin_adds_a_user_who_gets_the_role_of_their_group(client_as):
@@ -192,9 +192,9 @@ def test_each_user_has_their_strongest_role_beside_them(client_as):
     people.user_named("shop-team")
 
     assert rows(admin, "/people/")[-3:] == [
-        "admin Admin – 1",
-        "member Viewer of shop, web shop-team 0 Delete",
-        "shop-team No role – 0 Delete",
+        "admin Admin No group 1 token",
+        "member Viewer of shop, web shop-team 0 tokens Delete",
+        "shop-team No role No group 0 tokens Delete",
     ]
 
 

@@ -80,7 +80,8 @@ def test_a_simulation_promises_no_space_twice(client):
     drain()
     lines = downloaded(client, f"/simulations/{Run.objects.get(kind='simulate').id}/?format=csv")
     assert [line["outcome"] for line in lines] == ["scheduled", "unschedulable"]
-    assert "Would fit 1" in read(client, started.url)
+    assert "Would fit 1" in (text := read(client, started.url))
+    assert "Succeeded" not in text  # a green badge, above a pod that does not fit
 
 
 def test_a_simulation_with_a_bad_release_is_refused_on_the_form(client):
