@@ -16,6 +16,10 @@ from scheduling.audit.documents import IMPACTS, SCENARIOS
 from scheduling.diagnosis.workloads.documents import HEALTHS, STAGE_WORDS
 from scheduling.kube.node_states import NODE_STATES, OUT_OF_SERVICE
 from scheduling.models import Cluster, Run, StoredAttempt
+from scheduling.services.archive import Selection
+from scheduling.services.archive.writing import OF_EVERY_BINDING
+from scheduling.services.attempts import AttemptListing
+from scheduling.services.dashboard.search import named
 from scheduling.services.inventory import PENDING, node_ids_by_state
 
 AnyRows = QuerySet[Any]
@@ -30,12 +34,8 @@ def filtered(filter_set: Any, asked: Mapping[str, Any], rows: AnyRows) -> AnyRow
     return bound.qs if bound.is_valid() else rows.none()
 
 
-def named(rows: AnyRows, _: str, text: str) -> AnyRows:
-    """Keeps the rows whose `namespace/name` holds the text. Kubernetes' names are in lower case."""
-    namespace, slash, name = text.strip().lower().partition("/")
-    if slash:
-        return rows.filter(namespace__endswith=namespace, name__startswith=name)
-    return rows.filter(Q(name__contains=namespace) | Q(namespace__contains=namespace))
+def _named(rows: AnyRows, _: str, text: str) -> AnyRows:
+    return named(rows, text)
 
 
 def _equal_or_none(rows: AnyRows, field: str, value: str) -> AnyRows:
@@ -48,8 +48,12 @@ def _in_node_state(rows: AnyRows, _: str, asked: str) -> AnyRows:
 
 
 def _of_pod(rows: AnyRows, _: str, key: str) -> AnyRows:
+    return rows.filter(**_pod_named(key))
+
+
+def _pod_named(key: str) -> dict[str, str]:
     namespace, _, name = key.rpartition("/")
-    return rows.filter(namespace=namespace or "default", name=name)
+    return {"namespace": namespace or "default", "name": name}
 
 
 class _TimeField(IsoDateTimeField):
@@ -77,7 +81,7 @@ class AttemptFilter(filters.FilterSet):
         method=lambda rows, _, name: rows.filter(cluster=Subquery(Cluster.objects.filter(name=name).values("id")))
     )
     pod = filters.CharFilter(method=_of_pod, help_text="namespace/name")
-    q = filters.CharFilter(method=named, help_text="A part of the pod's namespace/name.")
+    q = filters.CharFilter(method=_named, help_text="A part of the pod's namespace/name.")
     namespace = filters.CharFilter()
     node = filters.CharFilter(
         method=lambda rows, _, node: rows.filter(Q(node=node) | Q(observed_node=node)),
@@ -92,6 +96,22 @@ class AttemptFilter(filters.FilterSet):
     pinned = _flag()
     since = _TimeFilter("at", "gte", help_text="The earliest `at`.")
     until = _TimeFilter("at", "lte", help_text="The latest `at`.")
+
+    def listing(self, archived: Selection) -> AttemptListing:
+        """Returns the filtered rows with the archived bindings that match. An invalid filter matches nothing."""
+        if not self.is_valid():
+            return AttemptListing.unarchived(self.queryset.none())
+        asked = {name: value for name, value in self.form.cleaned_data.items() if value not in (None, "")}
+        is_ruled_out = asked.get("agreement") == "disagrees" or "run" in asked
+        if is_ruled_out or any(asked.get(name, value) != value for name, value in OF_EVERY_BINDING.items()):
+            return AttemptListing.unarchived(self.qs)
+        equal = {name: asked[name] for name in ("namespace", "agreement") if name in asked}
+        archived = archived.visible().with_value(**equal).between("at", asked.get("since"), asked.get("until"))
+        if "pod" in asked:
+            archived = archived.with_value(**_pod_named(asked["pod"]))
+        if "node" in asked:
+            archived = archived.with_value_in_any(("node", "observed_node"), asked["node"])
+        return AttemptListing(self.qs, archived.named(asked.get("q", "")))
 
 
 class NodeFilter(filters.FilterSet):
@@ -108,7 +128,7 @@ class NodeFilter(filters.FilterSet):
 
 class PodFilter(filters.FilterSet):
     search = filters.CharFilter("name", "icontains", max_length=253, help_text="A part of the name.")
-    q = filters.CharFilter(method=named, help_text="A part of namespace/name.")
+    q = filters.CharFilter(method=_named, help_text="A part of namespace/name.")
     namespace = filters.CharFilter()
     node = filters.CharFilter("node_name")
     phase = filters.CharFilter()
@@ -129,7 +149,7 @@ class RunFilter(filters.FilterSet):
 
 
 class FindingFilter(filters.FilterSet):
-    q = filters.CharFilter(method=named, help_text="A part of the workload's namespace/name.")
+    q = filters.CharFilter(method=_named, help_text="A part of the workload's namespace/name.")
     namespace = filters.CharFilter()
     name = filters.CharFilter()
     kind = filters.CharFilter()
@@ -139,7 +159,7 @@ class FindingFilter(filters.FilterSet):
 
 
 class WorkloadFilter(filters.FilterSet):
-    q = filters.CharFilter(method=named, help_text="A part of namespace/name.")
+    q = filters.CharFilter(method=_named, help_text="A part of namespace/name.")
     namespace = filters.CharFilter()
     kind = filters.CharFilter(help_text="Such as Deployment, or Rollout.argoproj.io.")
     health = filters.ChoiceFilter(choices=[(each, each) for each in HEALTHS])

@@ -1,7 +1,9 @@
 """Attempts: list them, read one, page through its nodes, compare two of those, and pin it."""
 
+from dataclasses import replace
 from typing import Any
 
+from django_filters.utils import translate_validation
 from drf_spectacular.utils import extend_schema
 from msgspec import structs
 from rest_framework import serializers, viewsets
@@ -19,6 +21,7 @@ from scheduling.kube.errors import InputError
 from scheduling.models import Cluster, StoredAttempt
 from scheduling.models.visibility import redact_for_viewer
 from scheduling.services import attempts
+from scheduling.services.archive import select
 from scheduling.services.attempts.documents import AttemptDetail, AttemptSummary, detail, summary
 from scheduling.services.run_kinds.replay import stored_attempt
 from scheduling.text.references import as_json
@@ -70,11 +73,14 @@ class AttemptViewSet(viewsets.GenericViewSet[StoredAttempt]):
         every = attempts.stored(what_ifs=any(map(request.query_params.get, ("run", "purpose"))))
         if not request.query_params.get("cluster"):  # so that the index of each cluster's attempts is searched
             every = every.filter(cluster__in=Cluster.objects.values("id"))
-        # The ids first, which an index finds without reading any row.
-        found: Any = self.paginate_queryset(self.filter_queryset(every).values("id"))
-        rows = attempts.stored().filter(id__in=[each["id"] for each in found]).order_by("-id")
-        shown = rows.select_related("cluster", "shape").defer("pod_values", "shape__manifest")
-        return self.get_paginated_response(as_json([summary(row) for row in shown]))
+        asked = AttemptFilter(request.query_params, every)
+        if not asked.is_valid():
+            raise translate_validation(asked.errors)
+        watched = Cluster.objects.filter(watched=True)
+        named = watched.filter(name=name) if (name := asked.form.cleaned_data["cluster"]) else watched
+        whole = attempts.stored().select_related("cluster", "shape").defer("pod_values", "shape__manifest")
+        listing: Any = replace(asked.listing(select(StoredAttempt, *named)), whole=whole)
+        return self.get_paginated_response(as_json([summary(row) for row in self.paginate_queryset(listing) or ()]))
 
     @extend_schema(parameters=[AttemptNodeQuery], responses=page_of(NodeEntry))
     @action(detail=True)

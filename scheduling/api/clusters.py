@@ -23,7 +23,8 @@ from scheduling.models.history import OPEN
 from scheduling.services import clusters, history
 from scheduling.services.dashboard.worst_problems import WorstProblem, worst_problems
 from scheduling.services.imports.choices import MODES
-from scheduling.services.run_kinds import retention
+from scheduling.services.retention.reach import HistoryReach, reach_of
+from scheduling.services.retention.records import policy_of
 from scheduling.services.run_kinds.importing import submit_import
 from scheduling.services.run_kinds.undo_import import submit_undo
 from scheduling.services.runs.uploads import Upload
@@ -85,6 +86,7 @@ class ClusterSerializer(serializers.ModelSerializer[Cluster]):
     warnings = serializers.ListField(child=serializers.CharField(), read_only=True, help_text="Of the last import.")
     release = serializers.SerializerMethodField(help_text="The release that it is evaluated by, and why.")
     retention = serializers.SerializerMethodField(help_text="The limits in force.")
+    history = serializers.SerializerMethodField()
     worst_problem = serializers.SerializerMethodField()
 
     class Meta:
@@ -95,7 +97,7 @@ class ClusterSerializer(serializers.ModelSerializer[Cluster]):
         )
         fields = (
             *("name", "kube_version", "release", *read_only_fields, "warnings"),
-            *("retention_days", "retention_megabytes", "retention", "worst_problem"),
+            *("retention_days", "retention_megabytes", "retention", "history", "worst_problem"),
         )
         extra_kwargs = {
             "name": {"validators": Cluster._meta.get_field("name").validators},  # `create` refuses one that is taken
@@ -109,7 +111,11 @@ class ClusterSerializer(serializers.ModelSerializer[Cluster]):
 
     @extend_schema_field(RetentionSerializer)
     def get_retention(self, cluster: Cluster) -> Any:
-        return retention.policy_of(cluster)._asdict()
+        return policy_of(cluster)._asdict()
+
+    @extend_schema_field(HistoryReach)  # type: ignore[arg-type]
+    def get_history(self, cluster: Cluster) -> Any:
+        return as_json(reach_of(cluster))
 
     @extend_schema_field(WorstProblem)  # type: ignore[arg-type]
     def get_worst_problem(self, cluster: Cluster) -> Any:

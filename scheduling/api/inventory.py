@@ -127,12 +127,12 @@ class PodViewSet(ClusterScoped, viewsets.GenericViewSet[PodVersion]):
     @extend_schema(parameters=[_NAMESPACE, _NAME, MomentQuery], responses=PodDetail)
     def retrieve(self, request: Request, cluster: str, namespace: str, name: str) -> Response:
         """One pod, with its manifest. Its attempts are at `attempts/?pod=`."""
-        rows = inventory.pods(self.cluster, self.revision).filter(namespace=namespace, name=name)
+        rows = inventory.pods(self.cluster, self.revision, namespace=namespace, name=name)
         found, pods = list(_with_shapes(rows)), inventory.pods_of(rows)
         if not found or not pods:
             raise NotFound(f"{cluster} has no pod {namespace}/{name} at revision {self.revision}.")
         row, pod = _pod(found[0]), pods[0]
-        tried = attempts.listed().filter(cluster=self.cluster, revision__lte=self.revision)
+        tried = attempts.of_pod(self.cluster, namespace, name).filter(revision__lte=self.revision)
         attempt = answers_about(pod, tried).values_list("id", flat=True).first()
         stop = starting_stop(self.cluster, self.revision, pod, row.workload)
         detail = PodDetail(**structs.asdict(row), manifest=pod.manifest, attempt=attempt, not_starting=stop)

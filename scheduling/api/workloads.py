@@ -28,7 +28,7 @@ from scheduling.services.dashboard.overview import NOT_BLOCKED, CauseEntry, Over
 from scheduling.services.imports.caveats import caveats_at
 from scheduling.services.workloads.detail import WorkloadDetail, workload_detail
 from scheduling.services.workloads.queues import ClusterQueues, queues_at
-from scheduling.services.workloads.reading import WORST_FIRST, states_of, versions
+from scheduling.services.workloads.reading import WORST_FIRST, states_of, versions_at
 from scheduling.text.references import Text, as_json
 
 _CAUSES_LISTED, _WORKLOADS_LISTED = 100, 20
@@ -112,7 +112,7 @@ class WorkloadViewSet(ClusterScoped, viewsets.GenericViewSet[WorkloadVersion]):
         cursor, limit = asked.get("cursor", "0"), asked["limit"]
         if not (cursor.isascii() and cursor.isdigit() and len(cursor) < 10):
             raise ParseError(BAD_CURSOR)
-        found = self.filter_queryset(versions(self.cluster).at(self.revision)).order_by(*WORST_FIRST)
+        found = self.filter_queryset(versions_at(self.cluster, self.revision)).order_by(*WORST_FIRST)
         rows = list(found[int(cursor) : int(cursor) + limit + 1])
         following = int(cursor) + limit if rows[limit:] else None
         return page(request, states_of(self.cluster, self.revision, rows[:limit]), following)

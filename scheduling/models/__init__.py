@@ -1,4 +1,5 @@
 from scheduling.models.access import ApiToken, Grant
+from scheduling.models.archive import ArchiveBlock, Restoration
 from scheduling.models.attempt import NodeSet, OverlayChange, Setup, StoredAttempt, StoredDiagnosis, StoredMatrix
 from scheduling.models.audits import AuditFinding, StoredAudit
 from scheduling.models.cluster import Cluster

@@ -7,6 +7,7 @@ keeps. That one rule covers explanations, simulations, what-ifs and observations
 from django.db import models
 
 from scheduling.kube.workloads import WorkloadRef
+from scheduling.models.archive import Archivable, copies_index
 from scheduling.models.cluster import ClusterRecord
 from scheduling.models.history import PodShape
 from scheduling.models.run import UNFINISHED
@@ -84,7 +85,7 @@ class OverlayChange(ClusterRecord):
         ]
 
 
-class StoredAttempt(ClusterRecord, Guarded):
+class StoredAttempt(ClusterRecord, Guarded, Archivable):
     redacted_fields = ("note",)
 
     class Outcome(models.TextChoices):
@@ -141,7 +142,8 @@ class StoredAttempt(ClusterRecord, Guarded):
     nominated_node = models.TextField(help_text="The node on which it would preempt.")
     node_count = models.PositiveIntegerField()
     feasible_count = models.PositiveIntegerField()
-    matrix = models.ForeignKey(StoredMatrix, models.DO_NOTHING, related_name="+", db_constraint=False)
+    matrix = models.ForeignKey(StoredMatrix, models.DO_NOTHING, null=True, related_name="+", db_constraint=False)
+    checksum = models.BigIntegerField(null=True, help_text="Of a matrix that was left out, to be computed again.")
     diagnosis = models.ForeignKey(StoredDiagnosis, models.DO_NOTHING, null=True, related_name="+", db_constraint=False)
 
     category = models.TextField()
@@ -168,6 +170,23 @@ class StoredAttempt(ClusterRecord, Guarded):
             models.Index(
                 fields=["cluster", "id", "namespace", "name", "outcome", *_FILTERED, *_NODES], name="attempt_listing"
             ),
+            models.Index(
+                fields=[
+                    "cluster",
+                    "at",
+                    "id",
+                    "namespace",
+                    "name",
+                    "outcome",
+                    "purpose",
+                    "origin",
+                    "agreement",
+                    "category",
+                    "revision",
+                    *_NODES,
+                ],
+                name="attempt_time",
+            ),
             models.Index(fields=["cluster", "namespace", "name", "id", "outcome", *_FILTERED], name="attempt_pod"),
             models.Index(fields=["cluster", "outcome", "id", "namespace", "name", *_FILTERED], name="attempt_outcome"),
             models.Index(
@@ -192,6 +211,12 @@ class StoredAttempt(ClusterRecord, Guarded):
             models.Index(
                 fields=["cluster", "recorded_at"], name="attempt_refresh", condition=models.Q(purpose="refresh")
             ),
+            models.Index(
+                fields=["cluster", "revision", "id"],
+                name="attempt_archivable",
+                condition=models.Q(checksum__isnull=False, overlay__isnull=True),
+            ),
+            copies_index("attempt_copies"),
         ]
 
     @property

@@ -10,6 +10,7 @@ from django.db import models
 from django.utils import timezone
 
 from scheduling.kube.workloads import WorkloadRef
+from scheduling.models.archive import Archivable, copies_index
 from scheduling.models.cluster import ClusterRecord
 from scheduling.models.visibility import Guarded
 
@@ -38,6 +39,7 @@ class Revision(ClusterRecord, Guarded):
     pods = models.PositiveIntegerField(help_text="Without those that have finished.")
     pending = models.PositiveIntegerField()
     changes = models.JSONField(default=dict, help_text="By kind, how many were added, changed and removed.")
+    disputed = models.BooleanField(db_default=False, help_text="An archived binding that was not explained saw it.")
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["cluster", "number"], name="revision_number")]
@@ -105,7 +107,7 @@ class NodeVersion(Version):
         ]
 
 
-class NodeUsage(Version):
+class NodeUsage(Version, Archivable):
     """What the pods on a node request, kept up to date so that no page has to add them up."""
 
     name = models.TextField()
@@ -115,6 +117,7 @@ class NodeUsage(Version):
         indexes = [
             models.Index(fields=["cluster", "to_revision"], name="usage_to"),
             models.Index(fields=["cluster", "name", "to_revision"], name="usage_name"),
+            copies_index("usage_copies"),
         ]
 
 
@@ -136,7 +139,7 @@ class PodShape(ClusterRecord):
         return WorkloadRef.of(self.workload_kind, namespace, self.workload_name) if self.workload_kind else None
 
 
-class PodVersion(Version):
+class PodVersion(Version, Archivable):
     namespace = models.TextField()
     name = models.TextField()
     uid = models.TextField()
@@ -155,6 +158,7 @@ class PodVersion(Version):
             models.Index(fields=["cluster", "namespace", "name", *_SPAN, "phase", "shape", "id"], name="pod_name"),
             models.Index(fields=["cluster", "node_name", *POD_INDEX_TAIL], name="pod_node"),
             models.Index(fields=["cluster", "created", *POD_INDEX_TAIL], name="pod_created"),
+            copies_index("pod_copies"),
         ]
 
     @property
@@ -162,7 +166,7 @@ class PodVersion(Version):
         return f"{self.namespace}/{self.name}"
 
 
-class ObjectVersion(Version):
+class ObjectVersion(Version, Archivable):
     """Any object but a node or a pod."""
 
     kind = models.TextField()
@@ -182,6 +186,7 @@ class ObjectVersion(Version):
             ),
             models.Index(fields=["cluster", "name", "namespace", "kind", "to_revision"], name="object_name"),
             models.Index(fields=["cluster", "kind", "to_revision"], name="object_kind"),
+            copies_index("object_copies"),
         ]
 
 

@@ -32,6 +32,11 @@ def is_limited() -> bool:
     return _namespaces.get() is not None
 
 
+def visible_namespaces() -> frozenset[str] | None:
+    """Returns the namespaces that the viewer may see, or None for all."""
+    return _namespaces.get()
+
+
 def is_visible(namespace: str) -> bool:
     namespaces = _namespaces.get()
     return namespaces is None or namespace in namespaces

@@ -3,6 +3,7 @@
 from django.db import models
 
 from scheduling.kube.workloads import WorkloadRef
+from scheduling.models.archive import Archivable, copies_index
 from scheduling.models.history import Version
 
 
@@ -18,7 +19,7 @@ class RootCauseSearch(Version):
     findings = models.TextField(help_text="A `RootCauses` as JSON.")
 
 
-class QueueVersion(Version):
+class QueueVersion(Version, Archivable):
     """A queue of Kueue or Volcano, or a cohort, as a survey found it."""
 
     kind = models.TextField()
@@ -26,8 +27,11 @@ class QueueVersion(Version):
     digest = models.CharField(max_length=32)
     state = models.TextField(help_text="A `QueueState` as JSON.")
 
+    class Meta(Version.Meta):
+        indexes = [*Version.Meta.indexes, copies_index("queue_copies")]
 
-class WorkloadVersion(Version):
+
+class WorkloadVersion(Version, Archivable):
     """The columns repeat what lists sort and filter by. A row spans no revision if a second survey replaced it."""
 
     namespace = models.TextField()
@@ -52,6 +56,7 @@ class WorkloadVersion(Version):
             *Version.Meta.indexes,
             models.Index(fields=["cluster", "namespace", "name", "kind", "to_revision"], name="workload_name"),
             models.Index(fields=["cluster", "health", "to_revision"], name="workload_health"),
+            copies_index("workload_copies"),
         ]
 
     @property

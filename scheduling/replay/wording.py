@@ -33,7 +33,12 @@ _DECISIONS = MappingProxyType(
     }
 )
 _MINOR_FIELDS = MappingProxyType(
-    {"candidates": "Preemption candidates", "not_evaluated": "Not evaluated", "claims": "Claims bound"}
+    {
+        "candidates": "Preemption candidates",
+        "not_evaluated": "Not evaluated",
+        "claims": "Claims bound",
+        "checksum": "Checksum of the scores",
+    }
 )
 
 
@@ -152,7 +157,7 @@ def _minor_field(field: str, value: Any) -> str | None:
         return listing(named, 3, value["count"]) if named else None
     if field == "claims":
         return "; ".join(f"{name}: {encode(claim).decode()[:300]}" for name, claim in value.items()) or None
-    return " ".join(value) or None
+    return str(value) if field == "checksum" else " ".join(value) or None
 
 
 def _verdict(side: NodeSide | None) -> str:

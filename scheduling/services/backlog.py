@@ -9,6 +9,7 @@ from django.db.models import OuterRef, QuerySet, Subquery
 from scheduling.models import Backlog, Cluster, PodVersion, StoredAttempt
 from scheduling.models.history import OPEN
 from scheduling.services import attempts, bulk, clusters, inventory
+from scheduling.services.archive import restore, select
 from scheduling.services.history.revisions import times_of
 
 UNATTEMPTED = "unattempted"
@@ -16,6 +17,8 @@ UNATTEMPTED = "unattempted"
 
 def pending_with_attempts(cluster: Cluster, revision: int | None = None) -> QuerySet[PodVersion]:
     """Returns the pending pods, annotated with their latest `attempt_id`, or None."""
+    if revision and revision < cluster.revision:  # a binding is the latest attempt for the one revision that it saw
+        restore(cluster, select(StoredAttempt, cluster).with_value(revision=revision))
     return inventory.pending_pods(cluster, revision).annotate(attempt_id=latest(cluster, revision, "id"))
 
 

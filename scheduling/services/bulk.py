@@ -1,5 +1,6 @@
 """Reads and writes of many rows. The ORM spends some 50 µs on each row, which is more than the database does."""
 
+import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import chain, islice
@@ -7,6 +8,7 @@ from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
+from django.core.exceptions import EmptyResultSet
 from django.db import connection
 from django.db.models import F, Model, QuerySet
 from django.db.models.lookups import In
@@ -17,6 +19,7 @@ T = TypeVar("T")
 Row = Sequence[Any]
 
 _MOST_PARAMETERS = 20_000  # SQLite allows 32,766
+_PAGES_AT_ONCE = 10_000
 
 
 class Among(In):
@@ -39,8 +42,12 @@ def chunks(items: Iterable[T], size: int = _MOST_PARAMETERS) -> Iterator[list[T]
 
 def fetch(rows: QuerySet[Any, Any], *columns: str) -> list[Any]:
     """Returns tuples as the driver gives them: JSON is still text, and on SQLite so is a time."""
+    try:
+        query = rows.values_list(*columns).query.sql_with_params()
+    except EmptyResultSet:
+        return []
     with connection.cursor() as cursor:
-        cursor.execute(*rows.values_list(*columns).query.sql_with_params())
+        cursor.execute(*query)
         return list(cursor.fetchall())
 
 
@@ -119,6 +126,13 @@ def refresh_statistics(*models: type[Model]) -> None:
             cursor.execute(f"ANALYZE (SKIP_LOCKED) {', '.join(map(_table, models))}")
 
 
+def release_free_pages() -> None:
+    """Lets SQLite's file shrink by some of the space that is no longer used. Call it outside a transaction."""
+    if connection.vendor == "sqlite" and not connection.in_atomic_block:
+        with connection.cursor() as cursor, connection.wrap_database_errors:
+            cursor.executescript(f"PRAGMA incremental_vacuum({_PAGES_AT_ONCE})")  # `execute` would free one page
+
+
 def json_bytes(value: object) -> bytes:
     return msgspec.json.encode(value, enc_hook=_plain)
 
@@ -126,6 +140,10 @@ def json_bytes(value: object) -> bytes:
 def json_text(value: object) -> str:
     """Encodes JSON with sorted keys, so that equal values have equal text."""
     return msgspec.json.encode(value, enc_hook=_plain, order="deterministic").decode()
+
+
+def digest_of(data: bytes) -> str:
+    return hashlib.blake2b(data, digest_size=16).hexdigest()
 
 
 def time_value(moment: datetime) -> object:

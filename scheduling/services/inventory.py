@@ -17,15 +17,17 @@ from scheduling.kube.pod import Pod, PodParser
 from scheduling.kube.pod_states import PodState, pod_state
 from scheduling.kube.taints import Taint
 from scheduling.models import Cluster, NodeUsage, NodeVersion, ObjectVersion, PodVersion
-from scheduling.models.history import Versions
+from scheduling.models.history import OPEN, Versions
 from scheduling.models.visibility import is_visible, visible
 from scheduling.services import bulk
+from scheduling.services.archive import restore, select
 from scheduling.services.history.reading import parse_manifests
 from scheduling.services.history.recording import FINISHED_PHASES
 from scheduling.services.history.rows import POD_COLUMNS, build_pods
 
 PENDING = Q(node_name="") & ~Q(phase__in=FINISHED_PHASES)
 STATE_COLUMNS = ("phase", "node_name", "created", "extras")
+_VERSIONS_OF_A_POD = 100
 
 
 class NodeSummary(Struct, frozen=True, gc=False):
@@ -46,17 +48,33 @@ class NodeSummary(Struct, frozen=True, gc=False):
 
 
 def pod_versions(cluster: Cluster) -> Versions[PodVersion]:
-    """Returns the pod versions that the viewer may see. Every query for a user starts here."""
+    """Returns the pod versions that the viewer may see, without the archived ones."""
     return visible(PodVersion.objects.filter(cluster=cluster))
 
 
-def pods(cluster: Cluster, revision: int | None = None) -> QuerySet[PodVersion]:
-    return pod_versions(cluster).at(_number(cluster, revision))
+def pods(cluster: Cluster, revision: int | None = None, **values: str) -> QuerySet[PodVersion]:
+    """Returns a revision's pods that have these values. Give them here, so that fewer leave the archive."""
+    number = _number(cluster, revision)
+    restore(cluster, select(PodVersion, cluster).at(number).with_value(**values))
+    return pod_versions(cluster).at(number).filter(**values)
+
+
+def versions_of_pod(
+    cluster: Cluster, namespace: str, name: str, since: int = 0, until: int = OPEN
+) -> QuerySet[PodVersion]:
+    """Returns the last versions of the pods of that name that held between two revisions, the newest first."""
+    own = select(PodVersion, cluster).with_value(namespace=namespace, name=name)
+    own = own.between("to_revision", since + 1).between(
+        "from_revision", most=until if until < cluster.revision else None
+    )
+    restore(cluster, own, _VERSIONS_OF_A_POD)
+    return visible(own.live()).exclude(from_revision__gt=until).order_by("-to_revision")[:_VERSIONS_OF_A_POD]
 
 
 def pods_to_list(cluster: Cluster, revision: int | None = None) -> QuerySet[PodVersion]:
     """Returns what `pods` does, by negated conditions, so that SQLite walks the index of a page's order."""
     number = _number(cluster, revision)
+    restore(cluster, select(PodVersion, cluster).at(number))
     return pod_versions(cluster).exclude(to_revision__lte=number).exclude(from_revision__gt=number)
 
 
@@ -74,11 +92,12 @@ def namespaces(cluster: Cluster) -> list[str]:
 
 
 def pending_pods(cluster: Cluster, revision: int | None = None) -> QuerySet[PodVersion]:
-    return pods(cluster, revision).filter(PENDING)
+    return pods(cluster, revision, node_name="").filter(PENDING)
 
 
 def pod_count(cluster: Cluster, revision: int) -> int:
     """Counts every namespace's pods, also the finished ones. Each of its two counts reads only an index."""
+    restore(cluster, select(PodVersion, cluster).at(revision))
     versions = f"SELECT COUNT(*) FROM {PodVersion._meta.db_table} WHERE cluster_id = %s"
     with connection.cursor() as cursor:
         cursor.execute(
@@ -95,11 +114,6 @@ def state_of(phase: str, node_name: str, created: str, extras: str) -> PodState:
 
 def state_of_row(row: PodVersion) -> PodState:
     return state_of(row.phase, row.node_name, row.created, row.extras)
-
-
-def pod_states(ids: Collection[int]) -> dict[int, PodState]:
-    rows = bulk.fetch(PodVersion.objects.filter(id__in=ids or [0]), "id", *STATE_COLUMNS)
-    return {id_: state_of(*columns) for id_, *columns in rows}
 
 
 def pods_of(rows: QuerySet[PodVersion], parser: PodParser | None = None) -> list[Pod]:
@@ -133,8 +147,8 @@ def node(cluster: Cluster, revision: int | None, name: str) -> Node | None:
 
 def usage(cluster: Cluster, revision: int | None, names: Collection[str] | None = None) -> dict[str, dict[str, int]]:
     """Returns what is requested on each node that has pods."""
-    rows = NodeUsage.objects.at(_number(cluster, revision)).filter(cluster=cluster)
-    found = bulk.fetch(_among(rows, names), "name", "requested")
+    restore(cluster, rows := select(NodeUsage, cluster).at(_number(cluster, revision)))
+    found = bulk.fetch(_among(rows.live(), names), "name", "requested")
     return {name: decode(requested) for name, requested in found}
 
 
@@ -154,6 +168,8 @@ def node_summaries_at(
         own = _among(rows.at_any(revisions).filter(cluster=cluster), names)
         return bulk.fetch(own, *columns, "from_revision", "to_revision")
 
+    for revision in revisions:
+        restore(cluster, select(NodeUsage, cluster).at(revision))
     with collector_paused():
         rows = sorted(
             versions(NodeVersion.objects.all(), "name", "pool", "zone", "unschedulable", "allocatable", "taints")
@@ -184,8 +200,8 @@ def node_summaries_at(
 
 
 def resources(cluster: Cluster, revision: int | None, kind: str) -> list[Resource]:
-    rows = ObjectVersion.objects.at(_number(cluster, revision)).filter(cluster=cluster, kind=kind)
-    return sorted(cast(list[Resource], parse_manifests(bulk.fetch(rows, "manifest"))), key=lambda found: found.key)
+    rows = select(ObjectVersion, cluster).at(_number(cluster, revision)).with_value(kind=kind).rows("manifest")
+    return sorted(cast(list[Resource], parse_manifests(list(rows))), key=lambda found: found.key)
 
 
 def _states(cordoned: bool, taints: str) -> tuple[NodeState, ...]:

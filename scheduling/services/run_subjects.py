@@ -7,8 +7,9 @@ from datetime import datetime
 from django.db.models.fields.json import KT
 from msgspec import Struct, ValidationError
 
-from scheduling.models import Import, Run, Setup
+from scheduling.models import Cluster, Import, Run, Setup, StoredAttempt
 from scheduling.services import attempts
+from scheduling.services.archive import select
 from scheduling.services.replaying.options import scheduler_used
 from scheduling.services.run_basis import RunBasis
 from scheduling.services.run_kinds.explain import ExplanationParameters
@@ -29,13 +30,16 @@ _LONGEST_PART = 120
 
 
 def subjects_of(runs: Sequence[Run]) -> dict[int, str]:
-    """Returns one line for each run, by its id. It takes at most five queries, however many runs there are."""
+    """Returns one line for each run, by its id. The number of runs does not add to its queries."""
     stored = Run.objects.filter(id__in=[run.id for run in runs]).only("kind", "parameters")
     asked = {run.id: _parameters_of(run) for run in stored}
     setups = Setup.objects.in_bulk({each.setup for each in asked.values() if isinstance(each, _WITH_SETUP)})
     replayed = {each.attempt for each in asked.values() if isinstance(each, ReplayParameters | StateParameters)}
     named = attempts.stored().filter(id__in=replayed).values_list("id", "namespace", "name")
     pods = {number: f"{namespace}/{name}" for number, namespace, name in named}
+    if missing := replayed - pods.keys():
+        archived = select(StoredAttempt, *Cluster.objects.filter(watched=True)).visible().among(id=missing)
+        pods |= {number: f"{space}/{name}" for number, space, name in archived.archived("id", "namespace", "name")}
     files = dict(
         Import.objects.filter(run__in=[r.id for r in runs if r.kind == IMPORT.name]).values_list("run", "files")
     )

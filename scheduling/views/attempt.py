@@ -1,7 +1,6 @@
 """One attempt: the cause and its fixes first, then ever more of the evidence."""
 
-from django.http import HttpRequest, HttpResponseBase
-from django.shortcuts import get_object_or_404
+from django.http import Http404, HttpRequest, HttpResponseBase
 from django.urls import reverse
 from django.views.decorators.http import require_safe
 
@@ -15,7 +14,6 @@ from scheduling.models import StoredAttempt
 from scheduling.models.visibility import redact_for_viewer
 from scheduling.services import attempts
 from scheduling.services.attempts.outdated import aftermath_of
-from scheduling.services.imports.caveats import caveats_at
 from scheduling.views import attempt_tables
 from scheduling.views.downloads import text_response, wants_markdown
 from scheduling.views.frame import page
@@ -27,7 +25,7 @@ _NAMES_OFFERED = 300
 
 @require_safe
 def attempt_detail(request: HttpRequest, attempt_id: int) -> HttpResponseBase:
-    record = get_object_or_404(attempts.stored().select_related("cluster", "setup", "shape"), id=attempt_id)
+    record = attempt_or_404(attempt_id)
     scope = scope_of(request, record.cluster)
     try:
         attempt, diagnosis = attempts.load(record).attempt, attempts.diagnosis_of(record)
@@ -60,7 +58,7 @@ def attempt_detail(request: HttpRequest, attempt_id: int) -> HttpResponseBase:
         "attempts",
         record=record,
         own_caveats=True,
-        caveats=caveats_at(record.cluster, record.revision).about(attempt),
+        caveats=attempts.caveats_of(record, attempt),
         attempt=attempt,
         advice=diagnosis.advice,
         facts=diagnosis.advice.facts,
@@ -81,6 +79,12 @@ def attempt_detail(request: HttpRequest, attempt_id: int) -> HttpResponseBase:
         candidates=_candidates(request, attempt),
         old=aftermath_of(record),
     )
+
+
+def attempt_or_404(number: int) -> StoredAttempt:
+    if (record := attempts.numbered(number)) is None:
+        raise Http404(f"There is no attempt {number}. Retention may have removed it.")
+    return record
 
 
 def _funnel(attempt: Attempt, group_of_node: list[str]) -> dict[str, object] | None:
@@ -126,7 +130,7 @@ def _as_markdown(
         "Profile": f"{record.profile} ({record.setup.title})",
     }
     real = RealOutcome(record.placed_on or record.observed_node, real_message)
-    caveats = caveats_at(record.cluster, record.revision).about(attempt)
+    caveats = attempts.caveats_of(record, attempt)
     if old := aftermath_of(record):
         caveats = [f"This attempt is old. {old.summary}", *caveats]
     return markdown(attempt, diagnosis, basis, real, caveats, comparison)

@@ -21,6 +21,7 @@ from scheduling.models.visibility import is_limited
 from scheduling.services import clusters
 from scheduling.services.dashboard.worst_problems import worst_problems
 from scheduling.services.imports.choices import MEANINGS
+from scheduling.services.retention.reach import reach_of
 from scheduling.services.run_kinds.importing import submit_import
 from scheduling.services.run_kinds.undo_import import submit_undo
 from scheduling.views.frame import page, refusal
@@ -36,6 +37,7 @@ _COLUMNS = (
     Column("Release"),
     *(Column(count.capitalize(), count, (count,), numeric=True, optional=True) for count in _COUNTS),
     Column("Data from", "data", ("confirmed_at",), numeric=True, shows_age=True, optional=True),
+    Column("History"),
     Column("Actions", numeric=True),
 )
 
@@ -79,7 +81,7 @@ def cluster_list(request: HttpRequest) -> HttpResponse:
     columns = [column for column in _COLUMNS if not (is_limited() and column.key in Revision.withheld_fields)]
     table = table_of(request, found, columns, "name")
     problems = worst_problems([cluster.id for cluster in table.rows])
-    rows = [(cluster, clusters.release_of(cluster), problems[cluster.id]) for cluster in table.rows]
+    rows = [(cluster, clusters.release_of(cluster), problems[cluster.id], reach_of(cluster)) for cluster in table.rows]
     return page(request, "clusters/list.html", None, "clusters", table=table, rows=rows)
 
 

@@ -10,7 +10,7 @@ from django.views.decorators.http import require_safe
 from scheduling.diagnosis.causes import CATEGORIES
 from scheduling.kube.manifest import stamp
 from scheduling.models.run import UNFINISHED
-from scheduling.services import history, inventory
+from scheduling.services import history
 from scheduling.services.dashboard import triage
 from scheduling.services.dashboard.changes import ClusterChange, recent_changes
 from scheduling.services.dashboard.overview import NOT_BLOCKED, Overview
@@ -93,7 +93,6 @@ def _triage(request: HttpRequest, scope: Scope) -> HttpResponseBase:
         window=window,
         windows=list(_WINDOWS),
         chart=backlog_chart(scope, trend, changes),
-        cordoned=inventory.nodes(cluster, scope.revision).filter(unschedulable=True).count(),
         last_binding=triage.last_binding(cluster, scope.revision) if observed or cluster.demo else None,
         agreement=agreement_of(cluster, scope.time if scope.past else None) if observed else None,
     )

@@ -67,7 +67,7 @@ def node_detail(request: HttpRequest, cluster: str, name: str) -> HttpResponseBa
     revision = min(scope.revision, node.to_revision - 1)
     (summary,) = inventory.node_summaries(scope.cluster, revision, [name])
     resources = capacity.main_resources([summary])
-    held = inventory.pods(scope.cluster, revision).filter(node_name=name).exclude(phase__in=FINISHED_PHASES)
+    held = inventory.pods(scope.cluster, revision, node_name=name).exclude(phase__in=FINISHED_PHASES)
     columns = [
         Column("Pod", "name", lambda pod: pod.key),
         Column("Priority", "priority", lambda pod: pod.shape.priority, numeric=True),

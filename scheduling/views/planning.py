@@ -14,7 +14,7 @@ from scheduling.models import Revision, Run, Setup
 from scheduling.services.run_basis import RunBasis
 from scheduling.services.run_kinds.planning import CAPACITY, SCALE_UP, WHAT_IF
 from scheduling.services.runs.kinds import RunKind
-from scheduling.services.workloads.reading import versions
+from scheduling.services.workloads.reading import versions_at
 from scheduling.text.references import as_json
 from scheduling.views.downloads import csv_response
 from scheduling.views.runs import again_url, result_route
@@ -70,7 +70,7 @@ def _known_workloads(scope: Scope, result: Answer, values: dict[str, Any]) -> se
     """Returns those on the page that have a page of their own. One that is only a manifest has none."""
     placed = values["table"].rows if isinstance(result, WhatIfResult) else ()
     entries = (*result.refused[:_MOST_SHOWN], *placed, *(group[0] for group in values.get("unplaced", ())))
-    rows = versions(scope.cluster).at(scope.revision).filter(name__in=["", *(e.ref.name for e in entries if e.ref)])
+    rows = versions_at(scope.cluster, scope.revision).filter(name__in=["", *(e.ref.name for e in entries if e.ref)])
     return {row.ref for row in rows.only("kind", "namespace", "name")}
 
 

@@ -19,11 +19,12 @@ from scheduling.models import PodShape, PodVersion, StoredAttempt
 from scheduling.models.history import POD_INDEX_TAIL
 from scheduling.models.watch import Eviction
 from scheduling.services import attempts, backlog, inventory, pod_events
+from scheduling.services.attempts import AttemptListing
 from scheduling.services.dashboard.pod_answer import PodCause, answers_about, causes_of, starting_stop
 from scheduling.services.dashboard.pod_history import pod_history
 from scheduling.services.history.recording import FINISHED_PHASES
 from scheduling.services.run_kinds import explain
-from scheduling.views.attempt_list import attempt_table, attempts_as_csv, attempts_until
+from scheduling.views.attempt_list import attempt_table, attempts_as_csv, until_moment
 from scheduling.views.downloads import csv_response
 from scheduling.views.frame import page, refusal
 from scheduling.views.scope import Scope, scope_of
@@ -81,7 +82,7 @@ def pod_detail(request: HttpRequest, cluster: str, key: str) -> HttpResponseBase
     scope = scope_of(request, cluster)
     namespace, _, name = key.partition("/")
     life = pod_history(scope.cluster, scope.revision, namespace, name)
-    tried = attempts_until(scope).filter(namespace=namespace, name=name)
+    tried = until_moment(AttemptListing.unarchived(attempts.of_pod(scope.cluster, namespace, name)), scope)
     table = attempt_table(request, tried, one_pod=True)
     if life is None and not table.rows:
         raise scope.no_record(f"a pod {key}")
@@ -90,7 +91,7 @@ def pod_detail(request: HttpRequest, cluster: str, key: str) -> HttpResponseBase
     answer, events = None, pod_events.of_pod(scope.cluster, namespace, name).filter(first_seen__lte=stamp(scope.time))
     stop, state = None, "deleted"
     if life:
-        answer = answers_about(life.pod, tried).select_related("diagnosis", "shape").first()
+        answer = answers_about(life.pod, tried.live).select_related("diagnosis", "shape").first()
         if not life.gone:
             state = pod_state(life.pod.shape.phase, life.pod.node_name, life.pod.created, life.pod.extras or {})
             stop = starting_stop(scope.cluster, scope.revision, life.pod, life.shape.workload(namespace))
@@ -133,7 +134,8 @@ def explain_pod(request: HttpRequest, cluster: str) -> HttpResponseBase:
 def _evictions(scope: Scope, pod: Pod) -> QuerySet[StoredAttempt]:
     """Returns the attempts of the pods that preempted this one."""
     evictions = Eviction.objects.filter(cluster=scope.cluster, namespace=pod.namespace, name=pod.name, uid=pod.uid)
-    return attempts_until(scope).filter(id__in=evictions.values("attempt"))[:3]
+    preemptors = attempts.listed().filter(cluster=scope.cluster, id__in=evictions.values("attempt"))
+    return until_moment(AttemptListing.unarchived(preemptors), scope).live[:3]
 
 
 def _in_state(request: HttpRequest, scope: Scope) -> QuerySet[PodVersion]:

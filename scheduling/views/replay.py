@@ -5,7 +5,6 @@ from types import MappingProxyType
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404
 from django.urls import path
 from django.views.decorators.http import require_http_methods
 
@@ -20,6 +19,7 @@ from scheduling.services.run_kinds.replay import REPLAY, submit_replay
 from scheduling.services.run_kinds.state import STATE, StateResult, submit_state
 from scheduling.services.run_kinds.window import WINDOW, submit_window
 from scheduling.text.references import as_json
+from scheduling.views.attempt import attempt_or_404
 from scheduling.views.replay_forms import ReplayForm, StateForm, WindowForm
 from scheduling.views.runs import again_url, earlier_runs, edited_run, result_route, sent, start_or_show
 from scheduling.views.scope import Scope, scope_of
@@ -30,7 +30,7 @@ _MEASURES = MappingProxyType({"pending": "Pending pods", "nodes_used": "Nodes in
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def replay_attempt(request: HttpRequest, attempt_id: int) -> HttpResponse:
-    record = _attempt(attempt_id)
+    record = attempt_or_404(attempt_id)
     scope = scope_of(request, record.cluster)
     form = _replay_form(request, record, edited_run(request, scope, REPLAY))
 
@@ -52,7 +52,7 @@ def _replay_values(request: HttpRequest, run: Run, scope: Scope, result: ReplayR
     attempt = REPLAY.parameters_of(run).attempt
     if result is None:
         return {"again": again_url(request, run, REPLAY, attempt)}
-    record = attempts.stored().select_related("setup").filter(id=attempt).first()
+    record = attempts.numbered(attempt)
     changes = next((each.changes for each in result.differences if each.changes), {})
     return {
         "headline": headline(result),
@@ -65,7 +65,7 @@ def _replay_values(request: HttpRequest, run: Run, scope: Scope, result: ReplayR
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def attempt_state(request: HttpRequest, attempt_id: int) -> HttpResponse:
-    record = _attempt(attempt_id)
+    record = attempt_or_404(attempt_id)
     scope = scope_of(request, record.cluster)
     edited = edited_run(request, scope, STATE)
     form = StateForm(sent(request), initial=edited.parameters if edited else None)
@@ -122,10 +122,6 @@ def _charts(result: WindowResult) -> list[tuple[str, TimeChart]]:
         for measure, title in _MEASURES.items()
         for side in sides
     ]
-
-
-def _attempt(attempt_id: int) -> StoredAttempt:
-    return get_object_or_404(attempts.stored().select_related("cluster", "setup"), id=attempt_id)
 
 
 ROUTES = (

@@ -31,7 +31,9 @@ def _values(
     if isinstance(result, ExplanationResult) and result.attempt:
         return redirect(scope.url("attempt", result.attempt))
     made = attempts.stored().filter(cluster=scope.cluster, run=run)
-    table = attempt_table(request, filtered(AttemptFilter, request.GET, made), "time")
+    table = attempt_table(
+        request, attempts.AttemptListing.unarchived(filtered(AttemptFilter, request.GET, made)), "time"
+    )
     if table.wants_csv:
         return attempts_as_csv(f"run-{run.id}", table)
     by_outcome = made.order_by("outcome").values_list("outcome").annotate(Count("id"))

@@ -7,6 +7,8 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from django.db.models import F, QuerySet
 from django.http import HttpRequest
 
+from scheduling.services.attempts import AttemptListing
+
 T = TypeVar("T")
 
 PAGE_SIZE = 50
@@ -119,7 +121,7 @@ def table_of(
         return _sorted(some, sortable[sort.removeprefix("-")], descending=sort.startswith("-")) if sort else some
 
     rows, page = in_order(rows), _page_number(request.GET.get(f"{prefix}page", ""))
-    total = None if isinstance(rows, QuerySet) else len(rows)
+    total = None if isinstance(rows, QuerySet | AttemptListing) else len(rows)
     part = rows[(page - 1) * size : page * size + 1]
     shown = list(part if whole is None else in_order(whole.filter(pk__in=part.values("pk"))))
     return Table(request, columns, rows, shown[:size], sort, page, size, len(shown) > size, total, prefix)
@@ -141,8 +143,10 @@ def with_query(request: HttpRequest, **changes: object) -> str:
 def _sorted(rows: Any, column: Column, descending: bool) -> Any:
     if callable(column.order):
         return sorted(rows, key=column.order, reverse=descending)
-    direction = F.desc if descending else F.asc
-    return rows.order_by(*(direction(F(field), nulls_last=column.optional or None) for field in (*column.order, "pk")))
+    fields, direction = (*column.order, "id"), F.desc if descending else F.asc
+    if column.optional:
+        return rows.order_by(*(direction(F(field), nulls_last=True) for field in fields))
+    return rows.order_by(*(f"-{field}" if descending else field for field in fields))
 
 
 def _page_number(text: str) -> int:

@@ -15,6 +15,8 @@ from scheduling.services.dashboard.changes import ClusterChange
 from scheduling.services.replaying.moments import MOST_LISTED, compare_moments
 from scheduling.services.replaying.options import parse_moment, revision_in_force, span_of
 from scheduling.services.replaying.timeline import timeline_of
+from scheduling.services.retention.reach import reach_of
+from scheduling.services.retention.records import policy_of
 from scheduling.views.downloads import csv_response
 from scheduling.views.frame import page
 from scheduling.views.home import backlog_chart
@@ -61,6 +63,8 @@ def timeline(request: HttpRequest, cluster: str) -> HttpResponseBase:
         "timeline",
         status=400 if form.errors else 200,
         timeline=found,
+        reach=reach_of(scope.cluster),
+        limits=policy_of(scope.cluster),
         chart=backlog_chart(Scope(scope.cluster, found.span.last, found.span.until), found.trend, drawn),
         table=table,
         subjects=_SUBJECTS,

@@ -15,6 +15,7 @@ from scheduling.autoscale.limits import Limits
 from scheduling.models import ObjectVersion, Revision, Run, Setup
 from scheduling.services import inventory
 from scheduling.services.access.routes import may
+from scheduling.services.archive import select
 from scheduling.services.profiles import spec_for
 from scheduling.services.replaying.options import Variation, revision_in_force, variation_of
 from scheduling.services.run_basis import RunBasis
@@ -104,12 +105,10 @@ def _suggestions(scope: Scope) -> dict[str, list[str]]:
             if value
         ]
 
-    workloads = (
-        ObjectVersion.objects.at(scope.revision)
-        .filter(cluster=scope.cluster, kind__in=("Deployment", "StatefulSet", "DaemonSet"))
-        .order_by("kind", "namespace", "name")
-        .values_list("kind", "namespace", "name")[:_MOST_SUGGESTED]
+    services = (
+        select(ObjectVersion, scope.cluster).at(scope.revision).among(kind=("Deployment", "StatefulSet", "DaemonSet"))
     )
+    workloads = sorted(services.rows("kind", "namespace", "name"))[:_MOST_SUGGESTED]
     return {
         "NODES": [*distinct("pool"), *distinct("name")],
         "ZONE": distinct("zone"),

@@ -12,12 +12,12 @@ from scheduling.diagnosis.workloads.documents import HEALTHS, STAGE_WORDS, Workl
 from scheduling.filters import WorkloadFilter, filtered
 from scheduling.kube.kinds import WORKLOAD_KINDS
 from scheduling.kube.workloads import WorkloadRef
-from scheduling.models import WorkloadVersion
+from scheduling.models import StoredAttempt, WorkloadVersion
 from scheduling.services import attempts, inventory
 from scheduling.services.dashboard.root_causes import root_causes_at
 from scheduling.services.workloads.detail import workload_detail
-from scheduling.services.workloads.reading import WORST_FIRST, coverage_at, versions
-from scheduling.services.workloads.replicas import Wait, of_workload
+from scheduling.services.workloads.reading import WORST_FIRST, coverage_at, versions_at
+from scheduling.services.workloads.replicas import Wait, archived_of_workload, of_workload
 from scheduling.views.attempt_list import attempt_table, attempts_as_csv, until_moment
 from scheduling.views.downloads import csv_response
 from scheduling.views.frame import page
@@ -54,7 +54,7 @@ _COLUMNS_CHARTED, _NODES_SHOWN = 48, 12
 @require_safe
 def workload_list(request: HttpRequest, cluster: str) -> HttpResponseBase:
     scope = scope_of(request, cluster)
-    found = filtered(WorkloadFilter, request.GET, versions(scope.cluster).at(scope.revision))
+    found = filtered(WorkloadFilter, request.GET, versions_at(scope.cluster, scope.revision))
     table = table_of(request, found, _COLUMNS, "state", whole=WorkloadVersion.objects.defer("state"))
     if table.wants_csv:
         return csv_response(f"{cluster}-workloads", _EXPORTED, table.ordered.values_list(*_EXPORTED).iterator())
@@ -78,7 +78,9 @@ def workload_page(request: HttpRequest, cluster: str, target: str) -> HttpRespon
     ref = WorkloadRef.of(kind, namespace, name)
     if not (found := workload_detail(scope.cluster, ref, scope.revision)):
         raise scope.no_record(str(ref))
-    (detail, waits), tried = found, attempts.listed().filter(of_workload(scope.cluster, ref))
+    detail, waits = found
+    own = attempts.listed().filter(of_workload(scope.cluster, ref))
+    tried = attempts.AttemptListing(own, archived_of_workload(StoredAttempt, scope.cluster, ref))
     table = attempt_table(request, until_moment(tried, scope), size=10)
     if table.wants_csv:
         return attempts_as_csv(f"{name}-attempts", table)

@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 from prometheus_client.core import Metric
 
 from scheduling.models import Cluster, StoredAttempt
+from scheduling.services.archive import select
 from scheduling.services.reports.waits import (
     Waits,
     attempts_since,
@@ -36,7 +37,8 @@ def figures(clusters: Sequence[Any], now: datetime, limit: SeriesLimit) -> Itera
     for cluster in clusters:
         bindings |= attempts_since(cluster, cluster.first_revision, now - _RECENT).filter(is_binding(cluster))
     by_cluster: dict[int, dict[str, Waits]] = {cluster.id: {} for cluster in clusters}
-    for (cluster_id, namespace), waits in waits_by(bindings, "cluster", "namespace").items():
+    archived = select(StoredAttempt, *clusters).visible().between("at", now - _RECENT)
+    for (cluster_id, namespace), waits in waits_by(bindings, archived, "cluster_id", "namespace").items():
         by_cluster[cluster_id][namespace] = waits
     for cluster in clusters:
         whole: Waits = Counter()

@@ -1,6 +1,7 @@
 import pytest
 
 from scheduling.services import clusters
+from tests.access.conftest import client_as  # noqa: F401
 
 
 @pytest.fixture

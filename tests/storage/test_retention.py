@@ -24,6 +24,7 @@ from scheduling.models import (
 from scheduling.models.cluster import ClusterRecord
 from scheduling.services import attempts, backlog, clusters, history, pod_events
 from scheduling.services.replaying.options import Variation
+from scheduling.services.retention.footprint import stored_bytes
 from scheduling.services.run_kinds import explain, planning, retention, simulate
 from scheduling.services.run_kinds.replay import submit_replay
 from scheduling.services.run_kinds.state import submit_state
@@ -341,7 +342,7 @@ def test_imports_neither_go_nor_count_under_the_default_size_limit(cluster, sett
 
     first_watched = revisions()[30]
     assert revisions() == [*range(1, 31), *range(first_watched, 61)]
-    assert 3 << 18 < retention.stored_bytes(cluster, without_imports=True) <= 1 << 20
+    assert 3 << 18 < stored_bytes(cluster, without_imports=True) <= 1 << 20
 
 
 def test_a_size_limit_that_is_set_takes_no_more_imports_than_it_must(cluster):
@@ -350,16 +351,16 @@ def test_a_size_limit_that_is_set_takes_no_more_imports_than_it_must(cluster):
 
     prune(cluster, watched=True, retention_megabytes=1)
 
-    assert 3 << 18 < retention.stored_bytes(cluster) <= 1 << 20
+    assert 3 << 18 < stored_bytes(cluster) <= 1 << 20
 
 
 def test_the_oldest_records_go_until_the_size_fits(cluster):
     record_bulky(cluster, ["watch"] * 40)
-    assert retention.stored_bytes(cluster) > 2 << 20
+    assert stored_bytes(cluster) > 2 << 20
 
     prune(cluster, retention_megabytes=1)
 
-    assert 3 << 18 < retention.stored_bytes(cluster) <= 1 << 20
+    assert 3 << 18 < stored_bytes(cluster) <= 1 << 20
     assert revisions() == list(range(revisions()[0], 41))
 
 

@@ -4,8 +4,8 @@ import re
 import pytest
 
 from scheduling.services import clusters
+from scheduling.services.dashboard import search
 from scheduling.services.run_kinds.explain import explain_now
-from scheduling.views import search
 from tests.storage.builders import imported, minute, node, pod, record
 from tests.views.pages import created, crowd, downloaded, first_words, link_to, markup_of, owned, pooled, read, rows
 
@@ -99,7 +99,7 @@ def test_search_finds_workloads_nodes_and_deleted_pods(client):
 
 
 def test_search_finds_a_workload_behind_a_larger_one(client, monkeypatch):
-    monkeypatch.setattr(search, "_VERSIONS_READ", 2)
+    monkeypatch.setattr(search, "SHOWN", 2)
     replicas = [owned(pod(f"cart-{n}"), "Deployment", "cart") for n in range(3)]
     record(clusters.ensure("prod"), *replicas, owned(pod("cart-db-0", namespace="store"), "StatefulSet", "cart-db"))
     assert "store/cart-dbStatefulSet" in read(client, "/clusters/prod/search/?q=cart")

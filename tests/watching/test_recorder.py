@@ -75,7 +75,7 @@ def test_the_routes_take_a_fixed_number_of_queries(db, client, django_assert_num
     story.wait()
     answers = {}
     for route in ("watch/", "agreement/", "gaps/", "evictions/", "evictions/?pod=default/low-2"):
-        with django_assert_num_queries(2 + 2 * (route == "agreement/")):
+        with django_assert_num_queries(2 + 3 * (route == "agreement/")):
             answers[route] = client.get(f"/api/v1/clusters/live/{route}").json()
     assert (answers["watch/"]["state"], answers["agreement/"]["rate"]) == ("listing", 1)
     assert len(answers["evictions/"]["results"]) == 4

@@ -15,9 +15,9 @@ from scheduling.kube.workloads import WorkloadRef
 from scheduling.models import StoredAttempt
 from scheduling.models.visibility import redact_for_viewer
 from scheduling.services.attempts.details import ObservedDetails, details_of
+from scheduling.services.attempts.loading import caveats_of, load
 from scheduling.services.attempts.outdated import Aftermath, aftermath_of
-from scheduling.services.attempts.reading import diagnosis_of, load
-from scheduling.services.imports.caveats import caveats_at
+from scheduling.services.attempts.reading import diagnosis_of
 from scheduling.text.references import Text
 
 
@@ -150,7 +150,7 @@ def detail(row: StoredAttempt) -> AttemptDetail:
     fields["preemption"] = PreemptionEntry.of(attempt.preemption)
     return AttemptDetail(
         **fields,
-        caveats=caveats_at(row.cluster, row.revision).about(attempt),
+        caveats=caveats_of(row, attempt),
         reported_message=attempt.pod.condition("PodScheduled").get("message") or None,
         scheduler=SchedulerUsed(setup.title, *release, setup.engine_version, setup.seed, setup.warnings),
         old=aftermath_of(row),

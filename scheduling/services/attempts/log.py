@@ -18,7 +18,7 @@ from scheduling.kube.pod import Pod
 from scheduling.models import Cluster, Run, Setup, StoredAttempt, StoredDiagnosis
 from scheduling.services import bulk, clusters
 from scheduling.services.attempts.details import AttemptDetails, Observed
-from scheduling.services.attempts.matrices import MatrixBatch
+from scheduling.services.attempts.matrices import MatrixBatch, checksum_of
 from scheduling.services.attempts.name_sets import NameSetBuilder
 from scheduling.services.attempts.overlays import OverlayRecorder, UnstoredChange, pods_put, store_changes
 from scheduling.services.attempts.packing import Packer
@@ -33,7 +33,7 @@ _OWN_COLUMNS = (
     *("namespace", "name", "uid", "priority", "created", "placed_on", "pod_values"),
     *("profile", "outcome", "node", "decided_by", "nominated_node", "node_count", "feasible_count", "message"),
     *("cause", "cause_spans", "headline_length", "category", "cause_key", "cause_title"),
-    *("agreement", "observed_node", "observed_message", "rank", "by_sampling", "note", "details"),
+    *("agreement", "observed_node", "observed_message", "rank", "by_sampling", "note", "details", "checksum"),
 )
 _UNOBSERVED = Observed("")
 
@@ -42,7 +42,7 @@ class _Entry(NamedTuple):
     pod: Pod
     revision: int
     at: datetime | None
-    matrix: int  # its place in the batch
+    matrix: int | None  # its place in the batch, if it is stored
     diagnosis: bytes | None
     values: tuple[Any, ...]  # of _OWN_COLUMNS
 
@@ -93,6 +93,7 @@ class AttemptLog:
         placed_on: str = "",
         at: datetime | None = None,
         observed: Observed | None = None,
+        keeps_matrix: bool = True,
     ) -> int:
         """Returns the place of its id in what `flush` returns. `at` defaults to the revision's time."""
         pod, matrix, preemption, seen = attempt.pod, attempt.matrix, attempt.preemption, observed or _UNOBSERVED
@@ -115,8 +116,9 @@ class AttemptLog:
             *(*self._cause_columns, cause.category, storable(cause.key), storable(cause.title)),
             *(seen.agreement, seen.node, storable(seen.message), seen.rank, seen.by_sampling, storable(seen.note)),
             bulk.json_bytes(details).decode(),
+            None if keeps_matrix else checksum_of(matrix),
         )
-        packed = self._matrices.add(matrix, preemption, replies)
+        packed = self._matrices.add(matrix, preemption, replies) if keeps_matrix else None
         blob = self._packer.finish(advice) if advice else None
         self._entries.append(_Entry(pod, self.overlays.revision, at, packed, blob, values))
         self._changes += self.overlays.take_unseen()
@@ -148,7 +150,8 @@ class AttemptLog:
             shared = (*self._shared, bulk.time_value(timezone.now()))
             rows = [
                 (
-                    *(*shared, number, spelt[moment], shapes[entry.pod.shape.digest], matrices[entry.matrix]),
+                    *(*shared, number, spelt[moment], shapes[entry.pod.shape.digest]),
+                    None if entry.matrix is None else matrices[entry.matrix],
                     *(diagnoses[entry.diagnosis] if entry.diagnosis else None, *entry.values),
                 )
                 for entry, number, moment in zip(entries, numbers, moments, strict=True)

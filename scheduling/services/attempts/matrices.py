@@ -1,5 +1,6 @@
 """Writing the matrices of many attempts. Attempts that share a matrix share its row."""
 
+import zlib
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -67,6 +68,11 @@ class MatrixBatch:
 
         key = None if preemption or replies else _rejection_key(matrix)
         return _Packed(name_set, (self._rejections.get(key, encode) if key else encode())[1])
+
+
+def checksum_of(matrix: Matrix) -> int:
+    """Returns a checksum of which nodes fit and how they scored. It is stored, so it must not change."""
+    return zlib.crc32(matrix.totals.astype("<i8").tobytes(), zlib.crc32(matrix.feasible.tobytes()))
 
 
 def _rejection_key(matrix: Matrix) -> Hashable:

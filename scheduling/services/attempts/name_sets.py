@@ -10,7 +10,7 @@ from scheduling.engine.arrays import Mask, Rows
 from scheduling.engine.attempt import Preemption
 from scheduling.engine.lazy_names import NamesByIndex
 from scheduling.services.attempts.packing import Packer, unpack
-from scheduling.services.history.rows import digest_of
+from scheduling.services.bulk import digest_of
 
 NOT_SHARED = -1
 _MOST_OWN_VICTIMS = 256  # a matrix spells out this many itself, in about 2 KB

@@ -8,15 +8,15 @@ from django.utils import timezone
 from msgspec import Struct
 
 from scheduling.diagnosis.fixes.report import Creation, Fix
-from scheduling.models import Cluster, PodVersion, Revision, StoredAttempt
+from scheduling.models import Cluster, PodVersion, StoredAttempt
 from scheduling.models.history import OPEN
 from scheduling.services import bulk, inventory
-from scheduling.services.attempts.reading import stored
+from scheduling.services.archive import select
 from scheduling.services.history.recording import FINISHED_PHASES
+from scheduling.services.history.revisions import known_times
 from scheduling.text.references import ObjectRef, Text
 
 _OLD_AFTER = timedelta(minutes=10)
-_VERSIONS_READ = 100
 
 
 class Aftermath(Struct):
@@ -34,9 +34,15 @@ def aftermath_of(row: StoredAttempt) -> Aftermath | None:
     if row.purpose == StoredAttempt.Purpose.WHAT_IF or row.revision >= row.cluster.revision:
         return None
     same_pod = {"namespace": row.namespace, "name": row.name, "uid": row.uid}
-    versions = list(inventory.pod_versions(row.cluster).filter(**same_pod).order_by("-to_revision")[:_VERSIONS_READ])
-    later = stored().filter(cluster=row.cluster, **same_pod, triage=True, id__gt=row.id, revision__gte=row.revision)
-    later_id = later.order_by("-revision", "-id").values_list("id", flat=True).first()
+    versions = [
+        each
+        for each in inventory.versions_of_pod(row.cluster, row.namespace, row.name, row.revision)
+        if each.uid == row.uid
+    ]
+    later = select(StoredAttempt, row.cluster).with_value(**same_pod, triage=True).between("revision", row.revision)
+    if versions:
+        later = later.between("revision", most=versions[0].to_revision)
+    later_id = max(later.between("id", row.id + 1).rows("revision", "id"), default=(0, None))[1]
     if not versions or versions[0].to_revision != OPEN:
         last = versions[0] if versions else None
         node = last.node_name or None if last else None
@@ -65,6 +71,7 @@ def naming_what_is_gone(cluster: Cluster, revision: int, said: Mapping[int, Iter
     if pods := [(ref.namespace, ref.name) for ref in every if ref.kind == "Pod"]:
         columns = "namespace", "name", "from_revision", "to_revision", "phase"
         found = bulk.fetch_by_key(PodVersion, {"cluster_id": cluster.id}, columns[:2], pods, columns)
+        found += select(PodVersion, cluster).at(revision).among(name={name for _, name in pods}).archived(*columns)
         running = (row for row in found if row[2] <= revision < row[3] and row[4] not in FINISHED_PHASES)
         present |= {ObjectRef("Pod", *row[:2]) for row in running}
     for names in bulk.chunks(ref.name for ref in every if ref.kind == "Node"):
@@ -85,4 +92,4 @@ def _references(said: Text | Fix) -> Iterator[ObjectRef]:
 
 
 def _time_of(cluster: Cluster, number: int) -> datetime | None:
-    return Revision.objects.filter(cluster=cluster, number=number).values_list("at", flat=True).first()
+    return known_times(cluster, [number]).get(number)

@@ -32,11 +32,14 @@ def remove_attempts(cluster: Cluster, rows: QuerySet[Any]) -> int:
 
 
 def unused_shapes_and_names(cluster: Cluster) -> list[QuerySet[Any]]:
-    shape_users = ((model, "shape") for model in (PodVersion, StoredAttempt, OverlayChange))
     return [
-        unused(PodShape.objects.filter(cluster=cluster), *shape_users),
+        unused_shapes(PodShape.objects.filter(cluster=cluster)),
         unused(NodeSet.objects.filter(cluster=cluster), (StoredMatrix, "node_set")),
     ]
+
+
+def unused_shapes(shapes: QuerySet[PodShape]) -> QuerySet[PodShape]:
+    return unused(shapes, *((model, "shape") for model in (PodVersion, StoredAttempt, OverlayChange)))
 
 
 def unused(rows: QuerySet[Any], *users: tuple[type[Model], str]) -> QuerySet[Any]:

@@ -16,6 +16,7 @@ from scheduling.kube.objects import KubeObject, parse_object
 from scheduling.kube.pod import Pod, PodParser
 from scheduling.models import OverlayChange, PodVersion, StoredAttempt
 from scheduling.services import bulk, history, inventory
+from scheduling.services.archive import restore, select
 from scheduling.services.attempts.reading import pod_of
 from scheduling.services.history.recording import FINISHED_PHASES
 from scheduling.services.history.rows import POD_COLUMNS, build_pods, pod_row
@@ -97,6 +98,7 @@ def _add_pods(row: StoredAttempt, nodes: dict[str, SeenNode], holders_of: Mappin
 
 def _residents(row: StoredAttempt, names: list[str]) -> tuple[dict[str, list[_Resident]], list[bulk.Row]]:
     """Returns, by node, the stored pods that the overlay left alone, and then the rows of those that it changed."""
+    restore(row.cluster, select(PodVersion, row.cluster).at(row.revision).among(node_name=names))
     placed = PodVersion.objects.at(row.revision).filter(cluster=row.cluster_id, node_name__in=names)
     found = bulk.fetch(placed.exclude(phase__in=FINISHED_PHASES), "node_name", "namespace", "name", "id", "shape_id")
     pods = [(node, _Resident(f"{namespace}/{name}", *ids)) for node, namespace, name, *ids in found]

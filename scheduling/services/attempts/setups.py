@@ -8,8 +8,7 @@ from scheduling.models import Cluster, Setup
 from scheduling.profiles import SchedulerSpec, build_scheduler, notes_on
 from scheduling.profiles.extenders.calls import Connect
 from scheduling.services import clusters, history
-from scheduling.services.bulk import json_bytes
-from scheduling.services.history.rows import digest_of
+from scheduling.services.bulk import digest_of, json_bytes
 from scheduling.services.profiles import spec_for
 
 

@@ -15,16 +15,20 @@ from msgspec.json import decode
 from scheduling.kube.manifest import stamp
 from scheduling.kube.taints import CORDON, Taint
 from scheduling.kube.workloads import SERVICE_KINDS, template_of
-from scheduling.models import Cluster, NodeVersion, PodShape, Revision
+from scheduling.models import Cluster, NodeVersion, PodShape, PodVersion, Revision
 from scheduling.models.visibility import is_visible
 from scheduling.services import bulk, inventory
+from scheduling.services.archive import select
 from scheduling.services.history.edits import EditReader
+from scheduling.services.history.revisions import known_times
 from scheduling.text.words import counted, listing
 
 _ROWS_READ = 2000  # the newest versions of nodes, and of pods
-_EDITS_READ, _LIVES_READ = 300, 10_000
+_EDITS_READ, _SHAPES_READ, _LIVES_READ = 300, 500, 10_000
+_NEARBY = 1000  # revisions
 _ONE_EVENT, _ONE_WAVE = timedelta(seconds=2), timedelta(seconds=30)  # like changes that are this close are told as one
 _EDITED_KINDS = ("Deployment", "StatefulSet", "DaemonSet")
+_BATCH_KINDS = ("Job", "CronJob")  # they neither roll out nor grow
 _ROLLOUT = "Rollout"
 _WORKLOAD = ("shape__workload_kind", "shape__workload_name")
 _TEMPLATE_LABELS = ("pod-template-hash", "controller-revision-hash")
@@ -51,6 +55,15 @@ class _Node(NamedTuple):
     taints: str
     allocatable: str
     labels: str
+
+
+class _Metadata(Struct):
+    namespace: str = "default"
+    labels: dict[str, str] = {}
+
+
+class _Labelled(Struct):
+    metadata: _Metadata
 
 
 @dataclass
@@ -131,19 +144,17 @@ def _of_pods(
     edits: defaultdict[WorkloadName, list[ClusterChange]] = defaultdict(list)
     for workload, mark in _of_specs(cluster, after, revision):
         edits[workload].append(mark)
-    newest = (
-        inventory.pod_versions(cluster)
-        .filter(from_revision__range=(after + 1, revision))
-        .order_by("-from_revision")
-        .values_list("from_revision", "name", "created", "shape", "namespace", *_WORKLOAD)[:_ROWS_READ]
-    )
+    begun = select(PodVersion, cluster).visible().between("from_revision", after + 1, revision)
+    newest = begun.newest(_ROWS_READ, "from_revision", "name", "created", "shape__digest", "namespace", *_WORKLOAD)
     born_after = stamp(before.at) if before else ""
     first_seen = {
         (namespace, name, created): (number, (namespace, kind, workload), shape)
         for number, name, created, shape, namespace, kind, workload in newest
-        if workload and created >= born_after
+        if workload and created >= born_after and (kind not in _BATCH_KINDS or (namespace, kind, workload) in waiting)
     }
-    lives = _Lives(cluster, {workload[2] for _, workload, _ in first_seen.values()}, after)
+    lives = _Lives(
+        cluster, {workload[2] for _, workload, _ in first_seen.values()}, after, newest[-1][0] if newest else revision
+    )
     arrivals = [
         (number, (workload, lives.template_of(shape)), shape)
         for (_, name, _), (number, workload, shape) in first_seen.items()
@@ -174,24 +185,32 @@ def _of_pods(
 class _Lives:
     """When the pods of some workloads came and went, and with which template."""
 
-    def __init__(self, cluster: Cluster, names: set[str], after: int) -> None:
-        shapes = PodShape.objects.filter(cluster=cluster, workload_name__in=names)
-        rows = list(shapes.order_by("-id").values_list("id", "workload_kind", "workload_name", "manifest")[:500])
-        self._templates: dict[int, str] = {}
-        owners: dict[int, WorkloadName] = {}
-        for shape, kind, name, manifest in rows:
-            metadata = decode(manifest)["metadata"]
-            self._templates[shape] = "".join(metadata.get("labels", {}).get(label, "") for label in _TEMPLATE_LABELS)
-            owners[shape] = metadata.get("namespace", "default"), kind, name
-        pods = inventory.pod_versions(cluster).filter(shape__in=list(owners) or [0]).exclude(to_revision__lte=after)
+    def __init__(self, cluster: Cluster, names: set[str], after: int, first: int) -> None:
+        """Of the archive it reads no further back than a little before `first`, when the first new pod came."""
+        shapes = PodShape.objects.filter(cluster=cluster, workload_name__in=names).order_by("-id")[:_SHAPES_READ]
+        known = {
+            id_: shape
+            for id_, *shape in bulk.fetch(shapes, "id", "digest", "workload_kind", "workload_name", "manifest")
+        }
+        pods = inventory.pod_versions(cluster).filter(shape__in=list(known) or [0]).exclude(to_revision__lte=after)
         spans = pods.order_by().values_list("shape", "name", "uid").annotate(Min("from_revision"), Max("to_revision"))
+        rows = [(end, start, name, uid, *known[shape]) for shape, name, uid, start, end in spans[:_LIVES_READ]]
+        ended = select(PodVersion, cluster).visible().between("to_revision", max(after, first - _NEARBY) + 1)
+        columns = ("to_revision", "from_revision", "name", "uid", "shape__digest", *_WORKLOAD, "shape__manifest")
+        rows += ended.among(shape__workload_name=names).first_archived(_LIVES_READ, *columns)
+        self._templates: dict[str, str] = {}
+        owners: dict[str, WorkloadName] = {}
+        for shape, kind, name, manifest in {row[4]: row[4:] for row in rows}.values():
+            metadata = decode(manifest, type=_Labelled).metadata
+            self._templates[shape] = "".join(metadata.labels.get(label, "") for label in _TEMPLATE_LABELS)
+            owners[shape] = metadata.namespace, kind, name
         self._first: dict[WorkloadName, dict[str, int]] = defaultdict(dict)  # by template
         self._spans: dict[WorkloadName, dict[tuple[str, str], tuple[int, int, str]]] = defaultdict(dict)
-        for shape, name, uid, start, end in spans[:_LIVES_READ]:
+        for end, start, name, uid, shape, *_ in rows:
             seen, lives = self._first[owners[shape]], self._spans[owners[shape]]
             seen[self._templates[shape]] = min(start, seen.get(self._templates[shape], start))
-            known = lives.get((name, uid), (start, end))
-            lives[name, uid] = min(start, known[0]), max(end, known[1]), self._templates[shape]
+            life = lives.get((name, uid), (start, end))
+            lives[name, uid] = min(start, life[0]), max(end, life[1]), self._templates[shape]
         self._born = {
             (workload, name, start)
             for workload, lives in self._spans.items()
@@ -199,7 +218,7 @@ class _Lives:
         }
         self._known = {(workload, name) for workload, name, _ in self._born}
 
-    def template_of(self, shape: int) -> str:
+    def template_of(self, shape: str) -> str:
         return self._templates.get(shape, "")
 
     def is_born(self, workload: WorkloadName, name: str, revision: int) -> bool:
@@ -223,8 +242,7 @@ def _grouped_in_time(
     cluster: Cluster, changes: list[tuple[int, Any, Any]], longest: timedelta = _ONE_EVENT
 ) -> Iterator[tuple[Any, _RelatedChanges]]:
     """Groups equal changes within `longest` of the first. It takes (revision, change, object), oldest first."""
-    numbers = {number for number, _, _ in changes}
-    time_of = dict(Revision.objects.filter(cluster=cluster, number__in=numbers or [0]).values_list("number", "at"))
+    time_of = known_times(cluster, (number for number, _, _ in changes))
     current: dict[Any, _RelatedChanges] = {}
     for number, what, member in (change for change in changes if change[0] in time_of):
         at = time_of[number]

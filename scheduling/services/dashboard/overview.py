@@ -7,7 +7,7 @@ from operator import or_
 from types import MappingProxyType
 from typing import NamedTuple
 
-from django.db.models import Q
+from django.db.models import Q, Subquery
 
 from scheduling.diagnosis.autoscalers.documents import NODE_COMING, AutoscalerOutlook
 from scheduling.diagnosis.documents import Advice
@@ -85,7 +85,7 @@ class Overview:
         said = {id_: [part for part in (each.cause, each.fix, each.next_step) if part] for id_, each in leads.items()}
         outdated = naming_what_is_gone(self._cluster, self._revision, said)
         refreshed = Watch.objects.filter(cluster=self._cluster, refreshed_revision__lte=self._revision)
-        checks = Revision.objects.filter(cluster=self._cluster, number__in=refreshed.values("refreshed_revision"))
+        checks = Revision.objects.filter(cluster=self._cluster, number=Subquery(refreshed.values("refreshed_revision")))
         number, at = checks.values_list("number", "at").first() or (0, self._time)
         for id_, entry in leads.items():
             if id_ in outdated:

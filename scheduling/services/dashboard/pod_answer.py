@@ -9,7 +9,7 @@ from scheduling.kube.pod import Pod
 from scheduling.kube.workloads import WorkloadRef
 from scheduling.models import Cluster, PodVersion, StoredAttempt
 from scheduling.services import attempts, bulk
-from scheduling.services.workloads.reading import states_of, versions_of
+from scheduling.services.workloads.reading import states_of, versions_at
 from scheduling.text.references import Text
 
 
@@ -41,6 +41,7 @@ def answers_about(pod: Pod, tried: QuerySet[StoredAttempt]) -> QuerySet[StoredAt
 def starting_stop(cluster: Cluster, revision: int, pod: Pod, workload: WorkloadRef | None) -> WorkloadState | None:
     """Returns the state of the pod's workload, if pods of it do not start and this one is not ready."""
     ref = workload or WorkloadRef.to(pod)
-    rows = list(versions_of(cluster, ref, revision).at(revision).filter(stage="starting"))
+    named = {"namespace": ref.namespace, "name": ref.name, "kind": ref.qualified_kind}
+    rows = list(versions_at(cluster, revision).filter(**named, stage="starting"))
     is_unready = pod.is_rejected or not (pod.is_ready or pod.shape.finished)
     return states_of(cluster, revision, rows)[0] if rows and is_unready else None

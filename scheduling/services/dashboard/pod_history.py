@@ -4,10 +4,9 @@ from datetime import datetime
 from typing import NamedTuple
 
 from scheduling.kube.pod import Pod
-from scheduling.models import Cluster, PodShape, PodVersion, Revision
+from scheduling.models import Cluster, PodShape, PodVersion
 from scheduling.services import inventory
-
-_VERSIONS_READ = 100
+from scheduling.services.history.revisions import known_times
 
 
 class PodHistoryEntry(NamedTuple):
@@ -26,8 +25,7 @@ class PodHistory(NamedTuple):
 
 def pod_history(cluster: Cluster, revision: int, namespace: str, name: str) -> PodHistory | None:
     """Returns the history of the last pod to have had this name, up to that revision."""
-    named = inventory.pod_versions(cluster).filter(namespace=namespace, name=name).exclude(from_revision__gt=revision)
-    versions = list(named.select_related("shape").order_by("-to_revision")[:_VERSIONS_READ])
+    versions = list(inventory.versions_of_pod(cluster, namespace, name, until=revision).select_related("shape"))
     if not versions:
         return None
     last = versions[0]
@@ -36,9 +34,8 @@ def pod_history(cluster: Cluster, revision: int, namespace: str, name: str) -> P
     gone = last.to_revision <= revision
     if gone:
         told.append((last.to_revision, "Deleted"))
-    numbers = [number for number, _ in told]
-    time_of = dict(Revision.objects.filter(cluster=cluster, number__in=numbers).values_list("number", "at"))
-    (pod,) = inventory.pods_of(named.filter(id=last.id))
+    time_of = known_times(cluster, (number for number, _ in told))
+    (pod,) = inventory.pods_of(PodVersion.objects.filter(id=last.id))
     steps = [PodHistoryEntry(time_of.get(number), number, text) for number, text in told]
     return PodHistory(pod, last.shape, min(revision, last.to_revision - 1), gone, steps)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from django.db.models import Count, F, Max, Min, OuterRef, Q, Subquery
 
@@ -11,6 +11,7 @@ from scheduling.diagnosis.causes import QUEUED_CATEGORIES
 from scheduling.kube.workloads import SERVICE_KINDS, WorkloadRef
 from scheduling.models import Cluster, PodShape, PodVersion, StoredAttempt
 from scheduling.services import backlog, bulk, inventory
+from scheduling.services.archive import select
 from scheduling.services.backlog import UNATTEMPTED
 from scheduling.services.history.recording import FINISHED_PHASES
 from scheduling.services.reports.waits import is_binding
@@ -98,7 +99,8 @@ def is_observed(cluster: Cluster) -> bool:
 def last_binding(cluster: Cluster, revision: int) -> datetime | None:
     """Returns when the real scheduler, or the engine in the demo, last placed a pod of any namespace."""
     made = StoredAttempt.objects.filter(is_binding(cluster), cluster=cluster).exclude(revision__gt=revision)
-    return made.order_by("-id").values_list("at", flat=True).first()
+    found = select(StoredAttempt, cluster).between("revision", most=revision).newest(1, "id", "at", live=made)
+    return cast(datetime, found[0][1]) if found else None
 
 
 def oldest(times: Iterable[str]) -> str:
@@ -148,9 +150,12 @@ def _unattempted(cluster: Cluster, revision: int) -> list[Any]:
 
 def _running(cluster: Cluster, revision: int, names: set[str]) -> set[tuple[str, str, str]]:
     """Returns those of the named workloads that have a pod on a node. It looks for one pod of each shape."""
+    alive = select(PodVersion, cluster).at(revision).among(shape__workload_name=names)
+    rows = alive.archived("namespace", "shape__workload_kind", "shape__workload_name", "node_name", "phase")
     # All negated, so that the index on the shape is the only one that SQLite can take.
     absent = Q(to_revision__lte=revision) | Q(from_revision__gt=revision)
     placed = PodVersion.objects.exclude(absent | Q(node_name="") | Q(phase__in=FINISHED_PHASES))
     shapes = PodShape.objects.filter(cluster=cluster, workload_name__in=names or [""], workload_kind__in=SERVICE_KINDS)
     namespace = Subquery(placed.filter(shape=OuterRef("id")).values("namespace")[:1])
-    return set(bulk.fetch(shapes.annotate(namespace=namespace), "namespace", "workload_kind", "workload_name"))
+    found = set(bulk.fetch(shapes.annotate(namespace=namespace), "namespace", "workload_kind", "workload_name"))
+    return found | {row[:3] for row in rows if row[3] and row[4] not in FINISHED_PHASES}

@@ -1,33 +1,29 @@
 """Any revision's objects, and what differs between two."""
 
-from collections.abc import Callable, Collection, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterator
+from itertools import chain, islice
+from typing import Any
 
-from django.db.models import QuerySet
 from msgspec.json import decode
 
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.gc_pause import collector_paused
 from scheduling.kube.objects import KubeObject, Update, parse_object
-from scheduling.kube.pod import PodParser
+from scheduling.kube.pod import Pod, PodParser
 from scheduling.models import Cluster, NodeVersion, ObjectVersion, PodVersion
-from scheduling.models.history import Versions
 from scheduling.services import bulk
+from scheduling.services.archive import Selection, select
 from scheduling.services.history.revisions import times_of
-from scheduling.services.history.rows import POD_COLUMNS, build_pods
+from scheduling.services.history.rows import POD_COLUMNS, WHOLE_POD, build_pods, build_whole_pods, own_values
 from scheduling.services.imports.caveats import kinds_listed_at
+
+_UNSUCCEEDED = ("Pending", "Running", "Failed", "Unknown")
 
 
 class RevisionDiff(Update, frozen=True, kw_only=True):
     """The update that turns one revision into another."""
 
     before: dict[tuple[str, str], KubeObject]  # by kind and key: what was replaced or removed
-
-
-class _Table(NamedTuple):
-    rows: Versions[Any]
-    columns: tuple[str, ...]
-    build: Callable[[list[Any]], Collection[KubeObject]]
 
 
 def objects_at(
@@ -39,12 +35,11 @@ def objects_at(
     succeeded: bool = True,
 ) -> list[KubeObject]:
     """Returns a revision's objects, in no particular order. `succeeded` says whether to include such pods."""
-    objects: list[KubeObject] = []
+    objects, parser = list[KubeObject](), parser or PodParser()
     with collector_paused():
-        for rows, columns, build in _tables(cluster, kinds, parser):
-            if rows.model is PodVersion and not succeeded:
-                rows = rows.exclude(phase="Succeeded")
-            objects += _built(build, bulk.fetch(rows.at(revision), *columns), cluster, revision)
+        for table in tables(cluster, kinds):
+            rows = table.among(phase=_UNSUCCEEDED) if table.model is PodVersion and not succeeded else table
+            objects += read_objects(rows.at(revision), parser)[1]
     times_of(cluster, [revision])  # last, since retention removes a revision's own row first
     return objects
 
@@ -59,54 +54,71 @@ def changes_between(
     cluster: Cluster, start: int, end: int, parser: PodParser | None = None, kinds: Collection[str] | None = None
 ) -> RevisionDiff:
     """Returns the update from one revision to another, earlier or later. What changed back is left out."""
-    put: list[KubeObject] = []
-    before: dict[tuple[str, str], KubeObject] = {}
+    put, before, parser = list[KubeObject](), dict[tuple[str, str], KubeObject](), parser or PodParser()
     if start != end:
         with collector_paused():
-            for rows, columns, build in _tables(cluster, kinds, parser):
-                old, new = (bulk.fetch(_only_at(rows, *ends), *columns) for ends in ((start, end), (end, start)))
-                both = set(old).intersection(new)
-                put += _built(build, [row for row in new if row not in both], cluster, end)
-                gone = _built(build, [row for row in old if row not in both], cluster, start)
-                before.update(((obj.kind, obj.key), obj) for obj in gone)
+            for table in tables(cluster, kinds):
+                old, new = (
+                    {(obj.kind, obj.key): obj for obj in read_objects(only_at(table, *ends), parser)[1]}
+                    for ends in ((start, end), (end, start))
+                )
+                same = {key for key in old.keys() & new.keys() if _content(old[key]) == _content(new[key])}
+                put += (obj for key, obj in new.items() if key not in same)
+                before.update((key, obj) for key, obj in old.items() if key not in same)
     times_of(cluster, [start, end])
     put.sort(key=lambda obj: (obj.kind, obj.key))
     removed = before.keys() - {(obj.kind, obj.key) for obj in put}
     return RevisionDiff(put, [before[key] for key in sorted(removed)], before=before)
 
 
-def pod_changes_between(cluster: Cluster, start: int, end: int) -> int:
-    """Estimates how many pod rows `changes_between` would read."""
-    pods, span = PodVersion.objects.filter(cluster=cluster), (min(start, end) + 1, max(start, end))
-    return pods.filter(from_revision__range=span).count() + pods.filter(to_revision__range=span).count()
+def pod_changes_between(cluster: Cluster, start: int, end: int, most: int) -> int:
+    """Estimates how many pod rows `changes_between` would read. Of archived ones it counts no more than `most`."""
+    span = min(start, end) + 1, max(start, end)
+    sides = [select(PodVersion, cluster).between(edge, *span) for edge in ("from_revision", "to_revision")]
+    return sum(side.live().count() + len(list(islice(side.archived("id"), most))) for side in sides)
+
+
+def tables(cluster: Cluster, kinds: Collection[str] | None = None) -> Iterator[Selection]:
+    if kinds is None or "Node" in kinds:
+        yield select(NodeVersion, cluster)
+    if kinds is None or set(kinds) - {"Node", "Pod"}:
+        yield select(ObjectVersion, cluster) if kinds is None else select(ObjectVersion, cluster).among(kind=kinds)
+    if kinds is None or "Pod" in kinds:
+        yield select(PodVersion, cluster)
+
+
+def only_at(table: Selection, here: int, there: int) -> Selection:
+    """Selects the versions that hold at one revision and not at another."""
+    if here > there:
+        return table.between("from_revision", there + 1, here).between("to_revision", here + 1)
+    return table.between("to_revision", here + 1, there).between("from_revision", most=here)
+
+
+def read_objects(versions: Selection, parser: PodParser, column: str = "id") -> tuple[list[Any], list[KubeObject]]:
+    """Returns a column of the versions, and their objects in the same order."""
+    if versions.model is not PodVersion:
+        rows = list(versions.rows(column, "manifest"))
+        return [row[0] for row in rows], parse_manifests([row[1:] for row in rows])
+    live, pods = _live_pods(versions, parser, column)
+    seen = {row[0] for row in live}
+    archived = [row for row in versions.archived("id", column, *WHOLE_POD) if row[0] not in seen]
+    return [row[1] for row in chain(live, archived)], [*pods, *build_whole_pods([row[2:] for row in archived], parser)]
 
 
 def parse_manifests(rows: list[Any]) -> list[KubeObject]:
     return [parse_object(decode(manifest)) for (manifest,) in rows]
 
 
-def _built(
-    build: Callable[[list[Any]], Collection[KubeObject]], rows: list[Any], cluster: Cluster, revision: int
-) -> Collection[KubeObject]:
-    try:
-        return build(rows)
-    except KeyError:
-        times_of(cluster, [revision])  # a shape can be missing only if retention took the revision meanwhile
-        raise
+def _live_pods(versions: Selection, parser: PodParser, column: str) -> tuple[list[Any], list[Pod]]:
+    """A shape is missing if its pods have just been archived or removed. The rows are then read again."""
+    while True:
+        rows = bulk.fetch(versions.live(), "id", column, *POD_COLUMNS)
+        try:
+            return rows, build_pods([row[2:] for row in rows], parser)
+        except KeyError as missing:
+            if PodVersion.objects.filter(shape=missing.args[0]).exists():
+                raise
 
 
-def _only_at(rows: Versions[Any], here: int, there: int) -> QuerySet[Any]:
-    if here > there:
-        return rows.filter(from_revision__range=(there + 1, here)).exclude(to_revision__lte=here)
-    return rows.filter(to_revision__range=(here + 1, there)).exclude(from_revision__gt=here)
-
-
-def _tables(cluster: Cluster, kinds: Collection[str] | None, parser: PodParser | None) -> Iterator[_Table]:
-    pods = parser or PodParser()
-    if kinds is None or "Node" in kinds:
-        yield _Table(NodeVersion.objects.filter(cluster=cluster), ("manifest",), parse_manifests)
-    others = ObjectVersion.objects.filter(cluster=cluster)
-    if kinds is None or set(kinds) - {"Node", "Pod"}:
-        yield _Table(others if kinds is None else others.filter(kind__in=kinds), ("manifest",), parse_manifests)
-    if kinds is None or "Pod" in kinds:
-        yield _Table(PodVersion.objects.filter(cluster=cluster), POD_COLUMNS, lambda rows: build_pods(rows, pods))
+def _content(obj: KubeObject) -> object:
+    return (obj.shape.digest, own_values(obj)) if isinstance(obj, Pod) else obj.manifest

@@ -1,6 +1,6 @@
 """Finding a revision by its number or its time."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from datetime import datetime
 
 from scheduling.kube.errors import InputError
@@ -44,11 +44,23 @@ def resumed_at(cluster: Cluster, number: int) -> Revision | None:
     return stored.filter(number__gt=breaks.values("number")[:1]).first()
 
 
+def known_times(cluster: Cluster, numbers: Iterable[int]) -> dict[int, datetime]:
+    """Returns the time of each of the revisions that retention has left."""
+    return {number: at for number, (at, _) in origins(cluster, numbers).items()}
+
+
+def origins(cluster: Cluster, numbers: Iterable[int]) -> dict[int, tuple[datetime, str]]:
+    """Returns their times and sources. Asked for the time alone, SQLite would read through the index of all times."""
+    found: dict[int, tuple[datetime, str]] = {}
+    for chunk in chunks(set(numbers)):
+        rows = Revision.objects.filter(cluster=cluster, number__in=chunk).values_list("number", "at", "source")
+        found |= {number: (at, source) for number, at, source in rows.order_by("number")}
+    return found
+
+
 def times_of(cluster: Cluster, numbers: Collection[int]) -> dict[int, datetime]:
     """Returns the time of each revision. Raises RevisionGone unless all of them can still be rebuilt."""
-    times = {0: cluster.created_at}
-    for chunk in chunks(set(numbers) - {0}):
-        times.update(Revision.objects.filter(cluster=cluster, number__in=chunk).values_list("number", "at"))
+    times = {0: cluster.created_at} | known_times(cluster, set(numbers) - {0})
     if missing := set(numbers) - times.keys():
         raise _gone(cluster, min(missing))
     return times

@@ -1,7 +1,6 @@
 """Objects as rows, and back."""
 
-import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from msgspec.json import decode
@@ -9,9 +8,10 @@ from msgspec.json import decode
 from scheduling.kube.node import Node
 from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod, PodParser, assemble
+from scheduling.kube.shape import Shape
 from scheduling.models import NodeVersion, ObjectVersion, PodVersion
-from scheduling.services.bulk import Row, json_text
-from scheduling.services.history.shapes import load_shapes
+from scheduling.services.bulk import Row, digest_of, json_text
+from scheduling.services.history.shapes import load_shapes, parse_shapes
 from scheduling.services.history.version_writer import Key, Values, VersionedTable
 
 # `compared` starts with the uid in all three.
@@ -30,6 +30,7 @@ OBJECTS = VersionedTable(
     ObjectVersion, ("kind", "namespace", "name"), ("uid", "digest", "spec_digest"), ("manifest", "edited")
 )
 POD_COLUMNS = ("shape_id", "name", "uid", "node_name", "nominated_node", "created", "started", "extras")
+WHOLE_POD = ("shape__digest", "shape__manifest", *POD_COLUMNS[1:])  # for a row whose shape may be only in the archive
 
 
 def table_of_kind(kind: str) -> VersionedTable:
@@ -45,10 +46,6 @@ def key_of(obj: KubeObject) -> Key:
 def scope_of(table: VersionedTable, key: Key) -> tuple[str, str]:
     """Returns the kind and namespace of a row."""
     return ("Pod", key[0]) if table is PODS else ("Node", "") if table is NODES else (key[0], key[1])
-
-
-def digest_of(data: bytes) -> str:
-    return hashlib.blake2b(data, digest_size=16).hexdigest()
 
 
 def values_of(obj: KubeObject, shape_ids: dict[str, int], stored: Values | None) -> tuple[Values, Values]:
@@ -68,7 +65,16 @@ def values_of(obj: KubeObject, shape_ids: dict[str, int], stored: Values | None)
 
 def build_pods(rows: Sequence[Row], parser: PodParser) -> list[Pod]:
     """Builds pods from rows of POD_COLUMNS."""
-    shapes = load_shapes((row[0] for row in rows), parser)
+    return _assembled(rows, load_shapes((row[0] for row in rows), parser))
+
+
+def build_whole_pods(rows: Sequence[Row], parser: PodParser) -> list[Pod]:
+    """Builds pods from rows of WHOLE_POD."""
+    shapes = parse_shapes({(row[0], *row[:2]) for row in rows}, parser)
+    return _assembled([(row[0], *row[2:]) for row in rows], shapes)
+
+
+def _assembled(rows: Sequence[Row], shapes: Mapping[Any, Shape]) -> list[Pod]:
     shared: Any = {}.setdefault  # one string for each node, not one for each pod
     return [
         assemble(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
+from typing import Any
 
 from msgspec import Raw
 from msgspec.json import Decoder, decode
@@ -53,15 +54,19 @@ def adopt_shapes(cluster: Cluster, objects: Iterable[KubeObject]) -> None:
 
 
 def load_shapes(ids: Iterable[int], parser: PodParser) -> dict[int, Shape]:
-    """Loads shapes by id. Different shapes still share most fields, and each such field is decoded once."""
+    return parse_shapes(_by_id(ids, "digest", "manifest"), parser)
+
+
+def parse_shapes(rows: Iterable[bulk.Row], parser: PodParser) -> dict[Any, Shape]:
+    """Takes (key, digest, manifest). Different shapes still share most fields, and each such field is decoded once."""
     value_of = lru_cache(_TEXTS_REMEMBERED)(decode)
-    shapes: dict[int, Shape] = {}
+    shapes: dict[Any, Shape] = {}
     alike: dict[tuple[str, bytes, bytes], Shape] = {}
 
     def section(text: Raw) -> Manifest:
         return {key: value_of(bytes(value)) for key, value in _decode_fields(text).items()}
 
-    for id_, digest, manifest in _by_id(ids, "digest", "manifest"):
+    for id_, digest, manifest in rows:
         texts = _decode_fields(manifest)
         metadata = section(texts["metadata"])
         body = metadata.get("namespace", ""), bytes(texts["spec"]), bytes(texts["status"])

@@ -53,7 +53,8 @@ def _advanced(cache: Cache, cluster: Cluster, revision: int) -> Snapshot | None:
     if held == revision:
         return snapshot
     # A change costs several times what loading a pod does.
-    if pod_changes_between(cluster, held, revision) <= _FEW_CHANGES + len(snapshot.pods) // 4:
+    few = _FEW_CHANGES + len(snapshot.pods) // 4
+    if pod_changes_between(cluster, held, revision, few) <= few:
         with suppress(RevisionGone):
             changes = changes_between(cluster, held, revision, parser_of(cache))
             snapshot.update(changes.put, changes.remove)

@@ -8,10 +8,12 @@ from msgspec import Struct
 
 from scheduling.kube.gc_pause import collector_paused
 from scheduling.kube.taints import CORDON, Taint
-from scheduling.models import Cluster, NodeVersion, Revision
-from scheduling.services import bulk, inventory
+from scheduling.models import Cluster, NodeVersion, PodVersion, Revision
+from scheduling.services import inventory
+from scheduling.services.archive import select
 from scheduling.services.dashboard.capacity import CapacityGroup, main_resources
 from scheduling.services.dashboard.triage import counts_by_cause
+from scheduling.services.history.reading import only_at
 from scheduling.services.history.recording import FINISHED_PHASES
 from scheduling.services.inventory import NodeSummary
 from scheduling.text.words import show_amount
@@ -193,15 +195,13 @@ def _pods(cluster: Cluster, before: int, after: int) -> PodChanges:
 
 def _only_at(cluster: Cluster, here: int, there: int) -> dict[tuple[str, str], _Place]:
     """Returns, by key and uid, the pods that are in another form at the other revision, or not in it."""
-    span = (min(here, there) + 1, max(here, there))
-    changed = {"from_revision__range" if here > there else "to_revision__range": span}
-    rows = inventory.pod_versions(cluster).filter(**changed).exclude(phase__in=FINISHED_PHASES)
-    rows = rows.exclude(to_revision__lte=here).exclude(from_revision__gt=here)
+    rows = only_at(select(PodVersion, cluster).visible(), here, there)
     columns = ("namespace", "name", "uid", "node_name", "shape__workload_kind", "shape__workload_name")
     with collector_paused():
         return {
             (f"{namespace}/{name}", uid): _Place(node, (namespace, kind, workload))
-            for namespace, name, uid, node, kind, workload in bulk.fetch(rows, *columns)
+            for namespace, name, uid, node, kind, workload, phase in rows.rows(*columns, "phase")
+            if phase not in FINISHED_PHASES
         }
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
-from django.db.models import Count, F, Max, OuterRef, Q, QuerySet, Subquery
+from django.db.models import Count, F, Max, Q, QuerySet
 from django.db.models.functions import Concat
 from django.utils import timezone
 from msgspec import Struct
@@ -18,6 +18,7 @@ from scheduling.kube.workloads import WorkloadRef
 from scheduling.models import Cluster, Eviction, PodVersion, Revision, StoredAttempt
 from scheduling.models.visibility import visible
 from scheduling.services import attempts, backlog, bulk, history
+from scheduling.services.archive import select
 from scheduling.services.dashboard.triage import TOLD_BY_PODS, is_observed
 from scheduling.services.reports.waits import (
     TimeToSchedule,
@@ -33,6 +34,7 @@ from scheduling.services.workloads.reading import versions
 from scheduling.text.words import counted
 
 DEFAULT_PERIOD = timedelta(days=1)
+_VICTIMS_AT_ONCE = 10_000
 _WORKLOAD = ("namespace", "shape__workload_kind", "shape__workload_name")
 _POD = Concat("name", "uid")  # a StatefulSet's pods reuse their names, and a manifest's pod has no uid
 
@@ -165,17 +167,23 @@ class _Period:
         recorded = Revision.objects.filter(cluster=cluster, at__lte=until).order_by("-at", "-number")
         self._last = recorded.values_list("number", flat=True).first() or 0
         self._attempts = attempts_since(cluster, floors.first() or 0, since).filter(self._asked, at__lte=until)
+        archived = select(StoredAttempt, cluster).visible().between("at", since, until)
+        self._archived = archived.with_value(namespace=namespace) if namespace else archived
 
     def by_workload(self) -> dict[_Key, _Sums]:
         found = defaultdict[_Key, _Sums](_Sums)
-        for key, waits in waits_by(self._attempts.filter(is_binding(self._cluster)), *_WORKLOAD).items():
+        for key, waits in waits_by(
+            self._attempts.filter(is_binding(self._cluster)), self._archived, *_WORKLOAD
+        ).items():
             found[key].waits = waits
         for *workload, category, pods in _counts(self._failures(), _POD, *_WORKLOAD, "category"):
             found[tuple(workload)].causes[stage_of(category), category] += pods
         for *workload, stage, category, pods in self._stopped_elsewhere():
             found[tuple(workload)].causes[stage, category] += pods
         compared = self._attempts.filter(origin=StoredAttempt.Origin.OBSERVED).exclude(profile=APPROXIMATION)
-        for *workload, agreement, count in _counts(compared, None, *_WORKLOAD, "agreement"):
+        for (*workload, agreement), count in Counter(
+            self._archived.rows(*_WORKLOAD, "agreement", live=compared)
+        ).items():
             found[tuple(workload)].agreements[agreement] = count
         for side, key, count in self._preemptions():
             found[key].preemptions[side] += count
@@ -215,11 +223,14 @@ class _Period:
         preemptors = attempts.stored().filter(self._asked, bulk.Among(evictions.values("attempt_id")))
         for *workload, count in _counts(preemptors, None, *_WORKLOAD):
             yield "made", tuple(workload), count
-        pod = PodVersion.objects.filter(**{name: OuterRef(name) for name in ("cluster", "namespace", "name", "uid")})
-        owner = {part: Subquery(pod.values(f"shape__workload_{part}")[:1]) for part in ("kind", "name")}
-        victims = visible(evictions).filter(self._asked).annotate(kind=owner["kind"], workload=owner["name"])
-        for namespace, kind, name, count in _counts(victims, _POD, "namespace", "kind", "workload"):
-            yield "evicted", (namespace, kind or "", name or ""), count
+        victims = set(bulk.fetch(visible(evictions).filter(self._asked), "namespace", "name", "uid"))
+        later = select(PodVersion, self._cluster).between("to_revision", self._first.number if self._first else None)
+        owners: dict[Any, _Key] = {}
+        for some in bulk.chunks(victims, _VICTIMS_AT_ONCE):
+            named = later.among(namespace={pod[0] for pod in some}, name={pod[1] for pod in some})
+            owners |= {row[:3]: row[3:] for row in named.rows("namespace", "name", "uid", *_WORKLOAD)}
+        for key, count in Counter(owners.get(pod, (pod[0], "", "")) for pod in victims).items():
+            yield "evicted", key, count
 
 
 def _counts(rows: QuerySet[Any], distinct: Concat | None, *columns: str) -> list[Any]:

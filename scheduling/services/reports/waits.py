@@ -1,17 +1,18 @@
-"""How long pods waited for a node, from the bindings that were recorded. The database counts them."""
+"""How long pods waited for a node, from the bindings that were recorded."""
 
 from bisect import bisect_left
-from collections import Counter
+from collections import Counter, defaultdict
 from datetime import datetime, timedelta
 from itertools import accumulate
 from typing import Any
 
-from django.db.models import Count, FloatField, Func, OuterRef, Q, QuerySet, Subquery
+from django.db.models import OuterRef, Q, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 from msgspec import Struct
 
 from scheduling.models import Cluster, Revision, StoredAttempt
-from scheduling.services import attempts, bulk
+from scheduling.services import attempts
+from scheduling.services.archive import Selection
 
 Waits = Counter[float]  # pods by seconds
 
@@ -25,23 +26,6 @@ class TimeToSchedule(Struct):
     median: float
     p95: float
     longest: float
-
-
-class _Waited(Func):
-    """The seconds from the creation of an attempt's pod to the attempt. Tenths keep the distinct values few."""
-
-    output_field = FloatField()
-
-    def __init__(self) -> None:
-        super().__init__("at", "created")
-
-    def as_sqlite(self, compiler: Any, connection: Any, **_: Any) -> Any:
-        template = "MAX(ROUND((julianday(%(expressions)s)) * 86400, 1), 0)"
-        return self.as_sql(compiler, connection, template=template, arg_joiner=") - julianday(")
-
-    def as_postgresql(self, compiler: Any, connection: Any, **_: Any) -> Any:
-        template = "GREATEST(ROUND(EXTRACT(EPOCH FROM %(expressions)s::timestamptz), 1), 0)::float"
-        return self.as_sql(compiler, connection, template=template, arg_joiner=" - ")
 
 
 def first_revision_since(since: datetime) -> Coalesce:
@@ -60,12 +44,13 @@ def attempts_since(cluster: Cluster, first_revision: int, since: datetime) -> Qu
     return attempts.stored().filter(cluster=cluster, revision__gte=first_revision, at__gte=since)
 
 
-def waits_by(bindings: QuerySet[StoredAttempt], *columns: str) -> dict[tuple[Any, ...], Waits]:
-    counted = bindings.exclude(created="").annotate(waited=_Waited()).values(*columns, "waited")
-    found: dict[tuple[Any, ...], Waits] = {}
-    for *key, seconds, pods in bulk.fetch(counted.annotate(pods=Count("*")), *columns, "waited", "pods"):
-        found.setdefault(tuple(key), Counter())[float(seconds)] = pods
-    return found
+def waits_by(live: QuerySet[StoredAttempt], archived: Selection, *columns: str) -> dict[tuple[Any, ...], Waits]:
+    """Counts the bindings' waits by the values of some columns. Tenths of a second keep the distinct waits few."""
+    found = defaultdict[tuple[Any, ...], Waits](Counter)
+    for at, created, *key in archived.rows("at", "created", *columns, live=live):
+        if created:
+            found[tuple(key)][max(round((at - datetime.fromisoformat(created)).total_seconds(), 1), 0.0)] += 1
+    return dict(found)
 
 
 def summary_of(waits: Waits) -> TimeToSchedule | None:

@@ -74,9 +74,7 @@ def submit_explanation(cluster: Cluster, *, pod: str = "", user: str = "", **opt
     asked = ExplanationParameters(*structs.astuple(basis_for(cluster, RunOptions(**options))))
     if pod:
         namespace, _, name = pod.rpartition("/")
-        if not (
-            row := inventory.pods(cluster, asked.revision).filter(namespace=namespace or "default", name=name).first()
-        ):
+        if not (row := inventory.pods(cluster, asked.revision, namespace=namespace or "default", name=name).first()):
             raise InputError(f"{cluster.name} has no pod {pod[:300]} at revision {asked.revision}.")
         asked.pod = row.key
     return queue.submit(EXPLAIN, cluster, asked, user=user)
@@ -154,7 +152,7 @@ def _part_steps(
 def _explain_one(run: RunContext[ExplainCheckpoint], asked: ExplanationParameters) -> AttemptCounts:
     if run.checkpoint.attempt is None:
         explainer, (namespace, _, name) = _explainer_for(run, asked, for_few=True), asked.pod.partition("/")
-        rows = inventory.pods(run.cluster, asked.revision).filter(namespace=namespace, name=name)
+        rows = inventory.pods(run.cluster, asked.revision, namespace=namespace, name=name)
         (found,) = inventory.pods_of(rows, history.parser_of(run.cache))
         pod = found if found.pending else found.unplaced()
         with explainer.snapshot.trial():

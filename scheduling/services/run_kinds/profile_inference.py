@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import get_args
 
 import yaml
-from django.db.models import QuerySet
+from django.db.models import prefetch_related_objects
 from msgspec import Struct
 
-from scheduling.engine.attempt import APPROXIMATION
+from scheduling.engine.attempt import APPROXIMATION, DecidedBy
 from scheduling.engine.demand import NATIVE_RESOURCES
 from scheduling.engine.registry import default_configuration
 from scheduling.engine.release import release_for
@@ -22,6 +23,7 @@ from scheduling.replay.inference.evidence import Choice, ChoiceReader, Evidence
 from scheduling.replay.inference.scoring import Scoring
 from scheduling.replay.inference.search import infer
 from scheduling.services import attempts
+from scheduling.services.archive import select
 from scheduling.services.history.warm import Cache
 from scheduling.services.profiles import spec_for
 from scheduling.services.runs import queue
@@ -62,22 +64,25 @@ class InferenceResult(Struct, kw_only=True):
 
 
 def submit_inference(cluster: Cluster, *, user: str = "") -> Run:
-    newest = list(_bindings(cluster).order_by("-id").values_list("id", "revision")[:_MOST_DECISIONS])
+    newest = _bindings(cluster)[:_MOST_DECISIONS]
     if len(newest) < FEWEST_DECISIONS:
         raise InputError(
             f"{cluster.name} has {counted(len(newest), 'recorded binding')} with a choice of nodes, and learning its "
             f"profile takes {FEWEST_DECISIONS}. Watch it for longer: about 150 give a reliable answer."
         )
-    revisions = [revision for _, revision in newest]
+    revisions = [row.revision for row in newest]
     return queue.submit(
-        INFERENCE, cluster, InferenceParameters(max(revisions), min(revisions), newest[0][0]), user=user
+        INFERENCE, cluster, InferenceParameters(max(revisions), min(revisions), newest[0].id), user=user
     )
 
 
-def _bindings(cluster: Cluster) -> QuerySet[StoredAttempt]:
+def _bindings(cluster: Cluster) -> attempts.AttemptListing:
     observed = attempts.stored().filter(cluster=cluster, origin=StoredAttempt.Origin.OBSERVED, feasible_count__gt=1)
     scored = observed.exclude(observed_node="").exclude(decided_by="nomination").exclude(profile=APPROXIMATION)
-    return scored.filter(outcome="scheduled")
+    archived = select(StoredAttempt, cluster).between("feasible_count", 2)
+    chosen = archived.among(decided_by=set(get_args(DecidedBy)) - {"nomination"})
+    whole = attempts.stored().select_related("cluster", "shape")
+    return attempts.AttemptListing(scored.filter(outcome="scheduled"), chosen, whole)
 
 
 def _steps(run: RunContext[Checkpoint], asked: InferenceParameters) -> Steps[InferenceResult]:
@@ -130,8 +135,9 @@ def _steps(run: RunContext[Checkpoint], asked: InferenceParameters) -> Steps[Inf
 
 def _decisions(cluster: Cluster, asked: InferenceParameters) -> list[StoredAttempt]:
     """Returns those of the busiest profile, oldest first. Uncertain ones are used only for want of others."""
-    newest = _bindings(cluster).filter(id__lte=asked.newest_attempt, revision__gte=asked.first).order_by("-id")
-    rows = list(newest.select_related("cluster", "setup", "shape")[:_MOST_DECISIONS])[::-1]
+    newest = _bindings(cluster).between("id", most=asked.newest_attempt).between("revision", asked.first)
+    rows = newest[:_MOST_DECISIONS][::-1]
+    prefetch_related_objects(rows, "setup")
     if not rows:
         raise InputError("Retention has removed those decisions. Ask again.")
     ((name, _),) = Counter(row.profile for row in rows).most_common(1)

@@ -17,8 +17,9 @@ from scheduling.kube.manifest import Manifest
 from scheduling.kube.pod import Pod
 from scheduling.models import Run, Setup, StoredAttempt
 from scheduling.profiles import ReplyRecorder, replaying
-from scheduling.replay.difference import ReplayResult, ReplaySide, compare_attempts
+from scheduling.replay.difference import Difference, ReplayResult, ReplaySide, compare_attempts
 from scheduling.services import attempts, history
+from scheduling.services.attempts.matrices import checksum_of
 from scheduling.services.history.warm import Cache
 from scheduling.services.replaying.options import Moment, Variation, revision_in_force, scheduler_used
 from scheduling.services.runs import queue
@@ -45,8 +46,7 @@ def submit_replay(
 
 
 def stored_attempt(number: int) -> StoredAttempt:
-    row = attempts.stored().select_related("cluster", "setup", "shape").filter(id=number).first()
-    if row is None:
+    if (row := attempts.numbered(number)) is None:
         raise InputError(f"There is no attempt {number}. Retention may have removed it.")
     return row
 
@@ -65,7 +65,7 @@ def replay_steps(asked: ReplayParameters, cache: Cache, log: attempts.AttemptLog
     """Makes the attempt again. The log is given the new one, unless that is only the recorded one over again."""
     row, setup, revision = stored_attempt(asked.attempt), Setup.objects.get(id=asked.setup), asked.revision
     varied = setup.id != row.setup_id or revision is not None
-    recorded, replies = attempts.load(row, history.parser_of(cache))
+    recorded, replies = attempts.load(row, cache)
     recorder = ReplyRecorder(replaying(replies))
     scheduler = attempts.scheduler_of(setup, recorder)
     at = row.at if revision is None else history.revision(row.cluster, revision).at
@@ -77,6 +77,9 @@ def replay_steps(asked: ReplayParameters, cache: Cache, log: attempts.AttemptLog
         recorded = recorded.with_tie_for(own_node)
         replayed, used = scheduler.schedule(pod, snapshot, row.cursor).with_tie_for(own_node), recorder.take(pod)
         differences = compare_attempts(recorded, replayed)
+        if not attempts.is_as_recorded(row, recorded):
+            differences.identical = False
+            differences.differences.append(Difference("checksum", row.checksum, checksum_of(recorded.matrix)))
         if log is not None and (varied or not differences.identical):
             log.overlays.return_to([row.revision, row.overlay, row.step] if revision is None else [revision, None, 0])
             log.add_diagnosed(replayed, Diagnoser(scheduler, snapshot), replies=used, at=at)
@@ -118,6 +121,8 @@ def _notes(
 ) -> Iterator[str]:
     if (made_by := row.setup.engine_version) != ENGINE_VERSION:
         yield f"The attempt was made by engine version {made_by}, and this is version {ENGINE_VERSION}."
+    if not attempts.is_as_recorded(row, recorded):
+        yield "Only a checksum of its verdicts and scores was stored. They now come out otherwise, on both sides."
     if replies:
         yield "No extender was called: the replay had only the replies that were stored with the attempt."
     if varied and replayed.decided_by == "tie" and replayed.node != row.observed_node:

@@ -7,7 +7,7 @@ from scheduling.kube.gc_pause import collector_paused
 from scheduling.models import Run, StateFile, StoredAttempt
 from scheduling.replay.state.file import state_steps
 from scheduling.replay.state.selection import manifests_for
-from scheduling.services import attempts, history
+from scheduling.services import attempts
 from scheduling.services.history.warm import Cache
 from scheduling.services.run_kinds.replay import stored_attempt
 from scheduling.services.runs import queue
@@ -43,7 +43,7 @@ def submit_state(row: StoredAttempt, anonymize: bool = False, *, user: str = "")
 
 def file_steps(asked: StateParameters, filename: str, cache: Cache) -> Steps[tuple[StateResult, bytes]]:
     row = stored_attempt(asked.attempt)
-    recorded, setup = attempts.load(row, history.parser_of(cache)).attempt, row.setup
+    recorded, setup = attempts.load(row, cache).attempt, row.setup
     yield Progress(0.1, "Rebuilding the cluster")
     with collector_paused(), attempts.state_seen(row, cache) as (snapshot, _):
         # An autoscaler's answer rests on its messages and on the meaning of labels, and aliases keep neither.

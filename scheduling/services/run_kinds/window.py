@@ -4,19 +4,18 @@ from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from itertools import chain
-from typing import Any
 
 from msgspec import Struct
 
 from scheduling.kube.errors import InputError
 from scheduling.kube.objects import KubeObject, Update
 from scheduling.kube.pod import PodParser
-from scheduling.models import Cluster, NodeVersion, ObjectVersion, Revision, Run, Setup
+from scheduling.models import Cluster, PodVersion, Revision, Run, Setup, StoredAttempt
 from scheduling.replay.window import RealCourse, WindowReplay, WindowResult
-from scheduling.services import attempts, bulk, history, inventory
-from scheduling.services.history.reading import parse_manifests
+from scheduling.services import attempts, bulk, history
+from scheduling.services.archive import select
+from scheduling.services.history.reading import read_objects, tables
 from scheduling.services.history.revisions import times_of
-from scheduling.services.history.rows import POD_COLUMNS, build_pods
 from scheduling.services.history.warm import Cache
 from scheduling.services.replaying.options import Moment, Variation, scheduler_used, span_of
 from scheduling.services.replaying.preemptions import preemptions_between
@@ -94,14 +93,12 @@ def window_steps(cluster: Cluster, asked: WindowParameters, cache: Cache) -> Ste
 
 def _real_course(cluster: Cluster, asked: WindowParameters) -> RealCourse:
     victims = {victim for each in preemptions_between(cluster, asked.since, asked.until) for victim in each.victims}
-    bound = (
-        inventory.pod_versions(cluster).filter(from_revision__range=(asked.first + 1, asked.last)).exclude(node_name="")
-    )
-    nodes = {(f"{space}/{name}", uid): node for space, name, uid, node in bulk.fetch(bound, *_POD, "node_name")}
-    observed = attempts.stored().filter(cluster=cluster, origin="observed", revision__range=(asked.first, asked.last))
-    tried = bulk.fetch(observed.order_by("-id"), *_POD, "revision", "id")
+    begun = select(PodVersion, cluster).between("from_revision", asked.first + 1, asked.last)
+    nodes = {(f"{space}/{name}", uid): node for space, name, uid, node in begun.rows(*_POD, "node_name") if node}
+    observed = select(StoredAttempt, cluster).between("revision", asked.first, asked.last).with_value(origin="observed")
+    tried = sorted(observed.rows("id", "revision", *_POD), reverse=True)
     return RealCourse(
-        victims, nodes, {(f"{space}/{name}", uid): (revision, id_) for space, name, uid, revision, id_ in tried}
+        victims, nodes, {(f"{space}/{name}", uid): (revision, id_) for id_, revision, space, name, uid in tried}
     )
 
 
@@ -118,16 +115,11 @@ def _versions(
     cluster: Cluster, column: str, numbers: list[int], parser: PodParser
 ) -> dict[int, dict[tuple[str, str], KubeObject]]:
     """Returns the objects whose versions begin, or end, at each revision."""
-    within: dict[str, Any] = {f"{column}__range": (numbers[0], numbers[-1])}
-    rows = bulk.fetch(inventory.pod_versions(cluster).filter(**within), column, *POD_COLUMNS)
-    objects: list[KubeObject] = list(build_pods([row[1:] for row in rows], parser))
-    for model in (NodeVersion, ObjectVersion):
-        more = bulk.fetch(model.objects.filter(cluster=cluster, **within), column, "manifest")
-        rows += more
-        objects += parse_manifests([row[1:] for row in more])
     found: dict[int, dict[tuple[str, str], KubeObject]] = defaultdict(dict)
-    for row, obj in zip(rows, objects, strict=True):
-        found[row[0]][obj.kind, obj.key] = obj
+    for table in tables(cluster):
+        within = table.between(column, numbers[0], numbers[-1])
+        for number, obj in zip(*read_objects(within, parser, column), strict=True):
+            found[number][obj.kind, obj.key] = obj
     return found
 
 

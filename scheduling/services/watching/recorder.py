@@ -12,6 +12,7 @@ from scheduling.diagnosis.comparison import placement_cause
 from scheduling.diagnosis.diagnoser import Diagnoser
 from scheduling.diagnosis.held_nodes import hold_nodes
 from scheduling.engine.memo import Memo
+from scheduling.engine.registry import in_tree_registry
 from scheduling.engine.release import release_for
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.errors import InputError
@@ -55,7 +56,7 @@ class ObservationRecorder:
         self._revision = cluster.revision
         self._replies = ReplyRecorder(connect_allowed)
         self._schedulers = Memo(4)
-        self._name_sets = NameSetBuilder()
+        self._name_sets, self._built_in = NameSetBuilder(), in_tree_registry()
         self._setup, referee = self._choose_referee()
         self._observer = Observer(referee, Snapshot(objects))
         holding = hold_nodes(referee.scheduler, self._observer.snapshot)
@@ -132,7 +133,24 @@ class ObservationRecorder:
         said = verdict.agreement, decision.node, decision.message, verdict.rank, note
         observed = attempts.Observed(*said, _details(observation), verdict.by_sampling)
         at = _moment(observation.time)
-        return log.add(attempt, cause, replies=replies, placed_on=decision.node, at=at, observed=observed)
+        keeps_matrix = self._source != "watch" or bool(replies) or not self._can_be_made_again(observation)
+        return log.add(
+            attempt,
+            cause,
+            replies=replies,
+            placed_on=decision.node,
+            at=at,
+            observed=observed,
+            keeps_matrix=keeps_matrix,
+        )
+
+    def _can_be_made_again(self, observation: Observation) -> bool:
+        """Returns whether it is a plain binding to a node that fits. A plugin of the user's may change or go."""
+        decision, matrix = observation.decision, observation.attempt.matrix
+        is_plain = decision.node and observation.attempt.node and not (decision.waits_for_volume or decision.victims)
+        is_built_in = {c.plugin for c in matrix.filters} | {c.plugin for c in matrix.scores} <= self._built_in.keys()
+        is_modelled = not observation.attempt.is_approximate and observation.verdict.agreement != "disagrees"
+        return bool(is_plain) and is_built_in and is_modelled
 
     def _batches(self, steps: Sequence[WatchStep], times: Sequence[float]) -> list[history.Batch]:
         """Returns the revisions for the steps between two decisions, and notes which pods then hold a node."""

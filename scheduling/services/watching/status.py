@@ -1,22 +1,28 @@
 """What pages, the API and metrics say about a cluster's record."""
 
 from collections import Counter
+from collections.abc import Iterable, Mapping
 from datetime import datetime
+from functools import reduce
+from operator import or_
+from typing import Any
 
-from django.db.models import Avg, Case, OuterRef, Q, QuerySet, Subquery, When
+from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 from django.utils.text import capfirst
 from msgspec import Struct, structs
 
 from scheduling.engine.attempt import APPROXIMATION
-from scheduling.models import Cluster, Eviction, Gap, Setup, StoredAttempt, Watch
+from scheduling.models import ArchiveBlock, Cluster, Eviction, Gap, Setup, StoredAttempt, Watch
 from scheduling.models.visibility import visible
 from scheduling.remote.listing import FORBIDDEN
 from scheduling.services import bulk
+from scheduling.services.archive import select
 from scheduling.services.profiles import spec_for
 from scheduling.services.watching.health import REFUSALS, VITAL
 from scheduling.text.words import listing
 
+_COUNTED = ("id", "setup_id", "agreement", "by_sampling")
 _NEWEST_ATTEMPTS = 10_000
 _FEWEST_ATTEMPTS, _LOW_RATE = 20, 0.9
 
@@ -85,18 +91,25 @@ def _compared() -> QuerySet[StoredAttempt]:
     return StoredAttempt.objects.filter(origin=StoredAttempt.Origin.OBSERVED).exclude(profile=APPROXIMATION)
 
 
-def agreement_of(cluster: Cluster, until: datetime | None = None) -> AgreementRate:
-    observed = visible(_compared().filter(cluster=cluster))
-    newest = (observed.filter(at__lte=until) if until else observed).order_by("-id")[:_NEWEST_ATTEMPTS]
-    titles = dict(Setup.objects.filter(cluster=cluster).values_list("id", "title"))
-    found: dict[str, ProfileAgreement] = {}  # the latest first
-    for (setup, agreement, by_sampling), count in Counter(
-        bulk.fetch(newest, "setup", "agreement", "by_sampling")
-    ).items():
+def _by_profile(newest: Iterable[bulk.Row], titles: Mapping[int, str]) -> dict[str, ProfileAgreement]:
+    """Takes rows of `_COUNTED`, and returns their agreement by the title of their profile, the latest first."""
+    found: dict[str, ProfileAgreement] = {}
+    for (setup, agreement, by_sampling), count in Counter(row[1:] for row in newest).items():
         own = found.setdefault(titles[setup], ProfileAgreement(titles[setup]))
         setattr(own, agreement, getattr(own, agreement) + count)
         own.attempts, own.by_sampling = own.attempts + count, own.by_sampling + count * by_sampling
         own.rate = (own.agrees + own.tied) / own.attempts
+    return found
+
+
+def _newest(cluster: Cluster, until: datetime | None = None) -> list[bulk.Row]:
+    observed = visible(_compared().filter(cluster=cluster))
+    archived = select(StoredAttempt, cluster).visible().between("at", most=until)
+    return archived.newest(_NEWEST_ATTEMPTS, *_COUNTED, live=observed.filter(at__lte=until) if until else observed)
+
+
+def agreement_of(cluster: Cluster, until: datetime | None = None) -> AgreementRate:
+    found = _by_profile(_newest(cluster, until), dict(Setup.objects.filter(cluster=cluster).values_list("id", "title")))
     title = next(iter(found), "") if until or not cluster.watched else spec_for(cluster).title
     own = found.get(title) or ProfileAgreement(title)
     low = own.attempts >= _FEWEST_ATTEMPTS and own.agrees + own.tied + own.by_sampling < _LOW_RATE * own.attempts
@@ -112,15 +125,22 @@ def agreement_of(cluster: Cluster, until: datetime | None = None) -> AgreementRa
 
 
 def agreement_rates() -> dict[str, float]:
-    """Returns each cluster's `rate` under the profile version of its newest observed attempt, in one query."""
-    observed = _compared()
-    newest_first = observed.filter(cluster=OuterRef(OuterRef("id"))).order_by("-id")
-    too_old = Coalesce(Subquery(newest_first.values("id")[_NEWEST_ATTEMPTS : _NEWEST_ATTEMPTS + 1]), 0)
-    title = Subquery(newest_first.values("setup__title")[:1])
-    counted = observed.filter(cluster=OuterRef("id"), id__gt=too_old, setup__title=title).values("cluster")
-    share = counted.annotate(share=Avg(Case(When(agreement__in=("agrees", "tied"), then=1.0), default=0.0)))
-    rates = Cluster.objects.annotate(rate=Subquery(share.values("share"))).values_list("name", "rate")
-    return {name: rate for name, rate in rates if rate is not None}
+    """Returns each cluster's `rate` under the profile version of its newest observed attempt.
+
+    One query serves all the clusters that have no archive.
+    """
+    newest_first = _compared().filter(cluster=OuterRef("id")).order_by("-id").values("id")
+    clusters: Any = Cluster.objects.annotate(
+        too_old=Coalesce(Subquery(newest_first[_NEWEST_ATTEMPTS : _NEWEST_ATTEMPTS + 1]), 0),
+        has_archive=Exists(ArchiveBlock.objects.filter(cluster=OuterRef("id"))),
+    )
+    rows = {cluster.id: _newest(cluster) if cluster.has_archive else [] for cluster in clusters}
+    recent = reduce(or_, (Q(cluster=each, id__gt=each.too_old) for each in clusters if not each.has_archive), Q(id=0))
+    for row in bulk.fetch(_compared().filter(recent).order_by("-id"), "cluster", *_COUNTED):
+        rows[row[0]].append(row[1:])
+    titles = dict(Setup.objects.values_list("id", "title"))
+    latest = {each.name: next(iter(_by_profile(rows[each.id], titles).values()), None) for each in clusters}
+    return {name: own.rate for name, own in latest.items() if own and own.rate is not None}
 
 
 def gaps_between(cluster: Cluster, since: datetime | None = None, until: datetime | None = None) -> QuerySet[Gap]:

@@ -29,6 +29,7 @@ from scheduling.services.run_kinds.root_causes import ROOT_CAUSES
 from scheduling.services.run_kinds.survey import SURVEY
 from scheduling.services.runs.kinds import RunKind
 from scheduling.services.upkeep import request_upkeep
+from scheduling.services.watching.archiver import Archiver
 from scheduling.services.watching.health import FeedHealth, open_gap
 from scheduling.services.watching.lease import Lease, LeaseLost
 from scheduling.services.watching.recorder import ObservationRecorder
@@ -77,7 +78,7 @@ class WatchSession:
 
     def __init__(self, cluster: Cluster, url: str, feed: Feed, lease: Lease) -> None:
         self._cluster, self._url, self._feed, self._lease = cluster, url, feed, lease
-        self._health = FeedHealth(cluster)
+        self._health, self._archiver = FeedHealth(cluster), Archiver(cluster)
         self._events: list[SchedulerEvent] = []
         self._next_beat = self._next_chores = 0.0
         self._late: list[WatchReport] = []  # those that have come since a gap, until every kind has caught up
@@ -104,6 +105,7 @@ class WatchSession:
         self._next_beat = self._next_chores = 0
         self._beat(recorder)
         self._do_chores(recorder)
+        self._archiver.finish()
 
     def _tick(self, recorder: ObservationRecorder) -> bool:
         """Records the reports that have arrived, and returns whether more are waiting."""
@@ -118,6 +120,7 @@ class WatchSession:
         self._backlog_changed |= bool(settled or explained)
         self._beat(recorder)
         self._do_chores(recorder)
+        self._archiver.keep_up()
         return behind or bool(explained) or bool(settled and recorder.window.is_due(now))
 
     def _in_order(self, reports: list[WatchReport], now: float) -> list[WatchReport]:

@@ -7,14 +7,16 @@ from msgspec import Struct
 
 from scheduling.diagnosis.workloads.documents import WorkloadState
 from scheduling.kube.workloads import WorkloadRef
-from scheduling.models import Cluster, ObjectVersion, Revision
+from scheduling.models import Cluster, ObjectVersion
 from scheduling.models.visibility import is_visible
+from scheduling.services.archive import select
+from scheduling.services.history.revisions import known_times
 from scheduling.services.reports.waits import TimeToSchedule
 from scheduling.services.workloads.reading import states_of, versions_of
 from scheduling.services.workloads.replicas import (
     Wait,
     ZoneReplicas,
-    pod_versions_of,
+    newest_pod_versions,
     replicas_by_zone,
     time_to_schedule,
     waits_of,
@@ -47,7 +49,7 @@ def workload_detail(cluster: Cluster, ref: WorkloadRef, revision: int) -> tuple[
     """Returns it with its pods' waits, or None if there is no record of it up to that revision."""
     if not is_visible(ref.namespace):
         return None
-    own = versions_of(cluster, ref, revision)
+    own = versions_of(cluster, ref, revision, _VERSIONS_READ)
     last = own.first()
     if last is None and not _has_other_record(cluster, ref, revision):
         return None
@@ -55,8 +57,7 @@ def workload_detail(cluster: Cluster, ref: WorkloadRef, revision: int) -> tuple[
     starts = [list(alike)[-1] for _, alike in groupby(rows, key=lambda row: row[1:3])][:_CHANGES_KEPT]
     if gone := bool(last and last.to_revision <= revision):
         starts.insert(0, (last.to_revision if last else 0, "gone", "", 0, None))
-    numbers = [start[0] for start in starts] or [0]
-    times = dict(Revision.objects.filter(cluster=cluster, number__in=numbers).values_list("number", "at"))
+    times = known_times(cluster, (start[0] for start in starts))
     waits = waits_of(cluster, ref, revision)
     detail = WorkloadDetail(
         ref,
@@ -70,7 +71,6 @@ def workload_detail(cluster: Cluster, ref: WorkloadRef, revision: int) -> tuple[
 
 
 def _has_other_record(cluster: Cluster, ref: WorkloadRef, revision: int) -> bool:
-    named = ObjectVersion.objects.filter(
-        cluster=cluster, kind=ref.qualified_kind, namespace=ref.namespace, name=ref.name
-    )
-    return named.exclude(from_revision__gt=revision).exists() or pod_versions_of(cluster, ref, revision).exists()
+    named = select(ObjectVersion, cluster).with_value(kind=ref.qualified_kind, namespace=ref.namespace, name=ref.name)
+    earlier = named.between("from_revision", most=revision)
+    return bool(earlier.newest(1, "id") or newest_pod_versions(cluster, ref, revision, 1))

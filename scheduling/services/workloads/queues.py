@@ -8,6 +8,7 @@ from msgspec import Struct
 from scheduling.diagnosis.workloads.queue_states import QueueState
 from scheduling.models import Cluster, QueueVersion
 from scheduling.models.visibility import is_limited, redact_for_viewer
+from scheduling.services.archive import select
 from scheduling.services.workloads.reading import survey_at
 
 
@@ -24,7 +25,7 @@ class ClusterQueues(Struct):
 def queues_at(cluster: Cluster, revision: int, time: datetime) -> ClusterQueues:
     """A viewer of some namespaces gets only the queues that those use, since a queue is often named after its team."""
     survey, is_current = survey_at(cluster, revision, time)
-    rows = QueueVersion.objects.filter(cluster=cluster).at(revision).values_list("state", flat=True)
+    rows = [state for (state,) in select(QueueVersion, cluster).at(revision).rows("state")]
     states = redact_for_viewer([msgspec.json.decode(row, type=QueueState) for row in rows])
     queues = [each for each in states if each.kind != "Cohort" and (each.counts or not is_limited())]
     above = {name for queue in queues for name in queue.cohorts}

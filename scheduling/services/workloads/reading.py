@@ -16,6 +16,7 @@ from scheduling.models import Cluster, Revision, Survey, WorkloadVersion
 from scheduling.models.history import Versions
 from scheduling.models.visibility import redact_for_viewer, visible
 from scheduling.services import attempts, backlog, bulk
+from scheduling.services.archive import restore, select
 from scheduling.services.attempts.outdated import naming_what_is_gone
 from scheduling.services.attempts.packing import unpack_text
 from scheduling.text.words import agreeing, counted, listing
@@ -56,13 +57,21 @@ class WorkloadCoverage(Struct):
 
 
 def versions(cluster: Cluster) -> Versions[WorkloadVersion]:
-    """Returns the rows that the viewer may see. Every query for a user starts here."""
+    """Returns the rows that the viewer may see, without the archived ones. A blocked workload's are never archived."""
     return visible(WorkloadVersion.objects.filter(cluster=cluster))
 
 
-def versions_of(cluster: Cluster, ref: WorkloadRef, revision: int) -> Versions[WorkloadVersion]:
-    """Returns one workload's rows up to the revision, the newest first."""
-    own = versions(cluster).filter(namespace=ref.namespace, name=ref.name, kind=ref.qualified_kind)
+def versions_at(cluster: Cluster, revision: int) -> Versions[WorkloadVersion]:
+    restore(cluster, select(WorkloadVersion, cluster).at(revision))
+    return versions(cluster).at(revision)
+
+
+def versions_of(cluster: Cluster, ref: WorkloadRef, revision: int, most: int) -> Versions[WorkloadVersion]:
+    """Returns one workload's rows up to the revision, the newest first. Past the first `most`, some may be missing."""
+    named = {"namespace": ref.namespace, "name": ref.name, "kind": ref.qualified_kind}
+    until = revision if revision < cluster.revision else None
+    restore(cluster, select(WorkloadVersion, cluster).with_value(**named).between("from_revision", most=until), most)
+    own = versions(cluster).filter(**named)
     return own.exclude(Q(from_revision__gt=revision) | Q(from_revision=F("to_revision"))).order_by("-to_revision")
 
 
@@ -103,7 +112,7 @@ def speaks_for(later: LaterRevision | None, time: datetime) -> bool:
 
 def coverage_at(cluster: Cluster, revision: int, time: datetime) -> WorkloadCoverage:
     survey, is_current = survey_at(cluster, revision, time)
-    return coverage_of(survey, is_current, versions(cluster).at(revision).aggregate(**HEALTH_COUNTS) if survey else {})
+    return coverage_of(survey, is_current, versions_at(cluster, revision).aggregate(**HEALTH_COUNTS) if survey else {})
 
 
 def coverage_of(survey: Survey | None, is_current: bool, counts: Mapping[str, int]) -> WorkloadCoverage:

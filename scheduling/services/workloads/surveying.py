@@ -15,7 +15,7 @@ from scheduling.kube.gc_pause import collector_paused
 from scheduling.models import Cluster, QueueVersion, Setup, Survey, WorkloadVersion
 from scheduling.models.history import OPEN
 from scheduling.services import attempts, backlog, bulk, clusters
-from scheduling.services.history.rows import digest_of
+from scheduling.services.bulk import digest_of
 from scheduling.services.history.version_writer import Key, VersionedTable, VersionWriter
 from scheduling.whatif.workload_fixes import states_with_fixes
 

@@ -1,6 +1,5 @@
 """Small marks: badges, figures and text to copy. A state always has a word and a shape as well as a colour."""
 
-from collections.abc import Sequence
 from types import MappingProxyType
 
 from django import template
@@ -8,9 +7,6 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 from django.utils.text import capfirst
 
-from scheduling.kube.pod_states import PodState
-from scheduling.models import PodVersion
-from scheduling.services import inventory
 from scheduling.views.ui import icons
 from scheduling.views.ui.formats import unhyphenated
 
@@ -60,13 +56,6 @@ def status(state: str) -> SafeString:
 @register.simple_tag
 def pod_status(state: str) -> SafeString:
     return badge(capfirst(state), *_POD_STATES[state]) if state in _POD_STATES else status(state)
-
-
-@register.filter
-def with_states(pods: Sequence[PodVersion]) -> list[tuple[PodVersion, PodState]]:
-    """Pairs each row with its state, in one query, for a page that has not read the columns behind it."""
-    states = inventory.pod_states([pod.id for pod in pods])
-    return [(pod, states[pod.id]) for pod in pods if pod.id in states]
 
 
 @register.simple_tag

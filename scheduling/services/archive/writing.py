@@ -1,0 +1,160 @@
+"""Moving rows into the archive, and out of it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from datetime import timedelta
+from itertools import groupby
+from operator import itemgetter
+from types import MappingProxyType
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Model, Q, QuerySet
+from django.utils import timezone
+
+from scheduling import models
+from scheduling.models import ArchiveBlock, Cluster, Revision, StoredAttempt
+from scheduling.services import bulk, clusters
+from scheduling.services.archive.blocks import Block, block_of, columns_from, columns_of, unpacked
+from scheduling.services.archive.restoring import KEPT_FOR, copy_rows
+from scheduling.services.archive.selection import select
+from scheduling.services.attempts.removal import remove_attempts, unused_shapes
+
+ARCHIVED: tuple[type[Model], ...] = (
+    *(StoredAttempt, models.PodVersion, models.ObjectVersion),
+    *(models.NodeUsage, models.WorkloadVersion, models.QueueVersion),
+)
+_MATCHING = ("agrees", "tied")
+EXPLAINED = Q(agreement__in=_MATCHING) | Q(by_sampling=True)
+OF_EVERY_BINDING = MappingProxyType(
+    {"origin": "observed", "purpose": "observation", "outcome": "scheduled", "category": "scheduled", "pinned": False}
+)
+_MOST_ROWS = 5000
+
+
+def settled_revision(cluster: Cluster, age: timedelta) -> int:
+    """Returns the newest revision that a watcher recorded that long ago. An import after it can still be undone."""
+    recorded = Revision.objects.filter(cluster=cluster, source="watch", recorded_at__lte=timezone.now() - age)
+    return recorded.order_by("-number").values_list("number", flat=True).first() or 0
+
+
+def archivable(model: type[Model], cluster: Cluster, through: int) -> QuerySet[Any]:
+    """Returns the rows that are needed for no revision from `through` on."""
+    rows = model._default_manager.filter(cluster=cluster, copied_at=None)
+    if model is StoredAttempt:
+        return rows.filter(checksum__isnull=False, overlay=None, revision__lt=through, **OF_EVERY_BINDING)
+    # Reports look for the times at which workloads were blocked.
+    return rows.filter(~Q(health="blocked") if model is models.WorkloadVersion else Q(), to_revision__lte=through)
+
+
+def archive(cluster: Cluster, through: int) -> bool:
+    """Moves one batch of each table into blocks, and returns whether that was all."""
+    is_all = True
+    with transaction.atomic():
+        clusters.lock(cluster)
+        shapes: set[int] = set()
+        for model in ARCHIVED:
+            order = "revision" if model is StoredAttempt else "to_revision"
+            rows = bulk.fetch(archivable(model, cluster, through).order_by(order)[:_MOST_ROWS], *columns_of(model))
+            is_all &= len(rows) < _MOST_ROWS
+            # The newest row stays, or a restored backup would give out the archived ids again.
+            rows = sorted(rows, key=itemgetter(0))[:-1]
+            deleted = _deleted(cluster, rows) if model is models.PodVersion else ()
+            blocks = (block_of(model, columns_from(model, some), deleted) for some in _grouped(model, rows))
+            ArchiveBlock.objects.bulk_create(blocks)
+            moved = model._default_manager.filter(id__in=[row[0] for row in rows])
+            if model is StoredAttempt:
+                disputed = moved.exclude(EXPLAINED)
+                Revision.objects.filter(cluster=cluster, number__in=disputed.values("revision")).update(disputed=True)
+            shapes |= _removed(cluster, moved) if rows else set()
+        _remove_unused(shapes)
+    return is_all
+
+
+def drop_copies(cluster: Cluster) -> bool:
+    """Removes one batch of the copies that have had their time, and returns whether that was all."""
+    expired = Q(cluster=cluster, copied_at__lt=timezone.now() - KEPT_FOR)
+    tables: tuple[type[Model], ...] = (*ARCHIVED, models.Restoration)
+    for model in tables:
+        if (rows := model._default_manager.filter(expired)).exists():
+            with transaction.atomic():
+                clusters.lock(cluster)
+                ids = list(rows.values_list("id", flat=True)[:_MOST_ROWS])
+                _remove_unused(_removed(cluster, model._default_manager.filter(id__in=ids)))
+            return False
+    return True
+
+
+def deleted_in(block: ArchiveBlock) -> list[str]:
+    return unpacked(block.deleted).decode().split("\n")
+
+
+def is_explained(block: Block, place: int) -> bool:
+    """Returns whether an archived binding meets `EXPLAINED`."""
+    return bool(block["agreement"][place] in _MATCHING or block["by_sampling"][place])
+
+
+def take_out(row: StoredAttempt) -> None:
+    """Makes an archived attempt an ordinary row again. The caller holds the cluster's lock."""
+    own = select(StoredAttempt, row.cluster).with_value(id=row.id)
+    for found in list(own.found(own.block_ids())):
+        copy_rows(row.cluster, StoredAttempt, own.values(found, columns_of(StoredAttempt)), timezone.now())
+        thin_out(found.block_id, lambda block: [place for place, id_ in enumerate(block["id"]) if id_ != row.id])
+    StoredAttempt.objects.filter(id=row.id).update(copied_at=None)
+
+
+def thin_out(block_id: int, kept: Callable[[Block], Sequence[int]]) -> int:
+    """Leaves a block only the rows at those places, and counts the others. The caller holds the cluster's lock."""
+    if (stored := ArchiveBlock.objects.filter(id=block_id).first()) is None:
+        return 0
+    block = Block(stored.data)
+    places, before = kept(block), len(block["id"])
+    if not places:
+        stored.delete()
+    elif len(places) < before:
+        (model,) = (model for model in ARCHIVED if model._meta.model_name == stored.table)
+        smaller = block_of(model, block.only(model, places), deleted_in(stored))
+        smaller.id = block_id
+        smaller.save()
+    return before - len(places)
+
+
+def _grouped(model: type[Model], rows: list[Any]) -> Iterator[list[Any]]:
+    """Yields the rows of each block. Objects with an old version go apart, so an old revision opens little else."""
+    if not rows:
+        return
+    columns = columns_of(model)
+    identity = itemgetter(*(columns.index(name) for name in ("namespace", "name") if name in columns))
+    if model is StoredAttempt:
+        yield rows
+        return
+    began, start = itemgetter(columns.index("from_revision")), min(map(itemgetter(columns.index("to_revision")), rows))
+    old = {identity(row) for row in rows if began(row) < start}
+
+    def group(row: bulk.Row) -> tuple[str, bool]:
+        return row[columns.index("kind")] if "kind" in columns else "", identity(row) in old
+
+    for _, alike in groupby(sorted(rows, key=group), group):
+        yield sorted(alike, key=lambda row: (identity(row), began(row)))  # alike neighbours compress well
+
+
+def _deleted(cluster: Cluster, rows: list[Any]) -> set[str]:
+    """Returns the keys of the pods of which no version follows one of these."""
+    key = "namespace", "name"
+    ends = set(map(itemgetter(*map(columns_of(models.PodVersion).index, (*key, "to_revision"))), rows))
+    columns = (*key, "from_revision")
+    followed = bulk.fetch_by_key(models.PodVersion, {"cluster_id": cluster.id}, columns, ends, columns)
+    return {f"{namespace}/{name}" for namespace, name, _ in ends.difference(followed)}
+
+
+def _removed(cluster: Cluster, rows: QuerySet[Any]) -> set[int]:
+    """Removes the rows, and returns the ids of their shapes."""
+    shapes = set(rows.values_list("shape", flat=True)) if hasattr(rows.model, "shape") else set()
+    if rows.model is StoredAttempt:
+        remove_attempts(cluster, rows)
+    else:
+        rows.delete()
+    return shapes
+
+
+def _remove_unused(shapes: set[int]) -> None:
+    unused_shapes(models.PodShape.objects.filter(id__in=shapes)).delete()

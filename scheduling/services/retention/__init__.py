@@ -1,0 +1,1 @@
+"""How much a cluster's records take, how far back they reach, and which go first."""
