@@ -4,6 +4,7 @@ A pod is retried only after a placement, an eviction or a released claim. Each o
 so a simulation always ends. Once a member of a gang that can start has its turn, the others follow at once.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from scheduling.engine.attempt import Attempt, BreakTie
@@ -15,6 +16,10 @@ from scheduling.engine.seeded_random import pick
 from scheduling.engine.snapshot import Snapshot
 from scheduling.kube.objects import KubeObject, Update
 from scheduling.kube.pod import Pod
+
+# A victim's replacement can block its preemptor again by spread or affinity while that backs off, and so on for ever.
+# After this many preemptions a pod does not back off, and so comes before the replacements.
+_MOST_PREEMPTIONS = 50
 
 
 def effects_of(attempt: Attempt, snapshot: Snapshot) -> Update:
@@ -64,6 +69,7 @@ class Simulation:
         backoff = (configuration.initial_backoff_seconds, configuration.max_backoff_seconds)
         self.queue = SchedulingQueue(pods, *backoff, scheduler.release.early_backoff_exit)
         self._cursor = 0
+        self._preemptions = Counter[str]()
         self._shared = Memo(512)
         # What changed from outside since the current attempt began:
         self._overtaken: set[str] = set()
@@ -139,6 +145,9 @@ class Simulation:
         if effects.remove or attempt.changed or self._cluster_changed:
             self.queue.retry(queued.key)
         if effects.remove and self._on_preemption:
+            self._preemptions[queued.key] += 1
+            if self._preemptions[queued.key] >= _MOST_PREEMPTIONS:
+                self.queue.add(self._snapshot.pending[queued.key])
             self._on_preemption(attempt.pod, [victim for victim in effects.remove if isinstance(victim, Pod)])
 
     def _is_outdated(self, attempt: Attempt) -> bool:

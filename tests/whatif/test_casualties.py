@@ -6,8 +6,8 @@ import pytest
 
 from tests.diagnosis.clusters import DATA
 from tests.diagnosis.scenarios.parts import priority_class
-from tests.engine.manifests import ZONE, node, obj, pod
-from tests.whatif.workloads import exported, running_daemon_set, running_deployment, template, workload
+from tests.engine.manifests import ZONE, node, obj, pod, term
+from tests.whatif.workloads import exported, owned, running_daemon_set, running_deployment, template, workload
 
 POOL = "eks.amazonaws.com/nodegroup"
 HIGH = priority_class("high", 100)
@@ -149,3 +149,20 @@ def test_room_for_more_says_that_the_pasted_replicas_are_among_them(schedviz, re
         "summary"
     ]
     assert summary.endswith(f"That includes the {replicas} replicas of the manifest, which is not applied: {rest}.")
+
+
+def test_a_preemptor_whose_victim_keeps_coming_back_in_its_zone_is_placed_in_the_end(schedviz):
+    """`urgent` may enter the east only while no web pod is there, and its victim's successor takes the other node."""
+    spread = {"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule", **term(ZONE, app="web")}
+    answer = schedviz(
+        "simulate",
+        [
+            *(member(name, "1", zone) for name, zone in (("e1", "east"), ("e2", "east"), ("w1", "west"))),
+            pod("fixed", "1", priority=1000, nodeName="w1"),
+            owned(pod("web", "1", labels={"app": "web"}, nodeName="e1"), "Job", "web"),
+            pod("urgent", "1", labels={"app": "web"}, priority=100, topologySpreadConstraints=[spread]),
+        ],
+        *("--label", "w1", "some=change"),
+    )
+    assert sorted(each["node"] for each in answer.what_if["placed"]) == ["e1", "e2"]
+    assert answer.what_if["counts"]["preempted"] == 50
