@@ -141,8 +141,10 @@ class SimulatedCluster:
         """Returns whether its DaemonSet would start no pod on its node now. If so, it notes that none replaces it."""
         owner = pod.shape.owner if is_daemon(pod) else None
         daemon_set = owner and self.snapshot.get(owner.kind, owner.name, pod.namespace)
-        spec = section(template_of(daemon_set), "spec") if daemon_set else {}
-        if not spec or ((node := self.snapshot.nodes.get(node_or_pin(pod))) and DaemonRules(spec).starts_on(node)):
+        rules = daemon_set and self.snapshot.memo(
+            ("daemon rules", daemon_set.kind, daemon_set.key), (daemon_set.kind,), lambda: _rules_of(daemon_set)
+        )
+        if not rules or ((node := self.snapshot.nodes.get(node_or_pin(pod))) and rules.starts_on(node)):
             return False
         self.note(f"Its DaemonSet starts no pod on {node_or_pin(pod)} any more, so none replaces {pod.key}.")
         return True
@@ -203,3 +205,8 @@ class SimulatedCluster:
     def _available(self) -> dict[str, Resource]:
         """Returns the available volumes, listed once because each new volume would make the snapshot sort again."""
         return available_volumes(self.snapshot)
+
+
+def _rules_of(daemon_set: Resource) -> DaemonRules | None:
+    spec = section(template_of(daemon_set), "spec")
+    return DaemonRules(spec) if spec else None

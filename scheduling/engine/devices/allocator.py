@@ -120,14 +120,18 @@ class DeviceSearch:
 
     def _offer(self, claim: Resource, request: Request) -> list[Device]:
         """Returns the devices that the request could take as its first."""
-        selection, matcher = self.selection, self._matcher
+        selection, matcher, shares = self.selection, self._matcher, self._usage.shares
+        asks_capacity = bool(asked_by(request))
         offered = [
             device
             for device in self._devices
             if not selection.is_taken(claim, request, device)
             and matcher.matches(claim, request, device)
-            and selection.grant_for(claim, request, device)
-            and not selection.short_counter(device)
+            and (
+                not (asks_capacity or device.is_shared or device.id in shares)
+                or selection.grant_for(claim, request, device)
+            )
+            and not (device.draws and selection.short_counter(device))
             and (self._may_leak(device) or not matcher.blocking_taints(request, device))
         ]
         for pool in self._reachable.pools if offered else ():

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 
-from scheduling.engine.devices.allocator import DeviceSearch, usable_devices, wishes_of, without_misses
+from scheduling.engine.devices.allocator import DeviceSearch, Wish, usable_devices, wishes_of, without_misses
 from scheduling.engine.devices.claims import new_claim
 from scheduling.engine.devices.faults import (
     CANNOT_ALLOCATE_REASON,
@@ -12,7 +12,7 @@ from scheduling.engine.devices.faults import (
     DeviceFault,
     MissedAllocation,
 )
-from scheduling.engine.devices.inventory import Device, devices_by_id, devices_by_node
+from scheduling.engine.devices.inventory import Device, NodeDevices, devices_by_id, devices_by_node
 from scheduling.engine.devices.limits import SearchTooLong, StepBudget
 from scheduling.engine.devices.matching import Matcher, Selects
 from scheduling.engine.devices.selection import DeviceGrant
@@ -45,8 +45,8 @@ class ClaimSolver:
 
     def solve(self, row: int) -> tuple[DeviceGrant, ...] | DeviceFault:
         """Returns the devices that the claims get on the node, or the fault. Raises SearchTooLong, SchedulingError."""
-        claims, reachable = self._claims_on(row), devices_by_node(self._snapshot)[row]
-        wishes, budget = wishes_of(claims), self._budget.for_next_search()
+        claims, reachable, budget = self._claims_on(row), self._reachable[row], self._budget.for_next_search()
+        wishes = self._wishes if claims is self.unallocated else wishes_of(claims)
         search = DeviceSearch(wishes, reachable, self._usage, self.matcher, self._release, budget)
         if (grants := search.run()) is not None:
             return grants
@@ -63,7 +63,7 @@ class ClaimSolver:
 
     def holders(self, row: int, claim_name: str = "", request_name: str = "") -> list[Resource]:
         """Returns the claims that hold a device that this request, or any, could use, or one with the same counters."""
-        reachable, wanted = devices_by_node(self._snapshot)[row], set[Device]()
+        reachable, wanted = self._reachable[row], set[Device]()
         for claim, choices in wishes_of(self._claims_on(row)):
             if claim_name and (claim.name != claim_name or all(each.name != request_name for each in choices)):
                 continue
@@ -81,10 +81,18 @@ class ClaimSolver:
 
     def fits_without(self, row: int, released: Collection[Resource]) -> bool:
         """Returns whether the claims could be met on the node if these other claims gave up their devices."""
-        pools, gone = devices_by_node(self._snapshot)[row].pools, {claim.key for claim in released}
+        pools, gone = self._reachable[row].pools, {claim.key for claim in released}
         holding = self._holding(device for pool in pools for device in pool.devices)
         staying = (claim for claim in holding if claim.key not in gone)
         return self._fits(row, DeviceUsage(staying, devices_by_id(self._snapshot), self._release), self._release)
+
+    @cached_property
+    def _reachable(self) -> Sequence[NodeDevices]:
+        return devices_by_node(self._snapshot)
+
+    @cached_property
+    def _wishes(self) -> list[Wish]:
+        return wishes_of(self.unallocated)
 
     @cached_property
     def _usage(self) -> DeviceUsage:
@@ -99,7 +107,7 @@ class ClaimSolver:
         return list({claim.key: claim for claim in claims}.values())
 
     def _fits(self, row: int, usage: DeviceUsage, release: Release) -> bool:
-        wishes, reachable = wishes_of(self._claims_on(row)), devices_by_node(self._snapshot)[row]
+        wishes, reachable = wishes_of(self._claims_on(row)), self._reachable[row]
         search = DeviceSearch(wishes, reachable, usage, self.matcher, release, self._spare_budget.for_next_search())
         try:
             return search.run() is not None

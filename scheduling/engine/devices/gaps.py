@@ -24,12 +24,14 @@ def node_resource_gaps(snapshot: Snapshot) -> list[str]:
     return snapshot.memo("devices with node resources", (SLICE,), build)
 
 
-def claim_gaps(claims: Sequence[Resource], matcher: Matcher, release: Release) -> Iterator[str]:
+def claim_gaps(claims: Sequence[Resource], matcher: Matcher, snapshot: Snapshot, release: Release) -> Iterator[str]:
     """Yields what was left out or assumed for these unallocated claims, once the matcher has seen every node."""
     requests = [(claim, request.manifest) for claim in claims for choices in choices_of(claim) for request in choices]
     if any(request.get("derivedAttributes") for _, request in requests):
         yield "A request's derivedAttributes: its constraints saw only the attributes that drivers publish."
-    yield from sorted({gap for device in matcher.met for gap in _device_gaps(device)})
+    known = snapshot.memo("device gaps", (SLICE,), dict[Device, tuple[str, ...]])
+    known |= {device: tuple(_device_gaps(device)) for device in matcher.met if device not in known}
+    yield from sorted({gap for device in matcher.met for gap in known[device]})
     if matcher.rules_met and not release.device_taint_rules:
         rules = f"{TAINT_RULE} {listing(sorted(matcher.rules_met))}"
         yield f"Feature gates: {rules} was applied, though taint rules are off by default before 1.37."

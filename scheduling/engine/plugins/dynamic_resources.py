@@ -54,7 +54,7 @@ class DeviceCheck(FixedCheck):
         self.allocation = from_faults(self._allocate(row, solver) for row in rows)
         self.elsewhere = {claim.name: _elsewhere(claim, cycle) for claim in claims if "allocation" in claim.status}
         super().__init__(first_of(self.allocation, *self.elsewhere.values()))
-        cycle.not_evaluated += claim_gaps(solver.unallocated, solver.matcher, release)
+        cycle.not_evaluated += claim_gaps(solver.unallocated, solver.matcher, cycle.snapshot, release)
 
     def reserve(self, row: int) -> Sequence[Resource]:
         pod, grants = self._cycle.pod, self.grants.get(row, ())
