@@ -5,6 +5,7 @@ one, and reads from that pod's failures which of its peers would fail as well.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -15,7 +16,9 @@ from scheduling.engine.demand import demand_of
 from scheduling.engine.plugins.node_ports import NodePorts
 from scheduling.engine.plugins.node_resources_fit import Insufficient, NodeResourcesFit
 from scheduling.engine.scheduler import Scheduler
-from scheduling.engine.verdict import Finding
+from scheduling.engine.snapshot import Snapshot
+from scheduling.engine.tally import Requested
+from scheduling.engine.verdict import Finding, any_failed
 from scheduling.kube.node import Node
 from scheduling.kube.pod import Pod
 from scheduling.kube.workloads import is_daemon
@@ -124,7 +127,22 @@ class Backlog:
             self._by_size[offered] = np.argsort(-sizes, kind="stable")
         return self._by_size[offered][among.take(self._by_size[offered])]
 
-    def failing_like(self, position: int, filters: Sequence[FilterColumn], nodes: Mask) -> Rows:
+    def too_large_for(self, snapshot: Snapshot, names: Sequence[str]) -> Mask:
+        """Returns pods that NodeResourcesFit rejects on all these nodes, going by CPU and memory alone."""
+        rows, too_large = [snapshot.nodes.row_of[name] for name in names], np.zeros(len(self.pods), np.bool_)
+        for resource in ("cpu", "memory"):
+            requested = snapshot.tally(Requested(resource, self._scheduler.release.accounting))
+            free = snapshot.nodes.allocatable(resource)[rows] - requested[rows]
+            too_large |= self._requested(resource) > free.max(initial=0)
+        return too_large & self._needs_room
+
+    @cached_property
+    def _needs_room(self) -> Mask:
+        frameworks = map(self._scheduler.framework_for, self.pods)
+        checked = (NodeResourcesFit.name in each.profile.points.get("filter", ()) for each in frameworks)
+        return np.array([bool(known and has) for known, has in zip(self.constraints, checked, strict=True)], np.bool_)
+
+    def failing_like(self, position: int, filters: Sequence[FilterColumn], rows: Rows) -> Rows:
         """Given filters that between them reject this pod on all these nodes, returns the pods that they must reject
         there too. Some others may fail as well."""
         peers = self.peers.class_of(position)
@@ -132,17 +150,16 @@ class Backlog:
             return peers
         if self.constraints[position] is None:
             return peers if self._scheduler.is_like_its_peers(self.pods[position]) else np.array([position])
-        nodes, by_plugin = nodes.copy(), {column.plugin: column.findings for column in filters if column.findings}
-        for finding in (each for plugin in by_plugin.keys() & DECIDED_BY_CONSTRAINTS for each in by_plugin[plugin]):
-            nodes &= ~finding.failed
-        if (held := by_plugin.get(NodePorts.name)) and any((nodes & each.failed).any() for each in held):
-            peers = peers[self._ports.take(peers) == self._ports[position]]
-            for finding in held:
-                nodes &= ~finding.failed
-        for resource, most_free, short in _shortages(by_plugin.get(NodeResourcesFit.name, ()), nodes):
-            peers = peers[self._requested(resource).take(peers) > most_free]
-            nodes &= ~short
-        if nodes.any():  # another filter rejects it there
+        by_plugin = {column.plugin: column.findings for column in filters if column.findings}
+        decided = any_failed(each for plugin in by_plugin.keys() & DECIDED_BY_CONSTRAINTS for each in by_plugin[plugin])
+        rows = rows if decided is None else rows[~decided.take(rows)]
+        if (held := any_failed(by_plugin.get(NodePorts.name, ()))) is not None and held.take(rows).any():
+            peers, rows = peers[self._ports.take(peers) == self._ports[position]], rows[~held.take(rows)]
+        if len(rows) and (findings := by_plugin.get(NodeResourcesFit.name)):
+            most_free, rows = _shortages(findings, rows)
+            for resource, amount in most_free.items():
+                peers = peers[self._requested(resource).take(peers) > amount]
+        if len(rows):  # another filter rejects it there
             peers = peers[self.shapes.numbers.take(peers) == self.shapes.numbers[position]]
         return peers
 
@@ -153,21 +170,21 @@ class Backlog:
         return self._requests[resource]
 
 
-def _shortages(findings: Sequence[Finding], nodes: Mask) -> list[tuple[str, int, Mask]]:
-    """Blames each node that lacks room on the resource of which it is shortest. Returns each such resource, with the
-    most that any of its nodes has free, and those nodes."""
+def _shortages(findings: Sequence[Finding], rows: Rows) -> tuple[dict[str, int], Rows]:
+    """Blames each node that lacks room on the resource of which it is shortest.
+
+    Returns the most that is free of each resource on the nodes that are blamed on it, and the nodes that have room.
+    """
     faults = [fault for finding in findings if isinstance(fault := finding.faults[0], Insufficient)]
-    if not faults or not nodes.any():
-        return []
+    free = [finding.operands["free"].take(rows) for finding in findings]
     shares = [
-        np.where(finding.failed & nodes, finding.operands["free"] / float(fault.requested), np.inf)
-        for finding, fault in zip(findings, faults, strict=True)
+        np.where(finding.failed.take(rows), amounts / fault.requested, np.inf)
+        for finding, fault, amounts in zip(findings, faults, free, strict=True)
     ]
-    least = np.minimum.reduce(shares)
-    unblamed, found = least < np.inf, []
-    for finding, fault, share in zip(findings, faults, shares, strict=True):
-        if (short := unblamed & (share == least)).any():
+    least = reduce(np.minimum, shares)
+    has_room, most_free = least == np.inf, {}
+    for fault, amounts, share in zip(faults, free, shares, strict=True):
+        if len(blamed := amounts[(share == least) & ~has_room]):
             # Not below 0, since a pod that requests none of a resource fits however overcommitted it is.
-            found.append((fault.resource, int(finding.operands["free"].max(where=short, initial=0)), short))
-            unblamed = unblamed & ~short
-    return found
+            most_free[fault.resource] = max(int(blamed.max()), 0)
+    return most_free, rows[has_room]

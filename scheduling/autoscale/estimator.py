@@ -116,10 +116,9 @@ class _Packer:
             return
         may_spill = not self._at_limit and self._skews_newest(backlog.pods[position], self._evaluate(position))
         evaluation = self._evaluate(position, everywhere=may_spill)
-        nodes = np.full(self._snapshot.nodes.size, may_spill)
-        nodes[self._rows[: self._opened]] = True
-        if not (evaluation.matrix.feasible & nodes).any():
-            stuck = backlog.failing_like(position, evaluation.matrix.filters, nodes)
+        rows = np.arange(self._snapshot.nodes.size) if may_spill else self._rows[: self._opened]
+        if not evaluation.matrix.feasible.take(rows).any():
+            stuck = backlog.failing_like(position, evaluation.matrix.filters, rows)
             self._stuck[stuck] = True
             self._stuck_peers[backlog.peers.numbers.item(position)] = backlog.constraints[position]
             if may_spill:
@@ -175,8 +174,8 @@ class _Packer:
 
     def _open(self) -> bool:
         if self._opened == len(self._ready):
-            # Each batch makes a new node table, which costs about as much as copying 16 nodes and one in 200.
-            batch = 1 if self._one_by_one else max(4, self._opened, self._snapshot.nodes.size // 200)
+            # Each batch makes a new node table, which costs about as much as copying one in 300 of its nodes.
+            batch = 1 if self._one_by_one else max(4, self._opened, self._snapshot.nodes.size // 300)
             names = list(islice(self._names, batch))
             if not names:
                 self._at_limit = True

@@ -71,7 +71,7 @@ class FilterResultCache:
 
     def note_refusal(self, position: int, evaluation: Evaluation) -> None:
         """Records that no node fits this pod, nor those that must fail as it does."""
-        filters, everywhere = evaluation.matrix.filters, np.ones(len(evaluation.matrix.names), np.bool_)
+        filters, everywhere = evaluation.matrix.filters, np.arange(len(evaluation.matrix.names))
         if not passing_local_filters(evaluation).any():
             local = [column for column in filters if column.plugin in NODE_LOCAL_FILTERS]
             self._roomless[self._backlog.failing_like(position, local, everywhere)] = True
@@ -80,7 +80,7 @@ class FilterResultCache:
             self._refused[self._backlog.failing_like(position, filters, everywhere)] = True
 
     def nodes_added(self, template: NodeTemplate, passing: Mask) -> None:
-        """Invalidates results after nodes were added. `passing` are the pods that pass node-local filters there."""
+        """Invalidates results after nodes were added. `passing` are the pods that may pass node-local filters there."""
         self._roomless &= ~passing
         peers = self._backlog.peers
         for position in peers.last_of_each(np.flatnonzero(passing & self._refused)):

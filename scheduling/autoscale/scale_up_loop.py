@@ -136,7 +136,7 @@ class ScaleUpLoop:
         self._snapshot.update([*(made for name in packing.nodes for made in template.copy(name)), *packing.effects])
         passing = self._passing[template] & self._backlog.waiting
         self._backlog.remove(packing.pods)
-        self._recall.nodes_added(template, passing)
+        self._recall.nodes_added(template, passing & ~self._backlog.too_large_for(self._snapshot, packing.nodes))
         self._recall.pods_placed(packing.pods)
         self._packings = {
             each: kept for each, kept in self._packings.items() if not any(passing[at].any() for at in kept[1].stranded)

@@ -35,7 +35,6 @@ from scheduling.engine.plugins.inter_pod_affinity import is_required_anti
 from scheduling.engine.plugins.pod_topology_spread import SpreadCheck
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
-from scheduling.kube.manifest import Resource
 from scheduling.kube.pod import Pod
 from scheduling.kube.shape import Shape
 
@@ -56,6 +55,8 @@ class TemplateFilter:
         self._template_nodes.update([made for template, name in names.items() for made in template.copy(name)])
         self._rows = {template: self._template_nodes.nodes.row_of[name] for template, name in names.items()}
         self._screenings: dict[Shape, _Screening] = {}
+        # One of each, so that look-ups compare by identity.
+        self._ties: dict[CrossNodeConstraints | None, CrossNodeConstraints | None] = {}
         self._starting = {pod.shape for template in templates for pod in template.pods}
         self._own_labels = {key for template in templates for key in own_labels(template.node)}
         self._indifferent: dict[CrossNodeConstraints, bool] = {}
@@ -66,15 +67,14 @@ class TemplateFilter:
         shapes = {pod.shape for pod in chain(pods, snapshot.nominated.values())} | self._starting
         terms = chain(snapshot.placed.terms(), *(shape.affinity_terms for shape in shapes))
         keys = keys_in(term.selector for term in terms if is_required_anti(term))
-        narrowed: dict[CrossNodeConstraints, CrossNodeConstraints] = {}
-        distinct: dict[CrossNodeConstraints, CrossNodeConstraints] = {}  # so that look-ups compare by identity
+        narrowed: dict[CrossNodeConstraints, CrossNodeConstraints | None] = {}
 
         def constraints(pod: Pod) -> CrossNodeConstraints | None:
             if (whole := self._screening(pod).ties) is None:
                 return None
             if whole not in narrowed:
                 read = whole.narrowed(keys, bool(snapshot.nominated))
-                narrowed[whole] = distinct.setdefault(read, read)
+                narrowed[whole] = self._ties.setdefault(read, read)
             return narrowed[whole]
 
         return Backlog(self._scheduler, pods, constraints)
@@ -176,7 +176,7 @@ class TemplateFilter:
                 ties = constraints_of(evaluation, self._scheduler.framework_for(pod))
                 columns = evaluation.matrix.filters if ties else ()
                 own = {c.plugin: c for c in columns if c.findings and c.plugin not in DECIDED_BY_CONSTRAINTS}
-                screening = _Screening(templates, is_local(evaluation), ties, own)
+                screening = _Screening(templates, is_local(evaluation), self._ties.setdefault(ties, ties), own)
             self._screenings[pod.shape] = screening
         return self._screenings[pod.shape]
 
@@ -199,7 +199,7 @@ class TemplateFilter:
 
 def without_nodes(snapshot: Snapshot) -> Snapshot:
     """Returns a snapshot of all but the nodes and pods. Adding a node to it costs next to nothing."""
-    return Snapshot(found for found in snapshot.objects() if isinstance(found, Resource))
+    return Snapshot(found for kind in sorted(snapshot.kinds) for found in snapshot.all(kind))
 
 
 def try_filters(

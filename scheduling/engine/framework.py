@@ -45,6 +45,7 @@ class Framework:
         self.reads_shape_only = all(plugin.reads_shape_only for plugin in self.plugins.values())
         self._pre_filters, self._filters = self._at("preFilter"), self._at("filter")
         self._pre_filters_only = [name for name in self._pre_filters if name not in self._filters]
+        self._skipped = {name: FilterColumn(name, skipped=True) for name in self._filters}
         self._narrowed: dict[frozenset[str], Framework] = {}
 
     def with_only(self, filters: frozenset[str]) -> "Framework":
@@ -71,7 +72,11 @@ class Framework:
         pre_filtered = run_pre_filters(self.plugins, self._pre_filters, self._filters, cycle)
         view = View(cycle.snapshot)
         verdicts = run_filters(cycle.checks, view, WithNominees(view, cycle.nominees) if cycle.nominees else None)
-        columns = [pre_filtered.column(name, verdicts, table) for name in self._filters]
+        spoke = verdicts.without.keys() | pre_filtered.rejections.keys() | pre_filtered.node_names.keys()
+        columns = [
+            pre_filtered.column(name, verdicts, table) if name in spoke else self._skipped[name]
+            for name in self._filters
+        ]
         columns += [c for name in self._pre_filters_only if (c := pre_filtered.column(name, verdicts, table)).findings]
         if pre_filtered.rejection is None:
             _raise_errors_reached(cycle, columns)

@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from scheduling.engine.arrays import Array, Ints, Mask, Rows
+from scheduling.engine.lazy_names import RowsByName
 from scheduling.engine.memo import Memo
 from scheduling.kube.node import Node
 from scheduling.kube.placement import NodeRules
@@ -106,7 +107,7 @@ class NodeTable:
     def __init__(self, nodes: Iterable[Node] = ()) -> None:
         self.nodes = tuple(sorted(nodes, key=attrgetter("name")))
         self.names = tuple(node.name for node in self.nodes)
-        self.row_of = dict(zip(self.names, range(len(self.names)), strict=True))
+        self.row_of: Mapping[str, int] = dict(zip(self.names, range(len(self.names)), strict=True))
         self.size = len(self.nodes)
         self.memo = Memo().get
         self._columns = _Columns(self.nodes)
@@ -121,7 +122,7 @@ class NodeTable:
         for name in removed:
             kept.pop(name, None)
         nodes, sources, table = list(self.nodes), np.arange(self.size), NodeTable()
-        for name in kept.keys() & self.row_of.keys():
+        for name in filter(self.row_of.__contains__, kept):
             nodes[self.row_of[name]] = kept[name]
         gone = sorted({self.row_of[name] for name in removed if name in self.row_of}, reverse=True)
         added = sorted(name for name in kept if name not in self.row_of)
@@ -134,7 +135,8 @@ class NodeTable:
                 nodes.insert(row, kept[name])
                 names.insert(row, name)
             sources = np.insert(np.delete(sources, gone) if gone else sources, rows, -1)
-            table.names, table.row_of = tuple(names), dict(zip(names, range(len(names)), strict=True))
+            table.names = tuple(names)
+            table.row_of = RowsByName(table.names)
         else:
             table.names, table.row_of = self.names, self.row_of  # lets stored attempts share one list of names
         table.nodes, table.size = tuple(nodes), len(nodes)

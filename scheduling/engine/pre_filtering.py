@@ -33,12 +33,12 @@ class PreFiltered:
             return FilterColumn(plugin, first_of(where(~table.named(names), fault), verdicts.of(plugin)))
         return FilterColumn(plugin, verdicts.of(plugin), skipped=plugin not in verdicts.without)
 
-    def note(self, plugin: str, prepared: Check | Fault | None) -> None:
+    def note(self, plugin: str, prepared: Check | Fault) -> None:
         if isinstance(prepared, Fault):
             self.rejections[plugin] = prepared
             if self.rejection is None:
                 self.rejection, self.rejected_by = prepared.reason, (plugin,)
-        elif prepared and prepared.node_names is not None:
+        elif prepared.node_names is not None:
             self.node_names[plugin], self.outside_names[plugin] = prepared.node_names, prepared.outside_names
             self.eligible = frozenset.intersection(*self.node_names.values())
             if self.rejection is None and not self.eligible:
@@ -60,8 +60,9 @@ def run_pre_filters(
     for name in pre_filters:
         if result.rejection is None:
             reached.append(name)
-        prepared[name] = guarded(name, "preFilter", plugins[name].pre_filter, cycle)
-        result.note(name, prepared[name])
+        prepared[name] = check = guarded(name, "preFilter", plugins[name].pre_filter, cycle)
+        if check is not None:
+            result.note(name, check)
     cycle.pre_filtered = reached
     for name in filters:
         check = prepared[name] if name in prepared else guarded(name, "preFilter", plugins[name].pre_filter, cycle)

@@ -1,4 +1,4 @@
-"""A way to pause the garbage collector while many objects are created."""
+"""Ways to keep the garbage collector from walking a whole cluster."""
 
 import gc
 from collections.abc import Iterator
@@ -21,3 +21,13 @@ def collector_paused() -> Iterator[None]:
                 gc.freeze()
                 gc.unfreeze()
             gc.enable()
+
+
+@contextmanager
+def existing_objects_frozen() -> Iterator[None]:
+    """Keeps the collector from walking what exists already, such as a cluster that was read and stays in use."""
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()

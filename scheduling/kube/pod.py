@@ -65,7 +65,9 @@ class Pod(Struct, frozen=True, eq=False, gc=False):
     @property
     def is_ready(self) -> bool:
         """Trimming keeps the Ready condition only when it is false."""
-        return bool(self.node_name) and not self.is_starting and self.condition("Ready").get("status", "True") == "True"
+        if not self.node_name or self.is_starting:
+            return False
+        return not self.extras or self.condition("Ready").get("status", "True") == "True"
 
     @property
     def is_rejected(self) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from scheduling.kube.gc_pause import existing_objects_frozen
 from scheduling.steps import Steps, drive
 
 if TYPE_CHECKING:
@@ -64,5 +65,5 @@ def stages(first: str) -> Iterator[Callable[[float | None, str | None], None]]:
 
 
 def drive_on_terminal(steps: Steps[T]) -> T:
-    with stages("Starting") as report:
+    with existing_objects_frozen(), stages("Starting") as report:
         return drive(steps, lambda progress: report(*progress))

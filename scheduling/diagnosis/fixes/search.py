@@ -178,7 +178,7 @@ class _Search:
                 return Verified(plan, [context.matrix.names[row] for row in listed.tolist()], len(rows), gaps)
             if extend and node is None:
                 self._branch(context, plan.remedies)
-            elif extend and node in snapshot.nodes.row_of:
+            elif extend and node is not None and node in snapshot.nodes.row_of:
                 self._extend(context, snapshot.nodes.row_of[node], plan.remedies)
         return None
 

@@ -226,9 +226,14 @@ def _contributors(table: NodeTable, constraint: SpreadConstraint, keys: tuple[st
             nodes &= table.matching(rules)
         if tolerations is not None:
             nodes &= table.tolerated_by(tolerations)
-        codes = table.topology(constraint.topology_key).codes[nodes]
+        topology = table.topology(constraint.topology_key)
+        codes = topology.codes[nodes]
+        if topology.one_node_each and constraint.topology_key in keys:
+            return EligibleNodes(nodes, codes)
         # In the order of their first nodes, since the codes depend on the table's history.
-        return EligibleNodes(nodes, codes[np.sort(np.unique(codes, return_index=True)[1])])
+        firsts = np.full(len(topology.values), len(codes))
+        np.minimum.at(firsts, codes, np.arange(len(codes)))
+        return EligibleNodes(nodes, codes.take(np.sort(firsts[firsts < len(codes)])))
 
     return table.memo(("contributors", constraint.topology_key, keys, rules, tolerations), build)
 

@@ -15,6 +15,7 @@ from scheduling.autoscale.plan import Planner, Settings
 from scheduling.engine.release import release_for
 from scheduling.intake import Source, load, read_document
 from scheduling.kube.errors import InputError, Warn
+from scheduling.kube.gc_pause import existing_objects_frozen
 from scheduling.kube.manifest import Manifest
 from scheduling.kube.objections import Objection
 from scheduling.models import Cluster, Run, Setup
@@ -148,7 +149,8 @@ def _scale_up(run: RunContext[QuestionCheckpoint], asked: ScaleUpParameters) -> 
     # The address comes from settings alone, so no request can point the server elsewhere.
     grpc = settings.GRPC_EXPANDER_URL, settings.GRPC_EXPANDER_CERT
     chosen = Settings(asked.expanders, groups, asked.limits, grpc_expander_if_in(asked.expanders, *grpc), asked.changes)
-    plan = yield from Planner(question.scheduler, question.snapshot, chosen, question.manifests).steps()
+    with existing_objects_frozen():
+        plan = yield from Planner(question.scheduler, question.snapshot, chosen, question.manifests).steps()
     result = plan_result(plan, asked.typos)
     del result.preempted[MOST_LISTED:], result.lost[MOST_LISTED:], result.blockers[MOST_LISTED:]
     if len(result.not_helped) > (most := max(_MOST_REASONS // max(len(result.groups), 1), 20)):
