@@ -7,10 +7,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import attempts, audit, large_cluster, long_runs, plans
+from benchmarks import attempts, audit, growth, large_cluster, long_runs, plans
 from tests.lab.controlplane import DEFAULT_VERSION, install
 
-PARTS = ("attempts", "large", "imports", "long", "workers", "watching", "root-causes", "audit", "plans")
+PARTS = ("attempts", "large", "imports", "long", "growth", "workers", "watching", "root-causes", "audit", "plans")
 
 
 def main():
@@ -33,6 +33,8 @@ def main():
                 large_cluster.report_imports(Path(folder), nodes, args.postgres)
             if "long" in args.parts:
                 long_runs.report(Path(folder), nodes)
+            if "growth" in args.parts:
+                growth.report(Path(folder), nodes)
             if "audit" in args.parts:
                 audit.report(Path(folder), nodes)
             if "plans" in args.parts:

@@ -1,9 +1,7 @@
 """One attempt: schedviz's worker and `simulate` against the real kube-scheduler, on the same clusters."""
 
-import gc
 import json
 import os
-from contextlib import contextmanager
 from pathlib import Path
 
 from benchmarks.measures import finish, fresh_server, import_file, print_table, timed
@@ -14,6 +12,7 @@ from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.simulation import Simulation
 from scheduling.engine.snapshot import Snapshot
 from scheduling.intake import load
+from scheduling.kube.gc_pause import existing_objects_frozen
 from schedviz.cli.paths import sources_at
 from schedviz.cli.simulate_json import SimulationJson
 
@@ -74,18 +73,10 @@ def measure(path, objects):
 def simulate(path):
     """What the command does once it has read the cluster, printing JSON included, from cold caches."""
     snapshot = Snapshot(load(sources_at(str(path))).objects)
-    with gc_frozen(), Path(os.devnull).open("wb") as nowhere:
+    with existing_objects_frozen(), Path(os.devnull).open("wb") as nowhere:
         simulation, output = Simulation(Scheduler(release_for("1.34.3")), snapshot), SimulationJson(nowhere.write)
         seconds, attempts = timed(lambda: len([output.add(attempt) for attempt in simulation]))
     return 1000 * seconds / attempts
-
-
-@contextmanager
-def gc_frozen():
-    """Keeps the collector from walking the other workloads, which the command would not be holding."""
-    gc.freeze()
-    yield
-    gc.unfreeze()
 
 
 def per_attempt(result):
