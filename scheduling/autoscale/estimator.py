@@ -1,9 +1,10 @@
 """cluster-autoscaler's bin-packing estimator: filters only, largest pods first, a new node when the newest is full."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,11 +12,13 @@ from scheduling.autoscale.backlog import Backlog
 from scheduling.autoscale.constraints import SPREAD, VARYING, CrossNodeConstraints, spreads_over_hosts
 from scheduling.controllers.node_cloning import NodeTemplate
 from scheduling.engine.arrays import Mask, Rows
+from scheduling.engine.attempt import FilterColumn
 from scheduling.engine.errors import SchedulingError
 from scheduling.engine.framework import Evaluation
 from scheduling.engine.locality import filter_without_extenders
 from scheduling.engine.scheduler import Scheduler
 from scheduling.engine.snapshot import Snapshot
+from scheduling.engine.verdict import any_failed
 from scheduling.kube.objects import KubeObject
 from scheduling.kube.pod import Pod
 
@@ -57,6 +60,13 @@ def estimate(
         return packer.pack(backlog.largest_first(leaders, template.node))
 
 
+class _Verdicts(NamedTuple):
+    """A pod's results on the new nodes, in the order in which those were added."""
+
+    filters: Sequence[FilterColumn]
+    feasible: Mask
+
+
 class _Packer:
     def __init__(
         self,
@@ -76,8 +86,8 @@ class _Packer:
         self._opened = self._cursor = 0
         self._at_limit = False
         self._used: set[str] = set()
-        self._question = (-1, -1)
-        self._answers: dict[frozenset[str] | None, Evaluation] = {}  # by the filters that ran
+        self._last: tuple[tuple[int, int], _Verdicts] | None = None
+        self._on_all: Evaluation | None = None  # of the same pod and version, if it was needed
         self._packing = Packing()
 
     def pack(self, leaders: Rows) -> Packing:
@@ -114,11 +124,12 @@ class _Packer:
             return
         if not self._at_limit and self._newest_is_used():
             return
-        may_spill = not self._at_limit and self._skews_newest(backlog.pods[position], self._evaluate(position))
-        evaluation = self._evaluate(position, everywhere=may_spill)
-        rows = np.arange(self._snapshot.nodes.size) if may_spill else self._rows[: self._opened]
-        if not evaluation.matrix.feasible.take(rows).any():
-            stuck = backlog.failing_like(position, evaluation.matrix.filters, rows)
+        (filters, feasible), rows = self._evaluate(position), np.arange(self._opened)
+        if may_spill := not self._at_limit and self._skews_newest(position):
+            matrix = self._everywhere(position).matrix
+            filters, feasible, rows = matrix.filters, matrix.feasible, np.arange(len(matrix.names))
+        if not feasible.take(rows).any():
+            stuck = backlog.failing_like(position, filters, rows)
             self._stuck[stuck] = True
             self._stuck_peers[backlog.peers.numbers.item(position)] = backlog.constraints[position]
             if may_spill:
@@ -138,39 +149,37 @@ class _Packer:
         """Places the pod on a node already opened, if one fits. The search resumes after the last node found."""
         if not self._opened:
             return False
-        evaluation = self._evaluate(position)
-        fitting = np.flatnonzero(evaluation.matrix.feasible[self._rows[: self._opened]])
+        fitting = self._evaluate(position).feasible[: self._opened].nonzero()[0]
         if not len(fitting):
             return False
         found = int(fitting[np.searchsorted(fitting, self._cursor) % len(fitting)])
         self._cursor = found + 1
-        return self._place(self._backlog.pods[position], evaluation, int(self._rows[found]))
+        return self._place(position, self._rows.item(found))
 
     def _on_newest(self, position: int, known_full: bool) -> bool:
-        pod = self._backlog.pods[position]
-        if self._opened and (not known_full or spreads_over_hosts(pod.shape)):
-            evaluation, row = self._evaluate(position), int(self._rows[self._opened - 1])
-            if evaluation.matrix.feasible[row]:
-                return self._place(pod, evaluation, row)
-            if self._skews_newest(pod, evaluation):
-                evaluation = self._evaluate(position, everywhere=True)
-                if (feasible := evaluation.matrix.feasible).any():
+        if self._opened and (not known_full or spreads_over_hosts(self._backlog.pods[position].shape)):
+            if self._on_newest_as_it_is(position):
+                return True
+            if self._skews_newest(position):
+                if (feasible := self._everywhere(position).matrix.feasible).any():
                     self._packing.spilled = True
-                    return self._place(pod, evaluation, int(feasible.argmax()))
+                    return self._place(position, int(feasible.argmax()))
                 self._packing.stranded.append(np.array([position]))
         if self._opened and not self._newest_is_used():
             return False  # it failed on an empty node, so another would not help
-        if not self._open():
-            return False
-        evaluation, row = self._evaluate(position), int(self._rows[self._opened - 1])
-        return bool(evaluation.matrix.feasible[row]) and self._place(pod, evaluation, row)
+        return self._open() and self._on_newest_as_it_is(position)
 
-    def _skews_newest(self, pod: Pod, evaluation: Evaluation) -> bool:
+    def _on_newest_as_it_is(self, position: int) -> bool:
+        newest = self._opened - 1
+        return bool(self._evaluate(position).feasible[newest]) and self._place(position, self._rows.item(newest))
+
+    def _skews_newest(self, position: int) -> bool:
         """Returns whether the pod spreads over hosts, and spread is the first filter to reject the newest node."""
-        if not spreads_over_hosts(pod.shape):
+        if not spreads_over_hosts(self._backlog.pods[position].shape):
             return False
-        first = next(evaluation.matrix.failures(self._rows.item(self._opened - 1)), None)
-        return first is not None and first.plugin == SPREAD
+        filters, newest = self._evaluate(position).filters, self._opened - 1
+        rejecting = (column.plugin for column in filters if any(each.failed[newest] for each in column.findings))
+        return next(rejecting, None) == SPREAD
 
     def _open(self) -> bool:
         if self._opened == len(self._ready):
@@ -186,25 +195,39 @@ class _Packer:
         self._opened += 1
         return True
 
-    def _evaluate(self, position: int, everywhere: bool = False) -> Evaluation:
-        """Filters the pod and caches the result: a pod is tried up to three times, mostly with no change between.
+    def _evaluate(self, position: int) -> _Verdicts:
+        """Filters the pod and caches the result: a pod is tried up to three times, mostly with no change between."""
+        question = (position, self._snapshot.version)
+        if self._last is None or self._last[0] != question:
+            scheduler, pod, evaluation = self._scheduler, self._backlog.pods[position], None
+            if self._backlog.constraints[position]:
+                framework = scheduler.framework_for(pod).with_only(VARYING)
+                filters = framework.filter_rows(scheduler.cycle(pod, self._snapshot), self._rows)
+            else:
+                evaluation = filter_without_extenders(scheduler, pod, self._snapshot)
+                failing = (column for column in evaluation.matrix.filters if column.findings)
+                filters = [FilterColumn(c.plugin, [each.take(self._rows) for each in c.findings]) for c in failing]
+            failed = any_failed(finding for column in filters for finding in column.findings)
+            feasible = np.ones(len(self._rows), np.bool_) if failed is None else ~failed
+            self._last, self._on_all = (question, _Verdicts(filters, feasible)), evaluation
+        return self._last[1]
 
-        Unless `everywhere`, an older node may seem to fit though it does not.
-        """
-        if self._question != (position, self._snapshot.version):
-            self._question, self._answers = (position, self._snapshot.version), {}
-        only = None
-        if self._backlog.constraints[position] and not (everywhere and self._evaluate(position).matrix.feasible.any()):
-            only = VARYING
-        if only not in self._answers:
+    def _everywhere(self, position: int) -> Evaluation:
+        """Returns the pod's results on all nodes. The filters that do not vary are left out if no node needs them."""
+        self._evaluate(position)
+        if self._on_all is None:
             pod = self._backlog.pods[position]
-            self._answers[only] = filter_without_extenders(self._scheduler, pod, self._snapshot, only)
-        return self._answers[only]
+            self._on_all = filter_without_extenders(self._scheduler, pod, self._snapshot, VARYING)
+            if self._on_all.matrix.feasible.any():
+                self._on_all = filter_without_extenders(self._scheduler, pod, self._snapshot)
+        return self._on_all
 
-    def _place(self, pod: Pod, evaluation: Evaluation, row: int) -> bool:
-        effects = effects_of_placing(pod, evaluation, row)
+    def _place(self, position: int, row: int) -> bool:
+        """Places the pod that was last evaluated. One with known constraints has no claims to reserve."""
+        pod, name = self._backlog.pods[position], self._snapshot.nodes.names[row]
+        effects = effects_of_placing(pod, self._on_all, row) if self._on_all else [pod.bound_to(name)]
         self._snapshot.update(effects)
-        self._used.add(evaluation.matrix.names[row])
+        self._used.add(name)
         self._packing.pods.append(pod)
         self._packing.effects += effects
         self._unstick(pod)

@@ -96,6 +96,16 @@ class Framework:
         matrix = Matrix(table.names, tuple(columns), feasible, sampled, scored, scores)
         return Evaluation(cycle, pre_filtered, verdicts, extender_columns, matrix, cursor, next_cursor)
 
+    def filter_rows(self, cycle: Cycle, rows: Rows) -> list[FilterColumn]:
+        """Runs the filters on some nodes only, so that findings have an entry for each of `rows`.
+
+        It is for filters that reject no pod in their pre-filter, narrow no nodes and have no errors by node.
+        """
+        run_pre_filters(self.plugins, self._pre_filters, self._filters, cycle)
+        view = View(cycle.snapshot, rows)
+        verdicts = run_filters(cycle.checks, view, WithNominees(view, cycle.nominees) if cycle.nominees else None)
+        return [FilterColumn(name, verdicts.of(name)) for name in cycle.checks]
+
     def place(self, pod: Pod, evaluation: Evaluation, break_tie: BreakTie | None = None) -> Attempt | None:
         """Chooses a node and returns the scheduled attempt, or None if there is no node to choose."""
         matrix, cycle, next_cursor = evaluation.matrix, evaluation.cycle, evaluation.next_cursor

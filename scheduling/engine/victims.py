@@ -37,6 +37,8 @@ class Candidates:
 class _Evicting(View):
     """A view of nodes with some of their pods removed."""
 
+    lacks_pods = True
+
     def __init__(self, snapshot: Snapshot, preemption_index: PreemptionIndex, rows: Rows, gone: Mask) -> None:
         super().__init__(snapshot, rows)
         self._preemption_index, self.gone, self._toggled = preemption_index, gone, False

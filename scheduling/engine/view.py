@@ -16,6 +16,8 @@ from scheduling.kube.pod import Pod
 class View:
     """The nodes with no change. A *position* is an index in this view; a *row* is an index in the node table."""
 
+    lacks_pods = False  # whether some pods are supposed gone
+
     def __init__(self, snapshot: Snapshot, rows: Rows | None = None) -> None:
         self.snapshot = snapshot
         self.rows = rows  # None for all of them
@@ -57,7 +59,7 @@ class WithNominees(View):
 
     def __init__(self, base: View, nominees: Nominees) -> None:
         super().__init__(base.snapshot, base.rows)
-        self._base, self._nominees = base, nominees
+        self._base, self._nominees, self.lacks_pods = base, nominees, base.lacks_pods
         self._added: dict[Tally, Ints | None] = {}
 
     def take(self, column: Array) -> Array:

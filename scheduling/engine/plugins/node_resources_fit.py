@@ -33,7 +33,7 @@ class _FitCheck(SharedCheck):
 
     def find(self, view: View) -> Sequence[Finding]:
         findings = []
-        for resource, amount, tally in self._wanted if view.rows is None else self._scarce_in(view):
+        for resource, amount, tally in self._scarce_in(view) if view.lacks_pods else self._wanted:
             allocatable = view.take(view.snapshot.nodes.allocatable(resource))
             free = allocatable - view.count(tally)
             failed = free < amount
