@@ -1,12 +1,15 @@
 import os
+import shutil
 from contextlib import ExitStack
+from functools import cache
+from pathlib import Path
 
 import pytest
 from django.conf import settings
 from hypothesis import settings as hypothesis_settings
 
 from tests.support.backends import ON_POSTGRES, Postgres, Redis
-from tests.support.server import Server
+from tests.support.server import Server, run_schedviz
 from tests.whatif.workloads import commands
 
 pytest_plugins = ["tests.lab.fixtures"]
@@ -52,13 +55,25 @@ def django_db_modify_db_settings(request):
 
 @pytest.fixture(scope="session")
 def new_storage(request, tmp_path_factory):
-    """Makes the variables for an empty installation: embedded, or on PostgreSQL and Redis under the switch."""
+    """Makes the variables for an empty installation: embedded, or on PostgreSQL and Redis under the switch.
 
-    def make():
-        variables = {"SCHEDVIZ_DATA_DIR": str(tmp_path_factory.mktemp("data"))}
+    Its tables are copies, since migrating takes longer than most tests do.
+    """
+
+    @cache
+    def migrated():
+        run_schedviz("migrate", env=(variables := make(with_tables=False)), check=True)
+        return variables
+
+    def make(with_tables=True):
+        variables, like = {"SCHEDVIZ_DATA_DIR": str(tmp_path_factory.mktemp("data"))}, migrated() if with_tables else {}
         if ON_POSTGRES:
-            variables["SCHEDVIZ_DATABASE_URL"] = request.getfixturevalue("postgres").new_database()
+            postgres = request.getfixturevalue("postgres")
+            variables["SCHEDVIZ_DATABASE_URL"] = postgres.new_database(like.get("SCHEDVIZ_DATABASE_URL", ""))
             variables["SCHEDVIZ_BROKER_URL"] = request.getfixturevalue("redis").new_database()
+        elif like:
+            for file in Path(like["SCHEDVIZ_DATA_DIR"]).glob("schedviz.sqlite3*"):
+                shutil.copy(file, variables["SCHEDVIZ_DATA_DIR"])
         return variables
 
     return make

@@ -53,9 +53,7 @@ def test_a_real_server_gives_only_the_rights_of_the_impersonated_user(control_pl
     assert refused.returncode == 2
     assert 'User "zoë" cannot list' in refused.stderr
     assert [run_schedviz("explain", "--kubeconfig", path).returncode for path in (by_group, reader)] == [0, 0]
-    with Process("migrate", env=(storage := new_storage())) as migrating:
-        assert migrating.process.wait() == 0
-    with Process("watch", "--kubeconfig", nobody, env=storage) as watcher:
+    with Process("watch", "--kubeconfig", nobody, env=new_storage()) as watcher:
         assert watcher.wait_for_log("Watching default at .*: (\\d+) objects")[1] == "0"
 
 

@@ -4,14 +4,17 @@
 `0.2.0-runs` was written by 0.2.0 too, and adds a finished run of each kind.
 """
 
+import argparse
 import gzip
 import json
 import sqlite3
 import tempfile
+import time
 from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 
+from schedviz import startup
 from tests.engine.manifests import node, pod
 from tests.support.server import Server, run_schedviz
 
@@ -95,6 +98,24 @@ def crowded_cluster(path):
     return path
 
 
+def record_watched_cluster(folder):
+    """Its history is in the archive, and it has no limits, so that it is still there in years."""
+    startup.load_django(argparse.Namespace(data_dir=folder))
+    startup.migrate()
+    from django.db import connection
+
+    from scheduling.models import Cluster
+    from scheduling.services.archive.writing import archive
+    from tests.watching.churn import Churn
+
+    churn = Churn("watched", nodes=4, workloads=2, began=time.time() - 100, life=10, standing=4)
+    churn.run(8, per_second=1, jobs=0.5)
+    churn.finish()
+    archive(churn.cluster, churn.cluster.revision)
+    Cluster.objects.update(retention_days=0, retention_megabytes=0)
+    connection.close()
+
+
 def unpack(release, folder):
     (folder / "schedviz.sqlite3").write_bytes(gzip.decompress((release / "schedviz.sqlite3.gz").read_bytes()))
 
@@ -102,6 +123,7 @@ def unpack(release, folder):
 def write(release):
     release.mkdir(parents=True)
     with tempfile.TemporaryDirectory() as scratch:
+        record_watched_cluster(scratch)
         with Server("serve", "--data-dir", scratch, env=ONLY_ASKED_AUDITS) as server:
             # The second export closes rows of the first, so the first's attempts replay from history.
             server.import_export("prod", DATA / "exports" / "everything.json")

@@ -1,4 +1,6 @@
 import json
+import shutil
+from functools import cache
 from importlib.metadata import version
 
 import pytest
@@ -22,14 +24,27 @@ def restore(release, folder):
     run_schedviz("restore", release / "schedviz.backup", "--data-dir", folder, check=True)
 
 
+@pytest.fixture(scope="module")
+def upgrade(tmp_path_factory):
+    """Puts a release's data into a folder, migrated. Each release is migrated once."""
+
+    @cache
+    def migrated(release):
+        unpack(release, folder := tmp_path_factory.mktemp(release.name))
+        run_schedviz("migrate", "--data-dir", folder, check=True)
+        return folder
+
+    return lambda release, folder: shutil.copytree(migrated(release), folder, dirs_exist_ok=True)
+
+
 def test_this_release_has_left_a_data_folder():
     assert (RELEASES / version("schedviz")).is_dir(), "run: python -m tests.runtime.released"
 
 
-@pytest.mark.parametrize("load", [unpack, restore])
+@pytest.mark.parametrize("load", ["folder", "backup"])
 @pytest.mark.parametrize("release", sorted(RELEASES.glob("*")), ids=lambda release: release.name)
-def test_what_a_release_stored_still_reads_and_replays_the_same(release, load, tmp_path):
-    load(release, tmp_path)
+def test_what_a_release_stored_still_reads_and_replays_the_same(release, load, tmp_path, upgrade):
+    (upgrade if load == "folder" else restore)(release, tmp_path)
     answers = json.loads((release / "answers.json").read_text())
     with Server("serve", "--data-dir", tmp_path) as server:
         assert stored_answers(server) == answers
@@ -39,8 +54,8 @@ def test_what_a_release_stored_still_reads_and_replays_the_same(release, load, t
 
 
 @pytest.mark.parametrize("release", sorted(RELEASES.glob("*")), ids=lambda release: release.name)
-def test_what_a_release_stored_names_no_other_namespace_to_a_limited_viewer(release, tmp_path):
-    unpack(release, tmp_path)
+def test_what_a_release_stored_names_no_other_namespace_to_a_limited_viewer(release, tmp_path, upgrade):
+    upgrade(release, tmp_path)
     env = {"SCHEDVIZ_DATA_DIR": str(tmp_path), "SCHEDVIZ_AUTH": "proxy", "SCHEDVIZ_TRUSTED_PROXIES": "127.0.0.1"}
     with Server("serve", env=env) as server:
         with server.database() as database:
@@ -57,8 +72,8 @@ def test_what_a_release_stored_names_no_other_namespace_to_a_limited_viewer(rele
 
 
 @pytest.mark.parametrize("results", sorted(RELEASES.glob("*/results.json")), ids=lambda path: path.parent.name)
-def test_every_kind_of_run_that_a_release_stored_still_opens(results, tmp_path):
-    unpack(results.parent, tmp_path)
+def test_every_kind_of_run_that_a_release_stored_still_opens(results, tmp_path, upgrade):
+    upgrade(results.parent, tmp_path)
     with Server("serve", "--data-dir", tmp_path, env=ONLY_ASKED_AUDITS) as server:
         assert stored_results(server) == json.loads(results.read_text())
         for run in server.results("/api/v1/runs/"):
@@ -69,28 +84,28 @@ def test_every_kind_of_run_that_a_release_stored_still_opens(results, tmp_path):
 
 
 @pytest.mark.parametrize("states", sorted(RELEASES.glob("*/workloads.json")), ids=lambda path: path.parent.name)
-def test_the_workloads_that_a_release_stored_still_open(states, tmp_path):
-    unpack(states.parent, tmp_path)
+def test_the_workloads_that_a_release_stored_still_open(states, tmp_path, upgrade):
+    upgrade(states.parent, tmp_path)
     with Server("serve", "--data-dir", tmp_path) as server:
         assert stored_workloads(server) == json.loads(states.read_text())
 
 
 @pytest.mark.parametrize("risks", sorted(RELEASES.glob("*/risks.json")), ids=lambda path: path.parent.name)
-def test_the_risks_that_a_release_stored_still_open(risks, tmp_path):
-    unpack(risks.parent, tmp_path)
+def test_the_risks_that_a_release_stored_still_open(risks, tmp_path, upgrade):
+    upgrade(risks.parent, tmp_path)
     with Server("serve", "--data-dir", tmp_path, env=ONLY_ASKED_AUDITS) as server:
         assert stored_risks(server) == json.loads(risks.read_text())
 
 
-def test_a_cluster_that_was_stored_without_a_survey_gets_one(tmp_path):
-    unpack(RELEASES / "0.2.0", tmp_path)
+def test_a_cluster_that_was_stored_without_a_survey_gets_one(tmp_path, upgrade):
+    upgrade(RELEASES / "0.2.0", tmp_path)
     with Server("serve", "--data-dir", tmp_path) as server:
         assert wait_for(lambda: server.results("/api/v1/clusters/prod/workloads/"), "a survey")
 
 
 @pytest.mark.parametrize("release", ["0.2.0", "0.4.0"])
-def test_no_plan_is_made_on_an_import_that_lost_what_keeps_a_node(release, tmp_path):
-    unpack(RELEASES / release, tmp_path)
+def test_no_plan_is_made_on_an_import_that_lost_what_keeps_a_node(release, tmp_path, upgrade):
+    upgrade(RELEASES / release, tmp_path)
     same_export = DATA / "conformance" / "1.34" / "preemption-1" / "cluster.json.gz"
     with Server("serve", "--data-dir", tmp_path) as server:
 

@@ -39,11 +39,11 @@ class Postgres:
         if (self.folder / "data" / "postmaster.pid").exists():
             self._run(require("pg_ctl"), "stop", "--wait", "--pgdata=data", f"--mode={mode}")
 
-    def new_database(self):
-        """The URL of a new, empty database."""
+    def new_database(self, like=""):
+        """The URL of a new database: an empty one, or a copy of the one at that URL."""
         name = f"test_{uuid.uuid4().hex}"
         with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {like.rpartition('/')[2] or 'template1'}")
         return self._url(name)
 
     def _url(self, name):
