@@ -81,7 +81,7 @@ def lengthen(cluster, copies):
     own, stretch = {"cluster": cluster}, cluster.revision
     times = models.Revision.objects.filter(**own).aggregate(first=Min("at"), last=Max("at"))
     lasts, shift = times["last"] - times["first"], copies * stretch
-    ids = max(model.objects.aggregate(id=Max("id"))["id"] or 0 for model in ARCHIVED)
+    ids = max(model.objects.aggregate(id=Max("id"))["id"] or 0 for model in (*ARCHIVED, models.Revision))
     blocks = list(models.ArchiveBlock.objects.filter(**own))
     plain = {model: list(model.objects.filter(**own)) for model in (models.Revision, models.Backlog)}
     with transaction.atomic():
@@ -102,14 +102,15 @@ def lengthen(cluster, copies):
 
 
 def moved_block(stored, revisions, ids, earlier):
+    from scheduling.models import Revision
     from scheduling.services.archive.blocks import Block, block_of
     from scheduling.services.archive.writing import ARCHIVED, deleted_in
 
-    (model,) = (each for each in ARCHIVED if each._meta.model_name == stored.table)
+    (model,) = (each for each in (*ARCHIVED, Revision) if each._meta.model_name == stored.table)
     block = Block(stored.data)
     columns = block.only(model, range(len(block["id"])))
     shifts = {"id": ids, "at": -earlier // timedelta(microseconds=1)} | dict.fromkeys(
-        (*VERSIONS, "revision"), revisions
+        (*VERSIONS, "revision", "number"), revisions
     )
     columns |= {name: [value + by for value in columns[name]] for name, by in shifts.items() if name in columns}
     deleted = deleted_in(stored)

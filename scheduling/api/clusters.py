@@ -8,13 +8,13 @@ from django.db import IntegrityError, transaction
 from django.http.multipartparser import MultiPartParserError
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema, extend_schema_field
-from rest_framework import mixins, serializers, viewsets
+from rest_framework import serializers, viewsets
 from rest_framework.decorators import action
 from rest_framework.exceptions import NotFound, ParseError
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from scheduling.api.paging import Paging
+from scheduling.api.paging import PageQuery, number_in, page
 from scheduling.api.reading import KubeVersionField, checked, query
 from scheduling.api.runs import RunSerializer, accepted
 from scheduling.models import Cluster, Revision
@@ -217,19 +217,20 @@ class RevisionSerializer(serializers.ModelSerializer[Revision]):
         fields = (*read_only_fields, "changes")
 
 
-class RevisionPaging(Paging):
-    ordering = "-number"
-
-
-class RevisionViewSet(ClusterScoped, mixins.ListModelMixin, viewsets.GenericViewSet[Revision]):
-    """The moments at which the cluster changed, newest first."""
-
+class RevisionViewSet(ClusterScoped, viewsets.GenericViewSet[Revision]):
     queryset = Revision.objects.none()
     serializer_class = RevisionSerializer
-    pagination_class = RevisionPaging
 
-    def get_queryset(self) -> Any:
-        return Revision.objects.filter(cluster=self.cluster)
+    @extend_schema(parameters=[PageQuery], responses=RevisionSerializer)
+    def list(self, request: Request, cluster: str) -> Response:
+        """The moments at which the cluster changed, newest first."""
+        asked = query(request, PageQuery)
+        limit, rows = asked["limit"], history.newest_revisions(self.cluster, asked["limit"] + 1, number_in(asked))
+        return page(
+            request,
+            [RevisionSerializer(row).data for row in rows[:limit]],
+            rows[limit].number if rows[limit:] else None,
+        )
 
 
 def _files(request: Request, filename: str) -> list[Upload]:

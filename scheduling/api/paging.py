@@ -1,6 +1,6 @@
 """Lists are paged by cursor, as {"results", "next"}, so that no page counts or skips over a large table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from django.core.exceptions import ValidationError
@@ -57,6 +57,13 @@ class PageQuery(serializers.Serializer[Any]):
 
     def validate_limit(self, limit: int) -> int:
         return min(limit, Paging.max_page_size)
+
+
+def number_in(asked: Mapping[str, Any]) -> int | None:
+    """Returns the cursor of a `PageQuery`, for a list whose cursors are numbers."""
+    if (cursor := asked.get("cursor")) and not (cursor.isascii() and cursor.isdigit() and len(cursor) < 10):
+        raise ParseError(BAD_CURSOR)
+    return int(cursor) if cursor else None
 
 
 def page(request: Request, results: Sequence[Any], next_cursor: object | None) -> Response:

@@ -7,13 +7,13 @@ from django.utils import timezone
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from msgspec import Struct
 from rest_framework import viewsets
-from rest_framework.exceptions import NotFound, ParseError
+from rest_framework.exceptions import NotFound
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from scheduling.api.clusters import ClusterScoped, MomentQuery
-from scheduling.api.paging import BAD_CURSOR, PageQuery, page
+from scheduling.api.paging import PageQuery, number_in, page
 from scheduling.api.reading import query
 from scheduling.diagnosis.autoscalers.documents import AutoscalerOutlook
 from scheduling.diagnosis.causes import stage_of
@@ -109,12 +109,10 @@ class WorkloadViewSet(ClusterScoped, viewsets.GenericViewSet[WorkloadVersion]):
     def list(self, request: Request, cluster: str) -> Response:
         """The cluster's workloads, the blocked ones first."""
         asked = query(request, PageQuery)
-        cursor, limit = asked.get("cursor", "0"), asked["limit"]
-        if not (cursor.isascii() and cursor.isdigit() and len(cursor) < 10):
-            raise ParseError(BAD_CURSOR)
+        start, limit = number_in(asked) or 0, asked["limit"]
         found = self.filter_queryset(versions_at(self.cluster, self.revision)).order_by(*WORST_FIRST)
-        rows = list(found[int(cursor) : int(cursor) + limit + 1])
-        following = int(cursor) + limit if rows[limit:] else None
+        rows = list(found[start : start + limit + 1])
+        following = start + limit if rows[limit:] else None
         return page(request, states_of(self.cluster, self.revision, rows[:limit]), following)
 
     @extend_schema(

@@ -8,9 +8,9 @@ _BOUNDS = ("max_to", "min_to", "min_from", "max_from", "min_id", "max_id", "min_
 
 
 class ArchiveBlock(ClusterRecord):
-    """Rows of one table. The bounds are of their ids, `from_revision` and `to_revision`, and an attempt's `at`.
+    """Rows of one table. The bounds are of their ids, `from_revision` and `to_revision`, and `at`.
 
-    An attempt counts as a version that holds for its one revision.
+    An attempt or a revision counts as a version that holds for its one revision.
     """
 
     table = models.CharField(max_length=32, help_text="The name of a model, in lower case.")

@@ -42,6 +42,7 @@ class Cluster(Guarded):
     history_from = models.DateTimeField(
         null=True, help_text="The oldest moment that can be replayed. Pinned attempts may be older."
     )
+    archived_through = models.PositiveIntegerField(db_default=0, help_text="Later revisions are all in their table.")
     footprint = models.JSONField(null=True, help_text="A `Footprint`: what its records took when last measured.")
 
     every = models.Manager["Cluster"]()

@@ -22,7 +22,10 @@ V = TypeVar("V", bound="Version")
 
 
 class Revision(ClusterRecord, Guarded):
-    """One batch of changes. A state can be rebuilt for exactly as long as its row exists."""
+    """One batch of changes. A state can be rebuilt for exactly as long as its row exists, here or in the archive.
+
+    The table keeps at least the first of each minute, and those that an import, a break, a survey or an attempt needs.
+    """
 
     withheld_fields = ("pods", "pending", "changes")
 

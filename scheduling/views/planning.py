@@ -10,7 +10,8 @@ from django.urls import URLPattern
 from scheduling.autoscale.choice import show_cost
 from scheduling.autoscale.document import ScaleUpResult, group_not_helped, options_table
 from scheduling.kube.workloads import WorkloadRef
-from scheduling.models import Revision, Run, Setup
+from scheduling.models import Run, Setup
+from scheduling.services.history import find_revision
 from scheduling.services.run_basis import RunBasis
 from scheduling.services.run_kinds.planning import CAPACITY, SCALE_UP, WHAT_IF
 from scheduling.services.runs.kinds import RunKind
@@ -99,7 +100,7 @@ def answer_route(kind: RunKind[Any, Any], prefix: str, own: Callable[..., Any]) 
 def question_values(request: HttpRequest, run: Run, scope: Scope, kind: RunKind[Any, Any]) -> dict[str, Any]:
     """Returns the moment and scheduler of a run, and the address of its form: at that moment, once it may be past."""
     basis: RunBasis = kind.parameters_of(run)
-    moment = Revision.objects.filter(cluster=scope.cluster, number=basis.revision).first()
+    moment = find_revision(scope.cluster, basis.revision)
     at = {"at": basis.revision} if moment and scope.as_of(basis.revision).past else {}
     return {
         "moment": moment,

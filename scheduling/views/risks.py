@@ -13,9 +13,10 @@ from scheduling.audit.documents import IMPACT_WORDS, AuditResult, Risk, Unchecke
 from scheduling.filters import FindingFilter, filtered
 from scheduling.kube.errors import InputError
 from scheduling.kube.workloads import WorkloadRef
-from scheduling.models import AuditFinding, Revision, Run, StoredAudit
+from scheduling.models import AuditFinding, Run, StoredAudit
 from scheduling.services import audits
 from scheduling.services.audits import Standing
+from scheduling.services.history import find_revision
 from scheduling.services.run_kinds.audit import AUDIT, audit_if_due, submit_audit
 from scheduling.text.references import as_json
 from scheduling.views.downloads import csv_response
@@ -122,8 +123,7 @@ def workload_risks(scope: Scope, ref: WorkloadRef) -> dict[str, Any] | None:
 def _shown(scope: Scope, audit: StoredAudit | None, risks: Iterable[Risk]) -> list[ShownRisk]:
     """A what-if is asked of the audited revision while that is kept, since its pod or node may have gone since."""
     revision = audit.revision if audit else scope.cluster.revision
-    kept = Revision.objects.filter(cluster=scope.cluster, number=revision)
-    moment = {"at": revision} if revision != scope.cluster.revision and kept.exists() else None
+    moment = {"at": revision} if revision != scope.cluster.revision and find_revision(scope.cluster, revision) else None
     return [
         ShownRisk(
             risk,

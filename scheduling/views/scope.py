@@ -15,6 +15,7 @@ from scheduling.models import Cluster, Import, Revision, Run
 from scheduling.models.visibility import is_limited
 from scheduling.services import inventory
 from scheduling.services.dashboard.freshness import Freshness, freshness_of
+from scheduling.services.history import find_revision
 from scheduling.services.imports.caveats import Caveats, caveats_at
 from scheduling.services.replaying.options import parse_moment, revision_in_force
 
@@ -43,7 +44,7 @@ class Scope:
 
     @cached_property
     def state(self) -> Revision | None:
-        return Revision.objects.filter(cluster=self.cluster, number=self.revision).first()
+        return find_revision(self.cluster, self.revision)
 
     @cached_property
     def freshness(self) -> Freshness:

@@ -12,10 +12,11 @@ from msgspec import convert
 
 from scheduling.autoscale.expanders.chain import BUILT_IN
 from scheduling.autoscale.limits import Limits
-from scheduling.models import ObjectVersion, Revision, Run, Setup
+from scheduling.models import ObjectVersion, Run, Setup
 from scheduling.services import inventory
 from scheduling.services.access.routes import may
 from scheduling.services.archive import select
+from scheduling.services.history import find_revision
 from scheduling.services.profiles import spec_for
 from scheduling.services.replaying.options import Variation, revision_in_force, variation_of
 from scheduling.services.run_basis import RunBasis
@@ -90,7 +91,7 @@ def _edit_values(run: Run, scope: Scope) -> dict[str, Any]:
         "made": record_name(run),
         "is_trimmed": any(run.parameters.get(name) for name in ("manifests", "node_groups")),
         "has_its_moment": revision == scope.revision,
-        "is_moment_kept": Revision.objects.filter(cluster=scope.cluster, number=revision).exists(),
+        "is_moment_kept": bool(revision and find_revision(scope.cluster, revision)),
     }
 
 

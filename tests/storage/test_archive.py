@@ -9,7 +9,7 @@ from django.db.models import F
 
 from scheduling.engine.attempt import Matrix
 from scheduling.kube.errors import InputError
-from scheduling.models import ArchiveBlock, PodShape, PodVersion, Restoration, StoredAttempt, StoredMatrix
+from scheduling.models import ArchiveBlock, PodShape, PodVersion, Restoration, Revision, StoredAttempt, StoredMatrix
 from scheduling.replay.root_causes.policy_suspects import NEEDED_KINDS
 from scheduling.services import attempts, history
 from scheduling.services.archive.writing import ARCHIVED, archive, drop_copies, settled_revision
@@ -87,7 +87,8 @@ def addresses(churn):
     yield from (f"/api/v1/attempts/?{each}" for each in lists)
     for row in (early, failure):
         yield from (f"/attempts/{row.id}/", f"/api/v1/attempts/{row.id}/", f"/api/v1/attempts/{row.id}/nodes/")
-    yield from (f"{API}/agreement/", f"{API}/timeline/", f"{API}/root-causes/")
+    yield from (f"{API}/agreement/", f"{API}/timeline/", f"{API}/root-causes/", f"{API}/revisions/?limit=9")
+    yield from (f"{API}/nodes/?at={since}", f"{API}/timeline/?since={since}&until={until}", f"{PAGE}/?at={until}")
     yield f"{API}/moments/?before={early.revision}&after={late.revision}"
     yield f"{API}/report/?since={since}&until={until}"
 
@@ -149,17 +150,18 @@ def test_a_window_and_the_metrics_come_out_as_before(busy, client):
     assert 'schedviz_recent_bindings{cluster="live"} 20.0' in before[1]
 
 
-def test_the_pages_of_a_list_hold_each_attempt_once(busy, client):
+def test_the_pages_of_a_list_hold_each_attempt_and_revision_once(busy, client):
     ids = list(StoredAttempt.objects.order_by("-id").values_list("id", flat=True))
     archive_all(busy.cluster)
     attempts.numbered(ids[7])
 
-    listed, path = [], "/api/v1/attempts/?limit=4"
-    while path:
+    def listed(path, field):
         page = client.get(path).json()
-        listed, path = listed + [each["id"] for each in page["results"]], page["next"]
+        return [each[field] for each in page["results"]] + (listed(page["next"], field) if page["next"] else [])
 
-    assert listed == ids
+    assert listed("/api/v1/attempts/?limit=4", "id") == ids
+    assert listed(f"{API}/revisions/?limit=7", "number") == list(range(busy.cluster.revision, 0, -1))
+    assert Revision.objects.count() < busy.cluster.revision / 2
 
 
 def test_a_viewer_of_one_namespace_gets_nothing_of_the_others_from_the_archive(busy, client_as):

@@ -6,7 +6,7 @@ import pytest
 from django.utils import timezone
 from msgspec import to_builtins
 
-from scheduling.models import ArchiveBlock, Cluster, PodVersion, Revision, StoredAttempt
+from scheduling.models import ArchiveBlock, Cluster, PodVersion, StoredAttempt
 from scheduling.services import attempts, history
 from scheduling.services.archive import select
 from scheduling.services.retention import sweeps
@@ -55,6 +55,10 @@ def kept(cluster):
     return {name for (name,) in select(StoredAttempt, cluster).rows("name")}
 
 
+def revisions_of(cluster):
+    return history.newest_revisions(cluster, 1000)
+
+
 def squeeze(story, monkeypatch, fits):
     """Runs retention as if the cluster were too large until `fits` says otherwise."""
     monkeypatch.setattr(sweeps, "stored_bytes", lambda cluster, _: 0 if fits(cluster) else 2 << 20)
@@ -77,17 +81,17 @@ def test_every_routine_binding_goes_before_any_failure_preemption_or_disagreemen
 
 def test_the_last_days_states_outlast_its_routine_bindings(story, monkeypatch):
     backdate(1 / 24)
-    revisions = Revision.objects.count()
+    revisions = len(revisions_of(story.cluster))
 
     squeeze(story, monkeypatch, lambda cluster: kept(cluster) == NOTABLE)
 
-    assert Revision.objects.count() == revisions
+    assert len(revisions_of(story.cluster)) == revisions
 
 
 def test_of_thinned_history_only_what_the_kept_attempts_saw_is_left(story, monkeypatch, client):
     backdate(3)
 
-    squeeze(story, monkeypatch, lambda cluster: Revision.objects.count() == 5)
+    squeeze(story, monkeypatch, lambda cluster: len(revisions_of(story.cluster)) == 5)
 
     assert kept(story.cluster) == NOTABLE
     names = {name for (name,) in select(PodVersion, story.cluster).rows("name")}
@@ -144,7 +148,7 @@ def test_the_growth_is_that_of_the_records_since_watching_began(db):
     churn.finish()
     archive_all(churn.cluster, 1)
 
-    measure(churn.cluster)
+    measure(Cluster.objects.get())
 
     added, per_day = stored_bytes(churn.cluster) - before, Cluster.objects.get().footprint["per_day"]
     assert per_day == pytest.approx(100 * added, rel=0.2)  # 864 s are a hundredth of a day

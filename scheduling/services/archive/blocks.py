@@ -2,8 +2,8 @@
 
 `data` is a MessagePack map from a column's name to a zstd frame, so that a reader unpacks only what it needs.
 A frame holds a `_Column`. A row with a shape has that shape's columns too, so a block depends on no other row.
-`deleted` and `names` are zstd frames of lines. The first has the `namespace/name` of each pod whose last version is
-here. The second has those of all other rows, and of the workloads that their pods are not named after.
+`deleted` and `names` are zstd frames of lines. The first has the `namespace/name` of each pod or workload whose last
+version is here. The second has those of all other rows, and of the workloads that their pods are not named after.
 """
 
 import re
@@ -12,25 +12,29 @@ from datetime import UTC, datetime, timedelta
 from functools import cache
 from itertools import accumulate
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 import zstandard
-from django.db.models import BooleanField, DateTimeField, Model
-from msgspec import DecodeError, msgpack
+from django.db import DEFAULT_DB_ALIAS
+from django.db.models import BooleanField, DateTimeField, JSONField, Model
+from msgspec import DecodeError, json, msgpack
 
 from scheduling.kube.errors import InputError
-from scheduling.models import ArchiveBlock, PodShape, StoredAttempt
+from scheduling.models import ArchiveBlock, PodShape
 from scheduling.services.bulk import Row, digest_of
 
+M = TypeVar("M", bound=Model)
 Columns = Mapping[str, Sequence[Any]]
 
 SHAPE_FIELDS = ("digest", "workload_kind", "workload_name", "priority", "requests", "manifest")
 SHAPE_COLUMNS = tuple(f"shape__{name}" for name in SHAPE_FIELDS)
 # The columns by which blocks can be passed over, each with the ending of its two bounds.
-BOUNDED = MappingProxyType({"id": "id", "from_revision": "from", "revision": "from", "to_revision": "to", "at": "at"})
+BOUNDED = MappingProxyType(
+    {"id": "id", "from_revision": "from", "revision": "from", "number": "from", "to_revision": "to", "at": "at"}
+)
 DIGESTS = ("digest", "spec_digest")  # they only tell whether a current version has changed, and do not compress
-_LEFT_OUT = ("shape_id", "matrix_id", "copied_at", *DIGESTS)
+_LEFT_OUT = ("shape_id", "matrix_id", "copied_at", "valid_until", *DIGESTS)
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 # For each column of JSON, the columns whose values are taken out of it.
 _TAKEN_OUT = MappingProxyType(
@@ -102,11 +106,10 @@ def columns_from(model: type[Model], rows: Sequence[Row]) -> Columns:
 
 
 def block_of(model: type[Model], columns: Columns, deleted: Collection[str] = ()) -> ArchiveBlock:
-    """Returns an unsaved block. `deleted` has the keys of the pods that these rows are the last of."""
+    """Returns an unsaved block. `deleted` has the keys of the objects that these rows are the last of."""
     compress = zstandard.ZstdCompressor(_LEVEL, write_checksum=True).compress
     spans = {ending: columns[name] for name, ending in BOUNDED.items() if name in columns}
-    if model is StoredAttempt:
-        spans["to"] = [revision + 1 for revision in columns["revision"]]
+    spans.setdefault("to", [revision + 1 for revision in spans["from"]])
     names, frames = set(_names(columns)), _without_repeats(columns).items()
     last = names.intersection(deleted)
     return ArchiveBlock(
@@ -135,6 +138,21 @@ def microseconds(time: datetime) -> int:
 
 def time_from(count: int) -> datetime:
     return _EPOCH + count * _MICROSECOND
+
+
+def as_loaded(model: type[Model], column: str, value: Any) -> Any:
+    """Returns a value as the ORM gives it."""
+    return json.decode(value) if value and column in columns_of_type(model, JSONField) else value
+
+
+def instance_of(model: type[M], row: Row) -> M:
+    """Takes a row of `columns_of`, and returns one that is good for showing and is not in its table."""
+    values = {name: as_loaded(model, name, value) for name, value in zip(columns_of(model), row, strict=True)}
+    fields = [field.attname for field in model._meta.concrete_fields]
+    instance: Any = model.from_db(DEFAULT_DB_ALIAS, fields, list(map(values.get, fields)))
+    if SHAPE_COLUMNS[0] in values:
+        instance.shape = PodShape(**{name: values[f"shape__{name}"] for name in SHAPE_FIELDS})
+    return cast(M, instance)
 
 
 def _names(columns: Columns) -> Iterable[str]:

@@ -46,13 +46,16 @@ def copy_rows(cluster: Cluster, model: type[Model], rows: Sequence[Any], now: da
     """Inserts rows of `columns_of`, and renews the copies that are there. The caller holds the cluster's lock."""
     present = {id_ for (id_,) in bulk.fetch_by_key(model, {}, ["id"], (row[:1] for row in rows), ["id"])}
     model._default_manager.filter(id__in=present).exclude(copied_at=None).update(copied_at=now)
-    if not (missing := [row for row in rows if row[0] not in present]):
+    insert_rows(cluster, model, [row for row in rows if row[0] not in present], copied_at=bulk.time_value(now))
+
+
+def insert_rows(cluster: Cluster, model: type[Model], rows: Sequence[Any], **fixed: object) -> None:
+    if not rows:
         return
-    columns: dict[str, Sequence[Any]] = dict(zip(columns_of(model), zip(*missing, strict=True), strict=True))
+    columns: dict[str, Sequence[Any]] = dict(zip(columns_of(model), zip(*rows, strict=True), strict=True))
     columns |= {name: list(map(bulk.time_value, columns[name])) for name in columns_of_type(model, DateTimeField)}
     if SHAPE_COLUMNS[0] in columns:
         columns["shape_id"] = _shape_ids(cluster, list(zip(*map(columns.pop, SHAPE_COLUMNS), strict=True)))
-    fixed = {"copied_at": bulk.time_value(now)}
     fixed |= {name: "" for name in DIGESTS if hasattr(model, name)}
     in_table = {field.attname: field.column for field in model._meta.concrete_fields}
     bulk.insert(

@@ -54,6 +54,7 @@ class Selection:
     only_deleted: bool = False
     other_than: tuple[str, ...] = ()
     known_block: int = 0
+    most_blocks: int | None = None
 
     def between(self, column: str, least: Bound = None, most: Bound = None) -> Self:
         """Both ends count. Without a name to go by, the table is searched by the index of the first range."""
@@ -72,7 +73,7 @@ class Selection:
         return replace(self, sets=(*self.sets, _Among(columns, frozenset([value]))))
 
     def named(self, text: str, only_deleted: bool = False) -> Self:
-        """Keeps the archived rows whose `namespace/name` holds the text. Finding only deleted pods is quicker."""
+        """Keeps the archived rows whose `namespace/name` holds the text. Finding only what was deleted is quicker."""
         return replace(self, text=text.strip().lower(), only_deleted=only_deleted)
 
     def of_other_kinds(self, *kinds: str) -> Self:
@@ -81,6 +82,10 @@ class Selection:
 
     def none(self) -> Self:
         return self.among(id=())
+
+    def within_blocks(self, most: int) -> Self:
+        """Reads no more than that many blocks with matching rows, for a sample that need not be whole."""
+        return replace(self, most_blocks=most)
 
     def after_block(self, block_id: int) -> Self:
         """Leaves out what was archived up to that block."""
@@ -153,7 +158,7 @@ class Selection:
             last = _stored(best[most - 1][0])
             return bool(bounds[block_id] < last if descending else bounds[block_id] > last)
 
-        for found in self.found(takewhile(lambda block_id: not is_beaten(block_id), bounds)):
+        for found in islice(self.found(takewhile(lambda block_id: not is_beaten(block_id), bounds)), self.most_blocks):
             if not is_beaten(found.block_id):
                 rows = self.values(found, columns)
                 rows = [row for row in rows if follows(row, after)] if after else rows

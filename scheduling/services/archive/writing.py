@@ -7,6 +7,7 @@ from operator import itemgetter
 from types import MappingProxyType
 from typing import Any
 
+from django.apps import apps
 from django.db import transaction
 from django.db.models import Model, Q, QuerySet
 from django.utils import timezone
@@ -15,7 +16,7 @@ from scheduling import models
 from scheduling.models import ArchiveBlock, Cluster, Revision, StoredAttempt
 from scheduling.services import bulk, clusters
 from scheduling.services.archive.blocks import Block, block_of, columns_from, columns_of, unpacked
-from scheduling.services.archive.restoring import KEPT_FOR, copy_rows
+from scheduling.services.archive.restoring import KEPT_FOR, copy_rows, insert_rows
 from scheduling.services.archive.selection import select
 from scheduling.services.attempts.removal import remove_attempts, unused_shapes
 
@@ -50,15 +51,16 @@ def archive(cluster: Cluster, through: int) -> bool:
     """Moves one batch of each table into blocks, and returns whether that was all."""
     is_all = True
     with transaction.atomic():
-        clusters.lock(cluster)
-        shapes: set[int] = set()
+        head, shapes = clusters.lock(cluster), set[int]()
         for model in ARCHIVED:
             order = "revision" if model is StoredAttempt else "to_revision"
             rows = bulk.fetch(archivable(model, cluster, through).order_by(order)[:_MOST_ROWS], *columns_of(model))
             is_all &= len(rows) < _MOST_ROWS
+            if model is StoredAttempt and len(rows) == _MOST_ROWS:  # the later ones would keep their revisions
+                through = rows[-1][columns_of(model).index("revision")]
             # The newest row stays, or a restored backup would give out the archived ids again.
             rows = sorted(rows, key=itemgetter(0))[:-1]
-            deleted = _deleted(cluster, rows) if model is models.PodVersion else ()
+            deleted = _deleted(cluster, model, rows) if model in (models.PodVersion, models.WorkloadVersion) else ()
             blocks = (block_of(model, columns_from(model, some), deleted) for some in _grouped(model, rows))
             ArchiveBlock.objects.bulk_create(blocks)
             moved = model._default_manager.filter(id__in=[row[0] for row in rows])
@@ -67,7 +69,7 @@ def archive(cluster: Cluster, through: int) -> bool:
                 Revision.objects.filter(cluster=cluster, number__in=disputed.values("revision")).update(disputed=True)
             shapes |= _removed(cluster, moved) if rows else set()
         _remove_unused(shapes)
-    return is_all
+        return _archive_revisions(head, through) and is_all
 
 
 def drop_copies(cluster: Cluster) -> bool:
@@ -102,6 +104,15 @@ def take_out(row: StoredAttempt) -> None:
     StoredAttempt.objects.filter(id=row.id).update(copied_at=None)
 
 
+def take_out_revisions(cluster: Cluster, block_id: int, before: int) -> list[int]:
+    """Makes a block's earlier revisions ordinary rows again, and returns their ids. The caller holds the lock."""
+    earlier = select(Revision, cluster).between("number", most=before - 1)
+    rows = [row for found in earlier.found([block_id]) for row in earlier.values(found, columns_of(Revision))]
+    insert_rows(cluster, Revision, rows)
+    thin_out(block_id, lambda block: [place for place, number in enumerate(block["number"]) if number >= before])
+    return [row[0] for row in rows]
+
+
 def thin_out(block_id: int, kept: Callable[[Block], Sequence[int]]) -> int:
     """Leaves a block only the rows at those places, and counts the others. The caller holds the cluster's lock."""
     if (stored := ArchiveBlock.objects.filter(id=block_id).first()) is None:
@@ -111,11 +122,32 @@ def thin_out(block_id: int, kept: Callable[[Block], Sequence[int]]) -> int:
     if not places:
         stored.delete()
     elif len(places) < before:
-        (model,) = (model for model in ARCHIVED if model._meta.model_name == stored.table)
+        model = apps.get_model("scheduling", stored.table)
         smaller = block_of(model, block.only(model, places), deleted_in(stored))
         smaller.id = block_id
         smaller.save()
     return before - len(places)
+
+
+def _archive_revisions(head: Cluster, through: int) -> bool:
+    """Call it after the attempts, whose revisions stay. Returns whether that was all."""
+    attempts, surveys = StoredAttempt.objects.filter(cluster=head), models.Survey.objects.filter(cluster=head)
+    later = Revision.objects.filter(cluster=head, number__gt=head.archived_through, number__lt=through)
+    if not (batch := bulk.fetch(later.order_by("number")[:_MOST_ROWS], "number", "at")):
+        return True
+    span = batch[0][0], batch[-1][0]
+    minutes = {(number, at.replace(second=0, microsecond=0)) for number, at in batch}
+    needed = {number for number, minute in minutes if (number - 1, minute) not in minutes}
+    needed.update(attempts.filter(revision__range=span).values_list("revision", flat=True))
+    # The revision after a survey's tells for how long that held.
+    needed.update(n + 1 for n in surveys.filter(from_revision__range=span).values_list("from_revision", flat=True))
+    plain = later.filter(number__range=span, source="watch", valid_until=None, disputed=False)
+    moved = plain.exclude(number__in=needed).order_by("number")
+    if rows := bulk.fetch(moved, *columns_of(Revision)):
+        block_of(Revision, columns_from(Revision, rows)).save()
+        moved.delete()
+    Cluster.objects.filter(id=head.id).update(archived_through=span[1])
+    return len(batch) < _MOST_ROWS
 
 
 def _grouped(model: type[Model], rows: list[Any]) -> Iterator[list[Any]]:
@@ -137,12 +169,12 @@ def _grouped(model: type[Model], rows: list[Any]) -> Iterator[list[Any]]:
         yield sorted(alike, key=lambda row: (identity(row), began(row)))  # alike neighbours compress well
 
 
-def _deleted(cluster: Cluster, rows: list[Any]) -> set[str]:
-    """Returns the keys of the pods of which no version follows one of these."""
+def _deleted(cluster: Cluster, model: type[Model], rows: list[Any]) -> set[str]:
+    """Returns the keys of the objects of which no version follows one of these."""
     key = "namespace", "name"
-    ends = set(map(itemgetter(*map(columns_of(models.PodVersion).index, (*key, "to_revision"))), rows))
+    ends = set(map(itemgetter(*map(columns_of(model).index, (*key, "to_revision"))), rows))
     columns = (*key, "from_revision")
-    followed = bulk.fetch_by_key(models.PodVersion, {"cluster_id": cluster.id}, columns, ends, columns)
+    followed = bulk.fetch_by_key(model, {"cluster_id": cluster.id}, columns, ends, columns)
     return {f"{namespace}/{name}" for namespace, name, _ in ends.difference(followed)}
 
 

@@ -2,17 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from heapq import merge
 from itertools import groupby, islice
 from typing import Any, Self
 
-from django.db import DEFAULT_DB_ALIAS
-from django.db.models import Q, QuerySet
-from msgspec.json import decode
+from django.db.models import Q, QuerySet, prefetch_related_objects
 
-from scheduling.models import Cluster, PodShape, StoredAttempt
+from scheduling.models import StoredAttempt
 from scheduling.services.archive import Selection, select
-from scheduling.services.archive.blocks import SHAPE_FIELDS, columns_of
+from scheduling.services.archive.blocks import as_loaded, columns_of, instance_of
 from scheduling.services.archive.selection import Bound
 from scheduling.services.attempts.reading import stored
 
@@ -84,21 +83,12 @@ class AttemptListing:
     def _every_archived(self, columns: tuple[str, ...]) -> Iterator[Any]:
         rows = self.archived.first_archived(_ROWS_AT_ONCE, *columns, descending=self._descends)
         while rows:
-            yield from (tuple(map(_as_loaded, columns, row)) for row in rows)
+            yield from (tuple(map(partial(as_loaded, StoredAttempt), columns, row)) for row in rows)
             rows = self.archived.first_archived(_ROWS_AT_ONCE, *columns, descending=self._descends, after=rows[-1])
 
     def _archived_rows(self, ids: list[int]) -> dict[int, StoredAttempt]:
-        """Returns rows that are good for showing, and are not in the table."""
-        found, fields = {}, [field.attname for field in StoredAttempt._meta.concrete_fields]
-        clusters, columns = Cluster.every.in_bulk(self.archived.watched if ids else ()), columns_of(StoredAttempt)
-        for row in self.archived.among(id=ids).archived(*columns):
-            values = dict(zip(columns, map(_as_loaded, columns, row), strict=True))
-            attempt = StoredAttempt.from_db(DEFAULT_DB_ALIAS, fields, list(map(values.get, fields)))
-            attempt.cluster = clusters[attempt.cluster_id]
-            attempt.shape = PodShape(**{name: values[f"shape__{name}"] for name in SHAPE_FIELDS})
-            found[attempt.id] = attempt
-        return found
-
-
-def _as_loaded(column: str, value: Any) -> Any:
-    return decode(value) if column in ("cause_spans", "shape__requests") and value else value
+        found = [
+            instance_of(StoredAttempt, row) for row in self.archived.among(id=ids).archived(*columns_of(StoredAttempt))
+        ]
+        prefetch_related_objects(found, "cluster")
+        return {row.id: row for row in found}

@@ -1,6 +1,5 @@
 """What changed in a cluster shortly before a moment: cordons, taints, lost nodes, scalings and rollouts."""
 
-from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
@@ -8,32 +7,29 @@ from datetime import datetime, timedelta
 from itertools import chain
 from typing import Any, NamedTuple
 
-from django.db.models import Max, Min
 from msgspec import Struct
 from msgspec.json import decode
 
 from scheduling.kube.manifest import stamp
 from scheduling.kube.taints import CORDON, Taint
-from scheduling.kube.workloads import SERVICE_KINDS, template_of
-from scheduling.models import Cluster, NodeVersion, PodShape, PodVersion, Revision
+from scheduling.kube.workloads import template_of
+from scheduling.models import Cluster, NodeVersion, PodVersion, Revision
 from scheduling.models.visibility import is_visible
-from scheduling.services import bulk, inventory
+from scheduling.services import bulk
 from scheduling.services.archive import select
+from scheduling.services.dashboard.pod_lives import PodLives, WorkloadName
 from scheduling.services.history.edits import EditReader
-from scheduling.services.history.revisions import known_times
+from scheduling.services.history.revisions import known_times, last_revision
 from scheduling.text.words import counted, listing
 
 _ROWS_READ = 2000  # the newest versions of nodes, and of pods
-_EDITS_READ, _SHAPES_READ, _LIVES_READ = 300, 500, 10_000
-_NEARBY = 1000  # revisions
+_EDITS_READ = 300
+_NEARBY = 1000  # revisions before the first new pod, in which the earlier ones are looked at
 _ONE_EVENT, _ONE_WAVE = timedelta(seconds=2), timedelta(seconds=30)  # like changes that are this close are told as one
 _EDITED_KINDS = ("Deployment", "StatefulSet", "DaemonSet")
 _BATCH_KINDS = ("Job", "CronJob")  # they neither roll out nor grow
 _ROLLOUT = "Rollout"
 _WORKLOAD = ("shape__workload_kind", "shape__workload_name")
-_TEMPLATE_LABELS = ("pod-template-hash", "controller-revision-hash")
-
-WorkloadName = tuple[str, str, str]  # namespace, kind, name
 
 
 class ClusterChange(Struct, frozen=True, order=True):
@@ -57,15 +53,6 @@ class _Node(NamedTuple):
     labels: str
 
 
-class _Metadata(Struct):
-    namespace: str = "default"
-    labels: dict[str, str] = {}
-
-
-class _Labelled(Struct):
-    metadata: _Metadata
-
-
 @dataclass
 class _RelatedChanges:
     at: datetime
@@ -79,8 +66,8 @@ def recent_changes(
 ) -> list[ClusterChange]:
     """Lists the changes, newest first. New pods count as a rollout or a growth, or if their workload is `waiting`."""
     revisions = Revision.objects.filter(cluster=cluster, number__lte=revision)
-    before = revisions.filter(at__lte=since).order_by("-at", "-number").first() or revisions.order_by("number").first()
-    after = before.number if before else revision
+    before = last_revision(cluster, since) or revisions.order_by("number").first()
+    after = min(before.number, revision) if before else revision
     found = [*_of_nodes(cluster, after, revision), *_of_pods(cluster, after, revision, before, waiting)]
     return sorted(found, reverse=True)
 
@@ -152,9 +139,8 @@ def _of_pods(
         for number, name, created, shape, namespace, kind, workload in newest
         if workload and created >= born_after and (kind not in _BATCH_KINDS or (namespace, kind, workload) in waiting)
     }
-    lives = _Lives(
-        cluster, {workload[2] for _, workload, _ in first_seen.values()}, after, newest[-1][0] if newest else revision
-    )
+    near = max(after, (newest[-1][0] if newest else revision) - _NEARBY)
+    lives = PodLives(cluster, {workload[2] for _, workload, _ in first_seen.values()}, near)
     arrivals = [
         (number, (workload, lives.template_of(shape)), shape)
         for (_, name, _), (number, workload, shape) in first_seen.items()
@@ -180,62 +166,6 @@ def _of_pods(
             text = pods
         yield ClusterChange(burst.at, burst.revision, "pod", text, f"{kind} {namespace}/{name}")
     yield from chain.from_iterable(edits.values())
-
-
-class _Lives:
-    """When the pods of some workloads came and went, and with which template."""
-
-    def __init__(self, cluster: Cluster, names: set[str], after: int, first: int) -> None:
-        """Of the archive it reads no further back than a little before `first`, when the first new pod came."""
-        shapes = PodShape.objects.filter(cluster=cluster, workload_name__in=names).order_by("-id")[:_SHAPES_READ]
-        known = {
-            id_: shape
-            for id_, *shape in bulk.fetch(shapes, "id", "digest", "workload_kind", "workload_name", "manifest")
-        }
-        pods = inventory.pod_versions(cluster).filter(shape__in=list(known) or [0]).exclude(to_revision__lte=after)
-        spans = pods.order_by().values_list("shape", "name", "uid").annotate(Min("from_revision"), Max("to_revision"))
-        rows = [(end, start, name, uid, *known[shape]) for shape, name, uid, start, end in spans[:_LIVES_READ]]
-        ended = select(PodVersion, cluster).visible().between("to_revision", max(after, first - _NEARBY) + 1)
-        columns = ("to_revision", "from_revision", "name", "uid", "shape__digest", *_WORKLOAD, "shape__manifest")
-        rows += ended.among(shape__workload_name=names).first_archived(_LIVES_READ, *columns)
-        self._templates: dict[str, str] = {}
-        owners: dict[str, WorkloadName] = {}
-        for shape, kind, name, manifest in {row[4]: row[4:] for row in rows}.values():
-            metadata = decode(manifest, type=_Labelled).metadata
-            self._templates[shape] = "".join(metadata.labels.get(label, "") for label in _TEMPLATE_LABELS)
-            owners[shape] = metadata.namespace, kind, name
-        self._first: dict[WorkloadName, dict[str, int]] = defaultdict(dict)  # by template
-        self._spans: dict[WorkloadName, dict[tuple[str, str], tuple[int, int, str]]] = defaultdict(dict)
-        for end, start, name, uid, shape, *_ in rows:
-            seen, lives = self._first[owners[shape]], self._spans[owners[shape]]
-            seen[self._templates[shape]] = min(start, seen.get(self._templates[shape], start))
-            life = lives.get((name, uid), (start, end))
-            lives[name, uid] = min(start, life[0]), max(end, life[1]), self._templates[shape]
-        self._born = {
-            (workload, name, start)
-            for workload, lives in self._spans.items()
-            for (name, _), (start, *_) in lives.items()
-        }
-        self._known = {(workload, name) for workload, name, _ in self._born}
-
-    def template_of(self, shape: str) -> str:
-        return self._templates.get(shape, "")
-
-    def is_born(self, workload: WorkloadName, name: str, revision: int) -> bool:
-        return (workload, name, revision) in self._born or (workload, name) not in self._known
-
-    def is_rollout(self, workload: WorkloadName, template: str, revision: int) -> bool:
-        seen = self._first[workload]
-        return template in seen and min(seen.values()) < seen[template] == revision
-
-    def has_grown(self, workload: WorkloadName, template: str, first: int, last: int) -> bool:
-        """Returns whether it had pods before, and now has more than at any earlier arrival. Jobs come and go."""
-        lives = self._spans[workload].values()
-        starts, ends = sorted(life[0] for life in lives), sorted(life[1] for life in lives)
-        alive = {number: bisect_right(starts, number) - bisect_right(ends, number) for number in (*starts, last)}
-        most = max((count for number, count in alive.items() if number < first), default=0)
-        is_rolling = any(start <= last < end and other != template for start, end, other in lives)
-        return workload[1] in SERVICE_KINDS and not is_rolling and 0 < most < alive[last]
 
 
 def _grouped_in_time(

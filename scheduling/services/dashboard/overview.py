@@ -7,16 +7,17 @@ from operator import or_
 from types import MappingProxyType
 from typing import NamedTuple
 
-from django.db.models import Q, Subquery
+from django.db.models import Q
 
 from scheduling.diagnosis.autoscalers.documents import NODE_COMING, AutoscalerOutlook
 from scheduling.diagnosis.documents import Advice
 from scheduling.diagnosis.fixes.report import Fix
 from scheduling.diagnosis.workloads.documents import WorkloadState
-from scheduling.models import Cluster, Revision, StoredAttempt, Watch
+from scheduling.models import Cluster, StoredAttempt, Watch
 from scheduling.services import attempts, backlog
 from scheduling.services.attempts.outdated import naming_what_is_gone
 from scheduling.services.dashboard.triage import CauseGroup, causes_at
+from scheduling.services.history import known_times
 from scheduling.services.imports.caveats import Caveats
 from scheduling.services.workloads.reading import coverage_at, states_of, versions
 from scheduling.text.references import Text
@@ -85,8 +86,8 @@ class Overview:
         said = {id_: [part for part in (each.cause, each.fix, each.next_step) if part] for id_, each in leads.items()}
         outdated = naming_what_is_gone(self._cluster, self._revision, said)
         refreshed = Watch.objects.filter(cluster=self._cluster, refreshed_revision__lte=self._revision)
-        checks = Revision.objects.filter(cluster=self._cluster, number=Subquery(refreshed.values("refreshed_revision")))
-        number, at = checks.values_list("number", "at").first() or (0, self._time)
+        checks = known_times(self._cluster, refreshed.values_list("refreshed_revision", flat=True))
+        number, at = next(iter(checks.items()), (0, self._time))
         for id_, entry in leads.items():
             if id_ in outdated:
                 entries[entry.group.key] = entry._replace(fix=None, next_step=None, is_outdated=True)

@@ -61,14 +61,20 @@ def workloads_named(
     placed = shapes.annotate(namespace=Subquery(own.values("namespace")[:1]))
     found = set(bulk.fetch(placed, "namespace", "workload_name", "workload_kind"))
     found.update((pod.namespace, pod.workload_name, pod.workload_kind) for pod in pods if pod.workload_name)
+    then = versions_at(cluster, revision)  # before the next query, which must find those that are restored
     surveyed = named(versions(cluster).exclude(from_revision__gt=revision), text)
     found.update(bulk.fetch(surveyed.distinct(), "namespace", "name", "kind"))  # these may never have had a pod
-    archived = select(WorkloadVersion, cluster).visible().named(text).between("from_revision", most=revision)
+    archived = (
+        select(WorkloadVersion, cluster)
+        .visible()
+        .named(text, only_deleted=True)
+        .between("from_revision", most=revision)
+    )
     archived = archived.of_other_kinds("Job", "Pod")  # they are as many as pods, and are found by those
     found.update(row[1:] for row in archived.first_archived(_VERSIONS_READ, "to_revision", "namespace", "name", "kind"))
     in_reach = (each for each in found if each[0] and each[0].endswith(in_namespace))
     first = sorted(in_reach, key=lambda each: (each[1] != name, each))[:SHOWN]
-    rows = versions_at(cluster, revision).filter(name__in=[each[1] for each in first] or [""])
+    rows = then.filter(name__in=[each[1] for each in first] or [""])
     states = {row.ref: row for row in rows.defer("state")}
     refs = (WorkloadRef.of(kind, namespace, own_name) for namespace, own_name, kind in first)
     return [(ref, states.get(ref)) for ref in refs]

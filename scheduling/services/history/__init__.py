@@ -4,7 +4,10 @@ from scheduling.services.history.reading import RevisionDiff, changes_between, o
 from scheduling.services.history.recording import Batch, Recorded, record, record_all
 from scheduling.services.history.revisions import (
     RevisionGone,
+    find_revision,
     known_times,
+    last_revision,
+    newest_revisions,
     resumed_at,
     revision,
     revision_at,

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from datetime import datetime
 
-from django.db.models import Q
+from django.db.models import Exists, Q
 from msgspec import Struct, convert
 
 from scheduling.diagnosis.partial_input import Omission, partial_notice
@@ -89,8 +89,9 @@ def kinds_listed_at(cluster: Cluster, revision: int) -> Collection[str]:
     """Returns the kinds that are known to have been read, of which the revision may have no object."""
     if cluster.demo:
         return KINDS
-    watched = Revision.objects.filter(cluster=cluster, number=revision, source="watch")
-    if cluster.watched and (problems := watched.values_list("cluster__watch__problems").first()):
+    imported = Revision.objects.filter(cluster=cluster, number=revision).exclude(source="watch")
+    watched = Cluster.objects.filter(~Exists(imported), id=cluster.id)
+    if cluster.watched and revision and (problems := watched.values_list("watch__problems").first()):
         return [name for name, kind in KINDS.items() if kind.plural not in (problems[0] or ())]
     return caveats_at(cluster, revision).listed
 

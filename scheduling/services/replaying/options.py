@@ -1,7 +1,7 @@
 """What a replay may change: the scheduler, and the moment."""
 
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from scheduling.kube.errors import InputError
@@ -103,7 +103,8 @@ def span_of(cluster: Cluster, since: Moment, until: Moment) -> TimeSpan:
     else:
         # Many revisions can share a time, and those at the start of a span are part of it.
         kept = Revision.objects.filter(cluster=cluster, at__gte=start).order_by("at", "number")
-        first = kept.filter(at__lt=since or start).last() or kept.first() or last
+        before = history.last_revision(cluster, since - timedelta.resolution) if since and since > start else None
+        first = before if before and before.at >= start else kept.first() or last
         opens = min(max(since or start, start), closes)
     backwards = isinstance(since, datetime) and isinstance(until, datetime) and since > until
     if backwards or first.number > last.number:

@@ -15,7 +15,7 @@ from scheduling.diagnosis.causes import stage_of
 from scheduling.engine.attempt import APPROXIMATION
 from scheduling.kube.errors import InputError
 from scheduling.kube.workloads import WorkloadRef
-from scheduling.models import Cluster, Eviction, PodVersion, Revision, StoredAttempt
+from scheduling.models import Cluster, Eviction, PodVersion, StoredAttempt
 from scheduling.models.visibility import visible
 from scheduling.services import attempts, backlog, bulk, history
 from scheduling.services.archive import select
@@ -164,8 +164,7 @@ class _Period:
         self._asked = Q(namespace=namespace) if namespace else Q()
         floors = Cluster.every.filter(id=cluster.id).values_list(first_revision_since(since), flat=True)
         self._first = history.revision_at(cluster, since)
-        recorded = Revision.objects.filter(cluster=cluster, at__lte=until).order_by("-at", "-number")
-        self._last = recorded.values_list("number", flat=True).first() or 0
+        self._last = last.number if (last := history.last_revision(cluster, until)) else 0
         self._attempts = attempts_since(cluster, floors.first() or 0, since).filter(self._asked, at__lte=until)
         archived = select(StoredAttempt, cluster).visible().between("at", since, until)
         self._archived = archived.with_value(namespace=namespace) if namespace else archived

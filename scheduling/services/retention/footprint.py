@@ -91,6 +91,7 @@ def _growth(cluster: Cluster) -> int | None:
         models.PodEvent: Q(recorded_at__gt=start.recorded_at),
     }
     waiting = {model: recent[model] & Q(id__in=archivable(model, cluster, OPEN - 1).values("id")) for model in ARCHIVED}
+    waiting[Revision] = Q(number__gt=max(start.number, cluster.archived_through))
     added = _bytes(cluster, recent) - _bytes(cluster, waiting) * (1 - 1 / _SHRINKING)
     return int(added * (timedelta(days=1) / (now - start.at)))
 

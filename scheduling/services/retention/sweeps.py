@@ -22,7 +22,7 @@ from scheduling.models.history import OPEN, Version
 from scheduling.models.run import UNFINISHED
 from scheduling.services import backlog
 from scheduling.services.archive.blocks import Block
-from scheduling.services.archive.writing import EXPLAINED, is_explained, thin_out
+from scheduling.services.archive.writing import EXPLAINED, is_explained, take_out_revisions, thin_out
 from scheduling.services.attempts.removal import remove_attempts, unused, unused_shapes_and_names
 from scheduling.services.retention.footprint import stored_bytes
 from scheduling.services.retention.records import imported, policy_of, removable, rows_of, runs_of
@@ -41,7 +41,7 @@ _STAGES: tuple[tuple[Removes, timedelta], ...] = (
     ("everything", ALWAYS_KEPT),
 )
 _ROUTINE_BINDING = EXPLAINED & ~Q(observed_node="")
-_BINDINGS = StoredAttempt._meta.model_name
+_BINDINGS, _REVISIONS = StoredAttempt._meta.model_name, Revision._meta.model_name
 
 
 class Sweep(Struct):
@@ -117,9 +117,12 @@ def expired(cluster: Cluster, sweep: Sweep) -> list[QuerySet[Any]]:
     ]
     return [
         *of_attempts,
+        blocks.filter(table=_REVISIONS),
         revisions.order_by("number"),
         *(others(model).filter(~Exists(holding), to_revision__lte=sweep.oldest) for model in Version.__subclasses__()),
-        blocks.exclude(table=_BINDINGS).filter(Q(max_to__gt=sweep.first_removed) | Q(max_to__lte=first_kept)),
+        blocks.exclude(table__in=(_BINDINGS, _REVISIONS)).filter(
+            Q(max_to__gt=sweep.first_removed) | Q(max_to__lte=first_kept)
+        ),
         *unused_shapes_and_names(cluster),
         unused(old_runs, (StoredAttempt, "run"), (models.StoredAudit, "run")),
         others(models.Import).filter(~Exists(others(Revision).filter(number=OuterRef("revision")))),
@@ -130,10 +133,18 @@ def expired(cluster: Cluster, sweep: Sweep) -> list[QuerySet[Any]]:
 
 def remove(cluster: Cluster, sweep: Sweep, ids: list[int]) -> tuple[type[Model], int]:
     """Removes those of a step's rows that are still expired, and counts them. The caller holds the cluster's lock."""
-    rows = expired(cluster, sweep)[sweep.step].filter(id__in=ids)
+    steps = expired(cluster, sweep)
+    rows = steps[sweep.step].filter(id__in=ids)
     if rows.model is ArchiveBlock:
         sweep.last_block = max(ids)
-        return StoredAttempt, _thin_out(cluster, sweep, rows)
+        if not (of_revisions := list(rows.filter(table=_REVISIONS).values_list("id", flat=True))):
+            return StoredAttempt, _thin_out(cluster, sweep, rows)
+        # Back in their table, the rules for revisions apply to them, and those that are still needed stay there.
+        taken = (
+            steps[sweep.step + 1].filter(id__in=take_out_revisions(cluster, each, sweep.oldest))
+            for each in of_revisions
+        )
+        return Revision, sum(_remove_revisions(cluster, some, sweep) for some in taken)
     if rows.model is StoredAttempt:
         copies = rows.exclude(copied_at=None).count()
         return StoredAttempt, remove_attempts(cluster, rows) - copies

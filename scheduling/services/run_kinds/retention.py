@@ -23,7 +23,7 @@ from scheduling.services.upkeep import UpkeepParameters
 from scheduling.steps import Progress, Steps
 from scheduling.text.words import counted
 
-_ROWS_AT_ONCE, _BLOCKS_AT_ONCE = 2000, 50
+_ROWS_AT_ONCE, _BLOCKS_AT_ONCE = 2000, 20
 _REPORTED: Mapping[type[Model], str] = MappingProxyType(
     {Revision: "revision", StoredAttempt: "attempt", PodEvent: "event", Run: "run"}
 )

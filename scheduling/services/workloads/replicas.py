@@ -16,7 +16,7 @@ from scheduling.services.history.recording import FINISHED_PHASES
 from scheduling.services.history.revisions import origins
 from scheduling.services.reports.waits import TimeToSchedule, summary_of
 
-_VERSIONS_READ = 3000
+_VERSIONS_READ, _BLOCKS_READ = 3000, 100
 _MOST_NODES_NAMED = 500
 
 
@@ -52,7 +52,9 @@ def of_workload(cluster: Cluster, ref: WorkloadRef) -> Q:
 def newest_pod_versions(cluster: Cluster, ref: WorkloadRef, revision: int, most: int, *columns: str) -> list[Any]:
     """Returns the workload's last versions up to the revision, each as its `from_revision` and these columns."""
     until = revision if revision < cluster.revision else None
-    archived = archived_of_workload(PodVersion, cluster, ref).between("from_revision", most=until)
+    archived = (
+        archived_of_workload(PodVersion, cluster, ref).between("from_revision", most=until).within_blocks(_BLOCKS_READ)
+    )
     return archived.newest(most, "from_revision", *columns, live=_pod_versions(cluster, ref, revision))
 
 
