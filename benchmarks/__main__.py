@@ -10,7 +10,19 @@ from pathlib import Path
 from benchmarks import attempts, audit, growth, large_cluster, long_runs, plans
 from tests.lab.controlplane import DEFAULT_VERSION, install
 
-PARTS = ("attempts", "large", "imports", "long", "growth", "workers", "watching", "root-causes", "audit", "plans")
+PARTS = (
+    "attempts",
+    "large",
+    "imports",
+    "long",
+    "growth",
+    "workers",
+    "watching",
+    "history",
+    "root-causes",
+    "audit",
+    "plans",
+)
 
 
 def main():
@@ -44,6 +56,10 @@ def main():
             if "watching" in args.parts:
                 sizes = ["--nodes", str(nodes), "--pods", str(30 * nodes)]
                 subprocess.run([sys.executable, "-m", "benchmarks.watching", *sizes], check=True)
+            if "history" in args.parts and nodes == args.nodes[0]:
+                for jobs in ("0", "1"):
+                    sizes = ["--nodes", str(nodes // 5), "--pods", str(2 * nodes), "--history", str(200 * nodes)]
+                    subprocess.run([sys.executable, "-m", "benchmarks.history", *sizes, "--jobs", jobs], check=True)
             if "root-causes" in args.parts:
                 subprocess.run([sys.executable, "-m", "benchmarks.root_causes", "--nodes", str(nodes)], check=True)
 

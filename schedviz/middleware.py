@@ -10,6 +10,7 @@ from django.core.exceptions import DisallowedHost
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.utils.deprecation import MiddlewareMixin
 
+from scheduling.kube.errors import DamagedRecord
 from scheduling.services.access.routes import READING
 from scheduling.services.runs.storage_faults import storage_fault
 from schedviz import health
@@ -59,9 +60,11 @@ def content_security_policy(get_response: Handler) -> Handler:
 
 
 class StorageFailures(MiddlewareMixin):
-    """Turns a full disk or an unreachable database into a 503 that says so."""
+    """Turns a full disk or an unreachable database into a 503 that says so, and a damaged record into a 410."""
 
     def process_exception(self, request: HttpRequest, exception: Exception) -> HttpResponse | None:
+        if isinstance(exception, DamagedRecord):
+            return refuse(request, 410, str(exception))
         if (fault := storage_fault(exception)) is None:
             return None
         log.error("%s (%s)", fault.value, exception)

@@ -10,8 +10,7 @@ from rest_framework.exceptions import ParseError, ValidationError
 from rest_framework.response import Response
 from rest_framework.views import exception_handler
 
-from scheduling.kube.errors import InputError, printable
-from scheduling.services.attempts import DamagedRecord
+from scheduling.kube.errors import DamagedRecord, InputError, printable
 from scheduling.services.history import RevisionGone
 from scheduling.services.runs.queue import TooManyRuns
 from scheduling.services.runs.uploads import UploadTooLarge

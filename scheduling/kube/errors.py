@@ -19,3 +19,7 @@ def printable(text: str) -> str:
 
 def unrendered(text: str) -> str:
     return f"{text[:60]} is an unrendered template; render it first, as with `helm template`, and pass the result"
+
+
+class DamagedRecord(InputError):
+    """Something that was stored cannot be read back."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from itertools import islice
 from typing import TypeVar
 
 from scheduling.engine.node_table import NodeTable
@@ -13,6 +14,8 @@ from scheduling.kube.selectors import Requirement, Selector
 from scheduling.kube.workloads import WorkloadRef
 
 T = TypeVar("T")
+
+_MOST_COMPARED = 5000
 
 
 def nodes_named(table: NodeTable, target: str) -> list[Node]:
@@ -60,8 +63,11 @@ def pod_named(pods: Mapping[str, Pod], target: str) -> Pod:
         return found[0]
     if found:
         raise InputError(f"{target} could be {' or '.join(sorted(pod.key for pod in found)[:5])}; say which")
-    nearby = (key for key in pods if key[:3] == target[:3])
-    raise InputError(f"no pod is named {target}{_nearest(target, nearby)}")
+    name = target.rpartition("/")[2]
+    namesakes = [pod.key for pod in pods.values() if pod.name == name]
+    nearby = islice((key for key, pod in pods.items() if pod.name[:2] == name[:2]), _MOST_COMPARED)
+    hint = f"; did you mean {namesakes[0]}?" if namesakes else _nearest(target, nearby)
+    raise InputError(f"there is no pod {target}{hint}")
 
 
 def as_target(workload: WorkloadRef) -> str:

@@ -11,9 +11,11 @@ from scheduling.diagnosis.causes import stage_of
 from scheduling.diagnosis.diagnoser import Diagnoser
 from scheduling.diagnosis.documents import explained
 from scheduling.diagnosis.held_nodes import HeldNodes
+from scheduling.diagnosis.node_outages import DOWN, nodes_down
 from scheduling.intake import Source
 from scheduling.kube.errors import InputError
 from scheduling.kube.kinds import KINDS
+from scheduling.kube.node_states import node_states
 from scheduling.kube.workloads import subject_of
 from scheduling.steps import drive
 from scheduling.text.words import listing
@@ -35,7 +37,7 @@ from schedviz.assistant.answers import (
 )
 from schedviz.cli.audit_scope import audit_of
 from schedviz.cli.change_arguments import with_namespace
-from schedviz.cli.explain_scope import attempt_alone, pod_named
+from schedviz.cli.explain_scope import attempt_alone, pod_to_explain
 from schedviz.cli.explain_workloads import ExplainedWorkloads
 from schedviz.cli.paths import sources_at
 from schedviz.cli.shared import OpenCluster, open_cluster, read_sources
@@ -80,6 +82,10 @@ class LocalAnswers:
             gaps = [*_gaps(session), *workloads.objections]
             if unread := [KINDS[kind].plural for kind in workloads.survey.unread_kinds()]:
                 gaps.append(f"The input has no {listing(unread, len(unread), joint='or')}.")
+            if not causes:
+                snapshot = session.snapshot
+                down = (n for n in snapshot.nodes.nodes if not DOWN.isdisjoint(node_states(n.unschedulable, n.taints)))
+                gaps += filter(None, [nodes_down(sum(any(snapshot.pods_on(node.name)) for node in down))])
             return ShortTriage(
                 all_clear=not (causes or gaps),
                 pending_pods=len(pods),
@@ -106,7 +112,7 @@ class LocalAnswers:
     def pod(self, key: str) -> ShortPod:
         with self._opened() as session:
             workloads = ExplainedWorkloads(session, "")
-            pod = pod_named(in_namespace(key, self._args.namespace), session, workloads.refused_pods)
+            pod = pod_to_explain(in_namespace(key, self._args.namespace), session, workloads.refused_pods)
             workloads.ask_about_pod(pod)
             answer = ShortPod(pod=pod.key, runs_on=pod.node_name or None, gaps=_gaps(session))
             answer.not_starting = next((short(each, ShortWorkload) for each in workloads.states()), None)

@@ -9,6 +9,7 @@ from scheduling.engine.attempt import Attempt
 from scheduling.kube.errors import InputError
 from scheduling.kube.kinds import WORKLOAD_KINDS
 from scheduling.kube.pod import Pod
+from scheduling.whatif import targets
 from scheduling.whatif.targets import in_namespace, spells
 from schedviz.cli.shared import OpenCluster
 
@@ -41,19 +42,8 @@ def attempt_alone(pod: Pod, session: OpenCluster) -> Attempt:
     return session.scheduler.schedule(pod.unplaced() if node else pod, snapshot).with_tie_for(node)
 
 
-def pod_named(wanted: str, session: OpenCluster, refused: Iterable[Pod]) -> Pod:
+def pod_to_explain(wanted: str, session: OpenCluster, refused: Iterable[Pod]) -> Pod:
     pods = session.snapshot.pods | session.snapshot.rejected | {pod.key: pod for pod in refused}
-    if wanted in pods:
-        return pods[wanted]
-    if any(obj.kind == "Pod" and obj.key == wanted for obj in session.export.objects):
+    if wanted not in pods and any(obj.kind == "Pod" and obj.key == wanted for obj in session.export.objects):
         raise InputError(f"pod {wanted} has finished, so the scheduler no longer sees it")
-    name = wanted.rpartition("/")[2]
-    namesakes = [pod for pod in pods.values() if pod.name == name]
-    if name == wanted and len(namesakes) == 1:
-        return namesakes[0]
-    if namesakes:
-        raise InputError(f"name the pod as NAMESPACE/NAME, such as {namesakes[0].key}; there is no pod {wanted}")
-    from difflib import get_close_matches
-
-    near = get_close_matches(wanted, pods if len(pods) < 5000 else session.snapshot.pending, n=1)
-    raise InputError(f"there is no pod {wanted} in the input{f'; did you mean {near[0]}?' if near else ''}")
+    return targets.pod_named(pods, wanted)

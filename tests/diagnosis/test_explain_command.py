@@ -87,10 +87,7 @@ def test_a_placed_pod_whose_node_would_now_reject_it_says_so(explain):
 
 def test_an_unknown_pod_is_bad_usage_with_a_suggestion(explain):
     status, _, error = explain([node("a"), pod("checkout")], "--pod", "default/chekout")
-    assert (status, error) == (
-        2,
-        "schedviz: there is no pod default/chekout in the input; did you mean default/checkout?\n",
-    )
+    assert (status, error) == (2, "schedviz: there is no pod default/chekout; did you mean default/checkout?\n")
 
 
 def test_the_real_schedulers_message_is_shown_beside_ours(explain):

@@ -270,7 +270,7 @@ def test_what_an_import_ended_stays_in_its_table_so_that_it_can_be_undone(bound)
     assert settled_revision(bound.cluster, timedelta()) == watched
 
 
-def test_a_damaged_block_is_an_error_and_no_empty_cluster(bound):
+def test_a_damaged_block_is_an_error_and_no_empty_cluster(bound, client):
     archive_all(bound.cluster, 1)
     block = ArchiveBlock.objects.filter(table="podversion").earliest("min_from")
     block.data = bytes(block.data)[:-9]
@@ -278,3 +278,6 @@ def test_a_damaged_block_is_an_error_and_no_empty_cluster(bound):
 
     with pytest.raises(InputError, match="stored history is damaged"):
         history.objects_at(bound.cluster, block.min_from)
+    for path in (f"{PAGE}/pods/?at=", f"{API}/pods/?revision="):
+        refused = client.get(f"{path}{block.min_from}")
+        assert (refused.status_code, "stored history is damaged" in refused.text) == (410, True)

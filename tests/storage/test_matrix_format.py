@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 
 from scheduling.engine.attempt import FilterColumn, Matrix, Preemption, ScoreColumn
 from scheduling.engine.verdict import Finding, OnlyNodes
+from scheduling.kube.errors import DamagedRecord
 from scheduling.services.attempts import matrix_format
 from scheduling.services.attempts.name_sets import NOT_SHARED, StoredNames
-from scheduling.services.attempts.packing import DamagedRecord, Packer
+from scheduling.services.attempts.packing import Packer
 
 RANGES = [(7, 7), (0, 100), (-200, 55), (250, 505), (0, 256), (-(2**40), 2**40), (-(2**63), 2**63 - 1)]
 SHARED_VICTIMS = ("shop/victim-4", "shop/gone", "shop/victim-0", "shop/victim-1")

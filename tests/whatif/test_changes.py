@@ -229,7 +229,7 @@ def test_a_deleted_pod_is_replaced_under_the_rules_of_today(schedviz):
     cluster = exported(node("a"), *running_deployment("web", "a", template("web", nodeSelector={"disk": "ssd"})))
     answer = schedviz("simulate", cluster, "--delete-pod", "web-old-0")
     assert (answer.status, answer.nodes) == (1, {"web-old-0": None})
-    assert "no pod is named default/web-old-9" in schedviz("simulate", cluster, "--delete-pod", "default/web-old-9").err
+    assert "there is no pod default/web-old-9" in schedviz("simulate", cluster, "--delete-pod", "default/web-old-9").err
 
 
 def test_a_deleted_daemon_pod_can_go_only_to_its_own_node(schedviz):

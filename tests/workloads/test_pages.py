@@ -87,6 +87,7 @@ def test_triage_is_green_when_every_workload_is_known_to_be_whole(client):
     assert (triage(client)["all_clear"], triage(client)["gaps"]) == (True, [])
 
 
+UNREACHABLE = {"key": "node.kubernetes.io/unreachable", "effect": "NoExecute"}
 OPERATOR = {"apiVersion": "example.com/v1", "kind": "Database", "name": "db", "uid": "db", "controller": True}
 
 
@@ -102,6 +103,10 @@ OPERATOR = {"apiVersion": "example.com/v1", "kind": "Database", "name": "db", "u
             "It is not known",
         ),
         (cluster(workload("Deployment", "new", replicas=2)), "1 workload has not made every pod yet"),
+        (
+            cluster(node("lost", taints=[UNREACHABLE]), *running_deployment("web", ["lost"])),
+            "1 node with pods is unreachable or not ready",
+        ),
     ],
 )
 def test_triage_is_not_green_when_it_cannot_know(client, objects, gap):

@@ -20,7 +20,7 @@ from django.db import DEFAULT_DB_ALIAS
 from django.db.models import BooleanField, DateTimeField, JSONField, Model
 from msgspec import DecodeError, json, msgpack
 
-from scheduling.kube.errors import InputError
+from scheduling.kube.errors import DamagedRecord
 from scheduling.models import ArchiveBlock, PodShape
 from scheduling.services.bulk import Row, digest_of
 
@@ -215,5 +215,5 @@ def _decoded(data: bytes | memoryview, form: Any) -> Any:
         raise _damaged(error) from None
 
 
-def _damaged(error: Exception) -> InputError:
-    return InputError(f"That part of the stored history is damaged ({error}). Restore a backup to get it back.")
+def _damaged(error: Exception) -> DamagedRecord:
+    return DamagedRecord(f"That part of the stored history is damaged ({error}). Restore a backup to get it back.")

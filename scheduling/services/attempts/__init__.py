@@ -4,7 +4,6 @@ from scheduling.services.attempts.details import AttemptDetails, Observed, detai
 from scheduling.services.attempts.listing import AttemptListing
 from scheduling.services.attempts.loading import LoadedAttempt, caveats_of, is_as_recorded, load, pin
 from scheduling.services.attempts.log import AttemptLog
-from scheduling.services.attempts.packing import DamagedRecord
 from scheduling.services.attempts.reading import diagnosis_of, listed, numbered, of_pod, pod_of, stored
 from scheduling.services.attempts.seen import node_summaries_seen, nodes_seen, state_seen
 from scheduling.services.attempts.setups import scheduler_of, setup_for, spec_of

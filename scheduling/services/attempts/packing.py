@@ -12,7 +12,7 @@ import zstandard
 
 from scheduling.engine.arithmetic import extremes
 from scheduling.engine.arrays import Array, Ints, Mask
-from scheduling.kube.errors import InputError
+from scheduling.kube.errors import DamagedRecord
 from scheduling.services.bulk import json_bytes
 from scheduling.text.references import Span, Text
 
@@ -25,10 +25,6 @@ VERSION = 1
 _MOST_BYTES = 1 << 28
 _WIDEST_TEXT = 1 << 16
 _OWN_BLOCK_BYTES = 1024  # a shorter plane would not pay for a code table of its own
-
-
-class DamagedRecord(InputError):
-    pass
 
 
 def damaged(why: object) -> DamagedRecord:

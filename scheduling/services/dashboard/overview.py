@@ -12,9 +12,10 @@ from django.db.models import Q
 from scheduling.diagnosis.autoscalers.documents import NODE_COMING, AutoscalerOutlook
 from scheduling.diagnosis.documents import Advice
 from scheduling.diagnosis.fixes.report import Fix
+from scheduling.diagnosis.node_outages import DOWN, nodes_down
 from scheduling.diagnosis.workloads.documents import WorkloadState
-from scheduling.models import Cluster, StoredAttempt, Watch
-from scheduling.services import attempts, backlog
+from scheduling.models import Cluster, NodeVersion, StoredAttempt, Watch
+from scheduling.services import attempts, backlog, inventory
 from scheduling.services.attempts.outdated import naming_what_is_gone
 from scheduling.services.dashboard.triage import CauseGroup, causes_at
 from scheduling.services.history import known_times
@@ -56,6 +57,13 @@ class CauseEntry(NamedTuple):
         return self.lead.cause if self.lead else self.state.cause if self.state else None
 
 
+def _down_with_pods(cluster: Cluster, revision: int) -> int:
+    ids = inventory.node_ids_by_state(inventory.nodes(cluster, revision))
+    down = NodeVersion.objects.filter(id__in=[id_ for state in DOWN for id_ in ids.get(state, ())])
+    names = list(down.values_list("name", flat=True))
+    return len(inventory.usage(cluster, revision, names)) if names else 0
+
+
 class Overview:
     def __init__(self, cluster: Cluster, revision: int, time: datetime, caveats: Caveats) -> None:
         self._cluster, self._revision, self._time = cluster, revision, time
@@ -63,6 +71,8 @@ class Overview:
         self.pending = sum(group.pods for group in self.groups if not group.stage)
         self.coverage = coverage_at(cluster, revision, time)
         self.gaps = [*filter(None, [caveats.partial]), *self.coverage.gaps]
+        if not self.groups:
+            self.gaps += filter(None, [nodes_down(_down_with_pods(cluster, revision))])
         self.is_all_clear = not (self.groups or self.gaps or self.coverage.blocked)
 
     def entries(self, groups: Sequence[CauseGroup]) -> dict[str, CauseEntry]:

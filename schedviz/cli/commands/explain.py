@@ -11,7 +11,7 @@ from scheduling.diagnosis.diagnoser import Diagnoser
 from scheduling.diagnosis.held_nodes import HeldNodes
 from scheduling.engine.attempt import Attempt
 from schedviz.cli.explain_json import write_json
-from schedviz.cli.explain_scope import attempt_alone, pod_named, take_subject
+from schedviz.cli.explain_scope import attempt_alone, pod_to_explain, take_subject
 from schedviz.cli.explain_text import ExplainReport
 from schedviz.cli.explain_workloads import ExplainedWorkloads
 from schedviz.cli.progress import progress
@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> int:
         held = HeldNodes(scheduler, snapshot)
         attempts = progress(held.explain(pods), len(pods), "Explaining")
     else:
-        pods = [pod := pod_named(args.pod, session, workloads.refused_pods)]
+        pods = [pod := pod_to_explain(args.pod, session, workloads.refused_pods)]
         workloads.ask_about_pod(pod)
         held = HeldNodes(scheduler, snapshot)
         if pod.key in snapshot.pods:
