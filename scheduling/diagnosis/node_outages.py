@@ -1,9 +1,14 @@
 """Nodes whose pods may be down."""
 
-from scheduling.kube.node_states import NodeState
+from collections.abc import Iterable
+
+from scheduling.kube.node_states import node_states
+from scheduling.kube.taints import Taint
 from scheduling.text.words import agreeing, counted
 
-DOWN: frozenset[NodeState] = frozenset(("unreachable", "not-ready"))
+
+def is_down(taints: Iterable[Taint]) -> bool:
+    return any(state in ("unreachable", "not-ready") for state in node_states(False, taints))
 
 
 def nodes_down(count: int) -> str:

@@ -33,11 +33,10 @@ _COUNTS = ("nodes", "pods", "pending")
 _COLUMNS = (
     Column("Cluster", "name", ("name",)),
     Column("Worst problem"),
-    Column("Source"),
+    Column("History"),
     Column("Release"),
     *(Column(count.capitalize(), count, (count,), numeric=True, optional=True) for count in _COUNTS),
     Column("Data from", "data", ("confirmed_at",), numeric=True, shows_age=True, optional=True),
-    Column("History"),
     Column("Actions", numeric=True),
 )
 

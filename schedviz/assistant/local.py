@@ -11,11 +11,10 @@ from scheduling.diagnosis.causes import stage_of
 from scheduling.diagnosis.diagnoser import Diagnoser
 from scheduling.diagnosis.documents import explained
 from scheduling.diagnosis.held_nodes import HeldNodes
-from scheduling.diagnosis.node_outages import DOWN, nodes_down
+from scheduling.diagnosis.node_outages import is_down, nodes_down
 from scheduling.intake import Source
 from scheduling.kube.errors import InputError
 from scheduling.kube.kinds import KINDS
-from scheduling.kube.node_states import node_states
 from scheduling.kube.workloads import subject_of
 from scheduling.steps import drive
 from scheduling.text.words import listing
@@ -84,7 +83,7 @@ class LocalAnswers:
                 gaps.append(f"The input has no {listing(unread, len(unread), joint='or')}.")
             if not causes:
                 snapshot = session.snapshot
-                down = (n for n in snapshot.nodes.nodes if not DOWN.isdisjoint(node_states(n.unschedulable, n.taints)))
+                down = (node for node in snapshot.nodes.nodes if is_down(node.taints))
                 gaps += filter(None, [nodes_down(sum(any(snapshot.pods_on(node.name)) for node in down))])
             return ShortTriage(
                 all_clear=not (causes or gaps),

@@ -14,6 +14,7 @@ from scheduling.replay.root_causes.policy_suspects import NEEDED_KINDS
 from scheduling.services import attempts, history
 from scheduling.services.archive.writing import ARCHIVED, archive, drop_copies, settled_revision
 from scheduling.services.history.edits import EditReader
+from scheduling.services.watching.archiver import Archiver
 from tests.observation.story import no_cpu, node, parse, pod
 from tests.support.runs import drain
 from tests.views.pages import read, text_of
@@ -268,6 +269,17 @@ def test_what_an_import_ended_stays_in_its_table_so_that_it_can_be_undone(bound)
     history.record(bound.cluster, remove=[parse(bound.manifests["last"])], source="import")
 
     assert settled_revision(bound.cluster, timedelta()) == watched
+
+
+def test_a_mass_deletion_is_archived_though_it_is_one_revision(db):
+    pods = [pod(f"p{number}", nodeName="a") for number in range(600)]
+    story = StoredStory(node("a"), *pods)
+    history.record(story.cluster, remove=list(map(parse, pods)), source="watch")
+
+    Archiver(story.cluster).finish()
+
+    assert PodVersion.objects.count() == 1
+    assert len(history.objects_at(story.cluster, 1)) == 601
 
 
 def test_a_damaged_block_is_an_error_and_no_empty_cluster(bound, client):

@@ -114,6 +114,7 @@ def test_triage_is_not_green_when_it_cannot_know(client, objects, gap):
 
     assert GREEN not in markup_of(client, f"{PAGES}/")
     assert gap in read(client, f"{PAGES}/")
+    assert gap in " ".join(client.get(f"{API}/").json()["worst_problem"]["gaps"])
     assert triage(client)["all_clear"] is False
 
 

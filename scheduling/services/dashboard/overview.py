@@ -1,5 +1,6 @@
 """What triage shows, on its page and in the API: each cause with its lead, and whether all is known to be well."""
 
+from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
 from functools import reduce
@@ -7,15 +8,19 @@ from operator import or_
 from types import MappingProxyType
 from typing import NamedTuple
 
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q, QuerySet, TextField
+from django.db.models.functions import Cast
+from msgspec.json import decode
 
 from scheduling.diagnosis.autoscalers.documents import NODE_COMING, AutoscalerOutlook
 from scheduling.diagnosis.documents import Advice
 from scheduling.diagnosis.fixes.report import Fix
-from scheduling.diagnosis.node_outages import DOWN, nodes_down
+from scheduling.diagnosis.node_outages import is_down, nodes_down
 from scheduling.diagnosis.workloads.documents import WorkloadState
-from scheduling.models import Cluster, NodeVersion, StoredAttempt, Watch
-from scheduling.services import attempts, backlog, inventory
+from scheduling.kube.taints import Taint
+from scheduling.models import Cluster, NodeUsage, NodeVersion, StoredAttempt, Watch
+from scheduling.services import attempts, backlog, bulk, inventory
+from scheduling.services.archive import restore, select
 from scheduling.services.attempts.outdated import naming_what_is_gone
 from scheduling.services.dashboard.triage import CauseGroup, causes_at
 from scheduling.services.history import known_times
@@ -57,11 +62,12 @@ class CauseEntry(NamedTuple):
         return self.lead.cause if self.lead else self.state.cause if self.state else None
 
 
-def _down_with_pods(cluster: Cluster, revision: int) -> int:
-    ids = inventory.node_ids_by_state(inventory.nodes(cluster, revision))
-    down = NodeVersion.objects.filter(id__in=[id_ for state in DOWN for id_ in ids.get(state, ())])
-    names = list(down.values_list("name", flat=True))
-    return len(inventory.usage(cluster, revision, names)) if names else 0
+def down_with_pods(nodes: QuerySet[NodeVersion], usage: QuerySet[NodeUsage]) -> Counter[int]:
+    """Counts, by cluster, those of one moment's nodes that are down and hold pods."""
+    holding = Exists(usage.filter(cluster=OuterRef("cluster"), name=OuterRef("name")))
+    tainted = nodes.alias(text=Cast("taints", TextField())).filter(text__contains="node.kubernetes.io/")
+    rows = bulk.fetch(tainted.filter(holding), "cluster", "taints")
+    return Counter(cluster for cluster, taints in rows if is_down(decode(taints, type=list[Taint])))
 
 
 class Overview:
@@ -72,7 +78,9 @@ class Overview:
         self.coverage = coverage_at(cluster, revision, time)
         self.gaps = [*filter(None, [caveats.partial]), *self.coverage.gaps]
         if not self.groups:
-            self.gaps += filter(None, [nodes_down(_down_with_pods(cluster, revision))])
+            restore(cluster, select(NodeUsage, cluster).at(revision))
+            down = down_with_pods(inventory.nodes(cluster, revision), NodeUsage.objects.at(revision))
+            self.gaps += filter(None, [nodes_down(down[cluster.id])])
         self.is_all_clear = not (self.groups or self.gaps or self.coverage.blocked)
 
     def entries(self, groups: Sequence[CauseGroup]) -> dict[str, CauseEntry]:

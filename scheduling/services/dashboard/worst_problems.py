@@ -10,13 +10,14 @@ from django.utils import timezone
 from msgspec import Struct
 
 from scheduling.diagnosis.causes import CATEGORIES
+from scheduling.diagnosis.node_outages import nodes_down
 from scheduling.kube.workloads import WorkloadRef
-from scheduling.models import WorkloadVersion
+from scheduling.models import NodeUsage, NodeVersion, WorkloadVersion
 from scheduling.models.history import OPEN
 from scheduling.models.visibility import visible
 from scheduling.services import backlog, bulk
 from scheduling.services.dashboard.freshness import is_stale, why_stale
-from scheduling.services.dashboard.overview import NOT_BLOCKED
+from scheduling.services.dashboard.overview import NOT_BLOCKED, down_with_pods
 from scheduling.services.dashboard.standing import Standing, standings
 from scheduling.services.workloads.reading import HEALTH_COUNTS, MOST_HARMED_FIRST, coverage_of, speaks_for
 from scheduling.text.words import agreeing, counted
@@ -47,12 +48,16 @@ def worst_problems(ids: Collection[int]) -> dict[int, WorstProblem]:
     current = visible(WorkloadVersion.objects.filter(cluster__in=ids or [0], to_revision=OPEN))
     counts: dict[int, Any] = {row["cluster"]: row for row in current.values("cluster").annotate(**HEALTH_COUNTS)}
     worst, pending = _worst_workloads(current), _pending_by_cause(ids)
+    down = down_with_pods(
+        NodeVersion.objects.filter(cluster__in=ids or [0], to_revision=OPEN), NodeUsage.objects.filter(to_revision=OPEN)
+    )
     found = {}
     for standing in standings(ids):
         cluster, own = standing.cluster, counts.get(standing.cluster.id, Counter())
         is_current = speaks_for(standing.later, cluster.confirmed_at or timezone.now())
         coverage = coverage_of(standing.survey, is_current, own)
         gaps = [*filter(None, [standing.caveats.partial]), *coverage.gaps] if cluster.revision else ["It has no data."]
+        gaps += filter(None, [nodes_down(down[cluster.id])])
         stale = is_stale(cluster, standing.watch)
         state, summary, ref = next(_findings(standing, worst.get(cluster.id), pending[cluster.id], stale, gaps))
         found[cluster.id] = WorstProblem(state, summary, str(ref) if ref else None, ref, own["blocked"], stale, gaps)

@@ -5,20 +5,20 @@ from datetime import timedelta
 
 from scheduling.models import Cluster
 from scheduling.services import bulk
-from scheduling.services.archive.writing import archive, drop_copies, settled_revision
+from scheduling.services.archive.writing import ARCHIVED, archivable, archive, drop_copies, settled_revision
 from scheduling.services.run_kinds.retention import MEASURING
 from scheduling.services.upkeep import request_upkeep
 
 _STILL_READ = timedelta(seconds=10)  # a page or a worker may be reading a revision that was the newest just now
-_LONGEST, _REST = 2.0, 1.0  # seconds
+_LONGEST, _REST = 2.0, 2.0  # seconds
 _SOONEST, _LATEST = 25.0, 3600.0  # seconds between measurements
-# Revisions. Larger blocks compress better and are quicker to search, but rows take ten times the space until then.
-_WHILE_BUSY, _WHEN_QUIET = 500, 100
+# Rows. Larger blocks compress better and are quicker to search, but rows take ten times the space until then.
+_WHILE_BUSY, _WHEN_QUIET = 4000, 500
 
 
 class Archiver:
     def __init__(self, cluster: Cluster) -> None:
-        self._cluster, self._through, self._next = cluster, 0, 0.0
+        self._cluster, self._next = cluster, 0.0
         self._began = self._measured = time.monotonic()
 
     def keep_up(self) -> None:
@@ -36,10 +36,9 @@ class Archiver:
         self.archive(settled_revision(self._cluster, timedelta()), is_quiet=True)
 
     def archive(self, settled: int, is_quiet: bool) -> None:
-        """Archives what has ended by that revision, if it is enough for a block. It stops after a few seconds."""
-        deadline = time.monotonic() + _LONGEST
-        if settled - self._through >= (_WHEN_QUIET if is_quiet else _WHILE_BUSY):
-            while self._through < settled and time.monotonic() < deadline:
-                if archive(self._cluster, settled):
-                    self._through = settled
+        """Archives what has ended by that revision, if it is enough for some blocks. It stops after a few seconds."""
+        enough, deadline = _WHEN_QUIET if is_quiet else _WHILE_BUSY, time.monotonic() + _LONGEST
+        if sum(archivable(model, self._cluster, settled)[:enough].count() for model in ARCHIVED) >= enough:
+            while not archive(self._cluster, settled) and time.monotonic() < deadline:
+                pass
             bulk.release_free_pages()
