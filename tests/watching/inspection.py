@@ -19,7 +19,9 @@ def objects(cluster):
 def replays(cluster):
     """For each observed attempt, whether making it again from the stored history gives the same record."""
     from scheduling.diagnosis.documents import AttemptOutcome
+    from scheduling.models import StoredAttempt
     from scheduling.services import attempts
+    from scheduling.services.archive import select
 
     def record(attempt):
         matrix = attempt.matrix
@@ -28,10 +30,13 @@ def replays(cluster):
         return AttemptOutcome.of(attempt), matrix.names, failures, scores
 
     cache, identical = {}, {}
-    for row in attempts.stored().filter(cluster=cluster, origin="observed").order_by("id"):
+    for (number,) in sorted(select(StoredAttempt, cluster).with_value(origin="observed").rows("id")):
+        row = attempts.numbered(number)
         with attempts.state_seen(row, cache) as (snapshot, pod):
             again = attempts.scheduler_of(row.setup).schedule(pod, snapshot, row.cursor)
-        identical[row.id] = record(again) == record(attempts.load(row).attempt)
+        identical[row.id] = attempts.is_as_recorded(row, again) and record(again) == record(
+            attempts.load(row, cache).attempt
+        )
     return identical
 
 
