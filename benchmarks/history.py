@@ -104,7 +104,8 @@ def lengthen(cluster, copies):
 def moved_block(stored, revisions, ids, earlier):
     from scheduling.models import Revision
     from scheduling.services.archive.blocks import Block, block_of
-    from scheduling.services.archive.writing import ARCHIVED, deleted_in
+    from scheduling.services.archive.thinning import deleted_in
+    from scheduling.services.archive.writing import ARCHIVED
 
     (model,) = (each for each in (*ARCHIVED, Revision) if each._meta.model_name == stored.table)
     block = Block(stored.data)

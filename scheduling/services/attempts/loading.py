@@ -13,7 +13,7 @@ from scheduling.kube.manifest import Manifest
 from scheduling.models import StoredAttempt, StoredMatrix
 from scheduling.models.visibility import is_limited, limited_to, redact_for_viewer
 from scheduling.services import clusters, history
-from scheduling.services.archive.writing import take_out
+from scheduling.services.archive.thinning import take_out
 from scheduling.services.attempts import matrix_format
 from scheduling.services.attempts.matrices import MatrixBatch, checksum_of
 from scheduling.services.attempts.name_sets import NameSetBuilder, names_in

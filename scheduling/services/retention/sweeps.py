@@ -22,7 +22,8 @@ from scheduling.models.history import OPEN, Version
 from scheduling.models.run import UNFINISHED
 from scheduling.services import backlog
 from scheduling.services.archive.blocks import Block
-from scheduling.services.archive.writing import EXPLAINED, is_explained, take_out_revisions, thin_out
+from scheduling.services.archive.thinning import take_out_revisions, thin_out
+from scheduling.services.archive.writing import EXPLAINED, is_explained
 from scheduling.services.attempts.removal import remove_attempts, unused, unused_shapes_and_names
 from scheduling.services.retention.footprint import stored_bytes
 from scheduling.services.retention.records import imported, policy_of, removable, rows_of, runs_of
