@@ -206,11 +206,11 @@ def test_a_periodic_kind_starts_once_in_its_period(cluster):
     assert ids[0] == ids[1] != ids[2]
 
 
-def test_the_list_hides_parts_and_housekeeping_and_takes_one_query(cluster, client, django_assert_num_queries):
+def test_the_list_hides_parts_and_housekeeping_and_takes_fixed_queries(cluster, client, django_assert_num_queries):
     queue.submit_due()
     first = submit("fan_out", cluster, {"parts": [{"steps": 1}]})
     second = drain(submit("count", cluster, {"steps": 1, "fail_at": 0}))
-    with django_assert_num_queries(1):
+    with django_assert_num_queries(2):  # the runs, and what they were about
         page = client.get("/api/v1/runs/").json()
     assert ([run["id"] for run in page["results"]], page["next"]) == ([second.id, first.id], None)
     assert [run["id"] for run in client.get("/api/v1/runs/?status=failed&cluster=lab").json()["results"]] == [second.id]

@@ -39,7 +39,7 @@ def expire_copies(cluster):
 @pytest.fixture
 def busy(db):
     """Replicas and Jobs that came and went around a pod that found no node, and some that are still there."""
-    churn = Churn("live", nodes=4, workloads=3, began=int(time.time()) - 600, life=15, standing=6)
+    churn = Churn("live", nodes=4, workloads=3, began=int(time.time()) - 1800, life=15, standing=6)
     churn.run(10, per_second=1, jobs=0.5)
     big = churn.put(pod("big", "500"), {"metadata": {"creationTimestamp": "2026-01-01T00:00:00Z"}})
     refusal = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "no"}
