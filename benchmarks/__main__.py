@@ -54,7 +54,7 @@ def main():
             if "workers" in args.parts:
                 large_cluster.report_workers(Path(folder), nodes)
             if "watching" in args.parts:
-                sizes = ["--nodes", str(nodes), "--pods", str(30 * nodes)]
+                sizes = ["--nodes", str(nodes), "--pods", str(30 * nodes), "--arrivals", str(min(6 * nodes, 3000))]
                 subprocess.run([sys.executable, "-m", "benchmarks.watching", *sizes], check=True)
             if "history" in args.parts and nodes == args.nodes[0]:
                 for jobs in ("0", "1"):

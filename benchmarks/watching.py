@@ -38,8 +38,9 @@ def main():
 
 
 def measure(nodes, pods, arrivals):
-    from scheduling.models import StoredAttempt, Watch
+    from scheduling.models import Cluster, StoredAttempt, Watch
     from scheduling.services import clusters
+    from scheduling.services.archive import select
     from scheduling.services.watching import agreement_of
     from scheduling.services.watching.watcher import watch_cluster
 
@@ -62,7 +63,9 @@ def measure(nodes, pods, arrivals):
     ended, ended_cpu = wait_until(last.filter(origin="observed").exists)
     stop.set()
     watcher.join()
-    explained = StoredAttempt.objects.filter(cluster=cluster, origin="observed").count()
+    explained = len(
+        list(select(StoredAttempt, Cluster.objects.get(id=cluster.id)).with_value(origin="observed").rows())
+    )
     if explained != arrivals:
         sys.exit(f"{explained} of {arrivals} bindings were explained")
     return {
@@ -72,7 +75,7 @@ def measure(nodes, pods, arrivals):
         "first list, CPU seconds": round(listed_cpu - started_cpu, 1),
         "changes": len(server.lines["pods"]),
         "bindings explained": explained,
-        "disagreeing": agreement_of(cluster).disagrees,
+        "disagreeing": agreement_of(Cluster.objects.get(id=cluster.id)).disagrees,
         "changes a second": round(len(server.lines["pods"]) / (ended - listed)),
         "changes a CPU second": round(len(server.lines["pods"]) / (ended_cpu - listed_cpu)),
     }
@@ -107,7 +110,9 @@ class PreparedServer:
     def version(self, seconds):
         return "v1.34.3"
 
-    def get(self, path, query, form):
+    def get(self, path, query=None, form=None):
+        if query is None:  # the list of API groups
+            return {}
         items, start = self._lists.get(path.rpartition("/")[2], []), int(query.get("continue", 0))
         end = start + int(query["limit"])
         metadata = {"resourceVersion": "1", "continue": str(end) if end < len(items) else ""}

@@ -20,6 +20,7 @@ from django.db import connection, models, transaction
 from django.db.migrations.executor import MigrationExecutor
 
 from scheduling.kube.errors import InputError
+from scheduling.kube.gc_pause import collector_paused
 from scheduling.services.run_kinds.planning import with_trimmed_groups
 
 MAGIC = b"schedviz backup 1\n"
@@ -82,8 +83,9 @@ def restore(file: IO[bytes], report: OnProgress = lambda *_: None) -> int:
         raise InputError("the backup was written by a newer release of schedviz. Upgrade this one.")
     _require_empty()
     report(None, "Making the tables")
-    for target in header.migrations.items():
-        MigrationExecutor(connection).migrate([target])
+    with collector_paused():
+        for target in header.migrations.items():
+            MigrationExecutor(connection).migrate([target])
     apps, count = _apps_at(header.migrations), 0
     with transaction.atomic(), connection.cursor() as cursor:
         _require_empty()

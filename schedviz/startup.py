@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from scheduling.kube.errors import InputError
+from scheduling.kube.gc_pause import collector_paused
 
 SUPERVISED = "SCHEDVIZ_SUPERVISED"
 _MIGRATION_LOCK = 0x5C4ED
@@ -45,7 +46,7 @@ def migrate() -> int:
     """Applies the missing migrations and counts them. Several processes may call it at once."""
     from django.core.management import call_command
 
-    with database_errors(), _migration_lock():
+    with database_errors(), _migration_lock(), collector_paused():
         if count := _unapplied_migrations():
             call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
         return count

@@ -20,6 +20,7 @@ from tests.storage.builders import export, minute, node, pod
 from tests.support.runs import drain
 from tests.views.pages import created, owned
 
+pytestmark = pytest.mark.one_backend
 FIRST_ID = 7_000_000  # so that no other number on a page can pass for an id
 QUERIES = ("", "?format=csv", "?format=md", "?q=e", "?at=1", "?at=2", "?sort=pending")
 

@@ -8,6 +8,7 @@ from scheduling.services.access import people
 from scheduling.services.access.routes import NEEDS
 from tests.access.urlmap import routes, url_of
 
+pytestmark = pytest.mark.one_backend
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 OPEN = {"healthz", "readyz", "login", "logout"}
 OWN = OPEN | {"account", "password", "revoke-token"}

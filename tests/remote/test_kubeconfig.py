@@ -16,6 +16,7 @@ from tests.remote.stand_in import encoded, write_kubeconfig
 from tests.support.server import Process, run_schedviz
 from tests.watching.workload import node
 
+pytestmark = pytest.mark.one_backend
 IMPERSONATING = {
     "as": "zoë",
     "as-uid": "42",

@@ -19,6 +19,8 @@ from tests.runtime.released import (
 from tests.support import wait_for
 from tests.support.server import Server, run_schedviz
 
+READERS = {"answers": stored_answers, "results": stored_results, "workloads": stored_workloads, "risks": stored_risks}
+
 
 def restore(release, folder):
     run_schedviz("restore", release / "schedviz.backup", "--data-dir", folder, check=True)
@@ -43,13 +45,20 @@ def test_this_release_has_left_a_data_folder():
 
 @pytest.mark.parametrize("load", ["folder", "backup"])
 @pytest.mark.parametrize("release", sorted(RELEASES.glob("*")), ids=lambda release: release.name)
-def test_what_a_release_stored_still_reads_and_replays_the_same(release, load, tmp_path, upgrade):
+def test_what_a_release_stored_still_opens_and_replays_the_same(release, load, tmp_path, upgrade):
     (upgrade if load == "folder" else restore)(release, tmp_path)
-    answers = json.loads((release / "answers.json").read_text())
-    with Server("serve", "--data-dir", tmp_path) as server:
-        assert stored_answers(server) == answers
-        for attempt in answers:
-            run = server.wait_for_run(server.post(f"/api/v1/attempts/{attempt}/replay/"))
+    stored = {path.stem: json.loads(path.read_text()) for path in release.glob("*.json")}
+    with Server(
+        "serve", "--data-dir", tmp_path, env=ONLY_ASKED_AUDITS | {"SCHEDVIZ_MAX_QUEUED_RUNS": "1000"}
+    ) as server:
+        assert {name: READERS[name](server) for name in stored} == stored
+        for run in server.results("/api/v1/runs/") if load == "folder" else ():
+            page = server.get(f"/runs/{run['id']}/")
+            while page.status == 302:
+                page = server.get(page.headers["Location"])
+            assert page.status == 200, run["kind"]
+        for started in [server.post(f"/api/v1/attempts/{attempt}/replay/") for attempt in stored["answers"]]:
+            run = server.wait_for_run(started)
             assert (run["error"], run["result"]["identical"]) == (None, True), run
 
 
@@ -69,32 +78,6 @@ def test_what_a_release_stored_names_no_other_namespace_to_a_limited_viewer(rele
 
     assert "(hidden)" in shown
     assert [key for (key,) in others if key in shown and not key.startswith("data/")] == []
-
-
-@pytest.mark.parametrize("results", sorted(RELEASES.glob("*/results.json")), ids=lambda path: path.parent.name)
-def test_every_kind_of_run_that_a_release_stored_still_opens(results, tmp_path, upgrade):
-    upgrade(results.parent, tmp_path)
-    with Server("serve", "--data-dir", tmp_path, env=ONLY_ASKED_AUDITS) as server:
-        assert stored_results(server) == json.loads(results.read_text())
-        for run in server.results("/api/v1/runs/"):
-            page = server.get(f"/runs/{run['id']}/")
-            while page.status == 302:
-                page = server.get(page.headers["Location"])
-            assert page.status == 200, run["kind"]
-
-
-@pytest.mark.parametrize("states", sorted(RELEASES.glob("*/workloads.json")), ids=lambda path: path.parent.name)
-def test_the_workloads_that_a_release_stored_still_open(states, tmp_path, upgrade):
-    upgrade(states.parent, tmp_path)
-    with Server("serve", "--data-dir", tmp_path) as server:
-        assert stored_workloads(server) == json.loads(states.read_text())
-
-
-@pytest.mark.parametrize("risks", sorted(RELEASES.glob("*/risks.json")), ids=lambda path: path.parent.name)
-def test_the_risks_that_a_release_stored_still_open(risks, tmp_path, upgrade):
-    upgrade(risks.parent, tmp_path)
-    with Server("serve", "--data-dir", tmp_path, env=ONLY_ASKED_AUDITS) as server:
-        assert stored_risks(server) == json.loads(risks.read_text())
 
 
 def test_a_cluster_that_was_stored_without_a_survey_gets_one(tmp_path, upgrade):

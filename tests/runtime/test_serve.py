@@ -16,6 +16,8 @@ from tests.storage.exports import everything, pods_in_phase
 from tests.support import wait_for
 from tests.support.server import Server, run_schedviz
 
+pytestmark = pytest.mark.one_backend
+
 
 @pytest.fixture(scope="module")
 def server(start_server):

@@ -24,6 +24,7 @@ from tests.storage.exports import (
 from tests.support.runs import drain
 from tests.views.pages import attempt_page, markup_of, read, rows
 
+pytestmark = pytest.mark.one_backend
 API = "/api/v1/clusters"
 
 

@@ -29,14 +29,17 @@ def replays(cluster):
         scores = [(column.plugin, column.normalized.tolist()) for column in matrix.scores]
         return AttemptOutcome.of(attempt), matrix.names, failures, scores
 
-    cache, identical = {}, {}
-    for (number,) in sorted(select(StoredAttempt, cluster).with_value(origin="observed").rows("id")):
-        row = attempts.numbered(number)
+    cache, schedulers, identical = {}, {}, {}
+    observed = attempts.stored().filter(cluster=cluster, origin="observed")
+    for row in attempts.AttemptListing(observed, select(StoredAttempt, cluster)).order_by("id")[:100_000]:
+        if row.setup_id not in schedulers:
+            schedulers[row.setup_id] = attempts.scheduler_of(row.setup)
         with attempts.state_seen(row, cache) as (snapshot, pod):
-            again = attempts.scheduler_of(row.setup).schedule(pod, snapshot, row.cursor)
-        identical[row.id] = attempts.is_as_recorded(row, again) and record(again) == record(
-            attempts.load(row, cache).attempt
-        )
+            again = schedulers[row.setup_id].schedule(pod, snapshot, row.cursor)
+        if row.checksum is None:
+            identical[row.id] = record(again) == record(attempts.load(row).attempt)
+        else:  # only that was stored of its matrix
+            identical[row.id] = attempts.is_as_recorded(row, again) and again.node == row.node
     return identical
 
 

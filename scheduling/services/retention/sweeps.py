@@ -12,7 +12,7 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import Any, Literal
 
-from django.db.models import Exists, Min, Model, OuterRef, Q, QuerySet
+from django.db.models import Exists, Min, Model, OuterRef, Q, QuerySet, Subquery
 from django.utils import timezone
 from msgspec import Struct
 
@@ -82,7 +82,8 @@ def next_sweep(cluster: Cluster, last: Sweep | None) -> Sweep | None:
     first, earliest = (last.stage, last.horizon) if last and last.for_size else (0, None)
     for stage, (removes, age) in list(enumerate(_STAGES))[first:]:
         span = earliest if stage == first else None, min(latest, now - age)
-        if horizon := _horizon(cluster, keeps_imports, removes, share, *span):
+        # Bindings free little, so small steps would only be many.
+        if horizon := _horizon(cluster, keeps_imports, removes, 0.3 if removes == "bindings" else share, *span):
             return sweep(horizon, True, keeps_imports, stage=stage)
     return None
 
@@ -167,13 +168,25 @@ def _horizon(
 ) -> datetime | None:
     """Returns the time before which that share of the records between two times lies, or None if there are none."""
     times: list[datetime] = []
-    for model, time in ((StoredAttempt, "recorded_at"), (Revision, "recorded_at"), (Run, "finished_at")):
-        rows = removable(model, cluster, keeps_imports).filter(**{f"{time}__lt": latest})
-        rows = rows.filter(**{f"{time}__gte": earliest}) if earliest else rows
-        rows = _attempts(rows, removes) if model is StoredAttempt else rows
+    for rows in _candidates(cluster, keeps_imports, removes):
+        time = "finished_at" if rows.model is Run else "recorded_at"
+        rows = rows.filter(**{f"{time}__lt": latest}, **({f"{time}__gte": earliest} if earliest else {}))
         place = int(rows.count() * share)
         times += rows.order_by("id").values_list(time, flat=True)[place : place + 1]
     return min(times) + timedelta(microseconds=1) if times else None
+
+
+def _candidates(cluster: Cluster, keeps_imports: bool, removes: Removes) -> list[QuerySet[Any]]:
+    """Returns the records that such a sweep could remove. Revisions stand for the archived bindings too."""
+    attempts, revisions, runs = (removable(model, cluster, keeps_imports) for model in (StoredAttempt, Revision, Run))
+    if removes == "everything":
+        return [attempts, revisions, runs]
+    if removes == "bindings":
+        first = rows_of(ArchiveBlock, cluster).filter(table=_BINDINGS).order_by("min_from").values("min_from")[:1]
+        return [_attempts(attempts, removes), revisions.filter(number__gte=Subquery(first))]
+    kept = rows_of(StoredAttempt, cluster).filter(~_ROUTINE_BINDING, triage=True, revision=OuterRef("number"))
+    unneeded = revisions.filter(~Exists(kept), disputed=False)
+    return [_attempts(attempts, removes), unneeded, unused(runs, (StoredAttempt, "run"))]
 
 
 def _in_use(cluster: Cluster) -> list[Any]:

@@ -13,7 +13,7 @@ _STILL_READ = timedelta(seconds=10)  # a page or a worker may be reading a revis
 _LONGEST, _REST = 2.0, 2.0  # seconds
 _SOONEST, _LATEST = 25.0, 3600.0  # seconds between measurements
 # Rows. Larger blocks compress better and are quicker to search, but rows take ten times the space until then.
-_WHILE_BUSY, _WHEN_QUIET = 4000, 500
+_WHILE_BUSY, _WHEN_QUIET = 8000, 500
 
 
 class Archiver:
