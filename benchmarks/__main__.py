@@ -58,7 +58,7 @@ def main():
                 subprocess.run([sys.executable, "-m", "benchmarks.watching", *sizes], check=True)
             if "history" in args.parts and nodes == args.nodes[0]:
                 for jobs in ("0", "1"):
-                    sizes = ["--nodes", str(nodes // 5), "--pods", str(2 * nodes), "--history", str(200 * nodes)]
+                    sizes = ["--nodes", str(nodes // 5), "--pods", str(6 * nodes // 5), "--history", str(200 * nodes)]
                     subprocess.run([sys.executable, "-m", "benchmarks.history", *sizes, "--jobs", jobs], check=True)
             if "root-causes" in args.parts:
                 subprocess.run([sys.executable, "-m", "benchmarks.root_causes", "--nodes", str(nodes)], check=True)

@@ -1,6 +1,6 @@
 """What a watched pod takes to store, and how quick the pages are over a long history.
 
-python -m benchmarks.history [--nodes 1000] [--pods 10000] [--history 1000000] [--jobs 0]
+python -m benchmarks.history [--nodes 1000] [--pods 6000] [--history 1000000] [--jobs 0]
 
 Pods come at 10 a second, on a clock of the benchmark's own, and all that follows is the real thing: the recorder, the
 surveys, the archive and the database (SQLite, or $SCHEDVIZ_DATABASE_URL). The long history is made of copies.
@@ -24,7 +24,7 @@ VERSIONS = ("from_revision", "to_revision")
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--nodes", type=int, default=1000)
-    parser.add_argument("--pods", type=int, default=10_000, help="that are recorded, from creation to deletion")
+    parser.add_argument("--pods", type=int, default=6000, help="that are recorded, from creation to deletion")
     parser.add_argument("--history", type=int, default=1_000_000, help="pods, by copying")
     parser.add_argument("--jobs", type=float, default=0, help="the share of the pods that each have a Job of their own")
     parser.add_argument("--data-dir", help="to keep the database")
