@@ -31,7 +31,8 @@ def replays(cluster):
 
     cache, schedulers, identical = {}, {}, {}
     observed = attempts.stored().filter(cluster=cluster, origin="observed")
-    for row in attempts.AttemptListing(observed, select(StoredAttempt, cluster)).order_by("id")[:100_000]:
+    whole = attempts.stored().select_related("cluster", "shape")  # the watcher may archive both meanwhile
+    for row in attempts.AttemptListing(observed, select(StoredAttempt, cluster), whole).order_by("id")[:100_000]:
         if row.setup_id not in schedulers:
             schedulers[row.setup_id] = attempts.scheduler_of(row.setup)
         with attempts.state_seen(row, cache) as (snapshot, pod):
